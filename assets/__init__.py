@@ -1,0 +1,1 @@
+"""Styles, icons, example models and lessons."""

@@ -1,0 +1,1 @@
+"""Numbers in, frozen results out. Private, and free of anything that draws."""

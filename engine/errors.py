@@ -1,0 +1,33 @@
+"""Every error that nanscope raises. A message says what, where, and what to do."""
+
+
+class NanscopeError(Exception):
+    """The base of every error that nanscope raises."""
+
+
+class UsageError(NanscopeError, ValueError):
+    """An argument or option makes no sense."""
+
+
+class NonFiniteError(NanscopeError, ValueError):
+    """A tensor holds NaN or Inf."""
+
+
+class ShapeError(NanscopeError, ValueError):
+    """A tensor's name, dtype or shape is not what was declared."""
+
+
+class FileError(NanscopeError):
+    """A file cannot be read or written."""
+
+
+class ProviderError(NanscopeError):
+    """The execution provider that was asked for cannot be used."""
+
+
+class ModelError(NanscopeError):
+    """A model is malformed, or its run failed, crashed or took too long."""
+
+
+class CancelledError(NanscopeError):
+    """The user stopped the work."""

@@ -1,0 +1,1 @@
+"""The stepper, its backends and the worker process."""

@@ -1,0 +1,1 @@
+"""One reader for each format, all yielding the same lazy named tensor."""

@@ -1,0 +1,1 @@
+"""Initialisers, fans and signal propagation."""

@@ -1,0 +1,1 @@
+"""Loading, signatures and shapes, input sets and sessions."""

@@ -1,0 +1,1 @@
+"""Dtypes, the scan kernel, statistics and pooling."""

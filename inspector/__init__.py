@@ -1,0 +1,1 @@
+"""nanscope: the inspector for numerical faults in neural networks."""

@@ -1,0 +1,1 @@
+"""Result objects in, HoloViews elements out."""

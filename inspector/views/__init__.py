@@ -1,0 +1,1 @@
+"""One Panel Viewer for each tab."""

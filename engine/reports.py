@@ -48,7 +48,7 @@ class Verdict(StrEnum):
 
 
 def _loaded_versions() -> dict[str, str]:
-    loaded = {
+    loaded: dict[str, str] = {
         name: str(sys.modules[name].__version__)
         for name in ("numpy", "onnx", "onnxruntime")
         if name in sys.modules

@@ -1,0 +1,90 @@
+"""ONNX's own node cases: small models with stored inputs and outputs."""
+
+import functools
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+
+@dataclass(frozen=True)
+class NodeCase:
+    name: str  # without the leading "test_"
+    model: onnx.ModelProto
+    inputs: dict  # arrays; a list for a sequence, None for an empty optional
+    outputs: dict
+    rtol: float
+    atol: float
+
+    def mismatch(self, outputs):
+        """Why `outputs`, by name, are not the stored ones within the case's tolerance, or None."""
+        for name, expected in self.outputs.items():
+            if reason := mismatch(outputs[name], expected, rtol=self.rtol, atol=self.atol):
+                return f"{name}: {reason}"
+        return None
+
+
+@functools.cache
+def node_cases():
+    """Every case, by name. Building them takes about 9 s: call this in a test, not at import."""
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        from onnx.backend.test.case.node import collect_testcases
+
+        collected = collect_testcases(None)
+    cases = map(_node_case, collected)
+    return {case.name: case for case in cases}
+
+
+def mismatch(actual, expected, *, rtol, atol):
+    """Why two values differ in kind, dtype, shape or elements, or None."""
+    if expected is None or actual is None:
+        return None if actual is expected else "only one is an empty optional"
+    if isinstance(expected, list):
+        if not isinstance(actual, list) or len(actual) != len(expected):
+            return f"not a sequence of {len(expected)}"
+        pairs = zip(actual, expected, strict=True)
+        return next(filter(None, (mismatch(a, e, rtol=rtol, atol=atol) for a, e in pairs)), None)
+    if actual.shape != expected.shape:
+        return f"shape {actual.shape}, not {expected.shape}"
+    if expected.dtype.kind in "OUS":
+        return None if actual.astype(str).tolist() == expected.astype(str).tolist() else "strings"
+    if actual.dtype != expected.dtype:
+        return f"dtype {actual.dtype}, not {expected.dtype}"
+    if "float" not in expected.dtype.name:
+        same = actual == expected
+    else:
+        if expected.dtype.name == "bfloat16":
+            rtol = max(rtol, 2**-6)  # as ONNX's own runner: two of its last places
+        with np.errstate(all="ignore"):
+            actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+            same = np.isclose(actual, expected, rtol=rtol, atol=atol, equal_nan=True)
+    if same.all():
+        return None
+    first = tuple(np.argwhere(~same)[0].tolist())
+    return f"{(~same).sum()} of {same.size}; {actual[first]} at {first}, not {expected[first]}"
+
+
+def _node_case(case):
+    ((inputs, outputs),) = case.data_sets
+    graph = case.model.graph
+    return NodeCase(
+        name=case.name.removeprefix("test_"),
+        model=case.model,
+        inputs={i.name: _value(x) for i, x in zip(graph.input, inputs, strict=False)},
+        outputs={o.name: _value(x) for o, x in zip(graph.output, outputs, strict=True)},
+        rtol=case.rtol,
+        atol=case.atol,
+    )
+
+
+def _value(stored):
+    if stored is None:
+        return None
+    if isinstance(stored, onnx.TensorProto):
+        return numpy_helper.to_array(stored)
+    if isinstance(stored, list):
+        return [_value(item) for item in stored]
+    return np.asarray(stored)

@@ -1,0 +1,109 @@
+"""Loading NVIDIA's libraries, and finding out why CUDA does not work."""
+
+from __future__ import annotations
+
+import ctypes
+import io
+import os
+import re
+import sys
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any
+
+EXECUTION_PROVIDER = "CUDAExecutionProvider"
+
+_INSTALL = '`pip install "onnxruntime-gpu[cuda,cudnn]"`'
+_REINSTALL = f"Run `pip uninstall -y onnxruntime onnxruntime-gpu`, then {_INSTALL}"
+_UNLOADED = re.compile(r"^Failed to load (.+?): ", re.MULTILINE)
+_NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    cause: str
+    remedy: str
+
+
+_BOTH_WHEELS = Failure(
+    "both onnxruntime and onnxruntime-gpu are installed, and they overwrite each other", _REINSTALL
+)
+
+
+def load_libraries(ort: Any) -> tuple[str, ...]:
+    """Load CUDA and cuDNN, from pip's NVIDIA wheels first. Returns those that did not load."""
+    # onnxruntime reports a failure only by printing it, which would also spoil `--json`.
+    with redirect_stdout(io.StringIO()) as printed:
+        ort.preload_dlls()
+    paths = _UNLOADED.findall(printed.getvalue())
+    return tuple(dict.fromkeys(re.split(r"[\\/]", path)[-1] for path in paths))
+
+
+def probe_model() -> bytes:
+    """The smallest model whose session must start the provider."""
+    from onnx import TensorProto, helper
+
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1]) for name in "xy")
+    graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "probe", [x], [y])
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 14)])
+    return bytes(model.SerializeToString())
+
+
+def explain_missing_provider() -> Failure:
+    """Why this onnxruntime was built without CUDA."""
+    if _has_both_wheels():
+        return _BOTH_WHEELS
+    return Failure("the installed onnxruntime is the CPU wheel, not onnxruntime-gpu", _REINSTALL)
+
+
+def explain_failed_start(device: int, unloaded: tuple[str, ...], message: str) -> Failure:
+    """Every cause at once, so that nobody installs gigabytes only to learn of the next one."""
+    found = []
+    if failure := _device_failure(device):
+        found.append(failure)
+    if unloaded:
+        cause = f"NVIDIA's libraries do not load ({', '.join(unloaded)})"
+        found.append(Failure(cause, f"Install the libraries with {_INSTALL}"))
+    if _has_both_wheels():
+        found.append(_BOTH_WHEELS)
+    if not found:
+        return Failure(
+            f"its provider did not start ({message})",
+            "Check that the driver (`nvidia-smi`) is as new as the CUDA that onnxruntime-gpu was "
+            f"built for, and install the matching libraries with {_INSTALL}",
+        )
+    return Failure(", and ".join(f.cause for f in found), ". ".join(f.remedy for f in found))
+
+
+def _device_failure(device: int) -> Failure | None:
+    advice = "Check what `nvidia-smi` lists, or use the provider cpu"
+    try:
+        driver = _open_driver()
+    except OSError:
+        return Failure("no CUDA device was found: NVIDIA's driver is not installed", advice)
+    count = ctypes.c_int(0)
+    status = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))
+    if status not in (0, _NO_DEVICE):
+        return Failure(f"NVIDIA's driver does not start (CUDA error {status})", advice)
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    hint = "" if visible is None else f" (CUDA_VISIBLE_DEVICES is {visible!r})"
+    if count.value == 0:
+        return Failure(f"no CUDA device was found{hint}", advice)
+    if device >= count.value:
+        return Failure(
+            f"there is no CUDA device {device}: the last is cuda:{count.value - 1}{hint}", advice
+        )
+    return None
+
+
+def _open_driver() -> Any:
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+
+def _has_both_wheels() -> bool:
+    return _is_installed("onnxruntime") and _is_installed("onnxruntime-gpu")
+
+
+def _is_installed(name: str) -> bool:
+    return any(True for _ in metadata.distributions(name=name))

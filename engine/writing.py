@@ -11,6 +11,8 @@ from pathlib import Path
 from nanscope.engine.access import PathLike
 from nanscope.engine.errors import FileError
 
+_unfinished: set[Path] = set()
+
 
 def check_target(path: PathLike, *, force: bool = False, sources: Iterable[PathLike] = ()) -> Path:
     """Refuse a target that cannot be written. Call it before slow work, too."""
@@ -33,6 +35,7 @@ def atomic_write(
     """Yield a scratch path beside `path`, which takes its name only if the block succeeds."""
     target = check_target(path, force=force, sources=sources)
     scratch = target.with_name(f".nanscope-{secrets.token_hex(6)}{target.suffix}")
+    _unfinished.add(scratch)
     try:
         yield scratch
         check_target(target, force=force)
@@ -40,4 +43,11 @@ def atomic_write(
     except OSError as error:
         raise FileError(f"cannot write {target}: {error.strerror or error}") from error
     finally:
+        scratch.unlink(missing_ok=True)
+        _unfinished.discard(scratch)
+
+
+def discard_unfinished() -> None:
+    """Remove half-written files, for a process that is about to exit without unwinding."""
+    for scratch in list(_unfinished):
         scratch.unlink(missing_ok=True)

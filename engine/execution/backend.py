@@ -1,0 +1,34 @@
+"""What the stepper needs from an executor: the outputs of one node."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from nanscope.engine.errors import ModelError
+from nanscope.engine.models.graph import Node
+from nanscope.engine.models.job import Value
+
+RANDOM_OPERATORS = frozenset(
+    {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike"}
+    | {"RandomUniform", "RandomUniformLike"}
+)
+
+
+class UnsupportedNode(ModelError):
+    """A backend has no way to compute this node; the message says why."""
+
+
+class Backend(Protocol):
+    name: str
+    notes: list[str]  # what the user should know about how nodes were computed
+
+    def run(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
+        """One value for each of `node.outputs`. Absent inputs are None; none may be changed."""
+        ...
+
+
+def is_random(node: Node, inputs: Sequence[Value]) -> bool:
+    if node.op_type == "Dropout":
+        return len(inputs) > 2 and bool(inputs[2])
+    return node.op_type in RANDOM_OPERATORS

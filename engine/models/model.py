@@ -1,0 +1,124 @@
+"""A loaded model: its main graph, its local functions and the way to its weights."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    OperatorSetIdProto,
+    SparseTensorProto,
+    TensorProto,
+)
+
+from nanscope.engine.access import ANY_FILE, AccessPolicy
+from nanscope.engine.errors import FileError, ModelError, UsageError
+from nanscope.engine.files.onnx_file import OnnxFile, open_onnx, stored_tensors, subgraphs
+from nanscope.engine.models.graph import Graph, Node, build_graph, standard_domain
+from nanscope.engine.models.job import ModelSource
+
+
+class Model:
+    """`proto` lacks the large weights of a model on disk; `file.whole()` has them."""
+
+    def __init__(self, file: OnnxFile) -> None:
+        self.file = file
+        self.proto = file.proto
+        self.path: Path | None = file.path
+        self.label = file.label
+        self.opsets = _opsets(self.proto.opset_import)
+        self.graph = build_graph(self.proto.graph, self.opsets, file, "")
+        self._functions = {(f.domain, f.name, f.overload): f for f in self.proto.functions}
+        self._bodies: dict[tuple[Any, ...], Graph] = {}
+        if self.graph.captures:
+            name = self.graph.captures[0]
+            raise ModelError(f"{self.label}: {name!r} is used, but nothing produces it")
+        if not self.graph.outputs:
+            raise ModelError(f"{self.label} has no outputs")
+
+    def with_proto(self, proto: ModelProto) -> Model:
+        """An edited copy of `proto` as a model, whose weights are still found on disk."""
+        return Model(self.file.with_proto(proto))
+
+    def runtime_source(self) -> str | bytes:
+        """What onnxruntime should load: only by path does it follow the Hugging Face cache's links."""
+        if self.path is not None and not self.file.edited:
+            return str(self.path)
+        return bytes((self.file.whole() if self.path else self.proto).SerializeToString())
+
+    def read(self, tensor: TensorProto | SparseTensorProto) -> NDArray[Any]:
+        """A weight, fit for any kernel: data inside a protobuf may start on any byte."""
+        return np.require(self.file.read(tensor), requirements="A")
+
+    def function_body(self, call: Node) -> Graph | None:
+        """The body of the local function that a node calls, with the call's attributes put in."""
+        identity = (call.proto.domain, call.op_type, call.proto.overload)
+        function = self._functions.get(identity)
+        if function is None:
+            return None
+        key = (*identity, *(attribute.SerializeToString() for attribute in call.proto.attribute))
+        if key not in self._bodies:
+            opsets = {**self.opsets, **_opsets(function.opset_import)}
+            body = build_graph(_bind(function, call), opsets, self.file, ":".join(identity) + "/")
+            if body.captures:
+                raise ModelError(f"function {function.name} uses {body.captures[0]!r} unset")
+            self._bodies[key] = body
+        return self._bodies[key]
+
+
+def load_model(source: ModelSource, policy: AccessPolicy = ANY_FILE) -> Model:
+    """Load a model from a path, its bytes or a ModelProto."""
+    if isinstance(source, ModelProto):
+        file = OnnxFile(source)
+    elif isinstance(source, bytes):
+        try:
+            file = OnnxFile(ModelProto.FromString(source))
+        except DecodeError as error:
+            raise FileError("these bytes are not an ONNX model, or are truncated") from error
+    elif isinstance(source, str) or hasattr(source, "__fspath__"):
+        file = open_onnx(source, policy)
+    else:
+        raise UsageError(f"a model is a path, bytes or a ModelProto, not {type(source).__name__}")
+    # onnxruntime opens external data by itself, so all of it must pass the policy first.
+    for tensor in stored_tensors(file.proto):
+        if tensor.data_location == TensorProto.EXTERNAL:
+            file.extent(tensor)
+    return Model(file)
+
+
+def _opsets(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
+    return {standard_domain(opset.domain): opset.version for opset in imports}
+
+
+def _bind(function: FunctionProto, call: Node) -> GraphProto:
+    body = GraphProto(name=function.name, node=function.node, value_info=function.value_info)
+    for name in function.input:
+        body.input.add(name=name)
+    for name in function.output:
+        body.output.add(name=name)
+    given = {a.name: a for a in (*function.attribute_proto, *call.proto.attribute)}
+    _resolve_references(body.node, given)
+    return body
+
+
+def _resolve_references(nodes: Iterable[NodeProto], given: Mapping[str, AttributeProto]) -> None:
+    for node in nodes:
+        for graph in subgraphs(node):
+            _resolve_references(graph.node, given)
+        for index in reversed(range(len(node.attribute))):
+            attribute = node.attribute[index]
+            if attribute.ref_attr_name in given:
+                name = attribute.name
+                attribute.CopyFrom(given[attribute.ref_attr_name])
+                attribute.name = name
+            elif attribute.ref_attr_name:
+                del node.attribute[index]

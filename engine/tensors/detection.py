@@ -1,0 +1,173 @@
+"""Finding, counting and locating NaN and Inf in one tensor."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nanscope.engine.errors import NonFiniteError, UsageError
+from nanscope.engine.reports import printable
+from nanscope.engine.tensors import kernel
+from nanscope.engine.tensors.arrays import Stored, as_stored
+from nanscope.engine.tensors.chunks import CHUNK_BYTES, flattened, fold, in_memory_order, pieces
+from nanscope.engine.tensors.kernel import NOTHING, Tally
+from nanscope.engine.tensors.locating import locations
+from nanscope.engine.tensors.replacing import replace_nan_inf
+from nanscope.engine.tensors.results import (
+    ALL_KINDS,
+    SHOWN_LOCATIONS,
+    Counts,
+    Kind,
+    Location,
+    ScanConfig,
+    ScanResult,
+    checked_kinds,
+)
+
+__all__ = [
+    "Counts",
+    "Kind",
+    "Location",
+    "ScanConfig",
+    "ScanResult",
+    "assert_finite",
+    "count_nan_inf",
+    "has_inf",
+    "has_nan",
+    "has_nan_inf",
+    "nan_inf_mask",
+    "replace_nan_inf",
+    "scan",
+    "survey",
+]
+
+# Up to this many float32 or float64 values, one numpy predicate beats setting up the kernel.
+_TINY = 1 << 14
+
+
+def has_nan_inf(x: object) -> bool:
+    """Whether `x` holds any NaN or Inf. Stops at the first."""
+    if type(x) is np.ndarray and x.size <= _TINY and x.dtype.char in "fd":
+        return bool(np.count_nonzero(np.isfinite(x)) != x.size)
+    return _has(as_stored(x), ALL_KINDS)
+
+
+def has_nan(x: object) -> bool:
+    """Whether `x` holds any NaN. Stops at the first."""
+    return _has(as_stored(x), (Kind.NAN,))
+
+
+def has_inf(x: object) -> bool:
+    """Whether `x` holds any +Inf or -Inf. Stops at the first."""
+    return _has(as_stored(x), (Kind.POS_INF, Kind.NEG_INF))
+
+
+def count_nan_inf(x: object) -> Counts:
+    """Count the NaN, +Inf and -Inf in `x`."""
+    tensor = as_stored(x)
+    return Counts(*_tally(tensor), tensor.data.size)
+
+
+def survey(x: object) -> tuple[Counts, float]:
+    """The counts, and the largest finite magnitude (0 when there is none), in one pass."""
+    tensor = as_stored(x)
+    data = tensor.data
+    if 0 < data.nbytes <= CHUNK_BYTES:
+        found, largest = kernel.tally_and_largest(flattened(in_memory_order(tensor)))
+    else:
+        found, largest = fold(
+            lambda piece: kernel.tally_and_largest(flattened(piece)),
+            pieces(in_memory_order(tensor)),
+            lambda a, b: (_add(a[0], b[0]), max(a[1], b[1])),
+            (NOTHING, 0.0),
+            nbytes=data.nbytes,
+        )
+    return Counts(*found, data.size), largest
+
+
+def scan(x: object, config: ScanConfig | None = None) -> ScanResult:
+    """Count the bad values of `x` and, if `config` asks, list where they are, in C order."""
+    config = ScanConfig() if config is None else config
+    if not isinstance(config, ScanConfig):
+        raise UsageError(f"config is {config!r}: pass a ScanConfig, such as ScanConfig.detailed()")
+    tensor = as_stored(x)
+    kinds = checked_kinds(config)
+    count = kernel.tally if config.use_simd else kernel.plain_tally
+    found: Iterator[Location] = locations(tensor, kinds, plain=not config.use_simd)
+    if config.fail_fast:
+        first = list(islice(found, 1 if _has(tensor, kinds, count) else 0))
+        numbers = [sum(location.kind is kind for location in first) for kind in ALL_KINDS]
+        found = iter(first)
+    else:
+        tally = _tally(tensor, count)
+        numbers = [n if kind in kinds else 0 for kind, n in zip(ALL_KINDS, tally, strict=True)]
+    wanted = sum(numbers) if config.detailed_report else 0
+    if config.max_locations is not None:
+        wanted = min(wanted, operator.index(config.max_locations))
+    return ScanResult(
+        counts=Counts(numbers[0], numbers[1], numbers[2], tensor.data.size),
+        locations=tuple(islice(found, wanted)),
+        early_termination=bool(config.fail_fast) and any(numbers),
+        config=config,
+    )
+
+
+def assert_finite(x: object, *, name: str = "the tensor") -> None:
+    """Raise NonFiniteError, with counts and the first places, if `x` holds NaN or Inf."""
+    if has_nan_inf(x):
+        result = scan(x, ScanConfig(detailed_report=True, max_locations=SHOWN_LOCATIONS))
+        raise NonFiniteError(f"{printable(str(name))} holds {result}")
+
+
+def nan_inf_mask(x: object) -> NDArray[np.bool_]:
+    """A boolean array of the shape of `x`: true at each NaN and Inf."""
+    tensor = as_stored(x)
+    result = np.zeros(tensor.shape, np.bool_)
+    if not tensor.is_integer:
+        flat, start = result.reshape(-1), 0
+        for chunk in map(flattened, pieces(tensor)):
+            if any(kernel.tally(chunk)):
+                flat[start : start + chunk.data.size] = kernel.mask(chunk)
+            start += chunk.data.size
+    return result
+
+
+def _has(
+    tensor: Stored, kinds: tuple[Kind, ...], count: Callable[[Stored], Tally] = kernel.tally
+) -> bool:
+    wanted = [ALL_KINDS.index(kind) for kind in kinds]
+
+    def hit(found: Tally) -> bool:
+        return found != NOTHING and any(found[index] for index in wanted)
+
+    return hit(_tally(tensor, count, until=hit))
+
+
+def _tally(
+    tensor: Stored,
+    count: Callable[[Stored], Tally] = kernel.tally,
+    *,
+    until: Callable[[Tally], bool] | None = None,
+) -> Tally:
+    if tensor.is_integer:
+        return NOTHING
+    tensor = in_memory_order(tensor)
+    nbytes = tensor.data.nbytes
+    if 0 < nbytes <= CHUNK_BYTES:
+        return count(flattened(tensor))
+    return fold(
+        lambda piece: count(flattened(piece)),
+        pieces(tensor),
+        _add,
+        NOTHING,
+        nbytes=nbytes,
+        until=until,
+    )
+
+
+def _add(a: Tally, b: Tally) -> Tally:
+    return a[0] + b[0], a[1] + b[1], a[2] + b[2]

@@ -1,0 +1,146 @@
+"""The scan kernel: what one packed chunk holds.
+
+numpy's float predicates are slow on narrow types, and integer reductions are not. Read as
+integers, the floats of one sign sort by magnitude, with Inf and then NaN on top. So the signed
+maximum is the worst positive value and the unsigned maximum the worst negative one, and those two
+numbers prove a chunk clean and give its largest magnitude.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from functools import reduce
+
+import numpy as np
+
+from nanscope.engine.tensors.arrays import Stored
+from nanscope.engine.tensors.dtypes import Array, FloatFormat
+from nanscope.engine.tensors.results import ALL_KINDS, Kind
+
+Tally = tuple[int, int, int]  # NaN, +Inf, -Inf
+NOTHING: Tally = (0, 0, 0)
+
+_maximum = np.maximum.reduce  # skips the Python layer of ndarray.max
+
+
+def tally(chunk: Stored) -> Tally:
+    """Count the bad values of a packed vector that is not empty."""
+    layout = chunk.format
+    if layout is None:
+        values = chunk.values()
+        return NOTHING if np.isfinite(values.view(values.real.dtype)).all() else plain_tally(chunk)
+    if not layout.has_inf:
+        return sum(_count(chunk.data == bits) for bits in layout.nan_patterns), 0, 0
+    return _tally_ieee(chunk.data, layout, *_tops(chunk.data, layout))
+
+
+def tally_and_largest(chunk: Stored) -> tuple[Tally, float]:
+    """`tally`, and the largest finite magnitude, which is 0 when there is none."""
+    layout, bits = chunk.format, chunk.data
+    if layout is None:
+        return NOTHING if chunk.is_integer else tally(chunk), _plain_largest(chunk.values())
+    if not layout.has_inf:
+        found = tally(chunk)
+        finite = bits[~mask(chunk)] if found[0] else bits
+        top = int(_maximum(finite & (layout.sign_bit - 1), initial=0))
+        return found, layout.magnitude(top) if finite.size else 0.0
+    positive, negative = _tops(bits, layout)
+    top = max(positive, negative)
+    if top >= layout.inf_bits:
+        # Lift the magnitudes until Inf reaches the sign bit: what is not finite turns negative.
+        lift = layout.sign_bit - layout.inf_bits
+        lifted = bits & (layout.sign_bit - 1)
+        lifted += lift
+        top = max(int(_maximum(lifted.view(layout.signed_dtype))) - lift, 0)
+    return _tally_ieee(bits, layout, positive, negative), layout.magnitude(top)
+
+
+def mask(chunk: Stored, kinds: Collection[Kind] = ALL_KINDS) -> Array:
+    """Where a packed chunk, of any shape but (), holds one of `kinds`."""
+    layout, bits = chunk.format, chunk.data
+    if layout is None or not layout.has_inf:
+        return plain_mask(chunk, kinds)
+    if len(kinds) == len(ALL_KINDS):
+        if layout.itemsize >= 4:
+            return ~np.isfinite(layout.decode(bits))
+        return (bits & layout.inf_bits) == layout.inf_bits
+    return reduce(np.logical_or, (_ieee_mask(bits, layout, kind) for kind in kinds))
+
+
+def plain_tally(chunk: Stored) -> Tally:
+    """`tally` by numpy's own predicates: the kernel's oracle and its baseline."""
+    values = _plain_values(chunk)
+    if np.isfinite(values).all():
+        return NOTHING
+    nan, pos_inf, neg_inf = (_count(_predicate(values, kind)) for kind in ALL_KINDS)
+    return nan, pos_inf, neg_inf
+
+
+def plain_mask(chunk: Stored, kinds: Collection[Kind] = ALL_KINDS) -> Array:
+    """`mask` by numpy's own predicates."""
+    values = _plain_values(chunk)
+    if len(kinds) == len(ALL_KINDS):
+        return ~np.isfinite(values)
+    return reduce(np.logical_or, (_predicate(values, kind) for kind in kinds))
+
+
+def kind_of(value: complex) -> Kind:
+    """The kind of one value that is not finite."""
+    if value != value:
+        return Kind.NAN
+    part = value.real if abs(value.real) == np.inf else value.imag
+    return Kind.POS_INF if part > 0 else Kind.NEG_INF
+
+
+def _tops(bits: Array, layout: FloatFormat) -> tuple[int, int]:
+    """The largest magnitude's bits among the positive and the negative values; below 0 if none."""
+    return int(_maximum(bits.view(layout.signed_dtype))), int(_maximum(bits)) - layout.sign_bit
+
+
+def _tally_ieee(bits: Array, layout: FloatFormat, positive: int, negative: int) -> Tally:
+    inf = layout.inf_bits
+    if positive < inf and negative < inf:
+        return NOTHING
+    nan = pos_inf = neg_inf = 0
+    if positive >= inf:
+        pos_inf = _count(bits == inf)
+    if positive > inf:
+        nan += _count(bits.view(layout.signed_dtype) > inf)
+    if negative >= inf:
+        neg_inf = _count(bits == (inf | layout.sign_bit))
+    if negative > inf:
+        nan += _count(bits > (inf | layout.sign_bit))
+    return nan, pos_inf, neg_inf
+
+
+def _ieee_mask(bits: Array, layout: FloatFormat, kind: Kind) -> Array:
+    if kind is Kind.NAN:
+        return np.greater(bits & (layout.sign_bit - 1), layout.inf_bits)
+    return np.equal(bits, layout.inf_bits | (layout.sign_bit if kind is Kind.NEG_INF else 0))
+
+
+def _plain_values(chunk: Stored) -> Array:
+    return chunk.data.view(np.float16) if chunk.dtype_name == "float16" else chunk.values()
+
+
+def _predicate(values: Array, kind: Kind) -> Array:
+    """A complex number is NaN if either part is; otherwise its first infinite part decides."""
+    if kind is Kind.NAN:
+        return np.isnan(values)
+    if values.dtype.kind == "c":
+        part = np.where(np.isinf(values.real), values.real, values.imag)
+        return np.logical_and(_predicate(part, kind), ~np.isnan(values))
+    with np.errstate(invalid="ignore"):  # signalling NaN
+        return np.equal(values, np.inf if kind is Kind.POS_INF else -np.inf)
+
+
+def _plain_largest(values: Array) -> float:
+    if values.dtype.kind in "biu":
+        return float(max(int(values.max()), -int(values.min())))
+    with np.errstate(over="ignore"):
+        largest = float(np.abs(values[np.isfinite(values)]).max(initial=0))
+    return min(largest, float(np.finfo(np.float64).max))
+
+
+def _count(flags: Array) -> int:
+    return int(np.count_nonzero(flags))

@@ -1,0 +1,88 @@
+export function render({ model }) {
+  let answer = () => {};
+  let sending = false;
+  const path = element("input", {
+    class: "ns-input", type: "text", spellcheck: false,
+    placeholder: model.placeholder, "aria-label": model.placeholder,
+    onkeydown: (event) => { if (event.key === "Enter") openPath(); },
+    oninput: () => say(""),
+  });
+  const chooser = element("input", {
+    type: "file", multiple: "", hidden: "", onchange: () => upload([...chooser.files]),
+  });
+  const message = element("div", { hidden: "" });
+  const veil = element("div", { class: "ns-drop", hidden: "" }, "Drop to open");
+  const button = (label, onclick) => element("button", { class: "ns-button", onclick }, label);
+  const line = element(
+    "div", { class: "ns-line" },
+    path, button("Open", openPath), button("Upload…", () => chooser.click()), chooser,
+  );
+
+  function say(text, failed = false) {
+    message.textContent = text;
+    message.hidden = !text;
+    message.className = failed ? "ns-message ns-failed" : "ns-message";
+    message.setAttribute("role", failed ? "alert" : "status");
+  }
+
+  // Each message waits for its answer, so a large file never piles up in memory.
+  async function ask(request) {
+    const reply = await new Promise((resolve) => { answer = resolve; model.send_msg(request); });
+    if (reply.error) throw new Error(reply.error);
+  }
+
+  async function converse(talk) {
+    if (sending) return;
+    sending = true;
+    try {
+      await talk();
+      path.value = "";
+      say("");
+    } catch (error) {
+      say(error.message, true);
+    } finally {
+      sending = false;
+      chooser.value = "";
+    }
+  }
+
+  function openPath() {
+    if (path.value.trim()) converse(() => ask({ kind: "path", path: path.value }));
+    else chooser.click();
+  }
+
+  function upload(files) {
+    if (files.length === 0) return;
+    converse(async () => {
+      await ask({ kind: "begin", files: files.map(({ name, size }) => [name, size]) });
+      for (const [index, file] of files.entries()) {
+        for (let start = 0; start < file.size; start += model.chunk_bytes) {
+          say(`Uploading ${file.name}: ${Math.floor((100 * start) / file.size)}%`);
+          const data = await file.slice(start, start + model.chunk_bytes).arrayBuffer();
+          await ask({ kind: "chunk", index, data });
+        }
+      }
+      await ask({ kind: "end" });
+    });
+  }
+
+  const root = element("div", {}, line, message, veil);
+  const target = model.whole_page ? window : root;
+  const listening = new AbortController();
+  const onFiles = (type, handle) => target.addEventListener(type, (event) => {
+    if (!event.dataTransfer?.types.includes("Files")) return;
+    event.preventDefault();
+    event.stopPropagation();
+    handle(event);
+  }, { signal: listening.signal });
+  let fade;
+  onFiles("dragover", () => {
+    veil.hidden = !model.whole_page;
+    clearTimeout(fade);
+    fade = setTimeout(() => { veil.hidden = true; }, 400);
+  });
+  onFiles("drop", (event) => { veil.hidden = true; upload([...event.dataTransfer.files]); });
+  model.on("msg:custom", (reply) => answer(reply));
+  model.on("remove", () => listening.abort());
+  return root;
+}

@@ -31,3 +31,4 @@ class Job:
     seed: int = 0
     provider: str = "cpu"
     policy: AccessPolicy = ANY_FILE
+    loose_dims: bool = False  # a dimension name that takes two sizes only warns

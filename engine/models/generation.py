@@ -1,0 +1,151 @@
+"""Seeded inputs that make sense: masks of ones, indices in range, lengths that fit."""
+
+from __future__ import annotations
+
+import math
+import re
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import GraphProto
+
+from nanscope.engine.errors import ShapeError, UsageError
+from nanscope.engine.models.axes import Dim, format_dims
+from nanscope.engine.models.consumers import Consumers
+from nanscope.engine.models.job import Value
+from nanscope.engine.models.signature import Declared, Kind
+from nanscope.engine.models.validation import numpy_dtype
+
+MAX_GENERATED_BYTES = 2 << 30
+_MAX_RANK = 64  # numpy's
+_DRAWN_BYTES = 4  # narrow values are drawn as 32-bit ones first
+_USUAL_SIZE = 16
+
+# The first pattern that a dimension's name matches gives its size.
+_SIZES = (
+    (re.compile(r"batch|^[bn]$"), 1),
+    (re.compile(r"^past[^+]*$"), 0),  # an empty key-value cache, so that past + new = new
+    (re.compile(r"height|width|^[hw]$"), 224),
+    (re.compile(r"channel|^c$"), 3),
+    (re.compile(r"samples"), 16_000),
+    (re.compile(r"seq|len|time"), _USUAL_SIZE),
+)
+_IMAGE_SIZES = (1, 3, 224, 224)
+
+_ONES = re.compile(r"mask|scale|speed|temperature")
+_ZEROS = re.compile(r"token_type|segment|use_cache")
+_POSITIONS = re.compile(r"position")
+_LENGTHS = re.compile(r"(^|_)(len|lens|length|lengths|seqlens)($|_)")
+
+
+def generate_inputs(
+    graph: GraphProto,
+    missing: Sequence[Declared],
+    given: Mapping[str, Value],
+    sizes: Mapping[str, int],
+    seed: int,
+) -> dict[str, Value]:
+    """Values for the `missing` inputs. `sizes` holds the dimension names that are settled."""
+    sizes = dict(sizes)
+    shapes = {declared.name: _shape(declared, sizes) for declared in missing}
+    _check_size(missing, shapes)
+    shapes = {n: v.shape for n, v in given.items() if isinstance(v, np.ndarray)} | shapes
+    consumers = Consumers(graph, shapes)
+    sequence_length = next((shape[1] for shape in shapes.values() if len(shape) > 1), 1)
+    values: dict[str, Value] = {}
+    for declared in missing:
+        # Seeded by name too, so that an input keeps its values whichever others are given.
+        rng = np.random.default_rng([seed, zlib.crc32(declared.name.encode())])
+        dtype = numpy_dtype(str(declared.dtype))
+        drawn = _draw(declared, shapes[declared.name], rng, consumers, sequence_length)
+        array = np.asarray(drawn).astype(dtype, copy=False)
+        values[declared.name] = [array] if declared.kind is Kind.SEQUENCE else array
+    return values
+
+
+def _shape(declared: Declared, sizes: dict[str, int]) -> tuple[int, ...]:
+    if declared.dtype is None:
+        raise ShapeError(f"input {declared.name!r} ({declared}) cannot be generated: give it")
+    dims = (None,) if declared.dims is None else declared.dims
+    if len(dims) > _MAX_RANK:
+        raise ShapeError(f"input {declared.name!r} has {len(dims)} axes; numpy has {_MAX_RANK}")
+    shape = []
+    for axis, dim in enumerate(dims):
+        size = dim if isinstance(dim, int) else _usual_size(dims, axis)
+        shape.append(sizes.setdefault(dim, size) if isinstance(dim, str) else size)
+    return tuple(shape)
+
+
+def _usual_size(dims: Sequence[Dim], axis: int) -> int:
+    name = str(dims[axis] or "").lower()
+    for pattern, size in _SIZES:
+        if pattern.search(name) and (size != 1 or len(dims) > 1 or "batch" in name):
+            return size
+    if len(dims) == 4 and dims[3] in (1, 3):  # an image with its channels last
+        return 1 if axis == 0 else _IMAGE_SIZES[-1]
+    if len(dims) == 4 and (dims[1] in (1, 3) or not isinstance(dims[1], int)):
+        return _IMAGE_SIZES[axis]
+    return 1 if axis == 0 and len(dims) > 1 else _USUAL_SIZE
+
+
+def _check_size(missing: Sequence[Declared], shapes: Mapping[str, tuple[int, ...]]) -> None:
+    needs = {
+        declared.name: math.prod(max(size, 1) for size in shapes[declared.name])
+        * max(numpy_dtype(str(declared.dtype)).itemsize, _DRAWN_BYTES)
+        for declared in missing
+    }
+    if sum(needs.values()) > MAX_GENERATED_BYTES:
+        largest = max(needs, key=needs.__getitem__)
+        raise UsageError(
+            f"the generated inputs would pass the limit of {MAX_GENERATED_BYTES >> 30} GiB, with "
+            f"{largest!r} at {format_dims(shapes[largest])}: choose smaller sizes with --dim, "
+            "or give the inputs in a file"
+        )
+
+
+def _draw(
+    declared: Declared,
+    shape: tuple[int, ...],
+    rng: np.random.Generator,
+    consumers: Consumers,
+    sequence_length: int,
+) -> NDArray[Any]:
+    name, dtype = declared.name.lower(), str(declared.dtype)
+    if dtype == "string":
+        return np.array(["nan", "inf", "zero", "one"], object)[rng.integers(4, size=shape)]
+    if _ONES.search(name):
+        return np.ones(shape, np.uint8)
+    if dtype == "bool":
+        return rng.integers(1 if _ZEROS.search(name) else 2, size=shape, dtype=np.uint8)
+    if "int" in dtype:
+        return _integers(declared, shape, rng, consumers, sequence_length)
+    if consumers.needs_positive(declared.name) or dtype == "float8_e8m0fnu":
+        return rng.random(shape, np.float32) + np.float32(0.5)
+    return rng.standard_normal(shape, np.float64 if dtype == "float64" else np.float32)
+
+
+def _integers(
+    declared: Declared,
+    shape: tuple[int, ...],
+    rng: np.random.Generator,
+    consumers: Consumers,
+    sequence_length: int,
+) -> NDArray[Any]:
+    name = declared.name.lower()
+    limit = consumers.index_limit(declared.name)
+    bits = int(re.sub(r"\D", "", str(declared.dtype)))
+    is_signed = not str(declared.dtype).startswith("u")
+    end = min(1 << (bits - is_signed), limit or 1 << 31, (1 << 31) - 1)
+    if _ZEROS.search(name):
+        return np.zeros(shape, np.uint8)
+    if _POSITIONS.search(name) and shape:
+        return np.broadcast_to(np.arange(shape[-1]) % end, shape).copy()
+    if limit is not None or bits == 8:  # indices, or pixels
+        return rng.integers(end, size=shape, dtype=np.int32)
+    if _LENGTHS.search(name):
+        return np.full(shape, sequence_length, np.int32)
+    # Small and never zero, so that they are safe as counts and as divisors.
+    return rng.integers(1, min(end, 4), size=shape, dtype=np.int32)

@@ -1,0 +1,113 @@
+"""Reading a model's inputs from files, and from folders in ONNX's test data layout."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+from onnx import MapProto, OptionalProto, SequenceProto, numpy_helper
+
+from nanscope.engine.access import AccessPolicy
+from nanscope.engine.errors import FileError, ShapeError
+from nanscope.engine.files.reading import read_arrays
+from nanscope.engine.models.job import Value
+from nanscope.engine.models.signature import Declared, Kind, Signature
+from nanscope.engine.models.validation import from_untyped
+
+_DATA_SET = re.compile(r"test_data_set_(\d+)")
+_DATA_FILE = re.compile(r"input_(\d+)\.pb")
+_TEXT_TABLES = (".csv", ".tsv", ".txt")
+
+
+def set_paths(path: Path, policy: AccessPolicy) -> list[Path]:
+    """The input sets that `path` stands for: itself, or its test_data_set_N folders."""
+    return [found for _, found in _numbered(policy.check(path), _DATA_SET)] or [path]
+
+
+def read_set(path: Path, signature: Signature, policy: AccessPolicy) -> dict[str, Value]:
+    files = _numbered(policy.check(path), _DATA_FILE)
+    if files or (path.is_dir() and _DATA_SET.fullmatch(path.name)):
+        return dict(_read_data_set(files, signature, policy))
+    arrays = read_arrays(path, policy=policy)
+    if not arrays:
+        raise FileError(f"{path} holds no tensors")
+    known = {declared.name for declared in (*signature.inputs, *signature.overridable)}
+    # A lone array that nobody named belongs to the model's only input.
+    if len(arrays) == 1 and arrays.keys() <= {path.stem, "arr_0"} - known:
+        if len(signature.inputs) != 1:
+            raise ShapeError(
+                f"its array has no name, and the model has {len(signature.inputs)} inputs: "
+                f"say which it is with --feed NAME={path}"
+            )
+        arrays = {signature.inputs[0].name: arrays.popitem()[1]}
+    return {name: _typed(signature.input(name), array, path) for name, array in arrays.items()}
+
+
+def read_feed(path: Path, declared: Declared, policy: AccessPolicy) -> Value:
+    if path.suffix == ".pb" and not _is_plain_tensor(declared):
+        return _read_container(policy.check(path), declared)
+    arrays = read_arrays(path, policy=policy)
+    if len(arrays) != 1 and declared.name not in arrays:
+        raise FileError(f"{path} holds {len(arrays)} tensors, and none is {declared.name!r}")
+    return _typed(declared, arrays.get(declared.name, next(iter(arrays.values()))), path)
+
+
+def _numbered(folder: Path, pattern: re.Pattern[str]) -> list[tuple[int, Path]]:
+    try:
+        entries = list(folder.iterdir()) if folder.is_dir() else []
+    except OSError as error:
+        raise FileError(f"cannot read {folder}: {error.strerror or error}") from error
+    return sorted((int(m[1]), entry) for entry in entries if (m := pattern.fullmatch(entry.name)))
+
+
+def _read_data_set(
+    files: list[tuple[int, Path]], signature: Signature, policy: AccessPolicy
+) -> Iterator[tuple[str, Value]]:
+    """A tensor goes to the input whose name it bears, and otherwise by its file's number."""
+    inputs = (*signature.inputs, *signature.overridable)
+    by_name = {declared.name: declared for declared in inputs}
+    taken = set()
+    for number, path in files:
+        if number >= len(inputs):
+            raise ShapeError(f"{path.name} is one too many: the model has {len(inputs)} inputs")
+        declared = inputs[number]
+        if _is_plain_tensor(declared):
+            name, array = read_arrays(path, policy=policy).popitem()
+            declared = declared if name == path.stem else by_name.get(name, declared)
+            value: Value = array
+        else:
+            value = _read_container(policy.check(path), declared)
+        if declared.name in taken:
+            raise ShapeError(f"{path.name} gives input {declared.name!r} a second value")
+        taken.add(declared.name)
+        yield declared.name, value
+
+
+def _is_plain_tensor(declared: Declared) -> bool:
+    return declared.kind in (Kind.TENSOR, Kind.UNKNOWN) and not declared.optional
+
+
+def _read_container(path: Path, declared: Declared) -> Value:
+    try:
+        data = path.read_bytes()
+        value: Value
+        if declared.optional:
+            value = numpy_helper.to_optional(OptionalProto.FromString(data))
+        elif declared.kind is Kind.MAP:
+            value = numpy_helper.to_dict(MapProto.FromString(data))
+        else:
+            value = numpy_helper.to_list(SequenceProto.FromString(data))
+    except OSError as error:
+        raise FileError(f"cannot read {path}: {error.strerror or error}") from error
+    except (DecodeError, ValueError, TypeError, IndexError, KeyError) as error:
+        raise FileError(f"{path} does not hold a {declared.type_text}: {error}") from error
+    return value
+
+
+def _typed(declared: Declared, array: NDArray[Any], path: Path) -> NDArray[Any]:
+    """A text table has no dtype of its own, so it takes the input's."""
+    return from_untyped(declared, array) if path.suffix.lower() in _TEXT_TABLES else array

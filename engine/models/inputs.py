@@ -1,0 +1,107 @@
+"""A job's input sets: read, checked against the model, and completed with generated values."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+
+from nanscope.engine.errors import ShapeError, UsageError
+from nanscope.engine.models.axes import Bindings
+from nanscope.engine.models.generation import generate_inputs
+from nanscope.engine.models.input_files import read_feed, read_set, set_paths
+from nanscope.engine.models.job import Job, Value
+from nanscope.engine.models.model import Model
+from nanscope.engine.models.signature import Signature, read_signature, suggest
+from nanscope.engine.models.validation import check_inputs
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class InputSet:
+    label: str
+    values: dict[str, Value]  # every input, and the initializers that the user overrides
+    generated: tuple[str, ...]
+    warnings: tuple[str, ...]
+    files: tuple[str, ...]
+    bindings: Bindings
+
+
+def input_sets(model: Model, job: Job) -> list[InputSet]:
+    """At least one set. All are checked before any is run."""
+    signature = read_signature(model.proto.graph)
+    _check_options(signature, job)
+    fed = {
+        name: read_feed(Path(path), signature.input(name), job.policy)
+        for name, path in job.feeds.items()
+    }
+    sets = []
+    for label, source in list(_sources(job)) or [("fed" if fed else "generated", {})]:
+        files = [str(path) for path in (source, *job.feeds.values()) if not _is_dict(path)]
+        try:
+            given = read_set(source, signature, job.policy) if isinstance(source, Path) else source
+            sets.append(_complete(model, signature, job, label, {**given, **fed}, tuple(files)))
+        except ShapeError as error:
+            if isinstance(source, Path) or len(job.inputs) > 1:
+                raise ShapeError(f"{label}: {error}") from error
+            raise
+    return sets
+
+
+def _is_dict(source: object) -> bool:
+    return isinstance(source, Mapping)
+
+
+def _sources(job: Job) -> Iterator[tuple[str, Path | Mapping[str, object]]]:
+    for number, source in enumerate(job.inputs, 1):
+        if isinstance(source, Mapping):
+            yield f"set {number}", source
+        else:
+            yield from ((str(path), path) for path in set_paths(Path(source), job.policy))
+
+
+def _check_options(signature: Signature, job: Job) -> None:
+    if not isinstance(job.seed, Integral) or job.seed < 0:
+        raise UsageError(f"the seed must be a whole number from 0 up, not {job.seed!r}")
+    for name, size in job.dims.items():
+        if name not in signature.dimension_names:
+            hint = suggest(name, signature.dimension_names, noun="named dimension")
+            raise UsageError(f"the model's inputs have no dimension {name!r}: {hint}")
+        if not isinstance(size, Integral) or size < 0:
+            raise UsageError(f"dimension {name!r} must be a whole number from 0 up, not {size!r}")
+
+
+def _complete(
+    model: Model,
+    signature: Signature,
+    job: Job,
+    label: str,
+    given: Mapping[str, object],
+    files: tuple[str, ...],
+) -> InputSet:
+    checked = check_inputs(signature, given, loose_dims=job.loose_dims)
+    for name, bound in checked.bindings.items():
+        if job.dims.get(name, bound.size) != bound.size:
+            asked = f"--dim makes {name!r} {job.dims[name]}"
+            message = f"{asked}, but {bound.source} made it {bound.size}"
+            if not job.loose_dims:
+                raise ShapeError(message)
+            checked.warnings.append(message)
+    absent = [declared for declared in signature.inputs if declared.name not in given]
+    missing = [declared for declared in absent if not declared.optional]
+    sizes = {name: bound.size for name, bound in checked.bindings.items()}
+    sizes |= {name: int(size) for name, size in job.dims.items()}
+    generated: dict[str, Value] = {}
+    if missing:
+        generated = generate_inputs(model.proto.graph, missing, checked.values, sizes, job.seed)
+    values = {declared.name: None for declared in absent} | checked.values | generated
+    if 0 in job.dims.values() and all(getattr(v, "size", 1) == 0 for v in values.values()):
+        raise UsageError("a dimension of 0 leaves every input empty: choose a larger size")
+    return InputSet(
+        label=label,
+        values=values,
+        generated=tuple(generated),
+        warnings=tuple(checked.warnings),
+        files=files,
+        bindings=check_inputs(signature, values, loose_dims=True).bindings,
+    )

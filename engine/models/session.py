@@ -1,0 +1,100 @@
+"""Plain runs: one ordinary onnxruntime session, with its inputs checked first."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from nanscope.engine.errors import ModelError, ShapeError, UsageError
+from nanscope.engine.models.job import ModelSource, Value
+from nanscope.engine.models.model import Model, load_model
+from nanscope.engine.models.providers import Provider, make_session, resolve_provider
+from nanscope.engine.models.runtime import run_session
+from nanscope.engine.models.signature import read_signature
+from nanscope.engine.models.validation import check_inputs, output_warnings
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession, SessionOptions
+
+
+class Session:
+    """An ONNX model on onnxruntime that checks names, dtypes and shapes before every run.
+
+    `provider` is "cpu", "cuda", "cuda:N" or "auto". An output that contradicts the model's own
+    declaration gives a warning. With `loose_dims`, so does a dimension name that takes two sizes
+    in the inputs, which is otherwise a `ShapeError`.
+    """
+
+    def __init__(
+        self,
+        model: ModelSource,
+        *,
+        provider: str = "cpu",
+        loose_dims: bool = False,
+        tf32: bool = False,
+    ) -> None:
+        loaded = load_model(model)
+        self._provider = resolve_provider(provider, tf32=tf32)
+        self._signature = read_signature(loaded.proto.graph)
+        self._loose_dims = loose_dims
+        self._session = open_session(loaded, self._provider)
+
+    @property
+    def input_names(self) -> list[str]:
+        """The inputs, without those for which the model stores a default."""
+        return [declared.name for declared in self._signature.inputs]
+
+    @property
+    def output_names(self) -> list[str]:
+        return [declared.name for declared in self._signature.outputs]
+
+    @property
+    def provider(self) -> str:
+        """Where the model really runs: "cpu" or "cuda:N"."""
+        return self._provider.name
+
+    def run(self, inputs: Mapping[str, object]) -> dict[str, Any]:
+        """Every output by name: an array, or a list for a sequence."""
+        if not isinstance(inputs, Mapping):
+            names = ", ".join(f"{name!r}: …" for name in self.input_names)
+            raise UsageError(f"run takes a dict, {{{names}}}, not {type(inputs).__name__}")
+        checked = check_inputs(self._signature, inputs, loose_dims=self._loose_dims)
+        missing = [d for d in self._signature.inputs if d.name not in inputs and not d.optional]
+        if missing:
+            raise ShapeError("; ".join(f"input {d.name!r} is missing: {d}" for d in missing))
+        outputs = named_outputs(self._session, checked.values)
+        contradictions = output_warnings(self._signature, outputs, checked.bindings)
+        for message in (*checked.warnings, *contradictions):
+            warnings.warn(message, stacklevel=2)
+        return outputs
+
+    def __repr__(self) -> str:
+        return f"Session({self.input_names} → {self.output_names}, on {self.provider})"
+
+
+def plain_run(
+    model: Model, values: Mapping[str, Value], provider: Provider, *, optimise: bool = True
+) -> dict[str, Value]:
+    """The outputs by name. The session is closed again, and its memory returned."""
+    return named_outputs(open_session(model, provider, optimise=optimise), values)
+
+
+def open_session(
+    model: Model,
+    provider: Provider,
+    *,
+    optimise: bool = True,
+    options: SessionOptions | None = None,
+) -> InferenceSession:
+    try:
+        return make_session(model.runtime_source(), provider, optimise=optimise, options=options)
+    except ModelError as error:
+        if model.path is None:
+            raise
+        raise ModelError(f"{model.label}: {error}") from error.__cause__
+
+
+def named_outputs(session: InferenceSession, values: Mapping[str, Value]) -> dict[str, Value]:
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, run_session(session, values), strict=True))

@@ -50,7 +50,7 @@ class Model:
         return Model(self.file.with_proto(proto))
 
     def runtime_source(self) -> str | bytes:
-        """What onnxruntime should load: only by path does it follow the Hugging Face cache's links."""
+        """What onnxruntime should load. Only by path does it follow Hugging Face cache links."""
         if self.path is not None and not self.file.edited:
             return str(self.path)
         return bytes((self.file.whole() if self.path else self.proto).SerializeToString())

@@ -1,0 +1,84 @@
+"""One node and its real inputs, written in the layout of ONNX's own test data."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from onnx import ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
+
+from nanscope.engine.access import PathLike
+from nanscope.engine.errors import FileError
+from nanscope.engine.execution.one_node import one_node_model, type_of
+from nanscope.engine.models.graph import Node
+from nanscope.engine.models.job import Value
+from nanscope.engine.writing import atomic_write
+
+DATA_SET = "test_data_set_0"
+
+
+def check_repro_folder(folder: PathLike) -> Path:
+    """Refuse a folder that holds anything. Call it before slow work, too."""
+    path = Path(folder)
+    if os.path.lexists(path) and (not path.is_dir() or any(path.iterdir())):
+        raise FileError(f"{path} already exists: name a new or empty folder for the repro")
+    return path
+
+
+def write_repro(
+    folder: PathLike, node: Node, inputs: Sequence[Value], outputs: Sequence[Value]
+) -> None:
+    """Write `model.onnx`, and beside it the node's inputs and the outputs that it gave."""
+    given = {n: v for n, v in zip(node.inputs, inputs, strict=True) if n and v is not None}
+    results = {n: v for n, v in zip(node.outputs, outputs, strict=False) if n and v is not None}
+    proto = NodeProto()
+    proto.CopyFrom(node.proto)
+    proto.name = node.name
+    proto.input[:] = [name if name in given else "" for name in node.inputs]
+    opsets = {"": node.opsets.get("", 21), node.domain: node.opset}
+    model = one_node_model(proto, _declare(given), _declare(results), opsets)
+    _write(folder, model, given, results)
+
+
+def write_stored_repro(folder: PathLike, name: str, value: Value, *, is_input: bool) -> None:
+    """The same for a bad input or weight, which an Identity node hands to the output."""
+    output = f"{name}_read"
+    node = helper.make_node("Identity", [name], [output], name=output)
+    given = {name: value} if is_input else {}
+    model = one_node_model(node, _declare(given), _declare({output: value}), {"": 21})
+    if not is_input:
+        model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
+    _write(folder, model, given, {output: value})
+
+
+def _declare(values: dict[str, Value]) -> list[ValueInfoProto]:
+    return [ValueInfoProto(name=n, type=type_of(v, with_shape=True)) for n, v in values.items()]
+
+
+def _write(
+    folder: PathLike, model: ModelProto, inputs: dict[str, Value], outputs: dict[str, Value]
+) -> None:
+    path = check_repro_folder(folder)
+    needed = helper.find_min_ir_version_for(model.opset_import, ignore_unknown=True)
+    model.ir_version = max(model.ir_version, needed)
+    files = {path / "model.onnx": model.SerializeToString()}
+    for prefix, values in (("input", inputs), ("output", outputs)):
+        for index, (name, value) in enumerate(values.items()):
+            files[path / DATA_SET / f"{prefix}_{index}.pb"] = _serialise(name, value)
+    try:
+        (path / DATA_SET).mkdir(parents=True)
+    except OSError as error:
+        raise FileError(f"cannot write {path}: {error.strerror}") from error
+    for target, content in files.items():
+        with atomic_write(target) as scratch:
+            scratch.write_bytes(content)
+
+
+def _serialise(name: str, value: Value) -> bytes:
+    if isinstance(value, list):
+        return bytes(numpy_helper.from_list(value, name).SerializeToString())
+    if isinstance(value, dict):
+        return bytes(numpy_helper.from_dict(value, name).SerializeToString())
+    return bytes(numpy_helper.from_array(np.asarray(value), name).SerializeToString())

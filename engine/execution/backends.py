@@ -1,0 +1,59 @@
+"""Choosing the backend of a strict run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from nanscope.engine.execution.backend import Backend, UnsupportedNode
+from nanscope.engine.execution.onnxruntime_backend import OnnxRuntimeBackend
+from nanscope.engine.models.graph import Node
+from nanscope.engine.models.job import Value
+from nanscope.engine.models.providers import Provider
+
+
+def reference_backend() -> Backend:
+    # onnx.reference is slow to import, and most traces never need it.
+    from nanscope.engine.execution.reference.backend import ReferenceBackend
+
+    return ReferenceBackend()
+
+
+def backend_for(provider: Provider, seed: int = 0) -> Backend:
+    """The provider's backend. The reference computes what onnxruntime cannot; `notes` says so."""
+    if provider.is_reference:
+        return reference_backend()
+    return _WithReference(OnnxRuntimeBackend(provider, seed=seed))
+
+
+class _WithReference:
+    def __init__(self, first: Backend) -> None:
+        self.name = first.name
+        self.notes: list[str] = []
+        self._first = first
+        self._replaced: dict[str, None] = {}
+
+    @cached_property
+    def _reference(self) -> Backend:
+        return reference_backend()
+
+    def run(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
+        try:
+            return self._first.run(node, inputs)
+        except UnsupportedNode as refusal:
+            try:
+                outputs = self._reference.run(node, inputs)
+            except Exception as error:
+                raise UnsupportedNode(
+                    f"onnxruntime refuses it ({refusal}), and so does the reference ({error})"
+                ) from error
+        tensors = (value for value in (*inputs, *outputs) if isinstance(value, np.ndarray))
+        dtype = next((f" on {tensor.dtype}" for tensor in tensors), "")
+        self._replaced[f"{node.op_type}{dtype}"] = None
+        self.notes[:] = [
+            f"the reference computed what onnxruntime ({self.name}) has no kernel for: "
+            + ", ".join(self._replaced)
+        ]
+        return outputs

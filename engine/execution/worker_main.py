@@ -1,0 +1,92 @@
+"""The worker's own side. As a module of its own, it imports nothing that its parent did."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import pkgutil
+import queue
+import shutil
+import sys
+import tempfile
+import threading
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+from nanscope.engine.errors import ModelError, NanscopeError
+from nanscope.engine.execution import activity
+from nanscope.engine.writing import discard_unfinished
+
+
+def main(scratch: str) -> None:
+    tempfile.tempdir = scratch
+    # Whatever a library prints must not land among the replies.
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    with suppress(OSError):  # when memory runs out, Linux should kill us and not the server
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+    def send(message: bytes) -> None:
+        try:
+            replies.write(message)
+            replies.flush()
+        except OSError:
+            _leave(scratch)
+
+    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_read, args=[sys.stdin.buffer, requests, scratch], daemon=True).start()
+    activity.listen(lambda now: send(pickle.dumps(now)))
+    while True:
+        send(_answer(requests.get()))
+
+
+def _read(pipe: IO[bytes], requests: queue.SimpleQueue[bytes], scratch: str) -> None:
+    """The pipe closes when the parent says stop, and when it dies."""
+    try:
+        while True:
+            requests.put(pickle.load(pipe))
+    finally:
+        _leave(scratch)
+
+
+def _leave(scratch: str) -> None:
+    try:
+        discard_unfinished()
+        shutil.rmtree(scratch, ignore_errors=True)
+    finally:
+        os._exit(0)
+
+
+def _answer(request: bytes) -> bytes:
+    failure: NanscopeError
+    try:
+        folder, target, args, kwargs = pickle.loads(request)
+        os.chdir(folder)
+        function = pkgutil.resolve_name(target)
+        activity.announce()
+        return _reply(False, function(*args, **kwargs))
+    except NanscopeError as error:
+        failure = _portable(error)
+    except MemoryError:
+        failure = ModelError("the run ran out of memory")
+    except Exception as error:
+        failure = ModelError(f"the run failed unexpectedly: {type(error).__name__}: {error}")
+        failure.add_note(traceback.format_exc())
+    return _reply(True, failure)
+
+
+def _portable(error: NanscopeError) -> NanscopeError:
+    """The same message in a class from `errors`, which the parent can always rebuild."""
+    kind = next(k for k in type(error).__mro__ if k.__module__ == NanscopeError.__module__)
+    portable: NanscopeError = kind(str(error))
+    return portable
+
+
+def _reply(failed: bool, result: Any) -> bytes:
+    return pickle.dumps((failed, result), pickle.HIGHEST_PROTOCOL)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,122 @@
+"""A weight's fans, read from the ONNX node that uses it. Its shape alone cannot tell them."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from nanscope.engine.init.conventions import Fans
+
+if TYPE_CHECKING:
+    from onnx import ModelProto, NodeProto
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    node: str
+    op_type: str
+    fans: Fans
+
+
+def _out_in(shape: Shape, _: NodeProto) -> Fans:
+    """(…, out, in)"""
+    return Fans(shape[-1], shape[-2])
+
+
+def _in_out(shape: Shape, _: NodeProto) -> Fans:
+    return Fans(shape[-2], shape[-1])
+
+
+def _conv(shape: Shape, _: NodeProto) -> Fans:
+    kernel = math.prod(shape[2:])
+    return Fans(shape[1] * kernel, shape[0] * kernel)
+
+
+def _conv_transpose(shape: Shape, node: NodeProto) -> Fans:
+    return Fans(*reversed(_conv(shape, node)))
+
+
+def _flag(node: NodeProto, name: str) -> bool:
+    return any(attribute.name == name and attribute.i for attribute in node.attribute)
+
+
+def _left(shape: Shape, node: NodeProto) -> Fans:
+    return (_in_out if _flag(node, "transA") else _out_in)(shape, node)
+
+
+def _right(shape: Shape, node: NodeProto) -> Fans:
+    return (_out_in if _flag(node, "transB") else _in_out)(shape, node)
+
+
+# By operator and the position of the weight among its inputs.
+_LAYOUTS: dict[tuple[str, int], Callable[[Shape, NodeProto], Fans]] = {
+    **{(op, 0): _left for op in ("MatMul", "Gemm", "FusedMatMul", "FusedGemm")},
+    **{(op, 1): _right for op in ("MatMul", "Gemm", "FusedMatMul", "FusedGemm", "MatMulInteger")},
+    **{(op, 1): _conv for op in ("Conv", "FusedConv", "DeformConv", "ConvInteger")},
+    **{(op, position): _out_in for op in ("RNN", "GRU", "LSTM") for position in (1, 2)},
+    ("ConvTranspose", 1): _conv_transpose,
+    ("Attention", 1): _in_out,
+}
+_MAIN_GRAPH = ("", "", "")  # a key that no function has
+_KEEP_SHAPE = {"Identity", "Cast", "CastLike", "QuantizeLinear", "DequantizeLinear"}
+
+
+def find_use(model: ModelProto, weight: str, shape: Shape) -> Use | None:
+    """The nearest node that multiplies by `weight`, past casts, transposes and function calls."""
+    if len(shape) < 2 or 0 in shape:
+        return None
+    functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+    readers = {key: _readers(list(function.node)) for key, function in functions.items()}
+    readers[_MAIN_GRAPH] = _readers(list(model.graph.node))
+    pending = deque([(_MAIN_GRAPH, weight, shape)])
+    seen = set()
+    while pending:
+        scope, name, shape = pending.popleft()
+        if (scope, name) in seen:
+            continue
+        seen.add((scope, name))
+        for node, position in readers[scope][name]:
+            if (called := (node.domain, node.op_type, node.overload)) in functions:
+                formals = functions[called].input[position : position + 1]
+                pending.extend((called, formal, shape) for formal in formals)
+            elif layout := _layout(node, position):
+                return Use(node.name or node.output[0], node.op_type, layout(shape, node))
+            elif position == 0 and (after := _shape_after(node, shape)):
+                pending.append((scope, node.output[0], after))
+    return None
+
+
+def _layout(node: NodeProto, position: int) -> Callable[[Shape, NodeProto], Fans] | None:
+    # ONNX's own Attention takes keys where onnxruntime's takes its weight.
+    if node.op_type == "Attention" and node.domain != "com.microsoft":
+        return None
+    return _LAYOUTS.get((node.op_type, position))
+
+
+def _shape_after(node: NodeProto, shape: Shape) -> Shape | None:
+    if node.op_type != "Transpose":
+        return shape if node.op_type in _KEEP_SHAPE else None
+    axes = list(range(len(shape)))
+    order = next((list(a.ints) for a in node.attribute if a.name == "perm"), axes[::-1])
+    return tuple(shape[axis] for axis in order) if sorted(order) == axes else None
+
+
+def _readers(nodes: list[NodeProto]) -> dict[str, list[tuple[NodeProto, int]]]:
+    readers = defaultdict(list)
+    for node in _with_subgraphs(nodes):
+        for position, name in enumerate(node.input if node.output else ()):
+            readers[name].append((node, position))
+    return readers
+
+
+def _with_subgraphs(nodes: list[NodeProto]) -> Iterator[NodeProto]:
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            for graph in (attribute.g, *attribute.graphs):
+                yield from _with_subgraphs(list(graph.node))

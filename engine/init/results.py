@@ -1,0 +1,104 @@
+"""What a propagation reports: each layer's statistics, and where a dtype gives out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from nanscope.engine.init.network import Network
+from nanscope.engine.init.schemes import Initialiser
+from nanscope.engine.tensors.dtypes import Array
+from nanscope.engine.tensors.results import Counts
+
+
+class Direction(StrEnum):
+    FORWARD = "signal"
+    BACKWARD = "gradient"
+
+
+class Fault(StrEnum):
+    OVERFLOW = "overflows"
+    UNDERFLOW = "underflows"  # the typical value is subnormal, and so is losing digits
+    VANISH = "vanishes"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Signal:
+    """One layer's activations, or its gradients."""
+
+    rms: float  # NaN or Inf if any value is
+    counts: Counts
+    histogram: tuple[Array, Array]  # of the finite values: counts and edges, as np.histogram's
+    predicted_rms: float | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Layer:
+    forward: Signal  # the layer's output
+    backward: Signal  # the gradient at the layer's input
+    dead_share: float  # of units whose activation is zero for the whole batch
+    saturated_share: float  # of tanh or sigmoid values whose slope is under 5% of its peak
+
+    def signal(self, direction: Direction) -> Signal:
+        return self.forward if direction is Direction.FORWARD else self.backward
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """The first layer, in the order of its pass, where a fault shows."""
+
+    direction: Direction
+    fault: Fault
+    layer: int
+
+    def __str__(self) -> str:
+        return f"{self.direction} {self.fault} at layer {self.layer}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Propagation:
+    """A batch's way through a freshly initialised network, and a gradient's way back."""
+
+    initialiser: Initialiser
+    network: Network
+    layers: tuple[Layer, ...]
+
+    @property
+    def forward_rms(self) -> Array:
+        return np.array([layer.forward.rms for layer in self.layers])
+
+    @property
+    def backward_rms(self) -> Array:
+        return np.array([layer.backward.rms for layer in self.layers])
+
+    @property
+    def marks(self) -> tuple[Mark, ...]:
+        return tuple(mark for direction in Direction for mark in self._marks(direction))
+
+    def _marks(self, direction: Direction) -> Iterator[Mark]:
+        smallest_normal = self.network.precision.limits.smallest_normal
+        numbered = list(enumerate(self.layers))
+        is_underflowing = False
+        for index, layer in numbered if direction is Direction.FORWARD else reversed(numbered):
+            rms = layer.signal(direction).rms
+            if rms == 0 or not math.isfinite(rms):
+                yield Mark(direction, Fault.OVERFLOW if rms else Fault.VANISH, index)
+                return
+            if rms < smallest_normal and not is_underflowing:
+                is_underflowing = True
+                yield Mark(direction, Fault.UNDERFLOW, index)
+
+    def __repr__(self) -> str:
+        network = self.network
+        lines = [
+            f"{self.initialiser.label}: {network.depth} {network.activation} layers "
+            f"of width {network.width} in {network.dtype}",
+            f"  signal 1 → {self.layers[-1].forward.rms:.3g}, "
+            f"gradient 1 → {self.layers[0].backward.rms:.3g} (root mean square)",
+            *(f"  {mark}" for mark in self.marks),
+        ]
+        return "\n".join(lines)

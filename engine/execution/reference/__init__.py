@@ -1,0 +1,1 @@
+"""The reference executor: numpy answers for one node at a time, without onnxruntime."""

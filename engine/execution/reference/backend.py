@@ -1,0 +1,79 @@
+"""The backend that computes a node with numpy alone."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nanscope.engine.execution.backend import UnsupportedNode
+from nanscope.engine.execution.reference.precision import rounded, schema_of, widened
+from nanscope.engine.execution.reference.stock import run_stock
+from nanscope.engine.execution.reference.table import AS_STORED, OURS
+from nanscope.engine.models.graph import Node
+from nanscope.engine.models.job import Value
+
+
+class ReferenceBackend:
+    """Our operators where the table has them, and onnx.reference's elsewhere."""
+
+    name = "reference"
+
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+
+    def run(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
+        given = list(inputs)
+        while given and given[-1] is None:
+            given.pop()
+        wanted = max((index + 1 for index, name in enumerate(node.outputs) if name), default=0)
+        try:
+            with np.errstate(all="ignore"):
+                results = _compute(node, given, wanted)
+        except MemoryError:
+            raise
+        except NotImplementedError as error:
+            raise UnsupportedNode(f"the reference does not support {error}") from error
+        except Exception as error:  # onnx's operators raise all kinds, bare assertions too
+            cause = error.__cause__ or error
+            reason = str(cause).partition("\n")[0][:300] or type(cause).__name__
+            raise UnsupportedNode(f"the reference cannot compute it: {reason}") from error
+        return results + [None] * (len(node.outputs) - wanted)
+
+
+def _compute(node: Node, inputs: list[Value], wanted: int) -> list[Value]:
+    operands = inputs if node.op_type in AS_STORED else widened(inputs)
+    operator = OURS.get(node.domain, {}).get(node.op_type)
+    if operator is None:
+        results = run_stock(node, operands)
+    else:
+        results = _run_ours(operator, node, operands, wanted)
+    if len(results) < wanted:
+        raise NotImplementedError(f"output {len(results)} of {node.op_type}")
+    return rounded(node, inputs, results[:wanted])
+
+
+def _run_ours(
+    operator: Callable[..., Any], node: Node, inputs: list[Value], wanted: int
+) -> tuple[Any, ...]:
+    arity, keywords = _parameters(operator)
+    if len(inputs) > arity:
+        raise NotImplementedError(f"input {len(inputs) - 1} of {node.op_type}")
+    schema = schema_of(node)
+    attributes = {each.name: node.attribute(each.name) for each in node.proto.attribute}
+    if schema is not None and (unknown := attributes.keys() - schema.attributes):
+        raise NotImplementedError(f"the attribute {min(unknown)} at opset {node.opset}")
+    context = {"opset": node.opset, "outputs": wanted}
+    results = operator(
+        *inputs, **attributes, **{key: context[key] for key in keywords & {*context}}
+    )
+    return results if isinstance(results, tuple) else (results,)
+
+
+@functools.cache
+def _parameters(operator: Callable[..., Any]) -> tuple[int, frozenset[str]]:
+    """How many inputs an operator takes, and the names of its keywords."""
+    parameters = inspect.signature(operator).parameters.values()
+    arity = sum(each.kind is each.POSITIONAL_OR_KEYWORD for each in parameters)
+    return arity, frozenset(each.name for each in parameters if each.kind is each.KEYWORD_ONLY)

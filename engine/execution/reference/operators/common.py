@@ -1,0 +1,41 @@
+"""What several operators need."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Ints: TypeAlias = Sequence[int]
+
+_T = TypeVar("_T")
+
+
+def integers(values: Array | Ints | None) -> tuple[int, ...]:
+    """A list that is an attribute in some opsets and an input in others. Absent is empty."""
+    return () if values is None else tuple(np.ravel(values).tolist())
+
+
+def choose(attribute: str, value: str, options: Mapping[str, _T]) -> _T:
+    if value not in options:
+        raise NotImplementedError(f"{attribute}={value!r}")
+    return options[value]
+
+
+def refuse(**features: object) -> None:
+    """Raises for the first of these inputs that is present, or attributes that is set."""
+    for name, value in features.items():
+        if isinstance(value, np.ndarray) or value:
+            raise NotImplementedError(name)
+
+
+def along(values: Array, axis: int, rank: int) -> Array:
+    """A vector shaped to broadcast along one axis of a tensor of that rank."""
+    shape = [1] * rank
+    shape[axis] = values.size
+    return values.reshape(shape)
+
+
+def plus(x: Array, bias: Array | None) -> Array:
+    return x if bias is None else np.asarray(x + bias)

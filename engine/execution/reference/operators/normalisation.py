@@ -1,0 +1,178 @@
+"""Normalisations. The variance is that of the centred values, so it is never negative."""
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+from onnx import TensorProto
+from onnx.helper import tensor_dtype_to_np_dtype
+
+from nanscope.engine.execution.reference.operators.common import Array, Ints, along, plus, refuse
+from nanscope.engine.execution.reference.operators.reductions import Axes, mean
+
+_FUSED_EPSILON = 1e-12  # the default of the com.microsoft operators
+
+
+def batch_normalization(
+    x: Array,
+    scale: Array,
+    bias: Array,
+    stored_mean: Array,
+    stored_variance: Array,
+    *,
+    opset: int,
+    outputs: int,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+    spatial: int = 1,
+    training_mode: int = 0,
+) -> tuple[Array, ...]:
+    def per_channel(values: Array) -> Array:
+        return along(values, 1, x.ndim) if spatial and x.ndim > 1 else values
+
+    if opset < 14 and outputs > 1:
+        raise NotImplementedError("training outputs below opset 14")
+    centre, variance = per_channel(stored_mean), per_channel(stored_variance)
+    running: tuple[Array, ...] = ()
+    if training_mode:
+        axes = (0, *range(2, x.ndim))
+        centre = mean(x, axes)
+        variance = mean(np.square(x - centre), axes)
+        running = (
+            stored_mean * momentum + centre.ravel() * (1 - momentum),
+            stored_variance * momentum + variance.ravel() * (1 - momentum),
+        )
+    y = x - centre
+    y *= per_channel(scale) / np.sqrt(variance + epsilon)
+    y += per_channel(bias)
+    return y, *running
+
+
+def instance_normalization(x: Array, scale: Array, bias: Array, *, epsilon: float = 1e-5) -> Array:
+    y, _, _ = _standardise(x, tuple(range(2, x.ndim)), epsilon)
+    return y * along(scale, 1, x.ndim) + along(bias, 1, x.ndim)
+
+
+def group_normalization(
+    x: Array,
+    scale: Array,
+    bias: Array,
+    *,
+    opset: int,
+    num_groups: int,
+    epsilon: float = 1e-5,
+    stash_type: int = TensorProto.FLOAT,
+) -> Array:
+    if opset < 21:  # one scale and bias for each group
+        scale, bias = (np.repeat(values, x.shape[1] // num_groups) for values in (scale, bias))
+    if x.size == 0:
+        return x
+    y, _, _ = _standardise(_stashed(x, stash_type).reshape(len(x), num_groups, -1), (2,), epsilon)
+    return y.reshape(x.shape) * along(scale, 1, x.ndim) + along(bias, 1, x.ndim)
+
+
+def mean_variance_normalization(
+    x: Array, *, axes: Ints = (0, 2, 3), epsilon: float = 1e-9
+) -> Array:
+    chosen = tuple(axes) or tuple(range(x.ndim))
+    centred = x - mean(x, chosen)
+    return centred / (np.sqrt(mean(np.square(centred), chosen)) + epsilon)
+
+
+def layer_normalization(
+    x: Array,
+    scale: Array,
+    bias: Array | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = TensorProto.FLOAT,
+) -> tuple[Array, Array, Array]:
+    y, centre, inverse = _standardise(_stashed(x, stash_type), _from(axis, x), epsilon)
+    stash = tensor_dtype_to_np_dtype(stash_type)
+    return plus(y * scale, bias), centre.astype(stash), inverse.astype(stash)
+
+
+def rms_normalization(
+    x: Array,
+    scale: Array,
+    *,
+    axis: int = -1,
+    epsilon: float = 1e-5,
+    stash_type: int = TensorProto.FLOAT,
+) -> tuple[Array, Array]:
+    """Also onnxruntime's SimplifiedLayerNormalization, which has the second output."""
+    x = _stashed(x, stash_type)
+    inverse = _inverse_rms(x, _from(axis, x), epsilon)
+    return x * inverse * scale, inverse.astype(tensor_dtype_to_np_dtype(stash_type))
+
+
+def skip_layer_normalization(
+    x: Array,
+    skip: Array,
+    gamma: Array,
+    beta: Array | None = None,
+    bias: Array | None = None,
+    *,
+    epsilon: float = _FUSED_EPSILON,
+) -> tuple[Array, ...]:
+    summed = plus(x + skip, bias)
+    return *layer_normalization(summed, gamma, beta, epsilon=epsilon), summed
+
+
+def skip_rms_normalization(
+    x: Array,
+    skip: Array,
+    gamma: Array,
+    bias: Array | None = None,
+    *,
+    epsilon: float = _FUSED_EPSILON,
+) -> tuple[Array, ...]:
+    summed = plus(x + skip, bias)
+    y, inverse = rms_normalization(summed, gamma, epsilon=epsilon)
+    return y, np.zeros_like(inverse), inverse, summed
+
+
+def embed_layer_normalization(
+    input_ids: Array,
+    segment_ids: Array | None,
+    words: Array,
+    positions: Array,
+    segments: Array | None,
+    gamma: Array,
+    beta: Array,
+    mask: Array | None = None,
+    position_ids: Array | None = None,
+    *,
+    epsilon: float = _FUSED_EPSILON,
+    mask_index_type: int = 1,
+) -> tuple[Array, Array, Array]:
+    refuse(mask_index_type=mask_index_type not in (0, 1))
+    if position_ids is None:
+        position_ids = np.arange(input_ids.shape[1])
+    summed = words[input_ids] + positions[position_ids]
+    if segments is not None and segment_ids is not None:
+        summed += segments[segment_ids]
+    y, _, _ = layer_normalization(summed, gamma, beta, epsilon=epsilon)
+    lengths = np.zeros(len(input_ids)) if mask is None else (mask == 1).sum(1)
+    return y, lengths.astype(np.int32), summed
+
+
+def _standardise(x: Array, axes: Axes, epsilon: float) -> tuple[Array, Array, Array]:
+    """x with mean 0 and variance 1; its mean; and one over its standard deviation."""
+    centre = mean(x, axes)
+    centred = x - centre
+    inverse = _inverse_rms(centred, axes, epsilon)
+    centred *= inverse
+    return centred, centre, inverse
+
+
+def _inverse_rms(x: Array, axes: Axes, epsilon: float) -> Array:
+    return 1 / np.sqrt(mean(np.square(x), axes) + epsilon)
+
+
+def _from(axis: int, x: Array) -> Axes:
+    return tuple(range(normalize_axis_index(axis, x.ndim), x.ndim))
+
+
+def _stashed(x: Array, stash_type: int) -> Array:
+    """x in at least the precision that the node asks for."""
+    return x.astype(np.float64, copy=False) if stash_type == TensorProto.DOUBLE else x

@@ -1,0 +1,54 @@
+"""Pooling, one place of the kernel at a time."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from nanscope.engine.execution.reference.operators.common import Array
+from nanscope.engine.execution.reference.operators.windows import Windows
+
+
+def max_pool(
+    x: Array, *, outputs: int, storage_order: int = 0, **geometry: Any
+) -> tuple[Array, ...]:
+    windows = Windows.over(x, **geometry)
+    lowest = -math.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
+    y = np.full((*x.shape[:2], *windows.counts), lowest, x.dtype)
+    for tap in windows.taps(x, lowest):
+        np.maximum(y, tap, out=y)
+    if outputs == 1:
+        return (y,)
+
+    places = np.arange(x.size).reshape(x.shape)
+    if storage_order:  # column-major within each channel
+        places = places.reshape(*x.shape[:2], *x.shape[:1:-1])
+        places = places.transpose(0, 1, *range(x.ndim - 1, 1, -1))
+    indices = np.full(y.shape, -1, np.int64)
+    for tap, place in zip(windows.taps(x, lowest), windows.taps(places, -1), strict=True):
+        np.copyto(indices, place, where=(indices < 0) & ((tap == y) | np.isnan(tap)))
+    return y, indices
+
+
+def average_pool(x: Array, *, count_include_pad: int = 0, **geometry: Any) -> Array:
+    windows = Windows.over(x, **geometry)
+    counts = []
+    for axis in windows.axes:
+        # What ceil_mode reaches past the declared padding never counts.
+        low, high = (-axis.before, axis.size + axis.after) if count_include_pad else (0, axis.size)
+        positions = axis.positions()
+        counts.append(((low <= positions) & (positions < high)).sum(1))
+    return _window_sums(windows, x) / functools.reduce(np.multiply.outer, counts)
+
+
+def lp_pool(x: Array, *, p: float = 2, **geometry: Any) -> Array:
+    powers = np.abs(x, dtype=np.float64) ** p
+    return _window_sums(Windows.over(x, **geometry), powers) ** (1 / p)
+
+
+def _window_sums(windows: Windows, x: Array) -> Array:
+    sums = np.zeros((*x.shape[:2], *windows.counts), np.float64)
+    for tap in windows.taps(x, 0):
+        sums += tap
+    return sums

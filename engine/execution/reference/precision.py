@@ -1,0 +1,87 @@
+"""Narrow floats are computed in float32 or wider, and rounded once for each node."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, defs
+from onnx.helper import tensor_dtype_to_np_dtype
+
+from nanscope.engine.execution.reference.table import TYPINGS, Typing
+from nanscope.engine.models.graph import Node
+from nanscope.engine.models.job import Value
+from nanscope.engine.tensors.dtypes import is_float
+
+_is_float = functools.cache(is_float)
+
+
+@dataclass(frozen=True, slots=True)
+class Schema:
+    """What ONNX declares for an operator. The last input or output may repeat."""
+
+    attributes: frozenset[str]
+    input_types: tuple[str, ...]
+    output_types: tuple[str, ...]
+
+
+def schema_of(node: Node) -> Schema | None:
+    return _schema(node.op_type, node.opset, node.domain)
+
+
+def widened(inputs: Sequence[Value]) -> list[Value]:
+    """The inputs with all their floats as float32, or as float64 if any of them is."""
+    doubles = any(isinstance(x, np.ndarray) and x.dtype == np.float64 for x in inputs)
+    working = np.float64 if doubles else np.float32
+    return [
+        np.asarray(x, working) if isinstance(x, np.ndarray) and _is_float(x.dtype) else x
+        for x in inputs
+    ]
+
+
+def rounded(node: Node, inputs: Sequence[Value], results: Sequence[Any]) -> list[Value]:
+    """The results in the dtypes that the node declares for these inputs."""
+    values: list[Value] = []
+    for index, result in enumerate(results):
+        if result is None or isinstance(result, list):
+            values.append(result)
+            continue
+        array = np.asarray(result)
+        dtype = np.object_ if array.dtype.kind in "OU" else _declared(node, inputs, index, array)
+        values.append(np.asarray(array, dtype))
+    return values
+
+
+def _declared(
+    node: Node, inputs: Sequence[Value], output: int, result: np.ndarray[Any, Any]
+) -> np.dtype[Any] | None:
+    schema = schema_of(node)
+    if schema is None:
+        typing = TYPINGS.get(node.op_type, Typing())
+        follows = result.dtype.kind == "f" and output not in typing.statistics
+        sources = inputs[typing.like : typing.like + 1] if follows else []
+    else:
+        variable = _repeating(schema.output_types, output)
+        if node.domain == "ai.onnx.ml" and variable in ("tensor(float)", "tensor(int64)"):
+            return tensor_dtype_to_np_dtype(TensorProto.DataType.Value(variable[7:-1].upper()))
+        sources = [x for i, x in enumerate(inputs) if _repeating(schema.input_types, i) == variable]
+    dtypes = [x.dtype for x in sources if isinstance(x, np.ndarray)]
+    # Inputs of one type differ only where a caller has widened some of them.
+    return max(dtypes, key=lambda dtype: dtype.itemsize, default=None)
+
+
+def _repeating(types: tuple[str, ...], index: int) -> str:
+    return types[min(index, len(types) - 1)]
+
+
+@functools.cache
+def _schema(op_type: str, opset: int, domain: str) -> Schema | None:
+    try:
+        schema = defs.get_schema(op_type, opset, domain)
+    except defs.SchemaError:
+        return None
+    # The training operators have one type variable for tensors of any types.
+    inputs = (each.type_str if each.is_homogeneous else "" for each in schema.inputs)
+    outputs = (each.type_str for each in schema.outputs)
+    return Schema(frozenset(schema.attributes), tuple(inputs), tuple(outputs))

@@ -1,0 +1,50 @@
+"""Runs a node on one of onnx.reference's own operators."""
+
+import functools
+import importlib
+from collections.abc import Sequence
+from typing import Any
+
+from nanscope.engine.execution.reference.precision import schema_of
+from nanscope.engine.models.graph import Node
+from nanscope.engine.models.job import Value
+
+_PACKAGES = {
+    "": "onnx.reference.ops",
+    "ai.onnx.ml": "onnx.reference.ops.aionnxml",
+    "ai.onnx.preview": "onnx.reference.ops.aionnx_preview",
+    "ai.onnx.preview.training": "onnx.reference.ops.aionnx_preview_training",
+}
+
+
+def run_stock(node: Node, inputs: Sequence[Value]) -> tuple[Any, ...]:
+    from onnx.reference import ReferenceEvaluator
+
+    schema = schema_of(node)
+    kind = _operator_class(node.domain, node.op_type, node.opset) if schema else None
+    if schema is None or kind is None:
+        name = ".".join(filter(None, [node.domain, node.op_type]))
+        raise NotImplementedError(f"the operator {name} at opset {node.opset}")
+    settings = {
+        "evaluator_cls": ReferenceEvaluator,
+        "log": lambda *message: None,
+        "new_ops": None,
+        "opsets": dict(node.opsets),
+    }
+    operator = kind(node.proto, settings)
+    # One class serves many opsets, and would drop an attribute that only an old one has.
+    known = schema.attributes & {*operator._schema.attributes}
+    for attribute in node.proto.attribute:
+        if attribute.name not in known:
+            raise NotImplementedError(f"the attribute {attribute.name} at opset {node.opset}")
+    return tuple(operator.run(*inputs))
+
+
+@functools.cache
+def _operator_class(domain: str, op_type: str, opset: int) -> Any:
+    if domain not in _PACKAGES:
+        return None
+    try:
+        return importlib.import_module(_PACKAGES[domain]).load_op(domain, op_type, opset)
+    except (AssertionError, RuntimeError, ValueError):
+        return None

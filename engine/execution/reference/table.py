@@ -1,0 +1,153 @@
+"""Which operators are ours, and how each treats narrow floats. All others are onnx.reference's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from nanscope.engine.execution.reference.operators import (
+    attention,
+    convolution,
+    elementwise,
+    erf,
+    indexing,
+    layout,
+    normalisation,
+    pooling,
+    products,
+    quantisation,
+    quantised_products,
+    recurrent,
+    reductions,
+    resize,
+    sampling,
+    signal,
+    text,
+)
+
+MICROSOFT = "com.microsoft"
+
+_ONNX: dict[str, Callable[..., Any]] = {
+    "AveragePool": pooling.average_pool,
+    "BatchNormalization": normalisation.batch_normalization,
+    "Conv": convolution.conv,
+    "ConvInteger": quantised_products.conv_integer,
+    "ConvTranspose": convolution.conv_transpose,
+    "CumSum": reductions.cumulative_sum,
+    "DeformConv": sampling.deform_conv,
+    "DequantizeLinear": quantisation.dequantize_linear,
+    "DynamicQuantizeLinear": quantisation.dynamic_quantize_linear,
+    "Erf": erf.erf,
+    "Expand": layout.expand,
+    "Flatten": layout.flatten,
+    "GRU": recurrent.gru,
+    "GatherND": indexing.gather_nd,
+    "GeGLU": elementwise.geglu,
+    "Gelu": elementwise.gelu,
+    "Gemm": products.gemm,
+    "GlobalAveragePool": reductions.global_average_pool,
+    "GridSample": sampling.grid_sample,
+    "GroupNormalization": normalisation.group_normalization,
+    "GroupedMatMul": products.grouped_matmul,
+    "HardSwish": elementwise.hard_swish,
+    "Hardmax": partial(reductions.over_rows, reductions.hardmax),
+    "Identity": layout.identity,
+    "InstanceNormalization": normalisation.instance_normalization,
+    "LSTM": recurrent.lstm,
+    "LayerNormalization": normalisation.layer_normalization,
+    "LeakyRelu": elementwise.leaky_relu,
+    "LogSoftmax": partial(reductions.over_rows, reductions.log_softmax),
+    "LpPool": pooling.lp_pool,
+    "MatMul": products.matmul,
+    "MatMulInteger": quantised_products.matmul_integer,
+    "MaxPool": pooling.max_pool,
+    "MeanVarianceNormalization": normalisation.mean_variance_normalization,
+    "Mish": elementwise.mish,
+    "OneHot": indexing.one_hot,
+    "Optional": layout.optional,
+    "Pow": elementwise.power,
+    "QLinearConv": quantised_products.qlinear_conv,
+    "QLinearMatMul": quantised_products.qlinear_matmul,
+    "QuantizeLinear": quantisation.quantize_linear,
+    "RMSNormalization": normalisation.rms_normalization,
+    "RNN": recurrent.rnn,
+    "ReduceL1": partial(reductions.reduce, reductions.l1),
+    "ReduceLogSum": partial(reductions.reduce, reductions.log_sum),
+    "ReduceLogSumExp": partial(reductions.reduce, reductions.log_sum_exp),
+    "ReduceMean": partial(reductions.reduce, reductions.mean),
+    "ReduceSum": partial(reductions.reduce, reductions.total),
+    "ReduceSumSquare": partial(reductions.reduce, reductions.sum_square),
+    "Resize": resize.resize,
+    "RoiAlign": sampling.roi_align,
+    "STFT": signal.stft,
+    "Scatter": indexing.scatter_elements,
+    "ScatterElements": indexing.scatter_elements,
+    "ScatterND": indexing.scatter_nd,
+    "SequenceInsert": layout.sequence_insert,
+    "Sigmoid": elementwise.sigmoid,
+    "SimplifiedLayerNormalization": normalisation.rms_normalization,
+    "Slice": layout.slice_,
+    "Softmax": partial(reductions.over_rows, reductions.softmax),
+    "Softplus": elementwise.softplus,
+    "Softsign": elementwise.softsign,
+    "Squeeze": layout.squeeze,
+    "StringNormalizer": text.string_normalizer,
+    "TopK": indexing.top_k,
+    "Unsqueeze": layout.unsqueeze,
+    "Upsample": resize.upsample,
+}
+
+_MICROSOFT: dict[str, Callable[..., Any]] = {
+    "Attention": attention.attention,
+    "BiasGelu": elementwise.bias_gelu,
+    "DequantizeLinear": quantisation.dequantize_linear,
+    "DynamicQuantizeMatMul": quantised_products.dynamic_quantize_matmul,
+    "EmbedLayerNormalization": normalisation.embed_layer_normalization,
+    "FastGelu": elementwise.fast_gelu,
+    "FusedConv": convolution.fused_conv,
+    "FusedGemm": products.fused_gemm,
+    "FusedMatMul": products.fused_matmul,
+    "Gelu": elementwise.gelu,
+    "MatMulIntegerToFloat": quantised_products.matmul_integer_to_float,
+    "MatMulNBits": quantised_products.matmul_n_bits,
+    "MultiHeadAttention": attention.multi_head_attention,
+    "QAttention": attention.quantised_attention,
+    "QuantizeLinear": quantisation.quantize_linear,
+    "QuickGelu": elementwise.quick_gelu,
+    "SkipLayerNormalization": normalisation.skip_layer_normalization,
+    "SkipSimplifiedLayerNormalization": normalisation.skip_rms_normalization,
+}
+
+OURS = {"": _ONNX, MICROSOFT: _MICROSOFT}
+
+# These get their inputs as stored, because they only move values or because the dtype is part of
+# the question. Every other operator gets narrow floats as float32.
+AS_STORED = frozenset(
+    """
+    Bernoulli BitCast Cast CastLike CenterCropPad Compress Concat ConcatFromSequence DepthToSpace
+    DequantizeLinear Expand EyeLike Flatten Gather GatherElements GatherND Identity OneHot Optional
+    OptionalGetElement OptionalHasElement Pad RandomNormalLike RandomUniformLike Reshape
+    ReverseSequence SequenceAt SequenceConstruct SequenceErase SequenceInsert SequenceLength Shape
+    Size Slice SpaceToDepth Split SplitToSequence Squeeze TensorScatter Tile Transpose Trilu
+    Unsqueeze
+    """.split()  # noqa: SIM905
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Typing:
+    """The output types of an operator that ONNX has no schema for."""
+
+    like: int = 0  # float outputs have the dtype of this input
+    statistics: tuple[int, ...] = ()  # except these, which stay as they were computed
+
+
+TYPINGS = {
+    "EmbedLayerNormalization": Typing(like=2),
+    "LayerNormalization": Typing(like=1, statistics=(1, 2)),  # onnxruntime's, below opset 17
+    "MatMulIntegerToFloat": Typing(like=2),
+    "QAttention": Typing(like=2),
+    "SimplifiedLayerNormalization": Typing(like=1, statistics=(1,)),
+    "SkipLayerNormalization": Typing(statistics=(1, 2)),
+    "SkipSimplifiedLayerNormalization": Typing(statistics=(1, 2)),
+}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -53,12 +53,12 @@ def write_stored_repro(folder: PathLike, name: str, value: Value, *, is_input: b
     _write(folder, model, given, {output: value})
 
 
-def _declare(values: dict[str, Value]) -> list[ValueInfoProto]:
+def _declare(values: Mapping[str, Value]) -> list[ValueInfoProto]:
     return [ValueInfoProto(name=n, type=type_of(v, with_shape=True)) for n, v in values.items()]
 
 
 def _write(
-    folder: PathLike, model: ModelProto, inputs: dict[str, Value], outputs: dict[str, Value]
+    folder: PathLike, model: ModelProto, inputs: Mapping[str, Value], outputs: Mapping[str, Value]
 ) -> None:
     path = check_repro_folder(folder)
     needed = helper.find_min_ir_version_for(model.opset_import, ignore_unknown=True)

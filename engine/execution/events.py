@@ -10,7 +10,7 @@ from nanscope.engine.models.graph import Graph, Node
 from nanscope.engine.models.job import Value
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, weakref_slot=True)
 class Held:
     """A live value. A watcher may replace `value`, or hang a `tag` on it, before it is read.
 

@@ -1,0 +1,228 @@
+"""The five commands as functions. Models run in a child process, which stays warm for a minute."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack, cast
+
+from nanscope.engine.access import PathLike
+from nanscope.engine.errors import UsageError
+from nanscope.engine.models.job import Job, ModelSource
+from nanscope.engine.tensors.arrays import as_array
+from nanscope.progress import file_progress, model_progress
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from nanscope.engine.analysis.diff.report import DiffReport
+    from nanscope.engine.analysis.fix.report import FixReport
+    from nanscope.engine.analysis.run.report import RunReport
+    from nanscope.engine.analysis.scan.report import ScanReport
+    from nanscope.engine.analysis.trace.report import TraceReport
+    from nanscope.engine.execution.worker import Worker
+
+_InputSet: TypeAlias = Mapping[str, Any] | PathLike
+_Inputs: TypeAlias = _InputSet | Sequence[_InputSet] | None
+
+
+class _Options(TypedDict, total=False):
+    """The keywords of every function that runs a model, named as the command line's flags are."""
+
+    feed: Mapping[str, PathLike]
+    dim: Mapping[str, int]
+    seed: int
+    timeout: float | None
+    provider: str
+    loose_dims: bool
+
+
+def scan_files(
+    paths: PathLike | Iterable[PathLike],
+    *,
+    fail_fast: bool = False,
+    dtype: str | None = None,
+    shape: Sequence[int] | str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    skip_rows: int | None = None,
+    executor: Executor | None = None,
+) -> ScanReport:
+    """Count and locate NaN and Inf in files and folders, in constant memory."""
+    from nanscope.engine.analysis.scan import scan
+
+    with file_progress() as progress:
+        return scan.scan_files(
+            paths,
+            fail_fast=fail_fast,
+            dtype=dtype,
+            shape=shape,
+            delimiter=delimiter,
+            decimal=decimal,
+            skip_rows=skip_rows,
+            executor=executor,
+            progress=progress,
+        )
+
+
+def run(
+    model: ModelSource,
+    inputs: _Inputs = None,
+    *,
+    no_check: bool = False,
+    every_node: bool = False,
+    tolerance: float | None = None,
+    tf32: bool = False,
+    save: PathLike | None = None,
+    repro: PathLike | None = None,
+    force: bool = False,
+    **options: Unpack[_Options],
+) -> RunReport:
+    """Run a model with its shapes checked, and compare its outputs with the reference's."""
+    report = _in_worker(
+        "run.check:check",
+        model,
+        inputs,
+        options,
+        check=not no_check,
+        every_node=every_node,
+        tolerance=tolerance,
+        tf32=tf32,
+        save=_path(save),
+        repro=_path(repro),
+        force=force,
+    )
+    return cast("RunReport", report)
+
+
+def trace(
+    model: ModelSource,
+    inputs: _Inputs = None,
+    *,
+    as_: str | None = None,
+    repro: PathLike | None = None,
+    all: bool = False,
+    **options: Unpack[_Options],
+) -> TraceReport:
+    """Find where each NaN and Inf is born, why, and what becomes of it.
+
+    `as_="float16"` or `"bfloat16"` traces a float32 model as if it had been converted.
+    `all` makes the text list every origin.
+    """
+    report: TraceReport = _in_worker(
+        "trace.analysis:trace", model, inputs, options, as_dtype=as_, repro=_path(repro)
+    )
+    return replace(report, lists_all=all)
+
+
+def diff(
+    a: ModelSource | Mapping[str, Any],
+    b: ModelSource | Mapping[str, Any],
+    inputs: _Inputs = None,
+    *,
+    tolerance: float | None = None,
+    **options: Unpack[_Options],
+) -> DiffReport:
+    """Compare two models on the same inputs, or two sets of tensors name by name."""
+    report = _in_worker(
+        "diff.analysis:diff", a, inputs, options, other=_source(b), tolerance=tolerance
+    )
+    return cast("DiffReport", report)
+
+
+def fix(
+    model: ModelSource,
+    inputs: _Inputs = None,
+    *,
+    output: PathLike | None = None,
+    tolerance: float = 0.01,
+    margin: float = 64,
+    force: bool = False,
+    **options: Unpack[_Options],
+) -> FixReport:
+    """Make a mixed-precision model, verify it, and only then write it to `output`."""
+    report = _in_worker(
+        "fix.analysis:fix",
+        model,
+        inputs,
+        options,
+        output=_path(output),
+        tolerance=tolerance,
+        margin=margin,
+        force=force,
+    )
+    return cast("FixReport", report)
+
+
+def _in_worker(
+    target: str, model: object, inputs: _Inputs, options: _Options, **keywords: Any
+) -> Any:
+    from nanscope.engine.execution.worker import DEFAULT_TIMEOUT
+
+    if unknown := options.keys() - _Options.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    job = Job(
+        _source(model),
+        tuple(map(_input_set, _listed(inputs))),
+        feeds={name: Path(file) for name, file in (options.get("feed") or {}).items()},
+        dims=dict(options.get("dim") or {}),
+        seed=options.get("seed", 0),
+        provider=options.get("provider", "cpu"),
+        loose_dims=options.get("loose_dims", False),
+    )
+    with model_progress() as progress:
+        return _worker(os.getpid()).call(
+            f"nanscope.engine.analysis.{target}",
+            job,
+            timeout=options.get("timeout", DEFAULT_TIMEOUT),
+            progress=progress,
+            **keywords,
+        )
+
+
+@cache
+def _worker(process: int) -> Worker:
+    """One for each process, since a forked copy must not share its parent's pipes."""
+    from nanscope.engine.execution.worker import Worker
+
+    return Worker()
+
+
+def _path(path: PathLike | None) -> Path | None:
+    return None if path is None else Path(path)
+
+
+def _source(source: object) -> Any:
+    if isinstance(source, str | os.PathLike | Mapping):
+        return _input_set(source)
+    if isinstance(source, bytes) or type(source).__name__ == "ModelProto":
+        return source
+    raise UsageError(f"a model is a path, bytes or a ModelProto, not {type(source).__name__}")
+
+
+def _listed(inputs: _Inputs) -> Sequence[object]:
+    if inputs is None:
+        return []
+    return inputs if isinstance(inputs, list | tuple) else [inputs]
+
+
+def _input_set(source: object) -> Path | dict[str, Any]:
+    if isinstance(source, str | os.PathLike):
+        return Path(source)
+    if isinstance(source, Mapping):
+        return {name: _portable(value) for name, value in source.items()}
+    raise UsageError(
+        f"inputs are a dict of arrays by name, a path, or a list of those, "
+        f"not {type(source).__name__}"
+    )
+
+
+def _portable(value: object) -> object:
+    """A framework's tensor as an array, so that the worker need not import the framework."""
+    if isinstance(value, list | tuple):
+        return [_portable(item) for item in value]
+    is_plain = type(value).__module__ in ("builtins", "numpy")
+    return value if is_plain else as_array(value)

@@ -10,6 +10,9 @@ from nanscope.engine.errors import FileError
 
 PathLike = str | os.PathLike[str]
 
+# Marks one visitor's folder, which stays shut to the others even if it lies under their root.
+PRIVATE_PREFIX = "nanscope-private-"
+
 
 @dataclass(frozen=True, slots=True)
 class AccessPolicy:
@@ -43,7 +46,7 @@ class AccessPolicy:
         return target
 
     def _allows(self, real: Path) -> bool:
-        return self.allowed is None or any(real.is_relative_to(root) for root in self.allowed)
+        return self.allowed is None or any(_opens(root, real) for root in self.allowed)
 
 
 ANY_FILE = AccessPolicy()
@@ -55,6 +58,12 @@ def _real(path: PathLike) -> Path:
         return Path(os.path.realpath(path))
     except ValueError as error:
         raise FileError(f"{os.fspath(path)!r} is not a valid path") from error
+
+
+def _opens(root: Path, real: Path) -> bool:
+    return real.is_relative_to(root) and not any(
+        part.startswith(PRIVATE_PREFIX) for part in real.relative_to(root).parts
+    )
 
 
 def _is_cache_link(source: Path, target: Path, real: Path) -> bool:

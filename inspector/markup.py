@@ -15,7 +15,7 @@ from nanscope.engine.reports import Report, Verdict, counted, printable
 from nanscope.marks import MARKS
 
 if TYPE_CHECKING:
-    from nanscope.engine.tensors.detection import Counts
+    from nanscope.engine.tensors.results import Counts
 
 MAX_GRID_ROWS = 1000
 _WARNINGS_IN_SIGHT = 3

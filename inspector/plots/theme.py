@@ -32,8 +32,8 @@ BAD = MARKS["nan"].colour
 SERIES = (ACCENT, "#14a89a", "#e07b39", "#c65bb4", "#8a9a2b", INK)
 
 # Nearly grey, so that any strong colour in a heatmap is a value that is not finite.
-FINITE = list(interp_palette(["#1d2733", "#3f5160", "#718790", "#aabcbb", "#e6eee8"], 256))
-ERROR_SCALE = list(interp_palette(["#1f1d33", "#46397a", "#8468b8", "#c0a8dd", "#f1e8f8"], 256))
+FINITE = list(interp_palette(("#1d2733", "#3f5160", "#718790", "#aabcbb", "#e6eee8"), 256))
+ERROR_SCALE = list(interp_palette(("#1f1d33", "#46397a", "#8468b8", "#c0a8dd", "#f1e8f8"), 256))
 
 _FONT = "system-ui, sans-serif"
 

@@ -1,0 +1,80 @@
+"""The frame that the tabs stand in."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import panel as pn
+from markupsafe import Markup
+from panel.viewable import Viewable, Viewer
+
+# A browser learns of our own components only as its page loads, which is before a tab is built.
+import nanscope.widgets.download
+import nanscope.widgets.table  # noqa: F401
+from nanscope.assets.examples import FOLDER
+from nanscope.engine.reports import counted
+from nanscope.markup import Tone, badge, code, html, join, muted
+from nanscope.state import Tab, Workspace, source_name
+from nanscope.widgets.header import header
+from nanscope.widgets.layout import stack, styled
+from nanscope.widgets.text import Text
+
+_NAMES_SHOWN = 3
+
+
+class Dashboard(Viewer):
+    """Shows the workspace's tab, building each the first time that it is asked for."""
+
+    def __init__(
+        self, workspace: Workspace, *, tabs: Sequence[Tab] = tuple(Tab), whole_page: bool = False
+    ) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._views: dict[Tab, Viewable] = {}
+        self._subject = Text()
+        # Every tab has its place from the start: changing the list would redraw them all.
+        self._places = {tab: stack(visible=False) for tab in Tab}
+        self._layout = styled(
+            header(workspace, tabs, whole_page=whole_page),
+            stack(self._subject, *self._places.values(), margin=(12, 16, 24, 16)),
+        )
+
+    def start(self) -> None:
+        """Build the first tab, which begins its work, and follow the workspace from now on."""
+        self._workspace.param.watch(self._show, ["tab", "job", "files", "arrays"])
+        self._show()
+
+    def __panel__(self) -> Viewable:
+        return self._layout
+
+    def _show(self, *_: object) -> None:
+        current = self._workspace.tab
+        self._subject.object = _subject(self._workspace)
+        if current not in self._views:
+            module = importlib.import_module(f"nanscope.views.{current}")
+            view = getattr(module, f"{current.title()}View")(self._workspace)
+            self._views[current] = pn.panel(view)
+            self._places[current].append(self._views[current])
+        for tab, place in self._places.items():
+            place.visible = tab is self._workspace.tab
+
+
+def _subject(workspace: Workspace) -> Markup:
+    """What the tab is showing, so that a verdict is never taken for another file's."""
+    sources: Sequence[object]
+    if workspace.tab is Tab.TENSORS:
+        sources = workspace.files
+        names = [path.name or str(path) for path in workspace.files]
+    elif workspace.tab in (Tab.TRACE, Tab.RUN):
+        sources = [workspace.job.model]
+        names = [source_name(workspace.job.model)]
+    else:
+        return Markup()
+    parts = [code(name) for name in names[:_NAMES_SHOWN]]
+    if len(names) > _NAMES_SHOWN:
+        parts.append(muted(f"and {counted(len(names) - _NAMES_SHOWN, 'more file')}"))
+    if any(isinstance(source, Path) and source.parent == FOLDER for source in sources):
+        parts.append(badge("built-in example", Tone.INFO))
+    return html('<h1 class="ns-subject">{}</h1>', join(parts, " ")) if parts else Markup()

@@ -1,0 +1,148 @@
+"""What one browser tab has open. No widgets: the views watch it, and tests drive it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import param
+
+from nanscope import limits
+from nanscope.assets.examples import FOLDER, TRANSFORMER_FP16, TRANSFORMER_FP32, Example
+from nanscope.engine.access import ANY_FILE, AccessPolicy, PathLike
+from nanscope.engine.errors import FileError
+from nanscope.engine.files.reading import is_onnx_model
+from nanscope.engine.models.job import Job, ModelSource
+from nanscope.engine.reports import Report
+from nanscope.scratch import ScratchFolder
+from nanscope.work import Runner
+
+R = TypeVar("R", bound=Report)
+Dispatch = Callable[[Callable[[], None]], None]
+
+_TWINS = {TRANSFORMER_FP16: TRANSFORMER_FP32, TRANSFORMER_FP32: TRANSFORMER_FP16}
+
+
+class Tab(StrEnum):
+    TENSORS = "tensors"
+    TRACE = "trace"
+    RUN = "run"
+    COMPARE = "compare"
+    INIT = "init"
+    LESSONS = "lessons"
+
+
+class _Opened(tuple[Path, ...]):
+    """Never the same to param as the last: a file opened again may have changed on disk."""
+
+
+class Workspace(param.Parameterized):
+    """Starts on the built-in example. Close it to end its worker and remove its files."""
+
+    files: tuple[Path, ...] = param.Parameter(default=())
+    arrays: Mapping[str, Any] = param.Parameter(default={})
+    job: Job = param.Parameter()
+    other: ModelSource | None = param.Parameter()
+    report: Report | None = param.Parameter()
+    tab: Tab = param.Parameter(default=Tab.TRACE)
+    lesson: int | None = param.Parameter()
+
+    def __init__(self, policy: AccessPolicy = ANY_FILE, *, root: Path | None = None) -> None:
+        super().__init__()
+        self.policy = policy.also(FOLDER)
+        self.runner = Runner(timeout=None if policy == ANY_FILE else limits.VISITOR_RUN_SECONDS)
+        # Hands a callback to the UI thread. Until a page sets it, slow work runs inline.
+        self.dispatch: Dispatch | None = None
+        self._root = root
+        self._scratch: ScratchFolder | None = None
+        self.open_example(TRANSFORMER_FP16)
+
+    def locate(self, path: PathLike) -> Path:
+        """The file or folder that a user means by `path`, if it may be read."""
+        found = Path(path)
+        if self.policy.allowed is None:
+            found = Path(os.path.expanduser(found))  # noqa: PTH111 (Path's raises on ~nobody)
+        if self._root is not None:
+            found = self._root / found
+        self.policy.check(found)
+        if not os.path.exists(found):  # noqa: PTH110 (Path's raises on a long name)
+            raise FileError(f"there is no file {found}")
+        if not (found.is_file() or found.is_dir()):
+            raise FileError(f"{found} is a pipe or a device, not a file")
+        return found
+
+    def open(self, paths: Iterable[PathLike], inputs: Iterable[PathLike] = ()) -> None:
+        """Show tensor files in Tensors, a model in Trace, and two models in Compare."""
+        files = tuple(self.locate(path) for path in paths)
+        sets = tuple(self.locate(path) for path in inputs)
+        models = [path for path in files if is_onnx_model(path, policy=self.policy)]
+        changes: dict[str, Any] = {"report": None}
+        if files:
+            changes |= {"files": _Opened(files), "arrays": {}, "tab": Tab.TENSORS}
+        if models:
+            changes |= {
+                "job": Job(models[0], inputs=sets, policy=self.policy),
+                "other": models[1] if len(models) > 1 else None,
+                "tab": Tab.COMPARE if len(models) > 1 else Tab.TRACE,
+            }
+        elif sets:
+            changes["job"] = replace(self.job, inputs=sets)
+        self.param.update(**changes)
+
+    def open_example(self, example: Example) -> None:
+        with param.parameterized.batch_call_watchers(self):
+            self.open([example.path], [example.inputs] if example.inputs else [])
+            if example in _TWINS:
+                self.other = _TWINS[example].path
+
+    def take_report(self, kind: type[R]) -> R | None:
+        """The report that was handed in, once, if it is of this kind."""
+        report = self.report
+        if not isinstance(report, kind):
+            return None
+        with param.parameterized.discard_events(self):
+            self.report = None
+        return report
+
+    def follow(self, tab: Tab, callback: Callable[[], None], *names: str) -> None:
+        """Call back now, and after each change to `names`, though not before `tab` is showing."""
+        stale = False
+
+        def changed(*events: param.parameterized.Event) -> None:
+            nonlocal stale
+            stale = stale or any(event.name in names for event in events)
+            if stale and self.tab is tab:
+                stale = False
+                callback()
+
+        self.param.watch(changed, list({*names, "tab"}))
+        callback()
+
+    def scratch(self) -> Path:
+        """This tab's own temporary folder."""
+        with self.runner.while_open():
+            if self._scratch is None:
+                self._scratch = ScratchFolder()
+                self.policy = self.policy.also(self._scratch.path)
+            return self._scratch.path
+
+    def close(self) -> None:
+        self.runner.close()
+        if self._scratch is not None:
+            self._scratch.close()
+            self._scratch = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def source_name(model: ModelSource) -> str:
+    """A short name for a model."""
+    return Path(model).name if isinstance(model, str | os.PathLike) else "model in memory"

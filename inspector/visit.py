@@ -1,0 +1,86 @@
+"""One browser tab's visit to a server: its page, its address and its end."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+import panel as pn
+from bokeh.document import Document
+from panel.io.state import set_curdoc
+from panel.viewable import Viewable
+
+from nanscope.dashboard import Dashboard
+from nanscope.engine.errors import NanscopeError
+from nanscope.markup import Tone, notice
+from nanscope.widgets.layout import styled
+from nanscope.widgets.text import Text
+from nanscope.resources import asset, icon_url, stylesheet
+from nanscope.state import Tab, Workspace
+
+TITLE = "nanscope"
+
+
+def whole_page(open_workspace: Callable[[], Workspace]) -> Viewable:
+    """The dashboard as the page of the current session, or why there can be none."""
+    document = pn.state.curdoc
+    assert document is not None
+    document.title = TITLE
+    document.template = asset("page_head.html")
+    document.template_variables.update(tokens=stylesheet(), app_favicon=icon_url())
+    try:
+        workspace = open_workspace()
+    except NanscopeError as error:
+        return styled(Text(notice(str(error), Tone.BAD), margin=(6, 16)))
+    _read_address(workspace)
+    dashboard = Dashboard(workspace, whole_page=True)
+    attach(workspace, document)
+
+    def start() -> None:
+        dashboard.start()
+        workspace.param.watch(lambda *_: _write_address(workspace), ["tab", "lesson"])
+
+    # Not before a browser connects: a bare request for the page must not start a run.
+    pn.state.onload(start)
+    return dashboard.__panel__()
+
+
+def attach(workspace: Workspace, document: Document) -> None:
+    """Draw results on the session's thread, and close the workspace with the session."""
+
+    def dispatch(callback: Callable[[], None]) -> None:
+        def draw() -> None:
+            with set_curdoc(document), pn.io.hold(document):
+                callback()
+
+        # A document that was destroyed meanwhile has lost its attributes.
+        with suppress(AttributeError):
+            if not workspace.runner.closed:
+                document.add_next_tick_callback(draw)
+
+    def close(_: object) -> None:
+        workspace.dispatch = lambda _: None
+        # Ending a busy worker takes a moment, which the other visitors should not wait for.
+        threading.Thread(target=workspace.close).start()
+
+    workspace.dispatch = dispatch
+    document.on_session_destroyed(close)
+
+
+def _argument(name: str) -> str:
+    values = pn.state.session_args.get(name) or [b""]
+    return str(values[0].decode(errors="replace")).lower()
+
+
+def _read_address(workspace: Workspace) -> None:
+    with suppress(ValueError):
+        workspace.param.update(lesson=int(_argument("lesson")), tab=Tab.LESSONS)
+    with suppress(ValueError):
+        workspace.tab = Tab(_argument("tab"))
+
+
+def _write_address(workspace: Workspace) -> None:
+    if (location := pn.state.location) is not None:
+        in_lesson = workspace.tab is Tab.LESSONS and workspace.lesson is not None
+        location.search = f"?lesson={workspace.lesson}" if in_lesson else f"?tab={workspace.tab}"

@@ -1,0 +1,80 @@
+"""Buttons that hand a file to the browser. Nothing is written among the server's files."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Callable
+from typing import Any
+
+import param
+from panel.custom import JSComponent
+
+from nanscope.engine.errors import UsageError
+from nanscope.engine.reports import Report, printable
+from nanscope.export.content import Page
+from nanscope.export.page import page_of, render
+from nanscope.resources import script
+from nanscope.state import Workspace
+from nanscope.widgets.task import Task
+from nanscope.work import Request
+
+_CHUNK_BYTES = 2**20
+
+
+class Download(JSComponent):
+    """`make` returns a file's name and content. It runs off the UI thread."""
+
+    label = param.String()
+    disabled = param.Boolean()
+    busy = param.Boolean()
+    error = param.String()
+
+    _esm = script("download")
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        label: str,
+        make: Callable[[Request], tuple[str, bytes]],
+        **params: Any,
+    ) -> None:
+        super().__init__(label=label, **{"margin": 0, **params})
+        self._make = make
+        self._file_name = ""
+        self._unsent = memoryview(b"")
+        self._task = Task(workspace)
+        self._task.param.watch(self._mirror, ["busy", "error"])
+
+    def _handle_msg(self, data: Any) -> None:
+        if data == "start":
+            self._task.start(self._make, self._begin, label=self.label)
+        else:
+            self._send_chunk()
+
+    def _mirror(self, *_: object) -> None:
+        self.param.update(busy=self._task.busy, error=printable(self._task.error))
+
+    def _begin(self, file: tuple[str, bytes]) -> None:
+        self._file_name, self._unsent = file[0], memoryview(file[1])
+        self._send_chunk()
+
+    def _send_chunk(self) -> None:
+        data = base64.b64encode(self._unsent[:_CHUNK_BYTES]).decode()
+        self._unsent = self._unsent[_CHUNK_BYTES:] or memoryview(b"")  # an empty view would pin it
+        self._send_msg({"name": self._file_name, "data": data, "last": not self._unsent})
+
+
+class SavePage(Download):
+    """Saves what `source` returns as one page that opens offline."""
+
+    def __init__(
+        self, workspace: Workspace, source: Callable[[], Report | Page | None], **params: Any
+    ) -> None:
+        def make(_: Request) -> tuple[str, bytes]:
+            shown = source()
+            if shown is None:
+                raise UsageError("There is no result to save yet.")
+            page = page_of(shown) if isinstance(shown, Report) else shown
+            return page.file_name, render(page).encode()
+
+        super().__init__(workspace, "Save page", make, **params)

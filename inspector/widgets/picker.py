@@ -1,0 +1,75 @@
+"""Choosing files: by a path on the server, or by upload."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import param
+from panel.custom import JSComponent
+
+from nanscope.engine.errors import FileError, NanscopeError
+from nanscope.engine.reports import printable
+from nanscope.resources import script
+from nanscope.state import Workspace
+from nanscope.uploads import Upload
+
+
+class FilePicker(JSComponent):
+    """Calls `on_open` with paths that passed the access policy, and shows why if it refuses."""
+
+    placeholder = param.String()
+    whole_page = param.Boolean(doc="Whether it takes files dropped anywhere on the page.")
+    chunk_bytes = param.Integer(default=2 * 2**20)  # well under the websocket's limit
+
+    _esm = script("picker")
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        on_open: Callable[[list[Path]], None],
+        *,
+        placeholder: str = "Path to a file",
+        **params: Any,
+    ) -> None:
+        sizing = {} if "sizing_mode" in params else {"width": 380}
+        super().__init__(placeholder=placeholder, **{"margin": 0, **sizing, **params})
+        self._workspace = workspace
+        self._on_open = on_open
+        self._upload: Upload | None = None
+
+    def _handle_msg(self, data: Any) -> None:
+        answer = "The server could not open that; its log has the details."
+        try:
+            self._receive(data)
+            answer = ""
+        except NanscopeError as error:
+            answer = printable(str(error))
+        finally:
+            if answer:
+                self._drop_upload()
+            self._send_msg({"error": answer})
+
+    def _receive(self, message: object) -> None:
+        match message, self._upload:
+            case {"kind": "path", "path": str(path)}, _:
+                # File managers put quotes around a copied path.
+                self._on_open([self._workspace.locate(path.strip().strip("\"'"))])
+            case {"kind": "begin", "files": list(files)}, _:
+                self._drop_upload()
+                announced = [(str(name), int(size)) for name, size in files]
+                self._upload = Upload(self._workspace.scratch(), announced)
+            case {"kind": "chunk", "index": int(index), "data": data}, Upload() as upload:
+                upload.append(index, data)
+            case {"kind": "end"}, Upload() as upload:
+                paths = upload.finish()
+                self._upload = None
+                self._on_open(paths)
+            case _:
+                raise FileError("the upload was interrupted: try again")
+
+    def _drop_upload(self) -> None:
+        if self._upload is not None:
+            self._upload.discard()
+            self._upload = None

@@ -1,0 +1,19 @@
+"""The sections of a saved page, shown live."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from panel.viewable import Viewable
+
+from nanscope.export.content import Section
+from nanscope.widgets.layout import card, plot
+from nanscope.widgets.text import Text
+
+
+def section_cards(sections: Iterable[Section]) -> list[Viewable]:
+    return [
+        card(section.title, *(Text(b) if isinstance(b, str) else plot(b) for b in section.blocks))
+        for section in sections
+        if section.blocks
+    ]

@@ -1,0 +1,126 @@
+"""Slow work off the UI thread, where only the newest request may draw."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import param
+from panel.custom import JSComponent
+from panel.viewable import Viewable, Viewer
+
+from nanscope.engine.errors import CancelledError, NanscopeError
+from nanscope.engine.reports import printable
+from nanscope.markup import Tone, notice
+from nanscope.resources import script
+from nanscope.state import Workspace
+from nanscope.widgets.layout import stack
+from nanscope.widgets.text import Text
+from nanscope.work import Request
+
+T = TypeVar("T")
+
+_log = logging.getLogger("nanscope")
+
+
+class _Progress(JSComponent):
+    text = param.String()
+    fraction = param.Number(default=None, allow_None=True)
+
+    _esm = script("progress")
+
+
+class Task(Viewer):
+    """Shows the progress of the work that it was last given, a way to cancel it, and its error."""
+
+    busy = param.Boolean()
+    error = param.String(doc="Why the last work failed, if it did.")
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._request: Request | None = None
+        self._progress = _Progress(visible=False, sizing_mode="stretch_width", margin=0)
+        self._progress.on_msg(lambda _: self.cancel())
+        self._notice = Text()
+        self._layout = stack(self._progress, self._notice, visible=False)
+
+    def start(
+        self,
+        work: Callable[[Request], T],
+        then: Callable[[T], None],
+        *,
+        label: str,
+        failed: Callable[[], None] | None = None,
+    ) -> None:
+        """Run `work` on a thread, then `then` or `failed` here, unless newer work has begun."""
+        self.cancel()
+        dispatch = self._workspace.dispatch or (lambda callback: callback())
+
+        def moved(text: str, fraction: float | None) -> None:
+            dispatch(partial(self._move, request, f"{label}: {text}" if text else label, fraction))
+
+        def run() -> None:
+            try:
+                outcome = partial(then, work(request))
+            except Exception as error:
+                outcome = partial(self._fail, self._explain(error), failed)
+            dispatch(partial(self._finish, request, outcome, failed))
+
+        self._request = request = Request(self._workspace.runner, moved)
+        self._move(request, label, None)
+        self._show(busy=True)
+        if self._workspace.dispatch is None:
+            run()
+        else:
+            threading.Thread(target=run, name=f"nanscope: {label}", daemon=True).start()
+
+    def cancel(self) -> None:
+        if self._request is not None:
+            self._request.cancel()
+
+    def __panel__(self) -> Viewable:
+        return self._layout
+
+    def _move(self, request: Request, text: str, fraction: float | None) -> None:
+        if request is self._request:
+            self._progress.param.update(text=printable(text), fraction=fraction)
+
+    def _finish(
+        self, request: Request, outcome: Callable[[], Any], failed: Callable[[], None] | None
+    ) -> None:
+        if request is not self._request:
+            return
+        self._request = None
+        self._show(busy=False)
+        try:
+            if request.cancelled:
+                self._fail("Cancelled.", failed, Tone.MUTED)
+            else:
+                outcome()
+        except Exception as error:
+            self._fail(self._explain(error), failed)
+
+    def _fail(self, message: str, failed: Callable[[], None] | None, tone: Tone = Tone.BAD) -> None:
+        self._show(busy=False, error=message, tone=tone)
+        if failed is not None:
+            failed()
+
+    def _show(self, *, busy: bool, error: str = "", tone: Tone = Tone.BAD) -> None:
+        self._progress.visible = busy
+        self._notice.object = notice(error, tone) if error else ""
+        self._layout.visible = busy or bool(error)
+        self.param.update(busy=busy, error=error)
+
+    def _explain(self, error: Exception) -> str:
+        if isinstance(error, NanscopeError):
+            return "Cancelled." if isinstance(error, CancelledError) else str(error)
+        if isinstance(error, MemoryError):
+            return "There is not enough memory for this."
+        if self._workspace.dispatch is None:
+            raise error  # inline, the caller can see the traceback
+        _log.error("unexpected error", exc_info=error)
+        return f"nanscope met an unexpected {type(error).__name__}; the server's log has the details."

@@ -1,0 +1,152 @@
+"""Servers and pages for the tests that drive Chromium."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from playwright.sync_api import expect
+
+APP = Path(__file__).parents[2] / "inspector" / "app.py"
+PATIENCE = 90  # seconds; only a failure waits this long
+
+expect.set_options(timeout=PATIENCE * 1000)
+
+
+def find_chromium():
+    """A Chromium on the PATH, or None for the one that Playwright installs."""
+    names = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+    return next(filter(None, map(shutil.which, names)), None)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting until {what}"
+        time.sleep(0.1)
+    return result
+
+
+class Server:
+    """A process that serves on 127.0.0.1, with a temporary folder and a log of its own."""
+
+    def __init__(self, arguments, *, port, folder, path="/", env=None):
+        self.port = port
+        self.url = f"http://localhost:{port}{path}"
+        self.temporary = folder / "tmp"
+        self.temporary.mkdir()
+        self._log = folder / "server.log"
+        environment = {**os.environ, "TMPDIR": str(self.temporary), **(env or {})}
+        with self._log.open("wb") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, *map(str, arguments)],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+                cwd=folder,
+                env=environment,
+            )
+
+    @property
+    def log(self):
+        return self._log.read_text(errors="replace")
+
+    def __enter__(self):
+        try:
+            wait_until(self._answers, "the server answers")
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.process.send_signal(signal.SIGTERM)
+        try:
+            self.process.wait(10)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            self.process.wait()
+
+    def _answers(self):
+        assert self.process.poll() is None, self.log
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+def panel_serve(folder, *args, script=APP, options=()):
+    port = free_port()
+    command = ["-m", "panel", "serve", script, "--address", "127.0.0.1", "--port", port, *options]
+    command += ["--check-unused-sessions", 500, "--unused-session-lifetime", 5000]
+    return Server([*command, "--args", *args], port=port, folder=folder, path=f"/{script.stem}")
+
+
+def launch(folder, *files, env=None, **options):
+    """The launcher, as the command line starts it."""
+    port = free_port()
+    options = {"port": port, "browser": False, **options}
+    call = f"serve({[str(file) for file in files]!r}, **{options!r})"
+    code = f"from nanscope.launcher import serve; {call}"
+    return Server(["-c", code], port=port, folder=folder, env=env)
+
+
+@contextmanager
+def watched_page(browser, **options):
+    """A page of its own, with no network but loopback, and a list of what went wrong on it."""
+    problems = []
+    context = browser.new_context(**{"viewport": {"width": 1440, "height": 900}, **options})
+    context.set_default_timeout(PATIENCE * 1000)
+
+    def is_outside(url):
+        parts = urlsplit(url)
+        return parts.scheme.startswith("http") and parts.hostname not in ("localhost", "127.0.0.1")
+
+    def refuse(route):
+        problems.append(f"request to {route.request.url}")
+        route.abort()
+
+    context.route(is_outside, refuse)
+    page = context.new_page()
+    page.on("pageerror", lambda error: problems.append(f"page error: {error}"))
+    try:
+        yield page, problems
+    finally:
+        context.close()
+
+
+def open_path(page, path):
+    box = page.get_by_placeholder("Path to a model or tensor file")
+    box.fill(str(path))
+    box.press("Enter")
+
+
+def upload(page, *files):
+    page.locator(".ns-header input[type=file]").set_input_files(list(files))
+
+
+def show_tab(page, name):
+    tab = page.get_by_role("tab", name=name, exact=True)
+    tab.click()
+    expect(tab).to_have_attribute("aria-selected", "true")
+
+
+def shown_banner(page):
+    return page.locator(".ns-banner").filter(visible=True).first
+
+
+def save_page(page, target):
+    """Press the visible "Save page" button, and keep what it downloads."""
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Save page").filter(visible=True).first.click()
+    download.value.save_as(target)
+    return target

@@ -6,7 +6,6 @@ import importlib
 from collections.abc import Sequence
 from pathlib import Path
 
-import panel as pn
 from markupsafe import Markup
 from panel.viewable import Viewable, Viewer
 
@@ -32,7 +31,6 @@ class Dashboard(Viewer):
     ) -> None:
         super().__init__()
         self._workspace = workspace
-        self._views: dict[Tab, Viewable] = {}
         self._subject = Text()
         # Every tab has its place from the start: changing the list would redraw them all.
         self._places = {tab: stack(visible=False) for tab in Tab}
@@ -52,11 +50,10 @@ class Dashboard(Viewer):
     def _show(self, *_: object) -> None:
         current = self._workspace.tab
         self._subject.object = _subject(self._workspace)
-        if current not in self._views:
+        if not self._places[current].objects:
             module = importlib.import_module(f"nanscope.views.{current}")
             view = getattr(module, f"{current.title()}View")(self._workspace)
-            self._views[current] = pn.panel(view)
-            self._places[current].append(self._views[current])
+            self._places[current].append(view)
         for tab, place in self._places.items():
             place.visible = tab is self._workspace.tab
 

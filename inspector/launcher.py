@@ -21,6 +21,7 @@ from nanscope.window import open_window
 
 if TYPE_CHECKING:
     from panel.io.server import Server
+    from panel.viewable import Viewable
 
 LOOPBACK = "127.0.0.1"
 _USUAL_PORT = 5006
@@ -86,7 +87,7 @@ def start(
 
     from nanscope.visit import TITLE, whole_page
 
-    def page() -> object:
+    def page() -> Viewable:
         return whole_page(open_workspace)
 
     port = _free_port(address, port)

@@ -15,7 +15,7 @@ from nanscope.engine.errors import FileError
 
 
 class ScratchFolder:
-    """`tenant` gives, for the folder's path, a command that runs for as long as the folder lasts."""
+    """`tenant` gives, for the folder's path, a command to run for as long as it lasts."""
 
     def __init__(self, tenant: Callable[[Path], Sequence[str]] = lambda _: ()) -> None:
         try:

@@ -40,16 +40,20 @@ class _Opened(tuple[Path, ...]):
     """Never the same to param as the last: a file opened again may have changed on disk."""
 
 
+def _watchable(default: object = None) -> Any:
+    return param.Parameter(default=default)
+
+
 class Workspace(param.Parameterized):
     """Starts on the built-in example. Close it to end its worker and remove its files."""
 
-    files: tuple[Path, ...] = param.Parameter(default=())
-    arrays: Mapping[str, Any] = param.Parameter(default={})
-    job: Job = param.Parameter()
-    other: ModelSource | None = param.Parameter()
-    report: Report | None = param.Parameter()
-    tab: Tab = param.Parameter(default=Tab.TRACE)
-    lesson: int | None = param.Parameter()
+    files: tuple[Path, ...] = _watchable(())
+    arrays: Mapping[str, Any] = _watchable({})
+    job: Job = _watchable()
+    other: ModelSource | None = _watchable()
+    report: Report | None = _watchable()
+    tab: Tab = _watchable(Tab.TRACE)
+    lesson: int | None = _watchable()
 
     def __init__(self, policy: AccessPolicy = ANY_FILE, *, root: Path | None = None) -> None:
         super().__init__()

@@ -14,10 +14,10 @@ from panel.viewable import Viewable
 from nanscope.dashboard import Dashboard
 from nanscope.engine.errors import NanscopeError
 from nanscope.markup import Tone, notice
-from nanscope.widgets.layout import styled
-from nanscope.widgets.text import Text
 from nanscope.resources import asset, icon_url, stylesheet
 from nanscope.state import Tab, Workspace
+from nanscope.widgets.layout import styled
+from nanscope.widgets.text import Text
 
 TITLE = "nanscope"
 
@@ -27,7 +27,7 @@ def whole_page(open_workspace: Callable[[], Workspace]) -> Viewable:
     document = pn.state.curdoc
     assert document is not None
     document.title = TITLE
-    document.template = asset("page_head.html")
+    document.template = asset("page_head.html")  # type: ignore[assignment]  # Bokeh takes text too
     document.template_variables.update(tokens=stylesheet(), app_favicon=icon_url())
     try:
         workspace = open_workspace()

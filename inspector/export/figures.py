@@ -17,9 +17,9 @@ class Figures:
         """The place on the page where `element` will be drawn."""
         import holoviews as hv
         from bokeh.core.json_encoder import serialize_json
+        from bokeh.core.types import ID
         from bokeh.document import Document
         from bokeh.embed import json_item
-        from bokeh.core.types import ID
 
         from nanscope.plots.theme import BOKEH_THEME
 

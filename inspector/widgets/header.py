@@ -18,7 +18,7 @@ _NO_EXAMPLE = "Examples"
 _MARGIN = (9, 0)
 
 
-class _Tabs(JSComponent):
+class TabBar(JSComponent):
     tabs = param.List()
     value = param.String()
     icon = param.String()
@@ -26,7 +26,7 @@ class _Tabs(JSComponent):
     _esm = script("tabs")
 
 
-class _ThemeButton(JSComponent):
+class ThemeButton(JSComponent):
     whole_page = param.Boolean()
 
     _esm = script("theme")
@@ -39,14 +39,14 @@ def header(workspace: Workspace, tabs: Sequence[Tab], *, whole_page: bool) -> pn
         _tabs(workspace, tabs),
         pn.Spacer(sizing_mode="stretch_width"),
         *opening,
-        _ThemeButton(whole_page=whole_page, margin=_MARGIN),
+        ThemeButton(whole_page=whole_page, margin=_MARGIN),
         css_classes=["ns-header"],
         sizing_mode="stretch_width",
     )
 
 
-def _tabs(workspace: Workspace, tabs: Sequence[Tab]) -> _Tabs:
-    bar = _Tabs(tabs=[tab.value for tab in tabs], value=workspace.tab.value, icon=icon_url())
+def _tabs(workspace: Workspace, tabs: Sequence[Tab]) -> TabBar:
+    bar = TabBar(tabs=[tab.value for tab in tabs], value=workspace.tab.value, icon=icon_url())
     bar.margin = 0
     bar.param.watch(lambda event: workspace.param.update(tab=Tab(event.new)), "value")
     workspace.param.watch(lambda _: bar.param.update(value=workspace.tab.value), "tab")

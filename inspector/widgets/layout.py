@@ -6,7 +6,8 @@ from typing import Any
 
 import panel as pn
 from bokeh.model import Model
-from bokeh.models import InlineStyleSheet, UIElement
+from bokeh.models.css import InlineStyleSheet
+from bokeh.models.ui.ui_element import UIElement
 from panel.viewable import Viewable
 
 from nanscope.markup import html

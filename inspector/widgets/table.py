@@ -41,7 +41,7 @@ class Table(JSComponent):
             **{"sizing_mode": "stretch_width", "margin": 0, **params},
         )
 
-    def show(self, rows: Iterable[Sequence[object]], *, selected: int | None = 0) -> None:
+    def show(self, rows: Iterable[Sequence[object]], *, selected: int | None = 0) -> None:  # type: ignore[override]
         """Replace the rows. Watchers of `selected` hear of it even if the index stays the same."""
         cells = [[_encode(Cell.of(value)) for value in row] for row in rows]
         chosen = selected if selected is not None and selected < len(cells) else None

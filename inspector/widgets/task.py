@@ -26,7 +26,7 @@ T = TypeVar("T")
 _log = logging.getLogger("nanscope")
 
 
-class _Progress(JSComponent):
+class ProgressBar(JSComponent):
     text = param.String()
     fraction = param.Number(default=None, allow_None=True)
 
@@ -43,7 +43,7 @@ class Task(Viewer):
         super().__init__()
         self._workspace = workspace
         self._request: Request | None = None
-        self._progress = _Progress(visible=False, sizing_mode="stretch_width", margin=0)
+        self._progress = ProgressBar(visible=False, sizing_mode="stretch_width", margin=0)
         self._progress.on_msg(lambda _: self.cancel())
         self._notice = Text()
         self._layout = stack(self._progress, self._notice, visible=False)
@@ -123,4 +123,6 @@ class Task(Viewer):
         if self._workspace.dispatch is None:
             raise error  # inline, the caller can see the traceback
         _log.error("unexpected error", exc_info=error)
-        return f"nanscope met an unexpected {type(error).__name__}; the server's log has the details."
+        return (
+            f"nanscope met an unexpected {type(error).__name__}: see the server's log."
+        )

@@ -99,7 +99,7 @@ def judge(value: NDArray[Any], reference: NDArray[Any], tolerance: Tolerance) ->
     found = compare(value, reference)
     reason = None
     if found.first_mismatch is not None:
-        how = "unequal" if found.exact else "unlike in being NaN or Inf"
+        how = "unequal" if found.exact else "at odds over NaN or Inf"
         share = f"{found.mismatched:,} of {counted(found.total_elements, 'value')}"
         reason = f"{share} {how}: {_spell(found.first_mismatch)}"
     elif found.relative_error > tolerance.relative and found.worst is not None:
@@ -145,7 +145,7 @@ def _chunks(
     wide = np.complex128 if "c" in (value.dtype.kind, reference.dtype.kind) else np.float64
     for block in blocks(value.shape, _CHUNK):
         with np.errstate(all="ignore"):
-            ours, theirs = (array[(*block, ...)].astype(wide) for array in (value, reference))
+            ours, theirs = (np.asarray(array[block], wide) for array in (value, reference))
             errors, sizes = np.abs(ours - theirs), np.abs(theirs)
         counts = np.isfinite(errors) & ((errors > 0) | (sizes < _FILLER))
         yield block, np.where(counts, errors, 0), np.where(counts, sizes, 0), int(counts.sum())

@@ -1,0 +1,50 @@
+"""The two executors of a check, and the backend that carries a reference run to its end."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from nanscope.engine.analysis.run.report import Finding
+from nanscope.engine.execution.backend import Backend, UnsupportedNode, is_random
+from nanscope.engine.execution.backends import reference_backend
+from nanscope.engine.execution.onnxruntime_backend import OnnxRuntimeBackend
+from nanscope.engine.models.graph import Node
+from nanscope.engine.models.job import Value
+from nanscope.engine.models.providers import Provider
+
+
+class Executors:
+    """As a backend, it is the reference, with two exceptions for which onnxruntime stands in.
+
+    One is random draws, so that both sides share them. The other is a node that the reference
+    cannot compute, so that later nodes can still be checked; it is listed in `unchecked`.
+    """
+
+    name = "reference"
+
+    def __init__(self, provider: Provider, seed: int) -> None:
+        self.reference = reference_backend()
+        self.tested: Backend = OnnxRuntimeBackend(provider, seed=seed)
+        self.notes = self.reference.notes
+        self.unchecked: dict[str, Finding] = {}
+
+    def run(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
+        try:
+            outputs = self.reference.run(node, inputs)
+        except UnsupportedNode as error:
+            self.give_up(node, first_line(error))
+            return self.tested.run(node, inputs)
+        if is_random(node, inputs):
+            try:
+                return self.tested.run(node, inputs)
+            except UnsupportedNode:
+                return outputs
+        return outputs
+
+    def give_up(self, node: Node, reason: str) -> None:
+        finding = Finding(name=node.name, op_type=node.op_type, reason=reason)
+        self.unchecked.setdefault(node.key, finding)
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0][:300] or type(error).__name__

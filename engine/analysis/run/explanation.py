@@ -1,0 +1,171 @@
+"""Why outputs differ when no node does.
+
+Three steps lead from the reference to the plain run: to onnxruntime's kernels, to one session for
+the whole graph, and to its optimised form. Each is measured by itself.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from nanscope.engine.analysis.agreement import Agreement, Precision, Tolerance
+from nanscope.engine.analysis.leaves import paired_leaves
+from nanscope.engine.analysis.run.executors import Executors, first_line
+from nanscope.engine.analysis.run.pairs import badness, judge_all, judge_pair
+from nanscope.engine.errors import ModelError
+from nanscope.engine.execution import activity
+from nanscope.engine.execution.backends import backend_for
+from nanscope.engine.execution.events import Returned, Step
+from nanscope.engine.execution.stepper import Stepper
+from nanscope.engine.models.graph import Node
+from nanscope.engine.models.job import Value
+from nanscope.engine.models.model import Model
+from nanscope.engine.models.providers import Provider
+from nanscope.engine.models.session import plain_run
+from nanscope.engine.reports import counted
+from nanscope.engine.tensors.detection import count_nan_inf
+from nanscope.engine.tensors.results import Counts
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Difference:
+    """Two sets of outputs that differ, and what gave them."""
+
+    model: Model
+    values: Mapping[str, Value]
+    provider: Provider
+    seed: int
+    plain: Mapping[str, Value]
+    expected: Mapping[str, Value]
+    tolerances: Mapping[str, Tolerance]
+    precision: Precision
+
+    def gap(self, outputs: Mapping[str, Value], reference: Mapping[str, Value]) -> Agreement:
+        return max((a for _, a in judge_all(outputs, reference, self.tolerances)), key=badness)
+
+
+def explain(difference: Difference) -> list[str]:
+    model, values, provider = difference.model, difference.values, difference.provider
+    try:
+        with activity.stage("search for the cause"):
+            stepper = Stepper(model, values, backend_for(provider, difference.seed))
+            overflows = _overflows(stepper)
+            strict = {name: held.value for name, held in stepper.outputs.items()}
+            whole = plain_run(model, values, provider, optimise=False)
+            gaps = {
+                "kernels": difference.gap(strict, difference.expected),
+                "session": difference.gap(whole, strict),
+                "optimiser": difference.gap(difference.plain, whole),
+            }
+            causes = [step for step, gap in gaps.items() if not gap.agrees]
+            causes = causes or [max(gaps, key=lambda step: badness(gaps[step]))]
+            lines: list[str] = []
+            if "session" in causes:
+                lines += _whole_session(difference, gaps["session"], overflows)
+            if "optimiser" in causes:
+                lines.append(
+                    "Graph optimisation changes the numbers: with it, onnxruntime's outputs "
+                    f"differ from those without it {_by(gaps['optimiser'])}."
+                )
+            if "kernels" in causes:
+                lines += _amplification(difference, gaps["kernels"])
+            return lines
+    except ModelError as error:
+        return [f"The search for the cause stopped: {first_line(error)}"]
+
+
+def _by(gap: Agreement) -> str:
+    if gap.comparison is None:
+        return "in shape"
+    if gap.comparison.mismatched:
+        share = f"in {gap.comparison.mismatched:,} of {gap.comparison.total_elements:,} values"
+        return share if gap.comparison.exact else f"{share}, by being NaN or Inf"
+    return f"by {gap.relative_error:.2g} (relative error)"
+
+
+def _overflows(stepper: Stepper) -> list[Node]:
+    """The nodes that add Inf to a float16 tensor. Those to -Inf, often mere masks, come last."""
+    found: dict[Node, bool] = {}
+    for event in stepper:
+        if isinstance(event, Step) and event.node.op_type in _GROWING:
+            narrow = [h.value for h in event.outputs if Precision.of(h.value) is Precision.FLOAT16]
+            after = _counts(narrow)
+            if after.pos_inf_count or after.neg_inf_count:
+                before = _counts([held.value for held in event.inputs])
+                if after.pos_inf_count and not before.pos_inf_count:
+                    found[event.node] = True
+                elif not before.has_issues:
+                    found.setdefault(event.node, False)
+    return sorted(found, key=lambda node: not found[node])
+
+
+_GROWING = frozenset(
+    {"Add", "Cast", "Conv", "ConvTranspose", "CumSum", "Div", "Einsum", "Exp", "FusedMatMul"}
+    | {"Gemm", "MatMul", "Mul", "Pow", "ReduceL1", "ReduceL2", "ReduceProd", "ReduceSum"}
+    | {"ReduceSumSquare", "Sub", "Sum"}
+)
+
+
+def _counts(values: list[Value]) -> Counts:
+    arrays = (v for v in values if isinstance(v, np.ndarray) and v.dtype != object)
+    return sum(map(count_nan_inf, arrays), Counts())
+
+
+def _whole_session(difference: Difference, gap: Agreement, overflows: list[Node]) -> Iterator[str]:
+    if difference.precision is Precision.FULL:
+        yield (
+            "onnxruntime gives other outputs for the whole graph than node by node, even without "
+            f"optimisation: they differ {_by(gap)}. Look at its Loop, If, Scan and function calls."
+        )
+        return
+    dtype = difference.precision.name.lower()
+    where = "a CPU kernel" if difference.provider.is_cuda else "the CPU provider"
+    yield (
+        f"onnxruntime computes {dtype} in float32: {where} does not round between nodes. "
+        f"Held in {dtype}, its own outputs differ {_by(gap)}."
+    )
+    if overflows:
+        more = f", as do {counted(len(overflows) - 1, 'other node')}" if overflows[1:] else ""
+        yield (
+            f"In true float16, {overflows[0]!r} overflows{more}; the plain run hides that. "
+            "`nanscope trace` tells which overflow matters, and `nanscope fix` mends it."
+        )
+
+
+def _amplification(difference: Difference, gap: Agreement) -> Iterator[str]:
+    node = _first_drift(difference)
+    if node is not None and node.op_type == "Loop" and not any(node.inputs[1:2]):
+        yield (
+            f"The two runs part at {node!r}, which has no condition input. The specification "
+            "then ignores the condition that its body returns, but onnxruntime obeys it."
+        )
+        return
+    yield (
+        "The model amplifies rounding: on the same inputs each node agrees, but their small "
+        f"errors grow until the outputs differ {_by(gap)}."
+    )
+    if node is not None:
+        yield f"The two runs first drift past the tolerance at {node!r}."
+
+
+def _first_drift(difference: Difference) -> Node | None:
+    """Both executors run side by side, each on its own values."""
+    provider, seed = difference.provider, difference.seed
+    tolerance = min(difference.tolerances.values(), key=lambda one: one.relative)
+    ours, theirs = (
+        _main_graph_steps(Stepper(difference.model, difference.values, backend))
+        for backend in (backend_for(provider, seed), Executors(provider, seed))
+    )
+    for step, expected in zip(ours, theirs, strict=True):
+        for name, a, b in zip(step.node.outputs, step.outputs, expected.outputs, strict=False):
+            pairs = paired_leaves(name, a.value, b.value)
+            if name and not all(judge_pair(pair, tolerance).agrees for pair in pairs):
+                return step.node
+    return None
+
+
+def _main_graph_steps(stepper: Stepper) -> Iterator[Step | Returned]:
+    return (e for e in stepper if isinstance(e, Step | Returned) and not e.place.within)

@@ -1,0 +1,126 @@
+"""The check node by node: onnxruntime is given each node's inputs from the reference's run."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nanscope.engine.analysis.agreement import Agreement, Precision, Tolerance
+from nanscope.engine.analysis.leaves import Pair, paired_leaves
+from nanscope.engine.analysis.run.executors import Executors, first_line
+from nanscope.engine.analysis.run.pairs import badness, judge_pair
+from nanscope.engine.analysis.run.report import Finding, NodeCheck
+from nanscope.engine.analysis.run.rounding import is_rounding
+from nanscope.engine.errors import ModelError
+from nanscope.engine.execution.backend import is_random
+from nanscope.engine.execution.events import Step
+from nanscope.engine.models.graph import Node
+from nanscope.engine.models.job import Value
+
+# One node rounds once, so it gets less room than a whole model of narrow floats.
+_NARROW_SHARE = 0.5
+_NOTHING = Agreement(None, None)
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """A divergent node with its inputs, and what the reference makes of them."""
+
+    node: Node
+    inputs: Sequence[Value]
+    expected: Sequence[Value]
+
+
+class NodeJudge:
+    def __init__(self, executors: Executors, tolerance: float | None) -> None:
+        self.checks: dict[str, NodeCheck] = {}
+        self.divergences: list[Finding] = []
+        self.evidence: Evidence | None = None
+        self._executors = executors
+        self._tolerance = tolerance
+        self._executions: Counter[str] = Counter()
+
+    def watch(self, step: Step) -> None:
+        node = step.node
+        execution = self._executions[node.key]
+        self._executions[node.key] += 1
+        known = self.checks.get(node.key)
+        if _is_constant(node) or node.key in self._executors.unchecked or (known and known.reason):
+            return
+        inputs = [held.value for held in step.inputs]
+        expected = [held.value for held in step.outputs]
+        tolerance = self._tolerance_for([*inputs, *expected])
+        try:
+            agreement = self._judge(node, inputs, expected, tolerance)
+        except ModelError as error:
+            reason = f"onnxruntime cannot run it by itself: {first_line(error)}"
+            self._executors.give_up(node, reason)
+            return
+        compared = agreement is not _NOTHING
+        check = NodeCheck(
+            key=node.key,
+            execution=execution,
+            name=node.name,
+            op_type=node.op_type,
+            relative_error=agreement.relative_error if compared else 0.0,
+            max_abs_error=agreement.max_abs_error if compared else 0.0,
+            tolerance=tolerance.relative,
+            reason=agreement.reason and agreement.reason + _where(step),
+        )
+        if known is None or check.reason or check.relative_error > known.relative_error:
+            self.checks[node.key] = check
+        if check.reason:
+            finding = Finding(name=node.name, op_type=node.op_type, reason=check.reason)
+            self.divergences.append(finding)
+            self.evidence = self.evidence or Evidence(node, inputs, expected)
+
+    def _tolerance_for(self, values: Sequence[Value]) -> Tolerance:
+        precision = max(map(Precision.of, values), default=Precision.FULL)
+        tolerance = Tolerance.for_precision(precision, self._tolerance)
+        if precision is Precision.FULL or self._tolerance is not None:
+            return tolerance
+        return replace(tolerance, relative=tolerance.relative * _NARROW_SHARE)
+
+    def _judge(
+        self, node: Node, inputs: Sequence[Value], expected: Sequence[Value], tolerance: Tolerance
+    ) -> Agreement:
+        reference = self._executors.reference
+        if is_random(node, inputs):
+            # The run holds onnxruntime's draw, so only the shape and dtype can be in doubt.
+            pairs = _pairs(node, expected, reference.run(node, inputs))
+            found = [judge_pair(_blanked(pair), tolerance) for _, pair in pairs]
+            return max(found, key=badness, default=_NOTHING)
+        found = []
+        for index, pair in _pairs(node, self._executors.tested.run(node, inputs), expected):
+            agreement = judge_pair(pair, tolerance)
+            if not agreement.agrees and is_rounding(node, inputs, index, agreement, reference):
+                agreement = replace(agreement, reason=None)
+            found.append(agreement)
+        return max(found, key=badness, default=_NOTHING)
+
+
+def _pairs(node: Node, ours: Sequence[Value], theirs: Sequence[Value]) -> list[tuple[int, Pair]]:
+    return [
+        (index, pair)
+        for index, (name, *sides) in enumerate(zip(node.outputs, ours, theirs, strict=False))
+        if name
+        for pair in paired_leaves(name, *sides)
+    ]
+
+
+def _blanked(pair: Pair) -> Pair:
+    return Pair(pair.name, *(None if side is None else np.zeros_like(side) for side in pair[1:]))
+
+
+def _is_constant(node: Node) -> bool:
+    return node.op_type == "Constant" and not node.domain
+
+
+def _where(step: Step) -> str:
+    within, iteration = step.place.within, step.place.iteration
+    if not within:
+        return ""
+    return f", in {within[-1].name}" + ("" if iteration is None else f" at iteration {iteration}")

@@ -1,0 +1,164 @@
+"""The check of one input set."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nanscope.engine.analysis.agreement import Agreement, Tolerance
+from nanscope.engine.analysis.leaves import Pair, paired_leaves
+from nanscope.engine.analysis.run.draws import may_be_random, with_draws_as_inputs
+from nanscope.engine.analysis.run.explanation import Difference, explain
+from nanscope.engine.analysis.run.nodes import Evidence
+from nanscope.engine.analysis.run.pairs import judge_pair
+from nanscope.engine.analysis.run.reference_run import ReferenceRun
+from nanscope.engine.analysis.run.report import OutputCheck, SetResult
+from nanscope.engine.execution import activity
+from nanscope.engine.models.inputs import InputSet
+from nanscope.engine.models.job import Value
+from nanscope.engine.models.model import Model
+from nanscope.engine.models.providers import Provider
+from nanscope.engine.models.session import plain_run
+from nanscope.engine.models.signature import read_signature
+from nanscope.engine.models.validation import dtype_name, output_warnings
+from nanscope.engine.reports import Verdict, counted
+from nanscope.engine.tensors.detection import count_nan_inf
+from nanscope.engine.tensors.results import Counts
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Checker:
+    model: Model
+    provider: Provider
+    seed: int
+    tolerance: float | None
+    every_node: bool
+
+    def describe(self, inputs: InputSet, plain: Mapping[str, Value]) -> SetResult:
+        """What can be said without the reference."""
+        signature = read_signature(self.model.proto.graph)
+        outputs = _outputs(plain, {}, {})
+        warnings = [*inputs.warnings, *output_warnings(signature, plain, inputs.bindings)]
+        if not any(output.counts.total_elements for output in outputs):
+            warnings.append("the outputs hold no values")
+        return SetResult(
+            label=inputs.label,
+            generated=inputs.generated,
+            input_shapes=tuple(
+                (name, v.shape) for name, v in inputs.values.items() if isinstance(v, np.ndarray)
+            ),
+            outputs=outputs,
+            warnings=tuple(warnings),
+        )
+
+    def check(
+        self, inputs: InputSet, plain: Mapping[str, Value]
+    ) -> tuple[SetResult, Evidence | None]:
+        result = self.describe(inputs, plain)
+        is_finite = result.verdict is not Verdict.NON_FINITE
+        model, values = self.model, inputs.values
+        run = self._reference(values, every_node=self.every_node or may_be_random(model))
+        # Other draws might not give the NaN that this run gave, so keep a run that has one.
+        shared = with_draws_as_inputs(model, run.draws) if run.draws and is_finite else None
+        if shared is not None and run.outputs:
+            model, values = shared, {**values, **(run.draws or {})}
+            with activity.stage("plain run with shared draws"):
+                plain = plain_run(model, values, self.provider)
+        tolerances = run.tolerances(with_random=model is not self.model)
+        outputs = _outputs(plain, run.values, tolerances)
+        differs = any(output.reason for output in outputs)
+        if (differs or run.random_nodes or not run.outputs) and not run.every_node:
+            run = self._reference(inputs.values, every_node=True)
+        explanations = []
+        if differs and not run.judge.divergences:
+            difference = Difference(
+                model=model,
+                values=values,
+                provider=self.provider,
+                seed=self.seed,
+                plain=plain,
+                expected=run.values,
+                tolerances=tolerances,
+                precision=max(map(run.precision, tolerances)),
+            )
+            explanations = explain(difference)
+        if self.provider.tf32 and (differs or run.judge.divergences):
+            explanations.append("TF32 is on: CUDA multiplies float32 with 10 bits of mantissa.")
+        if not is_finite:
+            explanations.append("`nanscope trace` finds where the NaN and Inf are born.")
+        checked = replace(
+            result,
+            outputs=outputs,
+            checked=True,
+            nodes=tuple(run.judge.checks.values()),
+            divergences=tuple(run.judge.divergences),
+            unchecked=tuple(run.executors.unchecked.values()),
+            explanations=(*explanations, *_remarks(run, shared=model is not self.model)),
+            warnings=(*result.warnings, *_warnings(run)),
+        )
+        return checked, run.judge.evidence
+
+    def _reference(self, values: Mapping[str, Value], *, every_node: bool) -> ReferenceRun:
+        return ReferenceRun(
+            self.model,
+            values,
+            self.provider,
+            seed=self.seed,
+            tolerance=self.tolerance,
+            every_node=every_node,
+        )
+
+
+def _outputs(
+    plain: Mapping[str, Value], expected: Mapping[str, Value], tolerances: Mapping[str, Tolerance]
+) -> tuple[OutputCheck, ...]:
+    checks = []
+    for name, value in plain.items():
+        tolerance = tolerances.get(name)
+        pairs = list(paired_leaves(name, value, expected[name] if tolerance else None))
+        # An empty sequence or optional is shown as a tensor without values.
+        nothing = np.empty(0, np.float32)
+        for pair in pairs or [Pair(name, nothing, nothing)]:
+            agreement = judge_pair(pair, tolerance) if tolerance else None
+            checks.append(_output(pair, agreement, tolerance))
+    return tuple(checks)
+
+
+def _output(pair: Pair, agreement: Agreement | None, tolerance: Tolerance | None) -> OutputCheck:
+    value = pair.value
+    if value is None:
+        dtype, counts = "absent", Counts()
+    elif (dtype := dtype_name(value)) == "string":
+        counts = Counts(total_elements=value.size)
+    else:
+        counts = count_nan_inf(value)
+    return OutputCheck(
+        name=pair.name,
+        dtype=dtype,
+        shape=() if value is None else value.shape,
+        counts=counts,
+        agreement=agreement,
+        tolerance=tolerance,
+        value=value,
+        reference=pair.reference if tolerance else None,
+    )
+
+
+def _remarks(run: ReferenceRun, *, shared: bool) -> Iterator[str]:
+    if run.random_nodes:
+        first = next(iter(run.random_nodes.values()))
+        rest = "" if shared else " Outputs that depend on the draws were not compared as a whole."
+        yield (
+            f"The model has {counted(len(run.random_nodes), 'random node')}, such as {first!r}, "
+            f"so it was judged node by node, with the draws shared.{rest}"
+        )
+
+
+def _warnings(run: ReferenceRun) -> Iterator[str]:
+    yield from run.executors.notes
+    if run.skipped:
+        count = len(run.skipped)
+        more = f" and {counted(count - 1, 'other node')}" if count > 1 else ""
+        yield f"these inputs left a branch or body of {run.skipped[0]!r}{more} unrun and unchecked"

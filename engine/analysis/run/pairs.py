@@ -1,0 +1,37 @@
+"""Judging one of onnxruntime's values against the reference's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from nanscope.engine.analysis.agreement import Agreement, Tolerance, judge
+from nanscope.engine.analysis.leaves import Pair, paired_leaves
+from nanscope.engine.models.job import Value
+from nanscope.engine.models.validation import dtype_name
+
+
+def judge_pair(pair: Pair, tolerance: Tolerance) -> Agreement:
+    if pair.value is None or pair.reference is None:
+        side = "the reference" if pair.value is None else "onnxruntime"
+        return Agreement(None, f"only {side} gives it")
+    ours, theirs = dtype_name(pair.value), dtype_name(pair.reference)
+    agreement = judge(pair.value, pair.reference, tolerance)
+    if ours != theirs:
+        return Agreement(agreement.comparison, f"the dtype is {ours} against {theirs}")
+    return agreement
+
+
+def judge_all(
+    values: Mapping[str, Value],
+    references: Mapping[str, Value],
+    tolerances: Mapping[str, Tolerance],
+) -> Iterator[tuple[Pair, Agreement]]:
+    """Every array under the names in `tolerances`."""
+    for name, tolerance in tolerances.items():
+        for pair in paired_leaves(name, values[name], references[name]):
+            yield pair, judge_pair(pair, tolerance)
+
+
+def badness(agreement: Agreement) -> tuple[bool, float]:
+    """A key by which `max` finds the worst."""
+    return not agreement.agrees, agreement.relative_error

@@ -1,0 +1,96 @@
+"""The strict run of the reference, with all that the check learns along the way."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from nanscope.engine.analysis.agreement import Precision, Tolerance
+from nanscope.engine.analysis.lineage import Lineage, ancestry
+from nanscope.engine.analysis.run.executors import Executors
+from nanscope.engine.analysis.run.nodes import NodeJudge
+from nanscope.engine.execution import activity
+from nanscope.engine.execution.backend import is_random
+from nanscope.engine.execution.events import Entered, Held, Returned, Step
+from nanscope.engine.execution.stepper import NodeError, Stepper
+from nanscope.engine.models.graph import Node
+from nanscope.engine.models.job import Value
+from nanscope.engine.models.model import Model
+from nanscope.engine.models.providers import Provider
+
+
+class ReferenceRun:
+    """Runs when it is made. `outputs` stays empty if neither executor gets past some node."""
+
+    def __init__(
+        self,
+        model: Model,
+        values: Mapping[str, Value],
+        provider: Provider,
+        *,
+        seed: int,
+        tolerance: float | None,
+        every_node: bool,
+    ) -> None:
+        self.executors = Executors(provider, seed)
+        self.judge = NodeJudge(self.executors, tolerance)
+        self.every_node = every_node
+        self.outputs: dict[str, Held] = {}
+        self.random_nodes: dict[str, Node] = {}
+        self.draws: dict[str, Value] | None = {}  # None once one is made inside a subgraph or call
+        self.skipped: list[Node] = []  # those with a subgraph that never ran
+        self._tolerance = tolerance
+        with activity.stage("check node by node" if every_node else "reference run"):
+            self._run(Stepper(model, values, self.executors))
+
+    @property
+    def values(self) -> dict[str, Value]:
+        return {name: held.value for name, held in self.outputs.items()}
+
+    def precision(self, output: str) -> Precision:
+        return ancestry(self.outputs[output]).precision
+
+    def tolerances(self, *, with_random: bool) -> dict[str, Tolerance]:
+        """The tolerance of each output that can be compared."""
+        return {
+            name: Tolerance.for_precision(self.precision(name), self._tolerance)
+            for name, held in self.outputs.items()
+            if with_random or not ancestry(held).random
+        }
+
+    def _run(self, stepper: Stepper) -> None:
+        lineage = Lineage()
+        entered: set[str] = set()
+        callers: dict[str, Node] = {}
+        try:
+            for event in stepper:
+                lineage.watch(event)
+                if isinstance(event, Step):
+                    self._step(event)
+                elif isinstance(event, Entered):
+                    entered.add(event.graph.key)
+                elif isinstance(event, Returned):
+                    callers[event.node.key] = event.node
+                del event  # or its inputs would stay alive through the next node
+        except NodeError as error:
+            if isinstance(error.__cause__, MemoryError):
+                raise
+            self.executors.unchecked.pop(error.node.key, None)
+            reason = f"the check stopped here, before all later nodes: {error.reason}"
+            self.executors.give_up(error.node, reason)
+        self.outputs = stepper.outputs
+        self.skipped = [
+            node
+            for node in callers.values()
+            if any(graph.key not in entered for graph in node.subgraphs.values())
+        ]
+
+    def _step(self, step: Step) -> None:
+        if is_random(step.node, [held.value for held in step.inputs]):
+            self.random_nodes[step.node.key] = step.node
+            if step.place.within:
+                self.draws = None
+            elif self.draws is not None:
+                drawn = zip(step.node.outputs, step.outputs, strict=False)
+                self.draws.update((name, held.value) for name, held in drawn if name)
+        if self.every_node:
+            self.judge.watch(step)

@@ -1,0 +1,245 @@
+"""The result of the reference check."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from numpy.typing import NDArray
+
+from nanscope.engine.analysis.agreement import Agreement, Tolerance
+from nanscope.engine.models.axes import format_dims
+from nanscope.engine.models.signature import Signature
+from nanscope.engine.reports import Report, Verdict, counted
+from nanscope.engine.tensors.results import Counts, list_kinds
+
+_SHOWN = 5
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OutputCheck:
+    """One output, or one array of an output that is a sequence or a map."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    counts: Counts
+    agreement: Agreement | None = None  # None if it was not compared
+    tolerance: Tolerance | None = None
+    value: NDArray[Any] | None = field(default=None, repr=False, compare=False)
+    reference: NDArray[Any] | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def max_abs_error(self) -> float | None:
+        return None if self.agreement is None else self.agreement.max_abs_error
+
+    @property
+    def relative_error(self) -> float | None:
+        return None if self.agreement is None else self.agreement.relative_error
+
+    @property
+    def reason(self) -> str | None:
+        """Why it differs, if it does."""
+        return None if self.agreement is None else self.agreement.reason
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Finding:
+    """A node, and what there is to say of it."""
+
+    name: str
+    op_type: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class NodeCheck:
+    """A node given the same inputs on both executors; of several executions, the telling one."""
+
+    key: str
+    execution: int  # from 0, counting this node's alone
+    name: str
+    op_type: str
+    relative_error: float
+    max_abs_error: float
+    tolerance: float
+    reason: str | None = None  # why it diverges, if it does
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SetResult:
+    """What one input set gave."""
+
+    label: str
+    generated: tuple[str, ...]
+    input_shapes: tuple[tuple[str, tuple[int, ...]], ...]
+    outputs: tuple[OutputCheck, ...]
+    checked: bool = False
+    nodes: tuple[NodeCheck, ...] = ()  # empty unless the check went node by node
+    divergences: tuple[Finding, ...] = ()
+    unchecked: tuple[Finding, ...] = ()
+    explanations: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def verdict(self) -> Verdict:
+        if any(output.counts.has_issues for output in self.outputs):
+            return Verdict.NON_FINITE
+        if self.divergences or any(output.reason for output in self.outputs):
+            return Verdict.DIFFERS
+        if self.unchecked:
+            return Verdict.INCOMPLETE
+        return Verdict.AGREES if self.checked else Verdict.CLEAN
+
+    @property
+    def largest_error(self) -> float:
+        return max((output.relative_error or 0.0 for output in self.outputs), default=0.0)
+
+    @property
+    def headline(self) -> str:
+        note = f" (generated inputs: {_some(self.generated)})" if self.generated else ""
+        return self._answer() + note
+
+    def _answer(self) -> str:
+        outputs = counted(len(self.outputs), "output")
+        if bad := next((o for o in self.outputs if o.counts.has_issues), None):
+            return f"output {bad.name!r} holds {list_kinds(bad.counts)}"
+        if self.divergences:
+            first, more = self.divergences[0], len(self.divergences) - 1
+            rest = f", and at {counted(more, 'more node')}" if more else ""
+            return f"onnxruntime and the reference part at {first.name} ({first.op_type}){rest}"
+        if bad := next((output for output in self.outputs if output.reason), None):
+            return f"output {bad.name!r} is not what the reference gives, but no node is to blame"
+        if self.unchecked:
+            return f"{counted(len(self.unchecked), 'node')} could not be checked"
+        if not self.checked:
+            return f"no NaN or Inf in {outputs}; nothing was compared with the reference"
+        if any(output.agreement is None for output in self.outputs):
+            return f"onnxruntime matches the reference on {counted(len(self.nodes), 'node')}"
+        nodes = f" and {counted(len(self.nodes), 'node')}" if self.nodes else ""
+        error = f"relative error {self.largest_error:.2g}"
+        return f"onnxruntime matches the reference on {outputs}{nodes}, with {error}"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class RunReport(Report):
+    """With several input sets, the attributes describe the worst, and `sets` holds them all."""
+
+    command: ClassVar[str] = "run"
+
+    provider: str
+    signature: Signature
+    sets: tuple[SetResult, ...]
+    cpu_nodes: tuple[Finding, ...] = ()  # those that fell from CUDA to the CPU
+    written: tuple[str, ...] = ()  # a sentence on each file that was asked for
+
+    @property
+    def worst(self) -> SetResult:
+        return worst_of(self.sets)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.worst.verdict
+
+    @property
+    def outputs(self) -> tuple[OutputCheck, ...]:
+        return self.worst.outputs
+
+    @property
+    def divergences(self) -> tuple[Finding, ...]:
+        return self.worst.divergences
+
+    @property
+    def unchecked(self) -> tuple[Finding, ...]:
+        return self.worst.unchecked
+
+    @property
+    def headline(self) -> str:
+        if len(self.sets) == 1:
+            return self.worst.headline
+        return f"{self.worst.headline}; worst of {len(self.sets)} input sets: {self.worst.label}"
+
+    def _details(self) -> list[str]:
+        worst = self.worst
+        outputs = sorted(worst.outputs, key=lambda o: (not o.counts.has_issues, not o.reason))
+        lines = [line for output in outputs[: 2 * _SHOWN] for line in _output_lines(output)]
+        if len(outputs) > 2 * _SHOWN:
+            lines.append(f"and {len(outputs) - 2 * _SHOWN:,} more outputs (--json lists them)")
+        lines += _listed("Divergent nodes (onnxruntime against the reference):", worst.divergences)
+        lines += _listed("Unchecked nodes:", worst.unchecked)
+        lines += _listed("Nodes that fell to the CPU:", self.cpu_nodes)
+        lines += ["", *worst.explanations] if worst.explanations else []
+        if len(self.sets) > 1:
+            lines += ["", *(f"{result.verdict:<11} {result.label}" for result in self.sets)]
+        return [*lines, "", f"Ran on {self.provider}.", *self.written]
+
+    def _json_fields(self) -> dict[str, Any]:
+        return {
+            "provider": self.provider,
+            **_set_json(self.worst),
+            "cpu_nodes": _findings_json(self.cpu_nodes),
+            "sets": [
+                {"label": result.label, "verdict": result.verdict, **_set_json(result)}
+                for result in self.sets
+            ],
+        }
+
+
+def worst_of(sets: Sequence[SetResult]) -> SetResult:
+    return max(sets, key=lambda result: (result.verdict.severity, result.largest_error))
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else ""
+    return ", ".join(names[:_SHOWN]) + more
+
+
+def _output_lines(output: OutputCheck) -> Iterator[str]:
+    parts = [output.name, f"{output.dtype} {format_dims(output.shape)}"]
+    parts.append(list_kinds(output.counts) or "finite")
+    if output.agreement is not None and output.agreement.comparison is not None:
+        parts.append(
+            f"relative error {output.relative_error:.2g}, largest {output.max_abs_error:.2g}"
+        )
+    yield "  ".join(parts)
+    if output.reason:
+        yield f"  differs: {output.reason}"
+
+
+def _listed(title: str, findings: Sequence[Finding]) -> list[str]:
+    if not findings:
+        return []
+    lines = [f"  {one.name} ({one.op_type}): {one.reason}" for one in findings[:_SHOWN]]
+    if len(findings) > _SHOWN:
+        lines.append(f"  and {len(findings) - _SHOWN:,} more (--json lists them)")
+    return ["", title, *lines]
+
+
+def _findings_json(findings: Sequence[Finding]) -> list[dict[str, str]]:
+    return [{"name": one.name, "op_type": one.op_type, "reason": one.reason} for one in findings]
+
+
+def _set_json(result: SetResult) -> dict[str, Any]:
+    return {
+        "generated_inputs": result.generated,
+        "outputs": [
+            {
+                "name": output.name,
+                "dtype": output.dtype,
+                "shape": output.shape,
+                "nan_count": output.counts.nan_count,
+                "pos_inf_count": output.counts.pos_inf_count,
+                "neg_inf_count": output.counts.neg_inf_count,
+                "max_abs_error": output.max_abs_error,
+                "relative_error": output.relative_error,
+                "tolerance": output.tolerance and output.tolerance.relative,
+                "reason": output.reason,
+            }
+            for output in result.outputs
+        ],
+        "nodes_compared": len(result.nodes),
+        "divergences": _findings_json(result.divergences),
+        "unchecked": _findings_json(result.unchecked),
+        "explanations": result.explanations,
+    }

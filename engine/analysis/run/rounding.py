@@ -1,0 +1,65 @@
+"""Telling a node's own rounding from a divergence.
+
+This only ever withholds blame from a node. Outputs that differ still differ.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nanscope.engine.analysis.agreement import Agreement
+from nanscope.engine.execution.backend import Backend
+from nanscope.engine.models.graph import Node
+from nanscope.engine.models.job import Value
+from nanscope.engine.tensors.comparison import compare
+from nanscope.engine.tensors.dtypes import float_format, is_float, is_integer
+
+# Operators that add many terms, in an order that the specification leaves open.
+_SUMMING = (
+    *("Attention", "AveragePool", "Conv", "CumSum", "DFT", "Det", "Einsum", "GRU", "Gemm", "LSTM"),
+    *("MatMul", "Mean", "Normalization", "RNN", "ReduceLogSum", "ReduceSum", "STFT", "Sum"),
+)
+_QUANTISING = ("Quantize", "QLinear")
+_TIE_SHARE = 1e-3
+_NOISE_FACTOR = 8
+
+
+def is_rounding(
+    node: Node, inputs: Sequence[Value], output: int, agreement: Agreement, reference: Backend
+) -> bool:
+    """Whether a correct kernel could be this far from the reference on this node's `output`."""
+    found = agreement.comparison
+    if found is None or found.identical:
+        return False
+    if found.exact:
+        # A value within one rounding of a tie may fall on either side of it.
+        few = found.mismatched <= _TIE_SHARE * found.total_elements
+        return _is_one_of(node, _QUANTISING) and few and found.max_abs_error <= 1
+    if found.mismatched or not _is_one_of(node, _SUMMING):
+        return False
+    return found.max_abs_error <= _NOISE_FACTOR * _noise(node, inputs, output, reference)
+
+
+def _is_one_of(node: Node, families: Sequence[str]) -> bool:
+    return any(family in node.op_type for family in families)
+
+
+def _noise(node: Node, inputs: Sequence[Value], output: int, reference: Backend) -> float:
+    """How far the output moves when each input moves by a last place: far, where sums cancel."""
+    rng = np.random.default_rng(0)
+    exact = reference.run(node, inputs)[output]
+    moves = (
+        reference.run(node, [_jitter(value, rng) for value in inputs])[output] for _ in range(3)
+    )
+    return max(compare(moved, exact).max_abs_error for moved in moves)
+
+
+def _jitter(value: Value, rng: np.random.Generator) -> Any:
+    if not isinstance(value, np.ndarray) or is_integer(value.dtype) or not is_float(value.dtype):
+        return value
+    steps = rng.integers(-1, 2, value.shape, np.int8) * float_format(value.dtype).eps
+    with np.errstate(all="ignore"):
+        return np.asarray(value.astype(np.float64) * (1 + steps)).astype(value.dtype)

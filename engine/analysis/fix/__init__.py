@@ -1,0 +1,1 @@
+"""Converting a model to mixed precision, and proving the result."""

@@ -1,0 +1,1 @@
+"""Counting and locating NaN and Inf in files."""

@@ -1,0 +1,133 @@
+"""What a scan of files found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+from nanscope.engine.files.tensor import Problem
+from nanscope.engine.reports import Report, Verdict, counted
+from nanscope.engine.tensors.results import Counts, Location, format_coordinates, list_kinds
+
+_SHOWN_TENSORS = 20
+_SHOWN_PLACES = 3
+_SHOWN_FILES = 3
+
+
+@dataclass(frozen=True, slots=True)
+class TensorScan:
+    file: Path
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    counts: Counts
+    largest: float  # finite magnitude; 0 when there is none
+    locations: tuple[Location, ...]  # the first ten, in C order
+
+    @property
+    def nan_count(self) -> int:
+        return self.counts.nan_count
+
+    @property
+    def pos_inf_count(self) -> int:
+        return self.counts.pos_inf_count
+
+    @property
+    def neg_inf_count(self) -> int:
+        return self.counts.neg_inf_count
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ScanReport(Report):
+    command: ClassVar[str] = "scan"
+
+    tensors: tuple[TensorScan, ...]
+    errors: tuple[Problem, ...] = ()
+    passed_over: tuple[Path, ...] = ()
+    early_termination: bool = False
+
+    @cached_property
+    def counts(self) -> Counts:
+        return sum((tensor.counts for tensor in self.tensors), Counts())
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.counts.has_issues:
+            return Verdict.NON_FINITE
+        return Verdict.CLEAN if self.tensors and not self.errors else Verdict.INCOMPLETE
+
+    @property
+    def headline(self) -> str:
+        files = len({tensor.file for tensor in self.tensors})
+        tensors = counted(len(self.tensors), "tensor")
+        if files > 1:
+            tensors += f" in {files:,} files"
+        unread = f"{counted(len({error.file for error in self.errors}), 'file')} not fully read"
+        if self.early_termination:
+            found = "stopped at the first bad value"
+        elif self.counts.has_issues:
+            bad = sum(tensor.counts.has_issues for tensor in self.tensors)
+            found = f"{list_kinds(self.counts)} in {bad:,} of {tensors}"
+        elif not self.tensors:
+            return "nothing was checked"
+        elif self.errors:
+            return f"{unread}; no NaN or Inf in the {tensors} that could be checked"
+        else:
+            found = f"no NaN or Inf in {tensors} ({counted(self.counts.total_elements, 'value')})"
+        return f"{found}; {unread}" if self.errors else found
+
+    def _details(self) -> list[str]:
+        bad = [tensor for tensor in self.tensors if tensor.counts.has_issues]
+        lines: list[str] = []
+        file = None
+        for tensor in bad[:_SHOWN_TENSORS]:
+            if tensor.file != file:
+                file = tensor.file
+                lines.append(str(file))
+            lines += self._describe(tensor)
+        if len(bad) > _SHOWN_TENSORS:
+            lines.append(f"and {len(bad) - _SHOWN_TENSORS:,} more tensors (--json lists them all)")
+        if lines and (self.errors or self.passed_over or self.warnings):
+            lines.append("")
+        lines += [f"error: {error.message}" for error in self.errors]
+        if self.passed_over:
+            names = ", ".join(file.name for file in self.passed_over[:_SHOWN_FILES])
+            rest = ", ..." if len(self.passed_over) > _SHOWN_FILES else ""
+            files = counted(len(self.passed_over), "file")
+            lines.append(f"passed over {files} with no tensors: {names}{rest}")
+        return lines
+
+    def _describe(self, tensor: TensorScan) -> list[str]:
+        title = f"  {tensor.name}  {tensor.dtype} {format_coordinates(tensor.shape)}"
+        shown = tensor.locations[:_SHOWN_PLACES]
+        places = ", ".join(map(str, shown))
+        if more := tensor.counts.total_issues - len(shown):
+            places += f" and {more:,} more"
+        if self.early_termination:
+            return [title, f"    {places}"]
+        return [f"{title}: {tensor.counts}", f"    {places}"]
+
+    def _json_fields(self) -> dict[str, Any]:
+        return {
+            "tensors": [
+                {
+                    "file": tensor.file,
+                    "name": tensor.name,
+                    "dtype": tensor.dtype,
+                    "shape": tensor.shape,
+                    "nan_count": tensor.nan_count,
+                    "pos_inf_count": tensor.pos_inf_count,
+                    "neg_inf_count": tensor.neg_inf_count,
+                    "locations": [
+                        {"coordinates": location.coordinates, "kind": location.kind}
+                        for location in tensor.locations
+                    ],
+                }
+                for tensor in self.tensors
+            ],
+            "errors": [{"file": error.file, "message": error.message} for error in self.errors],
+            "passed_over": self.passed_over,
+            "early_termination": self.early_termination,
+        }

@@ -1,0 +1,189 @@
+"""Scanning tensors as they come off the disk, a chunk at a time, on a few threads."""
+
+from __future__ import annotations
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice
+from operator import attrgetter
+
+import numpy as np
+
+from nanscope.engine.analysis.scan.report import TensorScan
+from nanscope.engine.errors import FileError
+from nanscope.engine.files.failures import reading
+from nanscope.engine.files.storage import Extent, Shape, Sparse, Stream
+from nanscope.engine.files.tensor import NamedTensor, Problem
+from nanscope.engine.tensors.arrays import Stored, as_stored, from_bits
+from nanscope.engine.tensors.chunks import flattened, fold, pieces
+from nanscope.engine.tensors.detection import nan_inf_mask, survey
+from nanscope.engine.tensors.dtypes import FLOAT_FORMATS, Array
+from nanscope.engine.tensors.locating import locations, unravel
+from nanscope.engine.tensors.results import ALL_KINDS, SHOWN_LOCATIONS, Counts, Location
+
+# Long enough to read in sequence, short enough for threads to share one large tensor.
+_SPAN_BYTES = 16 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class _Span:
+    """A run of one tensor's elements, in stored order."""
+
+    number: int
+    tensor: NamedTensor
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True, slots=True)
+class _Found:
+    span: _Span
+    counts: Counts
+    largest: float
+    locations: list[Location]
+    error: str | None = None
+
+
+def scan_tensors(
+    tensors: Sequence[NamedTensor], *, fail_fast: bool, advance: Callable[[int], None]
+) -> tuple[list[TensorScan], list[Problem]]:
+    """`advance` is told of each chunk's bytes, from any thread."""
+    hit = False
+
+    def work(span: _Span) -> list[_Found]:
+        nonlocal hit
+        found = _scan_span(span, fail_fast, advance)
+        hit |= fail_fast and found.counts.has_issues
+        return [found]
+
+    # Spans start in order and all finish, so the first bad value does not depend on timing.
+    results: list[_Found] = fold(
+        work,
+        _spans(tensors),
+        _extended,
+        [],
+        nbytes=sum(tensor.nbytes for tensor in tensors),
+        until=lambda _: hit,
+    )
+    parts = defaultdict(list)
+    for found in results:
+        parts[found.span.number].append(found)
+    scans = []
+    problems = []
+    for number in sorted(parts):
+        tensor = tensors[number]
+        if error := next((found.error for found in parts[number] if found.error), None):
+            problems.append(Problem(tensor.file, error))
+            continue
+        scans.append(_merged(tensor, parts[number]))
+        if fail_fast and scans[-1].counts.has_issues:
+            scans[-1] = _only_first(scans[-1])
+            break
+    return scans, list(dict.fromkeys(problems))
+
+
+def _extended(found: list[_Found], more: list[_Found]) -> list[_Found]:
+    found = found or []  # every thread starts from the same empty list
+    found += more
+    return found
+
+
+def _spans(tensors: Iterable[NamedTensor]) -> Iterator[_Span]:
+    for number, tensor in enumerate(tensors):
+        storage, size = tensor.storage, tensor.size
+        length = max(1, size)
+        if isinstance(storage, Extent) and storage.order == "C" and tensor.is_numeric:
+            length = _SPAN_BYTES // storage.carrier.itemsize
+        for start in range(0, max(1, size), length):
+            yield _Span(number, tensor, start, min(start + length, size))
+
+
+def _scan_span(span: _Span, fail_fast: bool, advance: Callable[[int], None]) -> _Found:
+    tensor = span.tensor
+    is_fortran = isinstance(tensor.storage, Stream) and tensor.storage.order == "F"
+    counts, largest = Counts(), 0.0
+    first: list[Location] = []
+    try:
+        for chunk in _chunks(span):
+            start = span.start + counts.total_elements
+            found, magnitude = survey(chunk)
+            counts, largest = counts + found, max(largest, magnitude)
+            if found.has_issues and is_fortran:
+                first = _earliest([*first, *_locate_fortran(chunk, start, tensor.shape)])
+            elif found.has_issues and len(first) < SHOWN_LOCATIONS:
+                first += _locate(chunk, start, tensor)
+            advance(chunk.data.nbytes)
+            if first and fail_fast and not is_fortran:
+                break
+    except FileError as error:
+        return _Found(span, counts, largest, first, str(error))
+    return _Found(span, counts, largest, first)
+
+
+def _chunks(span: _Span) -> Iterator[Stored]:
+    tensor, storage = span.tensor, span.tensor.storage
+    if tensor.dtype.startswith("void"):
+        raise FileError(
+            f"{tensor.file}: {tensor.name!r} is opaque bytes ({tensor.dtype}), which is how numpy "
+            "saves bfloat16 and float8: name its type with --dtype"
+        )
+    if not tensor.is_numeric:
+        return
+    with reading(tensor.file):
+        if isinstance(storage, Stream):
+            for values in storage.chunks(span.start, span.stop):
+                is_bits = tensor.dtype in FLOAT_FORMATS
+                yield from_bits(values, tensor.dtype) if is_bits else as_stored(values)
+        else:
+            values = storage.values if isinstance(storage, Sparse) else tensor.read()
+            yield from map(flattened, pieces(as_stored(values)))
+
+
+def _locate(chunk: Stored, start: int, tensor: NamedTensor) -> list[Location]:
+    found = list(islice(locations(chunk), SHOWN_LOCATIONS))
+    places = np.array([start + location.flat_index for location in found])
+    if isinstance(tensor.storage, Sparse):
+        places = tensor.storage.places[places]
+    return _moved(found, places, tensor.shape)
+
+
+def _locate_fortran(chunk: Stored, start: int, shape: Shape) -> list[Location]:
+    """Any bad value of a Fortran-ordered chunk may be among the first in C order."""
+    bad = np.flatnonzero(nan_inf_mask(chunk))
+    places = np.asarray(np.ravel_multi_index(np.unravel_index(start + bad, shape, "F"), shape))
+    chosen = np.argpartition(places, min(SHOWN_LOCATIONS, bad.size) - 1)[:SHOWN_LOCATIONS]
+    return _moved(locations(chunk.holding(chunk.data[bad[chosen]])), places[chosen], shape)
+
+
+def _moved(found: Iterable[Location], places: Array, shape: Shape) -> list[Location]:
+    return [
+        replace(location, flat_index=place, coordinates=unravel(place, shape))
+        for location, place in zip(found, places.tolist(), strict=True)
+    ]
+
+
+def _earliest(found: Iterable[Location]) -> list[Location]:
+    return heapq.nsmallest(SHOWN_LOCATIONS, found, key=attrgetter("flat_index"))
+
+
+def _merged(tensor: NamedTensor, parts: list[_Found]) -> TensorScan:
+    counts = sum((part.counts for part in parts), Counts())
+    return TensorScan(
+        tensor.file,
+        tensor.name,
+        tensor.dtype,
+        tensor.shape,
+        # The zeros of a sparse tensor count as values too.
+        replace(counts, total_elements=tensor.size if tensor.is_numeric else 0),
+        max(part.largest for part in parts),
+        tuple(_earliest(location for part in parts for location in part.locations)),
+    )
+
+
+def _only_first(scan: TensorScan) -> TensorScan:
+    first = scan.locations[0]
+    nan, pos_inf, neg_inf = (int(kind is first.kind) for kind in ALL_KINDS)
+    counts = Counts(nan, pos_inf, neg_inf, scan.counts.total_elements)
+    return replace(scan, counts=counts, locations=(first,))

@@ -1,0 +1,44 @@
+"""Turning whatever goes wrong while reading into one line that names the file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from nanscope.engine.errors import FileError, NanscopeError
+
+_CAUSE_LENGTH = 200
+
+
+class NotTensorsError(FileError):
+    """The file is sound but holds something else, so a folder's scan passes over it."""
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Parsers raise nearly anything on damaged bytes, so everything becomes a FileError."""
+    try:
+        yield
+    except NanscopeError:
+        raise
+    except FileNotFoundError as error:
+        state = "is a link to a file that is gone" if path.is_symlink() else "does not exist"
+        raise FileError(f"{path} {state}") from error
+    except OSError as error:
+        raise FileError(f"{path} cannot be read: {error.strerror or cause(error)}") from error
+    except MemoryError as error:
+        raise FileError(f"{path} needs more memory than this machine has") from error
+    except Exception as error:
+        raise FileError(f"{path} is damaged: {cause(error)}") from error
+
+
+def cause(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0][:_CAUSE_LENGTH] or type(error).__name__
+
+
+def truncated(path: Path, needed: int, size: int) -> FileError:
+    return FileError(
+        f"{path} is truncated, or its header lies about sizes: "
+        f"it needs {needed:,} bytes and has {size:,}"
+    )

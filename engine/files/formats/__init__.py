@@ -1,0 +1,1 @@
+"""One reader for each format. Each has `read(path, policy, options) -> Contents`."""

@@ -1,0 +1,126 @@
+"""NumPy's .npy: a header, then the values. Several arrays may be saved one after another."""
+
+from __future__ import annotations
+
+import io
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.lib import format as npy_format
+from numpy.typing import NDArray
+
+from nanscope.engine.access import AccessPolicy
+from nanscope.engine.errors import FileError
+from nanscope.engine.files.failures import truncated
+from nanscope.engine.files.limits import MAX_NPY_HEADER_BYTES
+from nanscope.engine.files.options import ReadOptions
+from nanscope.engine.files.storage import Computed, Extent, Shape, ZipMember, carrier_of
+from nanscope.engine.files.tensor import Contents, NamedTensor, named_apart
+
+MAGIC = npy_format.MAGIC_PREFIX
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    shape: Shape
+    order: Literal["C", "F"]
+    dtype: np.dtype[Any]
+    length: int
+
+    @property
+    def total_bytes(self) -> int:
+        return self.length + math.prod(self.shape) * self.dtype.itemsize
+
+    def carrier(self, options: ReadOptions) -> np.dtype[Any]:
+        return carrier_of(name) if (name := self._stands_for(options)) else self.dtype
+
+    def dtype_name(self, options: ReadOptions) -> str:
+        return self._stands_for(options) or self.dtype.name
+
+    def _stands_for(self, options: ReadOptions) -> str | None:
+        """numpy saves bfloat16 and float8 as opaque bytes, which only the user can name."""
+        opaque = self.dtype.kind == "V" and not self.dtype.names
+        if opaque and options.dtype and carrier_of(options.dtype).itemsize == self.dtype.itemsize:
+            return options.dtype
+        return None
+
+
+def read(path: Path, policy: AccessPolicy, options: ReadOptions) -> Contents:
+    size = path.stat().st_size
+    tensors: list[NamedTensor] = []
+    with path.open("rb") as file:
+        while (start := file.tell()) < size:
+            if start and file.peek(1)[:1] != MAGIC[:1]:
+                raise FileError(
+                    f"{path} is damaged: {size - start:,} bytes follow the values "
+                    "that its header describes"
+                )
+            header = read_header(file, str(path))
+            end = start + header.total_bytes
+            if end > size:
+                raise truncated(path, end, size)
+            extent = Extent(
+                path=path,
+                offset=start + header.length,
+                carrier=header.carrier(options),
+                order=header.order,
+            )
+            tensors += tensors_of(path.stem, header, extent, options)
+            file.seek(end)
+    return Contents(named_apart(tensors))
+
+
+def read_header(file: io.BufferedIOBase, label: str) -> Header:
+    """Read up to the first value. `label` names the array in messages."""
+    prefix = file.read(len(MAGIC) + 2)
+    if not MAGIC.startswith(prefix[: len(MAGIC)]):
+        raise FileError(f"{label} is damaged, or is not a .npy file: it does not start like one")
+    is_first_version = prefix[-2:] == b"\x01\x00"
+    length_field = file.read(2 if is_first_version else 4)
+    length = int.from_bytes(length_field, "little")
+    if length > MAX_NPY_HEADER_BYTES:
+        raise FileError(
+            f"{label} claims a header of {length:,} bytes, "
+            f"past the limit of {MAX_NPY_HEADER_BYTES:,}"
+        )
+    text = file.read(length)
+    if not text or len(text) < length:
+        raise FileError(f"{label} is truncated: it ends inside its header")
+    parse = (
+        npy_format.read_array_header_1_0 if is_first_version else npy_format.read_array_header_2_0
+    )
+    shape, fortran, dtype = parse(io.BytesIO(length_field + text), max_header_size=length)
+    if dtype.hasobject:
+        raise FileError(
+            f"{label} holds Python objects as a pickle, which is never run: "
+            "save plain numeric arrays instead"
+        )
+    if dtype.subdtype or min(shape, default=0) < 0 or not text.endswith(b"\n"):
+        raise FileError(f"{label} is damaged: its header does not describe an array")
+    return Header(shape, "F" if fortran else "C", dtype, len(prefix) + len(length_field) + length)
+
+
+def tensors_of(
+    name: str, header: Header, storage: Extent | ZipMember, options: ReadOptions
+) -> list[NamedTensor]:
+    """The array itself, or each field of a structured one."""
+    whole = NamedTensor(storage.path, name, header.dtype_name(options), header.shape, storage)
+    return _fields(whole, header.dtype)
+
+
+def _fields(tensor: NamedTensor, dtype: np.dtype[Any]) -> list[NamedTensor]:
+    if not dtype.names:
+        return [tensor]
+    fields = []
+    for key in dtype.names:
+
+        def column(key: str = key) -> NDArray[Any]:
+            return tensor.read()[key]
+
+        base, shape = dtype[key].base, tensor.shape + dtype[key].shape
+        field = NamedTensor(tensor.file, f"{tensor.name}.{key}", base.name, shape, Computed(column))
+        fields += _fields(field, base)
+    return fields

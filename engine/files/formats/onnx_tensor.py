@@ -1,0 +1,35 @@
+"""One ONNX TensorProto, as in the .pb files of a model's test data."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
+from onnx import IR_VERSION, GraphProto, ModelProto, OperatorSetIdProto, TensorProto
+
+from nanscope.engine.access import AccessPolicy
+from nanscope.engine.errors import FileError
+from nanscope.engine.files.formats.onnx_weights import contents_of
+from nanscope.engine.files.onnx_file import OnnxFile
+from nanscope.engine.files.options import ReadOptions
+from nanscope.engine.files.tensor import Contents
+
+_PROTOBUF_LIMIT = 1 << 31
+
+
+def read(path: Path, policy: AccessPolicy, options: ReadOptions) -> Contents:
+    mistake = FileError(f"{path} is truncated, or is not an ONNX tensor")
+    if path.stat().st_size >= _PROTOBUF_LIMIT:
+        raise mistake
+    try:
+        tensor = TensorProto.FromString(path.read_bytes())
+    except DecodeError as error:
+        raise mistake from error
+    # Protobuf takes nearly any message for any other, setting aside the fields that do not fit.
+    if not tensor.data_type or len(UnknownFieldSet(tensor)) or tensor.HasField("segment"):
+        raise mistake
+    holder = ModelProto(
+        ir_version=IR_VERSION, graph=GraphProto(), opset_import=[OperatorSetIdProto()]
+    )
+    return contents_of(path, OnnxFile(holder, path, policy), [(tensor.name or path.stem, tensor)])

@@ -1,0 +1,40 @@
+"""A raw dump: little-endian values in C order, whose dtype and shape the user gives."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+
+from nanscope.engine.access import AccessPolicy
+from nanscope.engine.errors import FileError
+from nanscope.engine.files.options import ReadOptions
+from nanscope.engine.files.storage import Extent, carrier_of
+from nanscope.engine.files.tensor import Contents, NamedTensor
+
+
+def read(path: Path, policy: AccessPolicy, options: ReadOptions) -> Contents:
+    if options.dtype is None:
+        raise FileError(
+            f"{path} is in no format that nanscope knows: "
+            "if it is a raw dump, pass --dtype (and --shape)"
+        )
+    carrier = carrier_of(options.dtype)
+    if options.big_endian:
+        carrier = carrier.newbyteorder(">")
+    nbytes = path.stat().st_size
+    count, spare = divmod(nbytes, carrier.itemsize)
+    if spare:
+        raise FileError(
+            f"{path} has {nbytes:,} bytes, which is not a whole number of {options.dtype} "
+            "values: it is truncated, or --dtype is wrong"
+        )
+    wanted = (-1,) if options.shape is None else options.shape
+    known = math.prod(length for length in wanted if length != -1)
+    shape = tuple(count // max(1, known) if length == -1 else length for length in wanted)
+    if math.prod(shape) != count:
+        raise FileError(
+            f"{path} holds {count:,} {options.dtype} values ({nbytes:,} bytes), which do not fit "
+            f"the shape {list(wanted)}: it is truncated, or --shape or --dtype is wrong"
+        )
+    extent = Extent(path=path, offset=0, carrier=carrier)
+    return Contents((NamedTensor(path, path.stem, options.dtype, shape, extent),))

@@ -1,0 +1,175 @@
+"""CSV, TSV and plain text, read as one two-dimensional float64 tensor."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nanscope.engine.access import AccessPolicy
+from nanscope.engine.errors import FileError
+from nanscope.engine.files.failures import NotTensorsError
+from nanscope.engine.files.limits import MAX_LINE_CHARACTERS
+from nanscope.engine.files.options import ReadOptions
+from nanscope.engine.files.signatures import encoding_of
+from nanscope.engine.files.storage import Computed
+from nanscope.engine.files.tables.cells import Cell, is_value, kind_of
+from nanscope.engine.files.tables.dialect import (
+    WHITESPACE,
+    Line,
+    Row,
+    choose_decimal,
+    choose_delimiter,
+    rows_of,
+)
+from nanscope.engine.files.tables.grid import Grid
+from nanscope.engine.files.tables.layout import find_layout, is_counting
+from nanscope.engine.files.tensor import Contents, NamedTensor
+
+# The dialect and the layout are judged on this much of the file.
+_SAMPLE_LINES = 200
+_SAMPLE_CHARACTERS = 100_000
+_FEWEST_SAMPLE_LINES = 6
+
+_COMMENT = re.compile(r"\s*(#+|%+|//)(\s|$)")
+_EXCEL_SEPARATOR = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+_BRACKETS = re.compile(r"^\s*(\w+\()?\[[\[\s]*|\][\]\s]*[,)]?\s*$")
+
+
+def read(path: Path, policy: AccessPolicy, options: ReadOptions) -> Contents:
+    with path.open("rb") as file:
+        encoding = encoding_of(file.read(4))
+    try:
+        return _read_as(path, encoding, "strict", options)
+    except UnicodeDecodeError:
+        if not encoding.startswith("utf-8"):
+            raise
+        return _read_as(path, "cp1252" if encoding == "utf-8" else encoding, "replace", options)
+
+
+def _read_as(path: Path, encoding: str, errors: str, options: ReadOptions) -> Contents:
+    notes: list[str] = []
+    with path.open(encoding=encoding, errors=errors) as file:
+        try:
+            values = _parse(path, _lines(path, file, options.skip_rows or 0), options, notes)
+        except csv.Error as error:
+            raise FileError(
+                f"{path} has an enormous cell: close its quotes, or pass --delimiter"
+            ) from error
+    values.flags.writeable = False
+    tensor = NamedTensor(path, path.stem, "float64", values.shape, Computed(lambda: values))
+    return Contents((tensor,), notes=tuple(notes))
+
+
+def _lines(path: Path, file: TextIO, skip: int) -> Iterator[Line]:
+    texts = iter(partial(file.readline, MAX_LINE_CHARACTERS), "")
+    for number, text in islice(enumerate(texts, start=1), skip, None):
+        if len(text) == MAX_LINE_CHARACTERS:
+            raise FileError(
+                f"{path}: line {number} is past the limit of {MAX_LINE_CHARACTERS:,} characters"
+            )
+        if not _COMMENT.match(text) and (text := text.replace("\x1a", "")):
+            yield number, text
+
+
+def _parse(
+    path: Path, lines: Iterator[Line], options: ReadOptions, notes: list[str]
+) -> NDArray[np.float64]:
+    sample = _take_sample(lines)
+    delimiter = options.delimiter
+    if sample and (declared := _EXCEL_SEPARATOR.fullmatch(sample[0][1])):
+        delimiter = delimiter or declared[1]
+        del sample[0]
+    if all(re.match(r"\s*(\w+\()?\[", text) for _, text in sample):  # a printed array
+        sample, lines = list(_unbracketed(sample)), _unbracketed(lines)
+    delimiter = delimiter or choose_delimiter(path, sample, options.decimal, notes)
+    first_rows = [row for row in rows_of(sample, delimiter) if row.filled]
+    layout = find_layout(first_rows, has_preamble=options.skip_rows is None)
+    if layout is None:
+        raise NotTensorsError(f"{path} is not a table of numbers: its first rows hold none")
+    body = first_rows[layout.start :]
+    cells = ((row.line, row.cells[i]) for row in body for i in layout.numeric if i < len(row.cells))
+    grid = Grid(path, layout, options.decimal or choose_decimal(path, cells, delimiter, notes))
+    if options.skip_rows is None and not layout.headings and _may_be_numbered_header(body):
+        notes.append(
+            f"{path}: line {body[0].line} was read as values; "
+            f"if it numbers the columns, pass --skip-rows {body[0].line}"
+        )
+    above = first_rows[layout.start - 1].line if layout.start else 0
+    rows = (row for row in rows_of(chain(sample, lines), delimiter) if row.line > above)
+    for row in _value_rows(path, rows, layout.width, delimiter, notes):
+        grid.add(row)
+    return grid.finish(notes)
+
+
+def _take_sample(lines: Iterator[Line]) -> list[Line]:
+    sample = []
+    characters = 0
+    for line in lines:
+        if line[1].strip():
+            sample.append(line)
+            characters += len(line[1])
+        is_long = characters > _SAMPLE_CHARACTERS and len(sample) >= _FEWEST_SAMPLE_LINES
+        if is_long or len(sample) == _SAMPLE_LINES:
+            break
+    return sample
+
+
+def _unbracketed(lines: Iterable[Line]) -> Iterator[Line]:
+    return ((number, _BRACKETS.sub("", text)) for number, text in lines)
+
+
+def _may_be_numbered_header(body: list[Row]) -> bool:
+    return len(body) > 1 and len(body[0].cells) > 2 and is_counting(body[0].cells)
+
+
+def _value_rows(
+    path: Path, rows: Iterable[Row], width: int, delimiter: str, notes: list[str]
+) -> Iterator[Row]:
+    """Without empty rows, and without the remarks that close a table."""
+    remarks: list[Row] = []
+    gap: int | None = None
+    last_line = 0
+    for row in rows:
+        joined = "".join(row.cells)
+        if "\n" in joined:
+            _refuse_open_quote(path, row, width, delimiter)
+        if not joined.strip() and not (width == 1 and row.cells == [""]):
+            gap = gap or (row.line if last_line and len(row.cells) > 1 else None)
+        elif last_line and _is_remark(row, width, delimiter, row.line > last_line + 1):
+            remarks.append(row)
+        else:
+            if gap and gap > 0:
+                notes.append(f"{path}: rows with only separators were left out, from line {gap}")
+                gap = -1
+            yield from remarks
+            yield row
+            remarks.clear()
+            last_line = row.line
+    if remarks:
+        notes.append(f"{path}: the text from line {remarks[0].line} on was left out")
+
+
+def _is_remark(row: Row, width: int, delimiter: str, is_set_apart: bool) -> bool:
+    if len(row.cells) == width and not is_set_apart:
+        return False
+    words = row.cells[0].split() if delimiter != WHITESPACE else row.cells
+    is_prose = len(words) > 1 or (is_set_apart and width > 1)
+    is_alone = not any(map(is_value, row.cells)) if delimiter != WHITESPACE else len(words) != width
+    return is_prose and is_alone and kind_of(row.cells[0]) is Cell.WORD
+
+
+def _refuse_open_quote(path: Path, row: Row, width: int, delimiter: str) -> None:
+    """A quote that is never closed swallows the rows after it."""
+    for cell in row.cells:
+        for line in cell.splitlines()[1:]:
+            parts = line.split(delimiter)
+            if len(parts) >= width and any(map(is_value, parts)):
+                raise FileError(f"{path}: a quote above line {row.line} is never closed")

@@ -1,0 +1,8 @@
+"""What a file may ask of us. Each limit is far above real files, and docs/files.md lists them."""
+
+MAX_JSON_BYTES = 100_000_000  # a safetensors header or index; the format's own limit
+MAX_NPY_HEADER_BYTES = 100_000
+MAX_NESTING = 100  # containers in a checkpoint, and folders
+MAX_RANK = 64  # numpy's own limit
+MAX_DENSE_BYTES = 4 << 30  # a sparse tensor, spelled out for viewing
+MAX_LINE_CHARACTERS = 64 << 20  # one row of a text table

@@ -1,0 +1,91 @@
+"""What the user can tell us about files that do not describe themselves."""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from nanscope.engine.errors import UsageError
+from nanscope.engine.files.storage import Shape, is_packed
+from nanscope.engine.tensors.dtypes import dtype_name, is_numeric
+
+_DELIMITER_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_DECIMAL_WORDS = {"point": ".", ".": ".", "comma": ",", ",": ","}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ReadOptions:
+    dtype: str | None = None
+    big_endian: bool = False
+    shape: Shape | None = None  # one length may be -1
+    delimiter: str | None = None
+    decimal: str | None = None
+    skip_rows: int | None = None
+
+    @classmethod
+    def parse(
+        cls,
+        *,
+        dtype: DTypeLike | None = None,
+        shape: Sequence[int] | int | str | None = None,
+        delimiter: str | None = None,
+        decimal: str | None = None,
+        skip_rows: int | None = None,
+    ) -> ReadOptions:
+        """Check options as a person or a caller spells them."""
+        if shape is not None and dtype is None:
+            raise UsageError("--shape describes a raw dump, and needs --dtype too")
+        if delimiter is not None:
+            delimiter = _DELIMITER_WORDS.get(delimiter, delimiter)
+            if not re.fullmatch(r'[^\w"\r\n.+-]', str(delimiter)):
+                raise UsageError(
+                    f"--delimiter is {delimiter!r}: give one separating character, tab or space"
+                )
+        if decimal is not None and decimal not in _DECIMAL_WORDS:
+            raise UsageError(f"--decimal is {decimal!r}: give point or comma")
+        if skip_rows is not None and not (isinstance(skip_rows, int) and skip_rows >= 0):
+            raise UsageError(f"--skip-rows is {skip_rows!r}: give a number of lines, 0 or more")
+        name, big_endian = (None, False) if dtype is None else _parse_dtype(dtype)
+        return cls(
+            dtype=name,
+            big_endian=big_endian,
+            shape=None if shape is None else _parse_shape(shape),
+            delimiter=delimiter,
+            decimal=None if decimal is None else _DECIMAL_WORDS[decimal],
+            skip_rows=skip_rows,
+        )
+
+
+NO_OPTIONS = ReadOptions()
+
+
+def _parse_dtype(dtype: DTypeLike) -> tuple[str, bool]:
+    spelled = dtype.removeprefix("torch.") if isinstance(dtype, str) else dtype
+    try:
+        name = dtype_name(spelled if isinstance(spelled, str) else np.dtype(spelled))
+    except TypeError as error:
+        raise UsageError(f"--dtype is {dtype!r}: give a name such as float32") from error
+    if not is_numeric(name):
+        raise UsageError(f"--dtype is {dtype!r}, which is not a type of number")
+    if is_packed(name):
+        raise UsageError(f"--dtype is {name}, which has no NaN or Inf and no agreed packing")
+    return name, str(spelled).startswith(">")
+
+
+def _parse_shape(shape: Sequence[int] | int | str) -> Shape:
+    mistake = UsageError(f"--shape is {shape!r}: give lengths such as 8,768; one may be -1")
+    try:
+        if isinstance(shape, str):
+            lengths = tuple(int(part) for part in re.findall(r"[^\s,x×()\[\]]+", shape))
+        else:
+            lengths = tuple(operator.index(length) for length in np.atleast_1d(shape))
+    except (TypeError, ValueError) as error:
+        raise mistake from error
+    if min(lengths, default=0) < -1 or lengths.count(-1) > 1:
+        raise mistake
+    return lengths

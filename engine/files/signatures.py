@@ -1,0 +1,188 @@
+"""Which format a file is in, told by its first bytes and then by its name."""
+
+from __future__ import annotations
+
+import json
+import re
+from enum import StrEnum
+from pathlib import Path, PurePath
+
+from nanscope.engine.errors import FileError
+from nanscope.engine.files.failures import NotTensorsError
+from nanscope.engine.files.options import ReadOptions
+
+
+class Format(StrEnum):
+    """The value is the name of the reader's module in `formats`."""
+
+    NPY = "npy"
+    NPZ = "npz"
+    SAFETENSORS = "safetensors"
+    SHARD_INDEX = "shard_index"
+    ONNX = "onnx_weights"
+    ONNX_TENSOR = "onnx_tensor"
+    PYTORCH = "pytorch"
+    TABLE = "table"
+    RAW = "raw"
+
+
+_HEAD_BYTES = 16_384
+
+_CERTAIN = {
+    rb"\x93NUMPY": Format.NPY,
+    rb"PK\x03\x04.{26}[^/\0]{0,255}/(data\.pkl|data/|code/|\.format_version)": Format.PYTORCH,
+    rb"PK(\x03\x04|\x05\x06)": Format.NPZ,
+    rb"\x80[\x02-\x05](\x95.{8})?\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19": Format.PYTORCH,
+    rb".{4}\0{4}\{\s*[\"}]": Format.SAFETENSORS,
+}
+# Protobuf has no signature, only a likely first few fields.
+_LIKELY = {
+    rb"(\x08[\x80-\xff]*[\0-\x7f])*\x10[\x01-\x1f]([\x22\x2a\x3a\x42\x4a\x52\x5a\x62\x6a]|\Z)": (
+        Format.ONNX_TENSOR
+    ),
+    rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]": Format.ONNX,
+}
+_BY_SUFFIX = {
+    ".npy": Format.NPY,
+    ".npz": Format.NPZ,
+    ".safetensors": Format.SAFETENSORS,
+    ".onnx": Format.ONNX,
+    ".pb": Format.ONNX_TENSOR,
+    ".pt": Format.PYTORCH,
+    ".pth": Format.PYTORCH,
+    ".ckpt": Format.PYTORCH,
+    ".csv": Format.TABLE,
+    ".tsv": Format.TABLE,
+}
+_LFS_POINTER = b"version https://git-lfs"
+_PICKLE = rb"\x80[\x02-\x05][\x95\]}()cXU\x8c]"
+_PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
+_FOREIGN = {
+    b"\x89HDF\r\n": "an HDF5 file: export its arrays as .npz or .safetensors",
+    b"GGUF": "a GGUF file: scan the checkpoint that it was made from",
+    b"PAR1": "a Parquet file: export its columns as .npz or .csv",
+    b"MATLAB ": "a MATLAB file: export its arrays as .npz",
+    b"\xd0\xcf\x11\xe0": "an Office document: save the sheet as CSV",
+    b"\x1f\x8b\x08": "compressed with gzip: unpack it first",
+    b"\xfd7zXZ\0": "compressed with xz: unpack it first",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd: unpack it first",
+}
+_TENSOR_SUFFIXES = (*_BY_SUFFIX, *_PICKLE_SUFFIXES, ".bin", ".raw", ".h5", ".gguf", ".msgpack")
+# Pictures, sound, documents, code and tokenizers: what lies beside a checkpoint.
+_HARMLESS = re.compile(
+    r".*\.(png|jpe?g|gif|webp|bmp|ico|svg|mp[34]|wav|flac|ogg|webm|pdf|docx|pptx|md|rst|html?"
+    r"|ya?ml|toml|ipynb|py[ci]?|so|dll|dylib|ttf|woff2?|spm|tiktoken|lock|metadata)"
+    r"|(tokenizer|spiece|sentencepiece|spm).*\.model|\.ds_store|thumbs\.db",
+    re.IGNORECASE,
+)
+_APPLE_DOUBLE = b"\0\x05\x16\x07"  # the ._name files that macOS leaves on other disks
+_CONTROL = re.compile(r"[\0-\x08\x0e-\x19\x1c-\x1f]")
+_NUMBER = re.compile(r"[-+(]?(\d[\d.]*(e[-+]?\d+)?|\.\d+|nan|inf(inity)?)\)?", re.IGNORECASE)
+
+
+def identify(path: Path, options: ReadOptions, *, named: bool = True) -> Format:
+    """`named` is false for a file that was only met in a folder, and may be anything."""
+    if not path.is_file():
+        path.stat()
+        raise FileError(f"{path} is {'a folder' if path.is_dir() else 'not an ordinary file'}")
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    found = _match(_CERTAIN, head)
+    if found and (named or found != Format.NPZ or not _HARMLESS.fullmatch(path.name)):
+        return found
+    if not named and is_harmless(path, head):
+        raise NotTensorsError(f"{path} holds no tensors")
+    if not head:
+        raise FileError(f"{path} is empty")
+    refuse_lfs_pointer(path)
+    suffix = path.suffix.lower()
+    text = _as_text(head)
+    if options.dtype and suffix not in _BY_SUFFIX and not (text and _looks_like_data(path, text)):
+        return Format.RAW
+    if re.match(_PICKLE, head, re.DOTALL) or suffix in _PICKLE_SUFFIXES:
+        raise FileError(
+            f"{path} is a pickle, which could run any code and is never opened: "
+            "save the tensors as .safetensors or .npz"
+        )
+    if text is not None:
+        return _identify_text(path, text)
+    for magic, description in _FOREIGN.items():
+        if head.startswith(magic):
+            raise FileError(f"{path} is {description}")
+    if _BY_SUFFIX.get(suffix) == Format.TABLE:
+        raise FileError(f"{path} is damaged, or is not a text table: it holds binary data")
+    return _match(_LIKELY, head) or _BY_SUFFIX.get(suffix, Format.RAW)
+
+
+def is_harmless(path: PurePath, head: bytes) -> bool:
+    """Whether a file that nobody asked for by name can be passed over without a doubt."""
+    if head.startswith(_APPLE_DOUBLE) or _HARMLESS.fullmatch(path.name):
+        return True
+    if path.suffix.lower() in _TENSOR_SUFFIXES:
+        return False
+    text = _as_text(head)
+    if head.startswith(_LFS_POINTER):
+        return path.suffix.lower() in (".json", ".txt") and not _is_index(path, "")
+    return text is not None and not _looks_like_data(path, text)
+
+
+def refuse_lfs_pointer(path: Path) -> None:
+    with path.open("rb") as file:
+        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise FileError(f"{path} is a git-lfs pointer, not the file itself: run `git lfs pull`")
+
+
+def encoding_of(head: bytes) -> str:
+    """UTF-8, 16 or 32, by the byte-order mark or the zeros among the first characters."""
+    return json.detect_encoding(head)
+
+
+def _match(patterns: dict[bytes, Format], head: bytes) -> Format | None:
+    return next((found for p, found in patterns.items() if re.match(p, head, re.DOTALL)), None)
+
+
+def _as_text(head: bytes) -> str | None:
+    encoding = encoding_of(head)
+    text = head.decode(encoding, errors="replace")
+    # Almost any bytes decode as UTF-16, so without a mark it must be mostly ASCII too.
+    unmarked = encoding.endswith(("-le", "-be"))
+    if _CONTROL.search(text) or (unmarked and len(text.encode("ascii", "ignore")) < len(text) / 2):
+        return None
+    return text
+
+
+def _is_index(path: PurePath, text: str) -> bool:
+    return path.name.lower().endswith(".index.json") or (
+        text.lstrip().startswith("{") and bool(re.search(r'"weight_map"\s*:\s*\{', text))
+    )
+
+
+def _looks_like_data(path: PurePath, text: str) -> bool:
+    """An index, or text that is mostly numbers or has a NaN or Inf beside a number."""
+    if _is_index(path, text):
+        return True
+    if text.lstrip().startswith(("{", "<")):
+        return False
+    numeric_lines = 0
+    lines = [line for line in text.splitlines() if line.strip()]
+    for line in lines:
+        words = re.findall(r'[^\s,;|"\[\]]+', line)
+        numbers = sum(bool(_NUMBER.fullmatch(word)) for word in words)
+        has_fraction = re.search(r"(?<![\w.=])\d+[.,]\d+(?![\d.])|(?i:\b(nan|inf)\b)", line)
+        numeric_lines += numbers > len(words) / 2 or bool(numbers and has_fraction)
+    return numeric_lines > 0 and numeric_lines >= len(lines) / 3
+
+
+def _identify_text(path: Path, text: str) -> Format:
+    if _is_index(path, text):
+        return Format.SHARD_INDEX
+    if re.match(r"\s*<(!doctype|html|\?xml)", text, re.IGNORECASE):
+        raise FileError(f"{path} is a web page, not tensors: its download probably failed")
+    by_suffix = _BY_SUFFIX.get(path.suffix.lower(), Format.TABLE)
+    if by_suffix != Format.TABLE and not _looks_like_data(path, text):
+        return by_suffix
+    if text.lstrip().startswith("{"):
+        raise FileError(f"{path} is JSON, but not the index of a sharded checkpoint")
+    if path.suffix.lower() == ".bin" and not _looks_like_data(path, text):
+        return Format.RAW
+    return Format.TABLE

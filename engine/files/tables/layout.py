@@ -1,0 +1,91 @@
+"""Where the numbers start: below any title and header."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nanscope.engine.files.tables.cells import Cell, kind_of
+from nanscope.engine.files.tables.dialect import Row
+
+_LONGEST_PREAMBLE = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    start: int  # the index, in the sample, of the first row of values
+    width: int
+    headings: list[str]  # one for each column; empty without a header
+    numeric: list[int]  # the columns that look numeric in the sample
+
+
+def find_layout(rows: Sequence[Row], *, has_preamble: bool) -> Layout | None:
+    """None when no row has a value. `rows` are the file's first, without the empty ones."""
+    kinds = [[kind_of(cell) for cell in row.cells] for row in rows]
+    body = (
+        [row for row in kinds if Cell.NUMBER in row or Cell.NON_FINITE in row]
+        or [row for row in kinds if Cell.MISSING in row and Cell.WORD not in row]
+    )
+    if not body:
+        return None
+    # Of widths that are equally common, a row without words and then a later row is believed.
+    widths = Counter(len(row) for row in sorted(body[::-1], key=lambda row: Cell.WORD in row))
+    [(width, _)] = widths.most_common(1)
+    columns = zip(*(row for row in body if len(row) == width), strict=True)
+    numeric = [
+        index
+        for index, column in enumerate(columns)
+        if 2 * column.count(Cell.WORD) <= len(column) - column.count(Cell.EMPTY)
+    ]
+    if not has_preamble:
+        return Layout(0, width, [], numeric)
+    header = _find_header(kinds, numeric, width)
+    if header is not None:
+        return Layout(header + 1, width, _aligned(rows[header].cells, width), numeric)
+    start = 0
+    while start < len(rows) - 1 and _is_title(kinds[start], numeric, width):
+        start += 1
+    if is_counting(rows[start].cells[1:]) and not rows[start].cells[0] and start + 1 < len(rows):
+        return Layout(start + 1, width, rows[start].cells, numeric)  # pandas' default header
+    return Layout(start, width, [], numeric)
+
+
+def is_counting(cells: Sequence[str]) -> bool:
+    return bool(cells) and all(cell.strip() == str(index) for index, cell in enumerate(cells))
+
+
+def _find_header(kinds: Sequence[list[Cell]], numeric: list[int], width: int) -> int | None:
+    """The last row of words that has nothing like a row of values above it."""
+    header = None
+    widest_above = 0
+    for index, row in enumerate(kinds[: min(_LONGEST_PREAMBLE, len(kinds) - 1)]):
+        filled = len(row) - row.count(Cell.EMPTY)
+        row = [Cell.EMPTY] * (len(row) == width - 1) + row
+        over_values = [row[column] for column in numeric if column < len(row)]
+        words = over_values.count(Cell.WORD)
+        is_all_words = words and Cell.NUMBER not in over_values and len(row) >= width
+        if is_all_words and filled > max(widest_above, width > 2):
+            header = index
+        elif Cell.WORD not in row:
+            break
+        elif not words and (Cell.NUMBER in row or Cell.NON_FINITE in row):
+            # "Epoch,5" may be a note above the header, if the header is wider.
+            widest_above = max(widest_above, filled)
+    return header
+
+
+def _is_title(row: list[Cell], numeric: list[int], width: int) -> bool:
+    filled = [kind for kind in row if kind is not Cell.EMPTY]
+    if filled[0] is not Cell.WORD:
+        return False
+    if len(filled) == 1:
+        return True
+    has_words_over_values = any(row[column] is Cell.WORD for column in numeric if column < len(row))
+    return len(row) != width and has_words_over_values
+
+
+def _aligned(cells: list[str], width: int) -> list[str]:
+    """R leaves out the heading of its row names."""
+    headings = [""] * (len(cells) == width - 1) + [" ".join(cell.split()) for cell in cells]
+    return headings[:width]

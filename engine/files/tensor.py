@@ -1,0 +1,118 @@
+"""What every reader yields: tensors with a name, whose values stay on disk until asked for."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from nanscope.engine.errors import FileError
+from nanscope.engine.files.failures import reading
+from nanscope.engine.files.limits import MAX_RANK
+from nanscope.engine.files.storage import Shape, Storage, Stream, carrier_of
+from nanscope.engine.tensors.dtypes import dtype_named
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class NamedTensor:
+    file: Path
+    name: str
+    dtype: str
+    shape: Shape
+    storage: Storage = field(repr=False)
+    axis_names: tuple[str | None, ...] = ()  # empty where the file names no axis
+
+    def __post_init__(self) -> None:
+        if len(self.shape) > MAX_RANK:
+            raise FileError(
+                f"{self.file}: {self.name!r} has {len(self.shape):,} axes, "
+                f"past the limit of {MAX_RANK}"
+            )
+        if any(type(length) is not int or length < 0 for length in self.shape):
+            raise FileError(
+                f"{self.file} is damaged: {self.name!r} has the shape {list(self.shape)}"
+            )
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_numeric(self) -> bool:
+        return holds_numbers(self.dtype)
+
+    @property
+    def nbytes(self) -> int:
+        if isinstance(self.storage, Stream):
+            return self.size * self.storage.carrier.itemsize
+        return self.size * (carrier_of(self.dtype).itemsize if self.is_numeric else 1)
+
+    def read(self) -> NDArray[Any]:
+        """The values; large ones are memory-mapped and read-only where the format allows."""
+        with reading(self.file):
+            values = self.storage.read(self.shape)
+        return self.typed(values) if isinstance(self.storage, Stream) else values
+
+    def typed(self, carried: NDArray[Any]) -> NDArray[Any]:
+        """Values as a stream carries them, viewed as this tensor's dtype."""
+        if carried.dtype.kind != "u":
+            return carried
+        return carried.view(dtype_named(self.dtype).newbyteorder(carried.dtype.byteorder))
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """A file, or a part of one, that was not read. The message names the file."""
+
+    file: Path
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Contents:
+    """What was found at a path."""
+
+    tensors: tuple[NamedTensor, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    notes: tuple[str, ...] = ()  # what the user should know about how it was read
+    companions: tuple[Path, ...] = ()  # other files that hold its values
+    passed_over: tuple[Path, ...] = ()  # files in a folder that hold no tensors
+
+    @classmethod
+    def joined(cls, parts: Sequence[Contents]) -> Contents:
+        return cls(
+            tensors=tuple(tensor for part in parts for tensor in part.tensors),
+            problems=tuple(problem for part in parts for problem in part.problems),
+            notes=tuple(note for part in parts for note in part.notes),
+            companions=tuple(file for part in parts for file in part.companions),
+            passed_over=tuple(file for part in parts for file in part.passed_over),
+        )
+
+    def by_name(self) -> dict[str, NamedTensor]:
+        """Every tensor, for callers that can do nothing with only some of them."""
+        if self.problems:
+            raise FileError(self.problems[0].message)
+        return {tensor.name: tensor for tensor in named_apart(self.tensors)}
+
+
+def holds_numbers(dtype: str) -> bool:
+    """False for text, dates and opaque bytes, whose names numpy cannot always read back."""
+    return dtype.startswith(("float", "bfloat", "complex", "int", "uint", "bool"))
+
+
+def named_apart(tensors: Iterable[NamedTensor]) -> tuple[NamedTensor, ...]:
+    """The tensors, with a repeated name numbered: w, w#2, w#3."""
+    uses: dict[str, int] = {}
+    renamed = []
+    for tensor in tensors:
+        name = tensor.name
+        while name in uses:
+            uses[tensor.name] += 1
+            name = f"{tensor.name}#{uses[tensor.name]}"
+        uses[name] = 1
+        renamed.append(tensor if name == tensor.name else replace(tensor, name=name))
+    return tuple(renamed)

@@ -67,6 +67,15 @@ class Stored:
             return data
         return data.astype(np.complex64 if is_complex(data.dtype) else np.int8)
 
+    def as_ieee(self) -> Stored:
+        """Packed, in a format that has NaN and Inf. A complex number gives its magnitude."""
+        if self.format and self.format.has_inf:
+            return self.packed()
+        values = self.values()
+        if values.dtype.kind == "c" or values.itemsize > 8:
+            return as_stored(_narrowed(values))
+        return as_stored(values.astype(np.promote_types(values.dtype, np.float32), copy=False))
+
     def item(self, coordinates: tuple[int, ...]) -> Any:
         """One element, as a Python number."""
         index: tuple[Any, ...] = (*coordinates, np.newaxis)
@@ -110,6 +119,19 @@ def as_array(x: object) -> Array:
         return _from_objects(array, type(x).__name__)
     found = {"U": "text", "S": "bytes", "T": "text"}.get(array.dtype.kind, f"{array.dtype} data")
     raise UsageError(f"cannot read {found} as numbers: pass a numeric array or tensor")
+
+
+def _narrowed(values: Array) -> Array:
+    """As float64, in which what was finite stays finite and what was not keeps its kind."""
+    limit = np.finfo(np.float64).max
+    with np.errstate(all="ignore"):
+        if values.dtype.kind == "c":
+            finite = np.abs(values.astype(np.promote_types(values.dtype, np.complex128)))
+        else:
+            finite = values
+        bad = np.where(np.isinf(values.real), values.real, values.imag)
+        real = np.where(np.isfinite(values), np.clip(finite, -limit, limit), bad)
+        return np.where(np.isnan(values), np.nan, real).astype(np.float64)
 
 
 def _unsigned(array: Array, layout: FloatFormat) -> Array:

@@ -82,16 +82,16 @@ class FloatFormat:
 
     @property
     def smallest_normal(self) -> float:
-        return self.magnitude(1 << self.mantissa_bits if self.signed else 0)
+        return self.magnitude(1 << self.mantissa_bits if self.mantissa_bits else 0)
 
     @property
     def smallest_subnormal(self) -> float:
-        return self.magnitude(1 if self.signed else 0)
+        return self.magnitude(1 if self.mantissa_bits else 0)
 
     def magnitude(self, bits: int) -> float:
         """The value of a finite pattern without its sign bit."""
         exponent, fraction = divmod(bits, 1 << self.mantissa_bits)
-        if exponent == 0 and self.signed:  # the unsigned scale format has no subnormals
+        if exponent == 0 and self.mantissa_bits:  # without a mantissa there are no subnormals
             return math.ldexp(fraction, 1 - self.bias - self.mantissa_bits)
         whole = fraction + (1 << self.mantissa_bits)
         return math.ldexp(whole, exponent - self.bias - self.mantissa_bits)
@@ -133,6 +133,7 @@ FLOAT_FORMATS = {
         FloatFormat("float8_e4m3fnuz", 4, 3, 8, Specials.MINUS_ZERO_IS_NAN),
         FloatFormat("float8_e4m3b11fnuz", 4, 3, 11, Specials.MINUS_ZERO_IS_NAN),
         FloatFormat("float8_e5m2fnuz", 5, 2, 16, Specials.MINUS_ZERO_IS_NAN),
+        FloatFormat("float8_e5m3fnu", 5, 3, 15, Specials.TOP_IS_NAN, signed=False),
         FloatFormat("float8_e8m0fnu", 8, 0, 127, Specials.TOP_IS_NAN, signed=False),
         FloatFormat("float6_e3m2fn", 3, 2, 3, Specials.NONE),
         FloatFormat("float6_e2m3fn", 2, 3, 1, Specials.NONE),

@@ -1,0 +1,40 @@
+"""From a row of a scan report back to the tensor on disk."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from nanscope.engine.access import AccessPolicy
+from nanscope.engine.analysis.scan.report import ScanReport, TensorScan
+from nanscope.engine.errors import FileError
+from nanscope.engine.files.options import NO_OPTIONS, ReadOptions
+from nanscope.engine.files.reading import open_tensors
+from nanscope.engine.files.tensor import NamedTensor
+
+
+class Reopener:
+    """Remembers only the file that it opened last, since some formats are held in memory."""
+
+    def __init__(
+        self, report: ScanReport, policy: AccessPolicy, options: ReadOptions = NO_OPTIONS
+    ) -> None:
+        self._named = [Path(file) for file in report.provenance.files]
+        self._policy, self._options = policy, options
+        self._open: dict[tuple[Path, str], NamedTensor] = {}
+
+    def tensor(self, scan: TensorScan) -> NamedTensor:
+        key = (scan.file, scan.name)
+        if found := self._open.get(key):
+            return found
+        failures = []
+        # The policy may allow a shard only by way of the index that was named.
+        for path in dict.fromkeys([scan.file, *self._named]):
+            try:
+                contents = open_tensors(path, policy=self._policy, options=self._options)
+            except FileError as error:
+                failures.append(error)
+                continue
+            self._open = opened = {(t.file, t.name): t for t in contents.tensors}
+            if key in opened:
+                return opened[key]
+        raise failures[0] if failures else FileError(f"{scan.file} no longer holds {scan.name!r}")

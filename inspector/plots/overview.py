@@ -1,0 +1,94 @@
+"""A checkpoint, layer by layer: the share of bad values and the largest magnitude."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import holoviews as hv
+
+from nanscope.engine.analysis.scan.overview import Layer
+from nanscope.engine.reports import printable
+from nanscope.engine.tensors.dtypes import float_format
+from nanscope.engine.tensors.results import by_kind
+from nanscope.plots.histogram import NARROW_TYPES, decade_ticks
+from nanscope.plots.theme import INK, MARKS, plain_label
+
+_TICKS = 4
+_TICK_LETTERS = 14
+
+
+def bad_share_by_layer(layers: Sequence[Layer], *, height: int = 150) -> Any:
+    """On a log scale, so that a single NaN has a bar."""
+    bars = []
+    for place, layer in enumerate(layers):
+        counts = layer.counts
+        if kind := next((kind for kind, count in by_kind(counts).items() if count), None):
+            share = math.log10(counts.total_issues / counts.total_elements)
+            bars.append((place, share, MARKS[kind].colour, str(counts)))
+    floor = min((math.floor(share) for _, share, _, _ in bars), default=-3) - 1
+    return _bars(layers, bars, floor, 0, height).opts(ylabel="share of bad values", backend="bokeh")
+
+
+def largest_by_layer(layers: Sequence[Layer], *, height: int = 150) -> Any:
+    """Under a line at float16's limit; a layer that is past it takes the line's colour."""
+    limit = math.log10(float_format("float16").max)
+    label, colour = NARROW_TYPES["float16"]
+    sizes = [(place, layer.largest) for place, layer in enumerate(layers) if layer.largest]
+    bars = [
+        (
+            place,
+            math.log10(size),
+            colour if math.log10(size) > limit else INK,
+            f"largest {size:.4g}",
+        )
+        for place, size in sizes
+    ]
+    tops = [top for _, top, _, _ in bars]
+    floor = math.floor(min([*tops, 0]) - 0.5)
+    ceiling = max([*tops, limit])
+    ceiling += (ceiling - floor) / 5
+    line = hv.HLine(limit).opts(color=colour, line_width=1, line_dash="dashed", backend="bokeh")
+    name = hv.Text(-0.4, limit, f"{label} limit", halign="left", valign="bottom").opts(
+        text_color=colour, text_font_size="10px", backend="bokeh"
+    )
+    drawn = _bars(layers, bars, floor, ceiling, height)
+    return drawn.opts(ylabel="largest magnitude", backend="bokeh") * line * name
+
+
+def _bars(
+    layers: Sequence[Layer],
+    bars: Sequence[tuple[int, float, str, str]],
+    floor: float,
+    ceiling: float,
+    height: int,
+) -> Any:
+    boxes = [
+        (place - 0.4, floor, place + 0.4, top, colour, printable(layers[place].name), note)
+        for place, top, colour, note in bars
+    ]
+    step = math.ceil(len(layers) / _TICKS)
+    named = range(step // 2, len(layers), step)
+    return hv.Rectangles(boxes, vdims=["colour", "layer", "note"]).opts(
+        backend="bokeh",
+        color="colour",
+        line_color="colour",
+        xlim=(-0.6, len(layers) - 0.4),
+        ylim=(floor, ceiling),
+        xticks=[(place, _tick(layers[place].name)) for place in named],
+        yticks=decade_ticks(floor, ceiling, 4),
+        xlabel="",
+        default_tools=[],
+        tools=["hover"],
+        hover_tooltips="<b>@layer</b><br>@note",
+        toolbar=None,
+        shared_axes=False,
+        responsive=True,
+        height=height,
+    )
+
+
+def _tick(name: str) -> str:
+    first = name.partition(" … ")[0]
+    return plain_label(first if len(first) <= _TICK_LETTERS else "…" + first[1 - _TICK_LETTERS :])

@@ -1,0 +1,160 @@
+"""The Tensors tab: every tensor of the open files, worst first, and the explorer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import holoviews as hv
+from panel.viewable import Viewable, Viewer
+
+from nanscope import markup
+from nanscope.engine.analysis.scan.memory import scan_arrays
+from nanscope.engine.analysis.scan.overview import Layer, layers, worst_first
+from nanscope.engine.analysis.scan.reopening import Reopener
+from nanscope.engine.analysis.scan.report import ScanReport, TensorScan
+from nanscope.engine.analysis.scan.scan import scan_files
+from nanscope.engine.files.options import ReadOptions
+from nanscope.engine.reports import counted
+from nanscope.export import scan as scan_page
+from nanscope.export.content import Page
+from nanscope.plots.overview import bad_share_by_layer, largest_by_layer
+from nanscope.state import Tab, Workspace
+from nanscope.views.tensors_options import ReadingForm
+from nanscope.views.tensors_repair import RepairForm
+from nanscope.widgets.download import SavePage
+from nanscope.widgets.explorer import TensorExplorer
+from nanscope.widgets.layout import card, plot, row, stack, toolbar
+from nanscope.widgets.table import Table
+from nanscope.widgets.task import Task
+from nanscope.widgets.text import Text
+from nanscope.work import Request
+
+
+@dataclass(frozen=True, slots=True)
+class _Listing:
+    """A report, arranged for the tab while still off the UI thread."""
+
+    report: ScanReport
+    load: scan_page.Loader
+    tensors: list[TensorScan]
+    rows: list[tuple[object, ...]]
+    layers: list[Layer]
+
+    @classmethod
+    def of(cls, report: ScanReport, load: scan_page.Loader) -> _Listing:
+        tensors = worst_first(report.tensors)
+        return cls(report, load, tensors, scan_page.table_rows(tensors), layers(report.tensors))
+
+
+class TensorsView(Viewer):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._listing: _Listing | None = None
+        self.task, self.banner, self._problems = Task(workspace), Text(), Text()
+        self.reading = ReadingForm(self._scan)
+        self.table = Table(scan_page.COLUMNS, searchable=True, max_height=400)
+        self.table.param.watch(self._select, "selected")
+        self.explorer = TensorExplorer(workspace)
+        self.repair = RepairForm(workspace)
+        self._title = Text()
+        self._overview = stack()
+        self._overview_card = card("Layer by layer", self._overview)
+        self._table_card = card("", self.table)
+        heading = toolbar(self._title, SavePage(workspace, self._page))
+        self._results = row(
+            stack(self._table_card, self._overview_card, self.repair, width=500),
+            card("", heading, self.explorer),
+            visible=False,
+        )
+        self._layout = stack(self.banner, self._problems, self.task, self.reading, self._results)
+        workspace.follow(Tab.TENSORS, self._open, "files", "arrays", "report")
+
+    def __panel__(self) -> Viewable:
+        return self._layout
+
+    def _open(self) -> None:
+        self.reading.reset()
+        self._scan(self._workspace.take_report(ScanReport))
+
+    def _scan(self, given: ScanReport | None = None) -> None:
+        workspace = self._workspace
+        files, arrays, policy = workspace.files, workspace.arrays, workspace.policy
+        typed = self.reading.keywords()
+
+        def work(request: Request) -> _Listing:
+            if arrays and given is None:
+                scanned = scan_arrays(arrays, progress=request.progress)
+                return _Listing.of(scanned, _array_loader(arrays))
+            report = given or scan_files(files, progress=request.progress, policy=policy, **typed)
+            reopener = Reopener(report, policy, ReadOptions.parse(**typed))
+            return _Listing.of(report, scan_page.file_loader(reopener))
+
+        self._listing = None
+        self.banner.object = self._problems.object = ""
+        self._results.visible = False
+        self.explorer.clear()
+        self.task.start(work, self._draw, label="Scanning")
+
+    def _draw(self, listing: _Listing) -> None:
+        self._listing, report = listing, listing.report
+        notes = list(report.warnings)
+        if report.passed_over:
+            notes.append(f"passed over {counted(len(report.passed_over), 'file')} with no tensors")
+        self.banner.object = markup.verdict_banner(report.verdict, report.headline, notes)
+        self._problems.object = scan_page.problems(report)
+        if report.errors and self._workspace.files:
+            self.reading.offer([error.message for error in report.errors])
+        self._results.visible = bool(listing.tensors)
+        self.table.show(listing.rows)
+        self._draw_overview(listing)
+
+    def _draw_overview(self, listing: _Listing) -> None:
+        self._overview_card.visible = several = len(listing.layers) > 1
+        figures = [largest_by_layer(listing.layers)] if several else []
+        if several and listing.report.counts.has_issues:
+            figures.insert(0, bad_share_by_layer(listing.layers))
+        # HoloViews holds these streams weakly.
+        self._taps = [hv.streams.Tap(source=f, subscribers=[self._choose_layer]) for f in figures]
+        self._overview.objects = [plot(figure) for figure in figures]
+
+    def _choose_layer(self, x: float | None, **_: object) -> None:
+        if self._listing and x is not None and 0 <= round(x) < len(self._listing.layers):
+            worst = self._listing.layers[round(x)].tensors[0]
+            self.table.selected = next(i for i, t in enumerate(self._listing.tensors) if t is worst)
+
+    def _select(self, event: Any) -> None:
+        listing = self._listing
+        if listing is None or event.new is None or not 0 <= event.new < len(listing.tensors):
+            return
+        tensor = listing.tensors[event.new]
+        name = markup.html('<h2 class="ns-title">{}</h2>', tensor.name)
+        self._title.object = name + scan_page.describe(tensor)
+        self.explorer.load(lambda _: listing.load(tensor))
+        on_disk = bool(listing.report.provenance.files)
+        repairable = any(t.file == tensor.file and t.counts.has_issues for t in listing.tensors)
+        self.repair.show(tensor.file if on_disk and repairable else None)
+
+    def _page(self) -> Page | None:
+        if (listing := self._listing) is None:
+            return None
+        report = listing.report
+        names = [Path(file).name for file in report.provenance.files[:1]]
+        return Page(
+            title=" ".join(["nanscope scan", *names]),
+            headline=report.headline,
+            verdict=report.verdict,
+            warnings=report.warnings,
+            provenance=report.provenance,
+            sections=scan_page.sections(report, listing.load),
+        )
+
+
+def _array_loader(arrays: Mapping[str, Any]) -> scan_page.Loader:
+    def load(scan: TensorScan) -> tuple[object, Sequence[str | None]]:
+        return arrays[scan.name], ()
+
+    return load

@@ -1,0 +1,271 @@
+"""The tensor explorer: a heatmap that pools again as it is zoomed, down to single values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import panel as pn
+from markupsafe import Markup
+from panel.viewable import Viewable, Viewer
+
+from nanscope import markup
+from nanscope.engine.tensors.arrays import Stored, as_stored
+from nanscope.engine.tensors.dtypes import is_complex
+from nanscope.engine.tensors.locating import neighbour
+from nanscope.engine.tensors.pattern import AxisNames, describe_bad_values
+from nanscope.engine.tensors.picture import Background, Picture
+from nanscope.engine.tensors.pooling import pool
+from nanscope.engine.tensors.results import Counts, Location, format_coordinates, percentage
+from nanscope.engine.tensors.statistics import statistics
+from nanscope.engine.tensors.view import View, Window
+from nanscope.plots.heatmap import usual_background
+from nanscope.plots.theme import FINITE, MARKS
+from nanscope.state import Workspace
+from nanscope.widgets.explorer_axes import AxisControls
+from nanscope.widgets.explorer_canvas import Canvas
+from nanscope.widgets.explorer_summary import Summary
+from nanscope.widgets.layout import stack, toolbar
+from nanscope.widgets.task import Task
+from nanscope.widgets.text import Text
+from nanscope.work import Request
+
+_PIXELS_PER_CELL = 2.5
+_CLOSE_UP_PIXELS = (32, 70)  # the height and width of a cell when we go to one value
+
+
+@dataclass(frozen=True, slots=True)
+class _Subject:
+    tensor: Stored
+    axis_names: tuple[str | None, ...]
+    counts: Counts
+
+
+class TensorExplorer(Viewer):
+    """`compact` leaves out the statistics, and leaves the mouse wheel to the page."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        *,
+        compact: bool = False,
+        height: int | None = None,
+        palette: Sequence[str] = FINITE,
+    ) -> None:
+        super().__init__()
+        self.picture: Picture | None = None
+        self.focus: Location | None = None
+        self._subject: _Subject | None = None
+        self._view: View | None = None  # the newest asked for, which may not be drawn yet
+        self._must_move = False
+        self._linked: list[TensorExplorer] = []
+        self._compact = compact
+        self._height = height or (300 if compact else 460)
+        self._drawing, self._describing = Task(workspace), Task(workspace)
+        self._canvas = Canvas(self.zoom, height=self._height, palette=palette, wheel=not compact)
+        self._axes = AxisControls(self.go_to)
+        self._summary = Summary(histograms=not compact)
+        self._headline, self._caption, self._placeholder = Text(), Text(), Text()
+        self._previous = self._button("‹ Previous", partial(self.step, backwards=True))
+        self._next = self._button("Next bad value ›", self.step)
+        self._background = pn.widgets.RadioButtonGroup(
+            options={choice.capitalize(): choice for choice in Background}, margin=0
+        )
+        self._background.param.watch(lambda _: self._paint(move=False), "value")
+        whole = self._button("Whole tensor", self.show_whole)
+        self._live_controls = (self._previous, self._next, whole)
+        self._controls = toolbar(*self._live_controls, self._background, visible=False)
+        self._layout = stack(
+            self._placeholder,
+            self._headline,
+            self._controls,
+            self._canvas,
+            self._caption,
+            self._axes,
+            self._drawing,
+            self._summary,
+            self._describing,
+        )
+
+    def show(self, array: object, *, axis_names: AxisNames = ()) -> None:
+        self.load(lambda _: (array, axis_names))
+
+    def load(self, source: Callable[[Request], tuple[object, AxisNames]]) -> None:
+        """Explore the array, with its axis names, that `source` returns off the UI thread."""
+        self._forget()
+        self._canvas.dim()
+
+        def read(request: Request) -> tuple[_Subject, Picture]:
+            array, axis_names = source(request)
+            tensor = as_stored(array)
+            picture = self._pool(tensor, None, axis_names, request)
+            return _Subject(tensor, picture.axis_names, picture.counts), picture
+
+        self._drawing.start(read, self._begin, label="Reading", failed=self._hide)
+
+    def show_picture(self, picture: Picture) -> None:
+        """Show a picture without its tensor: it can be zoomed, but is not pooled again."""
+        self._forget()
+        self._drawing.start(lambda _: picture, self._introduce, label="Drawing")
+
+    def clear(self, title: str = "", hint: str = "") -> None:
+        """Show no tensor; if there is a `title`, say why."""
+        self._forget()
+        self._hide()
+        self._placeholder.object = markup.placeholder(title, hint) if title else ""
+
+    def link(self, other: TensorExplorer) -> None:
+        """Make the two follow each other's zoom and axes, while their tensors have one shape."""
+        self._linked.append(other)
+        other._linked.append(self)
+
+    def zoom(self, window: Window) -> None:
+        """Pool again for the window to which the user has moved the axes."""
+        if self._subject and self._view and not self._must_move:
+            shape = self._subject.tensor.shape
+            view = replace(self._view, window=window)
+            if view.visible(shape) != self._view.visible(shape):
+                self._lead(view, move=False)
+
+    def go_to(self, view: View) -> None:
+        self._lead(view, move=True)
+
+    def show_whole(self) -> None:
+        if self._view:
+            self.go_to(View(self._view.row_axis, self._view.column_axis))
+
+    def step(self, *, backwards: bool = False) -> None:
+        """Go to the next bad value in C order, close enough to read its neighbours."""
+        if (subject := self._subject) is None:
+            return
+        after = self.focus.flat_index if self.focus else None
+
+        def arrive(found: Location | None) -> None:
+            if found and self._view:
+                self.focus = found
+                height, width = _CLOSE_UP_PIXELS
+                rows, columns = self._height // height - 2, self._canvas.width // width
+                self.go_to(self._view.around(found.coordinates, rows, columns))
+
+        self._drawing.start(
+            lambda _: neighbour(subject.tensor, after, backwards=backwards), arrive, label="Seeking"
+        )
+
+    def __panel__(self) -> Viewable:
+        return self._layout
+
+    def _button(self, label: str, action: Callable[[], None]) -> pn.widgets.Button:
+        return pn.widgets.Button(label=label, margin=0, on_click=lambda _: action())
+
+    def _forget(self) -> None:
+        self._subject = self._view = self.picture = self.focus = None
+        for task in (self._drawing, self._describing):
+            task.start(lambda _: None, lambda _: None, label="")  # outdates what is under way
+        self._headline.object = self._caption.object = self._placeholder.object = ""
+        self._summary.clear()
+
+    def _hide(self) -> None:
+        self._controls.visible = False
+        self._canvas.hide()
+        self._axes.hide()
+
+    def _begin(self, loaded: tuple[_Subject, Picture]) -> None:
+        subject, picture = loaded
+        if not subject.counts.total_elements:
+            self.clear("This tensor is empty", f"Its shape is {format_coordinates(picture.shape)}.")
+            return
+        self._subject, self._view = subject, picture.view
+        self._introduce(picture)
+        if subject.counts.has_issues:
+            self._describing.start(
+                lambda _: describe_bad_values(subject.tensor, subject.axis_names),
+                partial(self._described, subject),
+                label="Finding the pattern",
+            )
+        else:
+            self._described(subject, "")
+
+    def _described(self, subject: _Subject, pattern: str) -> None:
+        self._headline.object = _headline(subject.counts, pattern)
+        if not self._compact:
+            self._describing.start(
+                lambda request: statistics(subject.tensor, checkpoint=request.progress),
+                self._summary.show,
+                label="Statistics",
+            )
+
+    def _introduce(self, picture: Picture) -> None:
+        self._background.value = usual_background(picture)
+        self._headline.object = _headline(picture.counts, "")
+        self._previous.disabled = self._next.disabled = not picture.counts.has_issues
+        for control in self._live_controls:
+            control.visible = self._subject is not None
+        self._controls.visible = True
+        self._must_move = True
+        self._draw(picture)
+
+    def _lead(self, view: View, *, move: bool) -> None:
+        if self._subject is None:
+            return
+        for other in self._linked:
+            if other._subject and other._subject.tensor.shape == self._subject.tensor.shape:
+                other._follow(other._subject, view, move=True)
+        self._follow(self._subject, view, move=move)
+
+    def _follow(self, subject: _Subject, view: View, *, move: bool) -> None:
+        self._view, self._must_move = view, move
+        work = partial(self._pool, subject.tensor, view, subject.axis_names)
+        self._drawing.start(work, self._draw, label="Pooling", failed=self._stay)
+
+    def _stay(self) -> None:
+        self._view, self._must_move = self.picture.view if self.picture else None, False
+
+    def _pool(
+        self, tensor: Stored, view: View | None, names: AxisNames, request: Request
+    ) -> Picture:
+        cells = int(self._height / _PIXELS_PER_CELL), int(self._canvas.width / _PIXELS_PER_CELL)
+        return pool(tensor, view=view, cells=cells, axis_names=names, checkpoint=request.progress)
+
+    def _draw(self, picture: Picture) -> None:
+        self.picture = picture
+        move, self._must_move = self._must_move, False
+        self._paint(move=move)
+        if self._subject:
+            self._axes.show(picture)
+        else:
+            self._axes.hide()
+
+    def _paint(self, *, move: bool) -> None:
+        if (picture := self.picture) is None:
+            return
+        focus = self.focus
+        if focus and any(focus.coordinates[axis] != index for axis, index in picture.view.fixed):
+            focus = None
+        place = picture.view.place_of(focus.coordinates) if focus else None
+        self._canvas.draw(picture, self._background.value, focus=place, move=move)
+        self._caption.object = _caption(picture, focus)
+
+
+def _headline(counts: Counts, pattern: str) -> Markup:
+    total = f"{counts.total_elements:,}"
+    share = f"of {total} ({percentage(counts)})" if counts.has_issues else f"{total} checked"
+    return markup.html(
+        "{} {} <b>{}</b>", markup.counts(counts), markup.muted(share), pattern and f"· {pattern}"
+    )
+
+
+def _caption(picture: Picture, focus: Location | None) -> Markup:
+    if picture.values_per_cell == 1:
+        text = "Each cell is one value."
+    else:
+        text = (
+            f"Each cell pools {picture.values_per_cell:,} values: "
+            "it shows any bad one, or else the largest in magnitude."
+        )
+    if is_complex(picture.dtype):
+        text += " Complex numbers are shown by their magnitude."
+    if focus is None:
+        return markup.muted(text)
+    place = f"{MARKS[focus.kind].label} at {format_coordinates(focus.coordinates)}"
+    return markup.html("<b>{}</b> {}", place, markup.muted(text))

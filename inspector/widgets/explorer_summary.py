@@ -1,0 +1,51 @@
+"""The statistics and histograms beneath a heatmap."""
+
+from __future__ import annotations
+
+from markupsafe import Markup
+from panel.viewable import Viewable, Viewer
+
+from nanscope.engine.tensors.statistics import Statistics
+from nanscope.markup import facts, muted
+from nanscope.plots.histogram import magnitude_histogram, value_histogram
+from nanscope.widgets.layout import plot, row, stack
+from nanscope.widgets.text import Text
+
+
+def statistics_facts(found: Statistics | None) -> Markup:
+    if found is None:
+        return muted("There is no finite value, so there are no statistics.")
+    return facts(
+        {
+            "Finite values": found.finite_count,
+            "Minimum": found.minimum,
+            "Maximum": found.maximum,
+            "Mean": found.mean,
+            "Standard deviation": found.std,
+            "Zeros": found.zeros,
+        }
+    )
+
+
+class Summary(Viewer):
+    def __init__(self, *, histograms: bool) -> None:
+        super().__init__()
+        self.facts = Text()
+        self._values, self._magnitudes = plot(), plot()
+        self._plots = row(stack(self._values), stack(self._magnitudes), visible=False)
+        self._layout = stack(self.facts, *([self._plots] if histograms else []))
+        self._histograms = histograms
+
+    def show(self, found: Statistics | None) -> None:
+        self.facts.object = statistics_facts(found)
+        if found is not None and self._histograms:
+            self._values.object = value_histogram(found)
+            self._magnitudes.object = magnitude_histogram(found)
+        self._plots.visible = found is not None
+
+    def clear(self) -> None:
+        self.facts.object = ""
+        self._plots.visible = False
+
+    def __panel__(self) -> Viewable:
+        return self._layout

@@ -1,0 +1,180 @@
+"""`fix`: calibrate in float32, convert, verify by a strict run, and only then write."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from numbers import Real
+from pathlib import Path
+
+import numpy as np
+
+from nanscope.engine.access import PathLike
+from nanscope.engine.analysis.agreement import check_tolerance
+from nanscope.engine.analysis.fix.acceptance import MissingKernel, pass_checker, pass_plain_run
+from nanscope.engine.analysis.fix.attempts import Attempts
+from nanscope.engine.analysis.fix.output import (
+    Destination,
+    Draft,
+    model_files,
+    model_size,
+    weight_bytes,
+)
+from nanscope.engine.analysis.fix.report import FixReport, Ground
+from nanscope.engine.analysis.fix.verification import Unfixable, Verifier
+from nanscope.engine.errors import UsageError
+from nanscope.engine.execution import activity
+from nanscope.engine.models.inputs import InputSet, input_sets
+from nanscope.engine.models.job import Job
+from nanscope.engine.models.model import Model, load_model
+from nanscope.engine.models.providers import resolve_provider
+from nanscope.engine.reports import Provenance, counted
+
+_ENOUGH_SETS = 3
+_ENOUGH_SAMPLES = 16
+_COMFORTABLE_SHARE = 0.5
+
+
+def fix(
+    job: Job,
+    *,
+    output: PathLike | None = None,
+    tolerance: float = 0.01,
+    margin: float = 64,
+    force: bool = False,
+) -> FixReport:
+    """With no `output` nothing is written, and the report holds the model for `save`."""
+    _check_options(tolerance, margin)
+    model = load_model(job.model, job.policy)
+    sets = input_sets(model, job)
+    input_files = tuple(dict.fromkeys(file for inputs in sets for file in inputs.files))
+    files = model_files(model)
+    destination = Destination(
+        None if output is None else Path(output), force, [*files, *input_files]
+    )
+    destination.check(weight_bytes(model) // 2)
+    provider = resolve_provider(job.provider)
+    verifier = Verifier(provider, job.seed, float(tolerance))
+    report = partial(
+        FixReport,
+        tolerance=float(tolerance),
+        margin=float(margin),
+        generated_inputs=tuple(dict.fromkeys(name for s in sets for name in s.generated)),
+    )
+    attempts: Attempts | None = None
+    warnings = [*provider.notes, *(warning for inputs in sets for warning in inputs.warnings)]
+    try:
+        attempts = Attempts(model, sets, verifier, float(margin))
+        draft, notes = _deliver(model, attempts, verifier, destination)
+    except Unfixable as failure:
+        report = partial(report, failure=str(failure))
+    else:
+        warnings += [*notes, *_about_inputs(sets), *_about_result(attempts)]
+        content = draft.source if output is None and isinstance(draft.source, bytes) else None
+        sizes = (model_size(model), draft.size)
+        report = partial(report, output=destination.path, sizes=sizes, content=content)
+    result = report(
+        warnings=tuple(dict.fromkeys([*warnings, *verifier.backend.notes])),
+        provenance=Provenance(
+            files=tuple(map(str, files)),
+            input_files=input_files,
+            provider=provider.name,
+            seed=job.seed,
+        ),
+    )
+    if attempts is None:
+        return result
+    return replace(
+        result,
+        kept=attempts.kept,
+        sets=tuple(outcome.checked for outcome in attempts.outcomes),
+        lifted=attempts.planner.lifting,
+        converted=len(attempts.converted),
+        peaks=attempts.peaks,
+    )
+
+
+def _deliver(
+    source: Model, attempts: Attempts, verifier: Verifier, destination: Destination
+) -> tuple[Draft, list[str]]:
+    while True:
+        converted = attempts.verified_model()
+        try:
+            with activity.stage("check of the new model"), destination.drafting(converted) as draft:
+                notes = pass_checker(draft, source)
+                first = attempts.standards[0]
+                notes += pass_plain_run(draft, first, verifier, is_random=attempts.is_random)
+        except MissingKernel as missing:
+            if not attempts.keep_operator(missing.op_type):
+                raise
+        else:
+            return draft, notes
+
+
+def _check_options(tolerance: object, margin: object) -> None:
+    if tolerance is None:
+        raise UsageError("the tolerance must be a number, not None")
+    check_tolerance(tolerance)
+    if not (isinstance(margin, Real) and 1 <= float(margin) < math.inf):
+        raise UsageError(f"the margin must be a finite number from 1 up, not {margin!r}")
+
+
+def _about_inputs(sets: Sequence[InputSet]) -> list[str]:
+    generated = ", ".join(dict.fromkeys(name for inputs in sets for name in inputs.generated))
+    if generated:
+        return [
+            f"the calibration used generated inputs ({generated}), and real ones may reach far "
+            "larger values: pass some with --inputs"
+        ]
+    if len(sets) >= _ENOUGH_SETS and sum(map(_samples, sets)) >= _ENOUGH_SAMPLES:
+        return []
+    return [
+        f"the calibration inputs are few ({counted(len(sets), 'set')}), and only the margin covers "
+        "others: repeat --inputs with more, and odder, ones"
+    ]
+
+
+def _samples(inputs: InputSet) -> int:
+    """The size of the batch, taken to be the first axis of the inputs that have several."""
+    tensors = [value for value in inputs.values.values() if isinstance(value, np.ndarray)]
+    return min((len(tensor) for tensor in tensors if tensor.ndim > 1), default=1)
+
+
+def _about_result(attempts: Attempts) -> list[str]:
+    notes = []
+    planner = attempts.planner
+    if not attempts.converted:
+        notes.append("no node is float16 in the new model, so it gains nothing over float32")
+    if skipped := [planner.nodes[key] for key in planner.precisions if key not in planner.records]:
+        notes.append(
+            f"no input ran {counted(len(skipped), 'node')}, such as {skipped[0]!r}: "
+            "unchecked, and not converted"
+        )
+    if (excess := max(outcome.excess for outcome in attempts.outcomes)) > _COMFORTABLE_SHARE:
+        notes.append(
+            f"these inputs use {excess:.0%} of the error allowed, so others may pass it: "
+            "a smaller --tolerance leaves more room"
+        )
+    chains = [kept for kept in attempts.kept if kept.ground is Ground.INTEGERS]
+    if planner.lifting and chains:
+        notes.append(
+            f"the source has already rounded any constants that lead to {chains[-1].name}, a cast "
+            "to integers, and lifting cannot undo that: fix the float32 original if you have it"
+        )
+    if attempts.is_random:
+        notes.append(
+            "the model has random nodes: the check holds for one draw, the same in both runs"
+        )
+    if attempts.first_nan is not None:
+        notes.append(
+            f"{attempts.first_nan!r} gives NaN in float32 too, though no output shows it: "
+            "`nanscope trace` tells whether that does harm"
+        )
+    if retyped := attempts.retyped_inputs:
+        notes.append(
+            f"{counted(len(retyped), 'weight')} that the source also lists as inputs, such as "
+            f"{retyped[0]!r}, changed type: one that you feed through --inputs keeps it"
+        )
+    return notes

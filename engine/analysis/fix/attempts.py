@@ -1,0 +1,143 @@
+"""Converting and verifying, with more nodes in float32 each time, until the outputs agree."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from nanscope.engine.analysis.fix.calibration import Calibration
+from nanscope.engine.analysis.fix.convert import Converter
+from nanscope.engine.analysis.fix.marks import source_key
+from nanscope.engine.analysis.fix.planning import Planner, Reason
+from nanscope.engine.analysis.fix.report import Ground, Kept, Peak
+from nanscope.engine.analysis.fix.schemas import WIDE, element
+from nanscope.engine.analysis.fix.search import blame
+from nanscope.engine.analysis.fix.verification import Outcome, Standard, Unfixable, Verifier
+from nanscope.engine.execution import activity
+from nanscope.engine.models.inputs import InputSet
+from nanscope.engine.models.model import Model
+
+_SEARCHES = 4
+# The first search aims at this share of the tolerance, and each later one at half the last.
+_FIRST_TARGET = 0.7
+# A search may step about this many nodes in all, in no fewer and no more runs than these.
+_SEARCH_STEPS, _FEWEST_RUNS, _MOST_RUNS = 150_000, 8, 64
+# Reading this many weights takes about as long as stepping one node.
+_WEIGHTS_PER_STEP = 20_000
+# Keeping a node in float32 costs some speed, even if it has no weights.
+_NODE_COST = 1000
+
+
+class Attempts:
+    """Making one runs the calibration."""
+
+    def __init__(
+        self, source: Model, sets: Sequence[InputSet], verifier: Verifier, margin: float
+    ) -> None:
+        self._source = source
+        self._verifier = verifier
+        self._converter = Converter(source, {name for inputs in sets for name in inputs.values})
+        wide = self._converter.convert("float32")
+        # A float32 model is its own standard. Any other is held to its weights, run in float32.
+        is_wide = set(wide.precisions.values()) <= {WIDE}
+        calibration = Calibration((lambda node: node.key) if is_wide else source_key)
+        with activity.stage("float32 run"):
+            standard = source if is_wide else wide.model
+            self.standards = [verifier.calibrate(standard, s, calibration) for s in sets]
+        self.planner = Planner(wide, calibration)
+        self.first_nan = calibration.first_nan
+        self.is_random = any(record.random for record in calibration.records.values())
+        self.outcomes: list[Outcome] = []
+        self.retyped_inputs: list[str] = []
+        self._chosen = self.planner.first_plan(margin)
+        self._plan = self.planner.joined(self._chosen)
+        self._searches = 0
+        weights = sum(record.weights for record in calibration.records.values())
+        steps = 1 + calibration.steps // len(sets) + weights // _WEIGHTS_PER_STEP
+        self._runs = min(max(_SEARCH_STEPS // steps, _FEWEST_RUNS), _MOST_RUNS)
+
+    @property
+    def converted(self) -> list[str]:
+        return [key for key in self.planner.computing if key not in self._plan]
+
+    @property
+    def kept(self) -> tuple[Kept, ...]:
+        nodes = self.planner.nodes
+        in_order = dict.fromkeys([*self.planner.records, *nodes])
+        return tuple(
+            Kept(nodes[key].name, nodes[key].op_type, *self._plan[key])
+            for key in in_order
+            if key in self._plan
+        )
+
+    @property
+    def peaks(self) -> tuple[Peak, ...]:
+        nodes, records = self.planner.nodes, self.planner.records
+        return tuple(
+            Peak(nodes[key].name, records[key].largest, key in self._plan)
+            for key in records
+            if key in nodes
+        )
+
+    def verified_model(self) -> Model:
+        while True:
+            model = self._converter.convert("float16", self._plan).model
+            with activity.stage("strict run of the new model"):
+                self.outcomes = [self._verifier.verify(model, s) for s in self.standards]
+            failing = [outcome for outcome in self.outcomes if outcome.problem is not None]
+            if not failing:
+                self.retyped_inputs = self._retyped_inputs(model)
+                return model
+            worst = max(failing, key=lambda outcome: outcome.excess)
+            with activity.stage("search for the nodes that lose accuracy"):
+                more = self._blame(worst.standard) if self.converted else {}
+            plan = self.planner.joined(more | self._chosen)
+            gains_nothing = set(self.planner.computing) <= set(plan) and not self.planner.lifting
+            if not more or gains_nothing:
+                raise Unfixable(
+                    "no mix of float16 and float32 that was tried meets the tolerance; on "
+                    f"{worst.standard.inputs.label}, {worst.problem}"
+                )
+            self._chosen, self._plan = more | self._chosen, plan
+
+    def keep_operator(self, op_type: str) -> bool:
+        """Keep every node of an operator in float32; False if they all are already."""
+        nodes = self.planner.nodes
+        keys = [k for k in nodes if nodes[k].op_type == op_type and k not in self._plan]
+        reason = Reason(Ground.OPERATOR, f"onnxruntime has no float16 kernel for {op_type}")
+        self._chosen |= dict.fromkeys(keys, reason)
+        self._plan = self.planner.joined(self._chosen)
+        return bool(keys)
+
+    def _blame(self, standard: Standard) -> dict[str, Reason]:
+        if self._searches == _SEARCHES:
+            # A float16 model is still repaired when all of it is lifted.
+            reason = Reason(Ground.ACCURACY, "no smaller choice of nodes met the tolerance")
+            return dict.fromkeys(self.converted, reason)
+        stretches = blame(
+            self.converted,
+            partial(self._error_alone, standard),
+            lambda key: _NODE_COST + self.planner.records[key].weights,
+            target=_FIRST_TARGET / 2**self._searches,
+            runs=max(self._runs >> self._searches, _FEWEST_RUNS),
+        )
+        self._searches += 1
+        more: dict[str, Reason] = {}
+        for stretch in stretches:
+            size = len(stretch.keys)
+            subject = "it alone" if size == 1 else f"the stretch of {size} nodes that it is in"
+            effect = f"uses {stretch.error:.0%} of" if stretch.error < 10 else "goes far past"
+            text = f"in float16, {subject} {effect} the error that the tolerance allows"
+            more |= dict.fromkeys(stretch.keys, Reason(Ground.ACCURACY, text))
+        return more
+
+    def _error_alone(self, standard: Standard, keys: Sequence[str]) -> float:
+        model = self._converter.convert("float16", self.planner.precisions.keys() - keys).model
+        return self._verifier.verify(model, standard).excess
+
+    def _retyped_inputs(self, model: Model) -> list[str]:
+        """Before IR 4 every weight was listed as an input, and none could be fed."""
+        if self._source.proto.ir_version < 4:
+            return []
+        pairs = zip(self._source.graph.proto.input, model.graph.proto.input, strict=True)
+        return [old.name for old, new in pairs if element(old.type) != element(new.type)]

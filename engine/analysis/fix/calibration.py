@@ -1,0 +1,156 @@
+"""Watching float32 runs: how large each node's values get, and which node feeds which."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from nanscope.engine.analysis.fix.operators import CASTS, MEASURES, standard_operator
+from nanscope.engine.analysis.fix.scope import SMALL
+from nanscope.engine.execution.backend import is_random
+from nanscope.engine.execution.events import Event, Held, Loaded, Moved, Returned, Step
+from nanscope.engine.models.graph import Node
+from nanscope.engine.models.job import Value
+from nanscope.engine.tensors.detection import survey
+from nanscope.engine.tensors.dtypes import is_float, is_integer
+
+# Stands, among the keys of nodes, for the model's float32 inputs and outputs.
+OUTSIDE = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Seen:
+    """The tag of a live value."""
+
+    makers: frozenset[str] = frozenset()
+    constant: bool = False
+    size: int = 0  # how many floats it holds
+    largest: float = 0.0
+    finite: bool = True
+    nan: bool = False
+
+
+@dataclass(slots=True)
+class Extent:
+    """One tensor of a node, over all its executions."""
+
+    is_output: bool
+    largest: float = 0.0
+    constant: bool = True
+    size: int = 0
+
+
+@dataclass(slots=True)
+class Record:
+    """One node, over all its executions."""
+
+    within: set[str] = field(default_factory=set)
+    extents: dict[tuple[bool, int], Extent] = field(default_factory=dict)
+    sources: set[str] = field(default_factory=set)  # of its floats; constants have none
+    random: bool = False
+    makes_integers: bool = False
+
+    @property
+    def largest(self) -> float:
+        return max((extent.largest for extent in self.extents.values()), default=0.0)
+
+    @property
+    def weights(self) -> int:
+        inputs = (e for e in self.extents.values() if e.constant and not e.is_output)
+        return sum(extent.size for extent in inputs if extent.size > SMALL)
+
+    def varies(self, *, outputs: bool) -> bool:
+        return any(not e.constant for e in self.extents.values() if e.is_output == outputs)
+
+
+class Calibration:
+    """Feed it every event of each run. `key_of` gives None for a node that the source lacks."""
+
+    def __init__(self, key_of: Callable[[Node], str | None]) -> None:
+        self.records: dict[str, Record] = {}  # in the order of first execution
+        self.delivering: set[str] = set()  # the nodes that make float32 outputs
+        self.first_nan: Node | None = None
+        self.steps = 0
+        self._key_of = key_of
+
+    def watch(self, event: Event) -> None:
+        match event:
+            case Loaded(held=held, is_weight=is_weight):
+                outside = not is_weight and _is_float32(held.value)
+                held.tag = _seen(held.value, [OUTSIDE] if outside else [], constant=is_weight)
+            case Moved(sources=sources, result=result):
+                tags = _tags(sources)
+                constant = all(tag.constant for tag in tags)
+                result.tag = _seen(result.value, _makers(tags), constant=constant)
+            case Step():
+                self._step(event)
+            case Returned() if (key := self._key_of(event.node)) is not None:
+                self._record(key, event)
+
+    def finish(self, outputs: Iterable[Held]) -> None:
+        self.delivering |= _makers(_tags([held for held in outputs if _is_float32(held.value)]))
+
+    def _step(self, step: Step) -> None:
+        self.steps += 1
+        node, tags = step.node, _tags(step.inputs)
+        key, operator = self._key_of(node), standard_operator(node)
+        if key is None and tags:
+            step.outputs[0].tag = tags[0]
+            return
+        random = is_random(node, [held.value for held in step.inputs])
+        present = (tag for tag, name in zip(tags, node.inputs, strict=True) if name)
+        constant = not random and all(tag.constant for tag in present)
+        makers = [] if key is None or operator == "Constant" else [key]
+        for held in step.outputs:
+            held.tag = _seen(held.value, makers, constant=constant)
+            if held.tag.nan and self.first_nan is None:
+                self.first_nan = node
+        if key is None or not makers or operator in MEASURES:
+            return
+        record = self._record(key, step)
+        record.sources |= _makers(tags)
+        record.random |= random
+        if operator in CASTS and tags[0].size and not constant:
+            dtype = np.asarray(step.outputs[0].value).dtype
+            record.makes_integers |= is_integer(dtype) and dtype != np.bool_
+
+    def _record(self, key: str, event: Step | Returned) -> Record:
+        record = self.records.get(key) or self.records.setdefault(key, Record())
+        record.within.update(filter(None, map(self._key_of, event.place.within)))
+        for is_output, values in ((False, event.inputs), (True, event.outputs)):
+            for position, tag in enumerate(_tags(values)):
+                if tag.size:
+                    extent = record.extents.setdefault((is_output, position), Extent(is_output))
+                    extent.largest = max(extent.largest, tag.largest)
+                    extent.size = max(extent.size, tag.size)
+                    extent.constant &= tag.constant
+        return record
+
+
+def _seen(value: Value, makers: Iterable[str], *, constant: bool) -> Seen:
+    items = value if isinstance(value, list) else [value]
+    found = [survey(x) for x in items if isinstance(x, np.ndarray) and is_float(x.dtype)]
+    if not found:
+        return Seen(constant=constant)
+    return Seen(
+        frozenset(makers),
+        constant,
+        sum(counts.total_elements for counts, _ in found),
+        max(largest for _, largest in found),
+        not any(counts.has_issues for counts, _ in found),
+        any(counts.nan_count for counts, _ in found),
+    )
+
+
+def _tags(values: Sequence[Held]) -> list[Seen]:
+    return [held.tag or Seen() for held in values]
+
+
+def _makers(tags: Iterable[Seen]) -> set[str]:
+    return {maker for tag in tags for maker in tag.makers}
+
+
+def _is_float32(value: Value) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == np.float32

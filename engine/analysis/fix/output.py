@@ -1,0 +1,135 @@
+"""The converted model as files: one if it fits in a protobuf, else with its weights beside it."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from onnx import ModelProto, TensorProto, helper
+
+from nanscope.engine.analysis.fix.marks import remove_marks
+from nanscope.engine.analysis.fix.report import spell_size
+from nanscope.engine.analysis.fix.scope import SMALL
+from nanscope.engine.errors import UsageError
+from nanscope.engine.files.onnx_file import stored_tensors
+from nanscope.engine.models.model import Model
+from nanscope.engine.writing import atomic_write, check_target
+
+# Protobuf stops at 2 GiB, of which the graph itself needs some.
+MAX_INLINE_BYTES = 2_000_000_000
+# Runtimes can map weights that start on such a boundary.
+_ALIGNMENT = 4096
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """The new model, as a runtime can load it, before it takes the name that the user chose."""
+
+    source: bytes | Path
+    size: int
+
+
+@dataclass(frozen=True, slots=True)
+class Destination:
+    path: Path | None
+    force: bool
+    sources: Sequence[Path | str]  # the files being read, which nothing may replace
+
+    def check(self, weight_bytes: int) -> None:
+        """Refuse what cannot take a model with this many bytes of weights."""
+        is_large = weight_bytes > MAX_INLINE_BYTES
+        if self.path is None and is_large:
+            raise UsageError(
+                f"the new model takes {spell_size(weight_bytes)} or more, too much to hand over in "
+                "memory: name a file for it (-o, or output=)"
+            )
+        if self.path is not None:
+            for path in [self.path, _data_path(self.path)][: 1 + is_large]:
+                check_target(path, force=self.force, sources=self.sources)
+
+    @contextmanager
+    def drafting(self, model: Model) -> Iterator[Draft]:
+        """The draft is written to the destination only if the block succeeds."""
+        self.check(weight_bytes(model))
+        if self.path is not None and weight_bytes(model) > MAX_INLINE_BYTES:
+            with self._drafting_apart(model, self.path) as draft:
+                yield draft
+            return
+        whole = model.file.whole()
+        remove_marks(whole)
+        content = whole.SerializeToString()
+        del whole
+        yield Draft(content, len(content))
+        if self.path is not None:
+            with atomic_write(self.path, force=self.force, sources=self.sources) as scratch:
+                scratch.write_bytes(content)
+
+    @contextmanager
+    def _drafting_apart(self, model: Model, path: Path) -> Iterator[Draft]:
+        proto = copy.copy(model.proto)
+        remove_marks(proto)
+        with (
+            atomic_write(path, force=self.force, sources=self.sources) as graph,
+            atomic_write(_data_path(path), force=self.force, sources=self.sources) as data,
+        ):
+            _move_weights(model, proto, data)
+            graph.write_bytes(_pointing_at(proto, data.name))
+            final = _pointing_at(proto, _data_path(path).name)
+            yield Draft(graph, len(final) + data.stat().st_size)
+            graph.write_bytes(final)
+
+
+def weight_bytes(model: Model) -> int:
+    """At least what the tensors take, whether they lie on disk or not."""
+    return sum(
+        math.prod(tensor.dims) * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+        for tensor in stored_tensors(model.proto)
+    )
+
+
+def model_files(model: Model) -> list[Path]:
+    """The model's own file, then those of its external data; none for a model in memory."""
+    if model.path is None:
+        return []
+    outside = (t for t in stored_tensors(model.proto) if t.data_location == TensorProto.EXTERNAL)
+    return list(dict.fromkeys([model.path, *(model.file.extent(t)[0] for t in outside)]))
+
+
+def model_size(model: Model) -> int:
+    if files := model_files(model):
+        return sum(path.stat().st_size for path in files)
+    weights = weight_bytes(model)
+    return weights if weights > MAX_INLINE_BYTES else int(model.proto.ByteSize())
+
+
+def _data_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.data")
+
+
+def _move_weights(model: Model, proto: ModelProto, data: Path) -> None:
+    """Stream the weights to `data`. Small tensors stay inside, where shape inference needs them."""
+    with data.open("wb") as file:
+        for tensor in stored_tensors(proto):
+            whole = model.file.inline(tensor)
+            if math.prod(tensor.dims) <= SMALL or not whole.HasField("raw_data"):
+                if whole is not tensor:
+                    tensor.CopyFrom(whole)
+                continue
+            file.write(bytes(-file.tell() % _ALIGNMENT))
+            entries = {"location": "", "offset": file.tell(), "length": file.write(whole.raw_data)}
+            tensor.ClearField("raw_data")
+            tensor.ClearField("external_data")
+            tensor.data_location = TensorProto.EXTERNAL
+            for key, value in entries.items():
+                tensor.external_data.add(key=key, value=str(value))
+
+
+def _pointing_at(proto: ModelProto, location: str) -> bytes:
+    for tensor in stored_tensors(proto):
+        if tensor.data_location == TensorProto.EXTERNAL:
+            tensor.external_data[0].value = location
+    return bytes(proto.SerializeToString())

@@ -1,0 +1,139 @@
+"""The float32 runs that are the standard, and the strict runs that are held to it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from nanscope.engine.analysis.agreement import Precision, Tolerance, judge, worst_element
+from nanscope.engine.analysis.fix.calibration import Calibration
+from nanscope.engine.analysis.fix.marks import source_key
+from nanscope.engine.analysis.fix.report import Checked
+from nanscope.engine.analysis.leaves import leaves, paired_leaves
+from nanscope.engine.errors import ModelError
+from nanscope.engine.execution.backend import Backend, is_random
+from nanscope.engine.execution.backends import backend_for
+from nanscope.engine.execution.events import Held
+from nanscope.engine.execution.stepper import Stepper, strict_run
+from nanscope.engine.models.graph import Node
+from nanscope.engine.models.inputs import InputSet
+from nanscope.engine.models.job import Value
+from nanscope.engine.models.model import Model
+from nanscope.engine.models.providers import CPU, Provider
+from nanscope.engine.tensors.detection import survey
+from nanscope.engine.tensors.dtypes import Array, is_numeric
+
+
+class Unfixable(Exception):
+    """The fix ends `failed`. The message is the report's headline."""
+
+
+@dataclass(frozen=True, slots=True)
+class Standard:
+    """An input set, and the outputs of its float32 run."""
+
+    inputs: InputSet
+    outputs: Mapping[str, Value]
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    standard: Standard
+    relative_error: float
+    excess: float  # the error as a multiple of what is allowed; +inf where no bound applies
+    problem: str | None
+
+    @property
+    def checked(self) -> Checked:
+        inputs = self.standard.inputs
+        return Checked(inputs.label, inputs.generated, self.relative_error, self.problem)
+
+
+class Verifier:
+    def __init__(self, provider: Provider, seed: int, tolerance: float) -> None:
+        self.backend = backend_for(provider, seed)
+        self.runtime = CPU if provider.is_reference else provider
+        self._seed = seed
+        self._tolerance = Tolerance.for_precision(Precision.FLOAT16, tolerance)
+
+    def calibrate(self, model: Model, inputs: InputSet, calibration: Calibration) -> Standard:
+        stepper = Stepper(model, inputs.values, self._for_one_run())
+        try:
+            for event in stepper:
+                calibration.watch(event)
+        except ModelError as error:
+            raise Unfixable(f"the float32 run on {inputs.label} cannot finish: {error}") from error
+        calibration.finish(stepper.outputs.values())
+        for name, held in stepper.outputs.items():
+            _require_finite(name, held, inputs.label)
+        outputs = {name: held.value for name, held in stepper.outputs.items()}
+        if not any(array.size for item in outputs.items() for _, array in leaves(*item)):
+            raise Unfixable(f"every output is empty on {inputs.label}, so nothing can be checked")
+        return Standard(inputs, outputs)
+
+    def verify(self, model: Model, standard: Standard) -> Outcome:
+        try:
+            outputs = strict_run(model, standard.inputs.values, self._for_one_run())
+        except ModelError as error:
+            return Outcome(standard, math.inf, math.inf, str(error))
+        return self.compare(outputs, standard)
+
+    def compare(self, outputs: Mapping[str, Value], standard: Standard) -> Outcome:
+        relative_error, excess, problem = 0.0, 0.0, None
+        for output, expected in standard.outputs.items():
+            for name, ours, theirs in paired_leaves(output, outputs[output], expected):
+                error, over, reason = self._distance(ours, theirs)
+                if reason and (problem is None or over > excess):
+                    problem = f"output {name!r}: {reason}"
+                relative_error, excess = max(relative_error, error), max(excess, over)
+        return Outcome(standard, relative_error, excess, problem)
+
+    def _for_one_run(self) -> Backend:
+        # Only onnxruntime's draws can be repeated, and only by a new session.
+        return _SameDraws(self.backend, backend_for(self.runtime, self._seed))
+
+    def _distance(
+        self, ours: Array | None, theirs: Array | None
+    ) -> tuple[float, float, str | None]:
+        if ours is None or theirs is None:
+            return math.inf, math.inf, "only one of the two runs gives it"
+        agreement = judge(ours, theirs, self._tolerance)
+        found, bound = agreement.comparison, self._tolerance.relative
+        if found is None or found.mismatched:
+            return math.inf, math.inf, agreement.reason
+        if found.identical:
+            return 0.0, 0.0, None
+        element = worst_element(ours, theirs)[0] / self._tolerance.element
+        excess = max(found.relative_error / bound if bound else math.inf, element)
+        return found.relative_error, excess, agreement.reason
+
+
+class _SameDraws:
+    """Gives random nodes the numbers that they draw in every other run of the same source."""
+
+    def __init__(self, shared: Backend, fresh: Backend) -> None:
+        self.name, self.notes = shared.name, shared.notes
+        self._shared, self._fresh = shared, fresh
+
+    def run(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
+        if is_random(node, inputs):
+            return self._fresh.run(replace(node, key=source_key(node) or node.key), inputs)
+        return self._shared.run(node, inputs)
+
+
+def _require_finite(name: str, held: Held, label: str) -> None:
+    if not any(
+        is_numeric(x.dtype) and survey(x)[0].has_issues for _, x in leaves(name, held.value)
+    ):
+        return
+    if held.tag is not None and held.tag.size and held.tag.finite:
+        # Only the Cast back to the declared type spoilt it.
+        raise Unfixable(
+            f"output {name!r} reaches {held.tag.largest:.3g} on {label}, which its declared type "
+            "cannot hold: export the model with a float32 output"
+        )
+    raise Unfixable(
+        f"output {name!r} has NaN or Inf on {label} in float32 too, so precision is not the "
+        "cause: `nanscope trace` finds it"
+    )

@@ -11,12 +11,12 @@ import threading
 import webbrowser
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from nanscope.engine.access import PathLike
 from nanscope.engine.errors import UsageError
 from nanscope.startup import Startup
-from nanscope.state import Workspace
 from nanscope.window import open_window
 
 if TYPE_CHECKING:
@@ -46,11 +46,15 @@ def serve(
     trusted = address == LOOPBACK and not settings.allowed_ws_origin()
     startup = Startup.of(files, inputs=inputs, root=root, trusted=trusted)
     startup.workspace().close()  # a wrong name is reported here, not on the page
-    run(startup.workspace, port=port, address=address or "0.0.0.0", browser=browser, window=window)
+
+    from nanscope.visit import whole_page
+
+    page = partial(whole_page, startup.workspace)
+    run(page, port=port, address=address or "0.0.0.0", browser=browser, window=window)
 
 
 def run(
-    open_workspace: Callable[[], Workspace],
+    page: Callable[[], Viewable],
     *,
     port: int | None,
     address: str = LOOPBACK,
@@ -58,7 +62,7 @@ def run(
     window: bool = False,
 ) -> None:
     async def main() -> None:
-        server, url = start(open_workspace, port=port, address=address)
+        server, url = start(page, port=port, address=address)
         print(f"nanscope is at {url}  (Ctrl-C stops it)", flush=True)
         try:
             if window:
@@ -78,22 +82,19 @@ def run(
 
 
 def start(
-    open_workspace: Callable[[], Workspace], *, port: int | None, address: str = LOOPBACK
+    page: Callable[[], Viewable], *, port: int | None, address: str = LOOPBACK
 ) -> tuple[Server, str]:
     """Begin serving on the running event loop. Returns the server and its URL."""
     from panel.io.application import build_applications
     from panel.io.resources import DIST_DIR
     from panel.io.server import Server, get_static_routes
 
-    from nanscope.visit import TITLE, whole_page
-
-    def page() -> Viewable:
-        return whole_page(open_workspace)
+    from nanscope.visit import TITLE
 
     port = _free_port(address, port)
     hosts = _host_names(address)
     server = Server(
-        build_applications({"/": page}, title=TITLE),
+        build_applications({"/": lambda: page()}, title=TITLE),
         port=port,
         address=address,
         allow_websocket_origin=[f"{host}:{port}" for host in hosts],
@@ -101,7 +102,7 @@ def start(
         ico_path=DIST_DIR / "images" / "favicon.ico",
         # A closed tab's worker and uploads go within seconds.
         check_unused_sessions_milliseconds=1000,
-        unused_session_lifetime_milliseconds=5000,
+        unused_session_lifetime_milliseconds=10_000,
     )
     server.start()
     return server, f"http://{hosts[0]}:{port}/"

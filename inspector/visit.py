@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import panel as pn
-from bokeh.document import Document
+from panel.io.resources import LOCAL_DIST
 from panel.io.state import set_curdoc
 from panel.viewable import Viewable
 
@@ -35,7 +35,7 @@ def whole_page(open_workspace: Callable[[], Workspace]) -> Viewable:
         return styled(Text(notice(str(error), Tone.BAD), margin=(6, 16)))
     _read_address(workspace)
     dashboard = Dashboard(workspace, whole_page=True)
-    attach(workspace, document)
+    attach(workspace)
 
     def start() -> None:
         dashboard.start()
@@ -46,8 +46,10 @@ def whole_page(open_workspace: Callable[[], Workspace]) -> Viewable:
     return dashboard.__panel__()
 
 
-def attach(workspace: Workspace, document: Document) -> None:
+def attach(workspace: Workspace) -> None:
     """Draw results on the session's thread, and close the workspace with the session."""
+    document = pn.state.curdoc
+    assert document is not None
 
     def dispatch(callback: Callable[[], None]) -> None:
         def draw() -> None:
@@ -64,6 +66,10 @@ def attach(workspace: Workspace, document: Document) -> None:
         # Ending a busy worker takes a moment, which the other visitors should not wait for.
         threading.Thread(target=workspace.close).start()
 
+    # Panel sets this as it renders the page. A session that is made anew for a slow or returning
+    # browser has no page, and would take its stylesheets from a CDN.
+    local = f"{pn.state.rel_path}/{LOCAL_DIST}" if pn.state.rel_path else LOCAL_DIST
+    document.template_variables.setdefault("dist_url", local)
     workspace.dispatch = dispatch
     document.on_session_destroyed(close)
 

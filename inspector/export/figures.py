@@ -15,17 +15,15 @@ class Figures:
 
     def add(self, element: object) -> Markup:
         """The place on the page where `element` will be drawn."""
-        import holoviews as hv
         from bokeh.core.json_encoder import serialize_json
         from bokeh.core.types import ID
         from bokeh.document import Document
         from bokeh.embed import json_item
 
-        from nanscope.plots.theme import BOKEH_THEME
+        from nanscope.plots.theme import BOKEH_THEME, RENDERER
 
-        # A renderer and a document of its own keep it apart from the session that asked for it.
-        renderer = hv.Store.renderers["bokeh"].instance(mode="default", theme=BOKEH_THEME)
-        plot = renderer.get_plot(element, doc=Document())
+        # A document of its own keeps it apart from the session that asked for it.
+        plot = RENDERER.get_plot(element, doc=Document())
         target = ID(f"figure-{len(self._items)}")
         self._items.append(serialize_json(json_item(plot.state, target, theme=BOKEH_THEME)))
         plot.cleanup()

@@ -19,6 +19,7 @@ __all__ = [
     "GOOD",
     "INK",
     "MARKS",
+    "RENDERER",
     "SERIES",
     "WARN",
     "plain_label",
@@ -83,6 +84,9 @@ BOKEH_THEME = Theme(
 
 if hv.Store.current_backend not in hv.Store.renderers:
     hv.Store.set_current_backend("bokeh")
+
+# Our plots are pooled and small, and WebGL takes seconds to start on a machine without a GPU.
+RENDERER = hv.Store.renderers["bokeh"].instance(mode="default", theme=BOKEH_THEME, webgl=False)
 
 
 def plain_label(name: str) -> str:

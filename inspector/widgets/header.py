@@ -64,9 +64,9 @@ def _picker(workspace: Workspace) -> FilePicker:
     return FilePicker(
         workspace,
         open_files,
-        placeholder="Path to a model or tensor file, or drop one",
+        placeholder="Path to a model or tensor file",
         whole_page=True,
-        width=440,
+        width=420,
         margin=_MARGIN,
     )
 

@@ -11,7 +11,7 @@ from bokeh.models.ui.ui_element import UIElement
 from panel.viewable import Viewable
 
 from nanscope.markup import html
-from nanscope.plots.theme import BOKEH_THEME
+from nanscope.plots.theme import BOKEH_THEME, RENDERER
 from nanscope.resources import stylesheet
 from nanscope.widgets.text import Text
 
@@ -39,7 +39,7 @@ def card(title: str, *items: Any, **params: Any) -> pn.Column:
 
 def plot(element: Any = None, **params: Any) -> pn.pane.HoloViews:
     defaults = {"sizing_mode": "stretch_width", "margin": 0, "linked_axes": False}
-    return pn.pane.HoloViews(element, backend="bokeh", theme=BOKEH_THEME, **defaults | params)
+    return pn.pane.HoloViews(element, renderer=RENDERER, theme=BOKEH_THEME, **defaults | params)
 
 
 def styled(*items: Any, **params: Any) -> pn.Column:

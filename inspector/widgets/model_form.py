@@ -27,7 +27,7 @@ class ModelForm(Viewer):
         super().__init__()
         self._workspace = workspace
         self._files = FilePicker(
-            workspace, self._use_inputs, placeholder="Path to an inputs file (.npz)", width=340
+            workspace, self._use_inputs, placeholder="Path to inputs (.npz)", width=340
         )
         self._label = Text()
         self._generate = pn.widgets.Button(label="Generate instead")

@@ -123,6 +123,4 @@ class Task(Viewer):
         if self._workspace.dispatch is None:
             raise error  # inline, the caller can see the traceback
         _log.error("unexpected error", exc_info=error)
-        return (
-            f"nanscope met an unexpected {type(error).__name__}: see the server's log."
-        )
+        return f"nanscope met an unexpected {type(error).__name__}: see the server's log."

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import panel as pn
+from bokeh.model import Model
 
 from nanscope.markup import html
 
@@ -19,5 +20,16 @@ class Text(pn.pane.HTML):
         super().__init__(content, **{"margin": 0, "sizing_mode": sizing, **params})
 
     def _transform_object(self, obj: Any) -> dict[str, Any]:
-        shown = super()._transform_object(str(html("{}", obj or "")))
-        return {**shown, "css_classes": [*self.css_classes, *([] if obj else ["ns-empty"])]}
+        return super()._transform_object(str(html("{}", obj or "")))
+
+    def _process_param_change(self, params: dict[str, Any]) -> dict[str, Any]:
+        properties: dict[str, Any] = super()._process_param_change(params)
+        return {**properties, "visible": self.visible and bool(self.object)}
+
+    def _update(self, ref: str, model: Model) -> None:
+        # Panel would send every property again, and so drop the frame's stylesheet.
+        model.update(**self._process_param_change({"object": self.object}))
+
+    @property
+    def _linked_properties(self) -> tuple[str, ...]:
+        return ()  # or being empty would come back from the browser as `visible = False`

@@ -1,0 +1,112 @@
+"""`inspect`: the dashboard's views of one thing, in a notebook or in a server of the user's."""
+
+from __future__ import annotations
+
+import asyncio
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import panel as pn
+from panel.viewable import Viewable, Viewer
+
+from nanscope import launcher
+from nanscope.dashboard import Dashboard
+from nanscope.export.page import page_of
+from nanscope.markup import banner
+from nanscope.state import Workspace
+from nanscope.subjects import Subject, subject_of
+from nanscope.visit import attach
+from nanscope.widgets.download import SavePage
+from nanscope.widgets.layout import stack, styled, toolbar
+from nanscope.widgets.sections import section_cards
+from nanscope.widgets.text import Text
+
+
+def inspect(anything: object) -> Inspector:
+    """A live view of an array, a dict of arrays, a path, a model or a report.
+
+    It draws itself in a notebook. Elsewhere call its `show()`, or `servable()` under `panel serve`.
+    """
+    return Inspector(subject_of(anything))
+
+
+class Inspector(Viewer):
+    """Each browser tab that is served it gets a workspace of its own."""
+
+    _library_cell: ClassVar[object] = None  # the notebook cell whose output holds the JavaScript
+
+    def __init__(self, subject: Subject) -> None:
+        super().__init__()
+        self._subject = subject
+
+    def __panel__(self) -> Viewable:
+        document = pn.state.curdoc
+        if document is not None and document.session_context is not None:
+            return self._served(trusted=False)
+        return self._local
+
+    def show(self, port: int | None = None, *, open: bool = True) -> None:  # type: ignore[override]
+        """Serve this on 127.0.0.1: until Ctrl-C in a script, in the background in a notebook."""
+        page = partial(self._served, trusted=True)
+        if _running_loop() is None:
+            launcher.run(page, port=port, browser=open)
+            return
+        _, url = launcher.start(page, port=port)
+        print(f"nanscope is at {url}")
+        if open:
+            launcher.open_in_browser(url)
+
+    def __repr__(self) -> str:
+        return "<nanscope inspector: display it in a notebook, or call .show()>"
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Any:
+        shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+        if not hasattr(shell, "kernel"):
+            return None  # a terminal
+        # The libraries take megabytes, so one cell holds them, and again if it is run again.
+        cell = getattr(shell, "parent_header", {}).get("metadata", {}).get("cellId", "")
+        if not pn.extension._loaded or (cell and cell == Inspector._library_cell):
+            pn.extension(inline=True)
+            Inspector._library_cell = cell
+        return self._local._repr_mimebundle_(include, exclude)
+
+    @cached_property
+    def _local(self) -> Viewable:
+        workspace = self._subject.workspace(trusted=True)
+        view, start = self._frame(workspace)
+        start()  # inline, so that the cell's output holds the result
+        if (loop := _running_loop()) is not None:
+            workspace.dispatch = partial(_call_on, loop)
+        return view
+
+    def _served(self, *, trusted: bool) -> Viewable:
+        workspace = self._subject.workspace(trusted=trusted)
+        attach(workspace)
+        view, start = self._frame(workspace)
+        pn.state.onload(start)
+        return view
+
+    def _frame(self, workspace: Workspace) -> tuple[Viewable, Callable[[], None]]:
+        if self._subject.tabs:
+            dashboard = Dashboard(workspace, tabs=self._subject.tabs)
+            return dashboard.__panel__(), dashboard.start
+        report = workspace.report
+        assert report is not None
+        page = page_of(report)
+        save = toolbar(SavePage(workspace, lambda: page))
+        body = stack(Text(banner(report)), save, *section_cards(page.sections), margin=16)
+        return styled(body), lambda: None
+
+
+def _running_loop() -> asyncio.AbstractEventLoop | None:
+    with suppress(RuntimeError):
+        return asyncio.get_running_loop()
+    return None
+
+
+def _call_on(loop: asyncio.AbstractEventLoop, callback: Callable[[], None]) -> None:
+    with suppress(RuntimeError):  # the kernel is shutting down
+        loop.call_soon_threadsafe(callback)

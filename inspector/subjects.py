@@ -1,0 +1,105 @@
+"""Whatever is handed to `inspect`, as a workspace and the tabs that suit it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, cast
+
+from nanscope.engine.access import ANY_FILE, NO_FILE
+from nanscope.engine.errors import UsageError
+from nanscope.engine.models.job import Job, ModelSource
+from nanscope.engine.reports import Report
+from nanscope.engine.tensors.arrays import as_array
+from nanscope.state import Tab, Workspace
+
+_MODEL_TABS = (Tab.TENSORS, Tab.TRACE, Tab.RUN, Tab.COMPARE)
+_REPORT_TABS = {"scan": Tab.TENSORS, "trace": Tab.TRACE, "run": Tab.RUN, "diff": Tab.COMPARE}
+_MAX_NESTING = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    tabs: tuple[Tab, ...]  # none for a report that no tab shows
+    paths: tuple[Path, ...] = ()  # the files that it is about
+    state: Mapping[str, Any] = field(default_factory=dict)
+
+    def workspace(self, *, trusted: bool) -> Workspace:
+        """Unless `trusted`, the visitor can open no file on the server but the subject's."""
+        policy = ANY_FILE if trusted else NO_FILE.also(*self.paths)
+        workspace = Workspace(policy)
+        state = dict(self.state)
+        if "job" in state:
+            state["job"] = replace(state["job"], policy=workspace.policy)
+        workspace.param.update(**state)
+        return workspace
+
+
+def subject_of(anything: object) -> Subject:
+    if isinstance(anything, Report):
+        return _report(anything)
+    if isinstance(anything, str | os.PathLike):
+        return _files([anything])
+    if isinstance(anything, list | tuple) and anything and all(map(_is_path, anything)):
+        return _files(anything)
+    if isinstance(anything, bytes) or type(anything).__name__ == "ModelProto":
+        state = {"job": Job(cast("ModelSource", anything)), "other": None, "tab": Tab.TRACE}
+        return Subject(_MODEL_TABS[1:], state=state)
+    weights: Callable[[], object] | None = getattr(anything, "state_dict", None)
+    arrays = dict(_named_arrays(weights() if callable(weights) else anything))
+    if not arrays:
+        raise UsageError("there is nothing to inspect in an empty dict")
+    return Subject((Tab.TENSORS,), state={"arrays": arrays, "files": (), "tab": Tab.TENSORS})
+
+
+def _is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _files(paths: Any) -> Subject:
+    with Workspace() as opened:
+        files = tuple(opened.locate(path).absolute() for path in paths)
+        opened.open(files)
+        if opened.tab is Tab.TENSORS:
+            tabs = (Tab.TENSORS, Tab.COMPARE) if len(files) == 2 else (Tab.TENSORS,)
+            return Subject(tabs, files, {"files": files, "tab": Tab.TENSORS})
+        state = {name: getattr(opened, name) for name in ("files", "job", "other", "tab")}
+        return Subject(_MODEL_TABS, files, state)
+
+
+def _report(report: Report) -> Subject:
+    """A report opens in its tab if its files are still there for that tab to go on with."""
+    tab = _REPORT_TABS.get(report.command)
+    record = report.provenance
+    files = tuple(Path(name).absolute() for name in record.files)
+    job: Job | None = getattr(report, "job", None)
+    state: dict[str, Any] = {"report": report, "tab": tab, "files": files, "other": None}
+    if tab is Tab.TENSORS:
+        return Subject((tab,), files, state)
+    if tab is None or job is None:
+        return Subject((), state={"report": report})
+    other = getattr(report, "other", None)
+    named = [job.model, other, *job.inputs, *job.feeds.values()]
+    paths = tuple(Path(item) for item in named if isinstance(item, str | os.PathLike))
+    on_disk = _is_path(job.model)
+    state |= {"job": job, "other": other, "files": paths[:1] if on_disk else ()}
+    return Subject(_MODEL_TABS if on_disk else _MODEL_TABS[1:], paths, state)
+
+
+def _named_arrays(value: object, *keys: str) -> Iterator[tuple[str, Any]]:
+    if len(keys) > _MAX_NESTING:
+        raise UsageError(f"{keys[0]!r} is nested more than {_MAX_NESTING} deep")
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _named_arrays(item, *keys, str(key))
+        return
+    name = ".".join(keys) or "array"
+    try:
+        yield name, as_array(value)
+    except UsageError as error:
+        if keys:
+            raise UsageError(f"{name!r}: {error}") from error
+        kinds = "an array, a dict of arrays, a path, a model or a report"
+        raise UsageError(f"inspect takes {kinds}; {error}") from error

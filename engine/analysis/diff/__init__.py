@@ -1,0 +1,1 @@
+"""Two models on the same inputs, or two tensor files: what differs, and which node did it."""

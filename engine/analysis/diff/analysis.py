@@ -1,0 +1,93 @@
+"""`nanscope diff`: two models on the same inputs, or two sets of tensors name by name."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any, TypeGuard
+
+from nanscope.engine.access import PathLike
+from nanscope.engine.analysis.agreement import check_tolerance
+from nanscope.engine.analysis.diff.files import FilePair, diff_files
+from nanscope.engine.analysis.diff.report import DiffReport
+from nanscope.engine.errors import UsageError
+from nanscope.engine.execution import activity
+from nanscope.engine.files.reading import is_onnx_model, open_tensors
+from nanscope.engine.models.job import Job
+from nanscope.engine.reports import Provenance
+
+
+def diff(job: Job, other: Any, *, tolerance: float | None = None) -> DiffReport:
+    """`job.model` is A, the reference, and `other` is B."""
+    check_tolerance(tolerance)
+    files = tuple(os.fspath(source) for source in (job.model, other) if _is_path(source))
+    labels = _label(job.model, "A"), _label(other, "B")
+    if not are_models(job, other):
+        if job.inputs or job.feeds or job.dims:
+            raise UsageError(f"{labels[0]} holds tensors, not a model, so it takes no inputs")
+        with activity.stage("comparison of the tensors"):
+            result = diff_files(file_pair(job, other), tolerance)
+        return DiffReport(
+            labels=labels,
+            of_models=False,
+            sets=(result,),
+            warnings=result.warnings,
+            provenance=Provenance(files=files),
+        )
+    # Comparing tensor files needs neither onnx nor onnxruntime.
+    from nanscope.engine.analysis.diff.models import diff_models
+    from nanscope.engine.analysis.diff.pair import ModelPair
+    from nanscope.engine.models.inputs import input_sets
+
+    pair = ModelPair(job, other)
+    sets = input_sets(pair.a.model, job)
+    results = diff_models(pair, sets, tolerance)
+    warnings = [*pair.provider.notes, *pair.boundary.warnings, *pair.backend.notes]
+    if pair.has_random_nodes:
+        warnings.append("the random nodes of both models were given the same draws")
+    for result in results:
+        warnings += [f"{result.label}: {w}" if len(sets) > 1 else w for w in result.warnings]
+    return DiffReport(
+        labels=labels,
+        of_models=True,
+        sets=results,
+        warnings=tuple(warnings),
+        provenance=Provenance(
+            files=files,
+            input_files=tuple(dict.fromkeys(file for one in sets for file in one.files)),
+            provider=pair.provider.name,
+            seed=job.seed,
+        ),
+    )
+
+
+def file_pair(job: Job, other: Any) -> FilePair:
+    first: Any = job.model
+    return FilePair(first, other, job.policy)
+
+
+def are_models(job: Job, other: Any) -> bool:
+    """True for two models and false for two sets of tensors; one of each is an error."""
+    first, second = (
+        is_onnx_model(source, policy=job.policy)
+        if _is_path(source)
+        else not isinstance(source, Mapping)
+        for source in (job.model, other)
+    )
+    if first != second:
+        model, tensors = (job.model, other) if first else (other, job.model)
+        if _is_path(tensors):
+            open_tensors(tensors, policy=job.policy)  # it may be missing, or damaged
+        raise UsageError(
+            f"{_label(model, 'one')} is a model, but {_label(tensors, 'the other')} holds "
+            "tensors: compare two models, or two tensor files"
+        )
+    return first
+
+
+def _is_path(source: object) -> TypeGuard[PathLike]:
+    return isinstance(source, str | os.PathLike)
+
+
+def _label(source: Any, otherwise: str) -> str:
+    return os.fspath(source) if _is_path(source) else otherwise

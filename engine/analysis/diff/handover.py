@@ -1,0 +1,89 @@
+"""Carrying a value from one model into the other, which may hold it in another form."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+from nanscope.engine.models.job import Value
+from nanscope.engine.tensors.detection import survey
+from nanscope.engine.tensors.dtypes import Array, float_format, is_float, is_integer, is_numeric
+
+DType: TypeAlias = "np.dtype[Any] | None"
+
+
+@dataclass(frozen=True, slots=True)
+class Quantised:
+    scale: float
+    zero_point: int
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    """B's tensor for one of A's."""
+
+    name: str
+    quantised: Quantised | None = None
+
+    def decoded(self, value: Value) -> Value:
+        """B's value as the numbers that it stands for."""
+        if self.quantised is None or not isinstance(value, np.ndarray):
+            return value
+        steps = value.astype(np.float32) - np.float32(self.quantised.zero_point)
+        return np.asarray(steps * np.float32(self.quantised.scale))
+
+    def encoded(self, value: Value, dtype: DType) -> Value:
+        """A's value as B holds it. Pass it through `clipped` first."""
+        if self.quantised is None or not isinstance(value, np.ndarray):
+            return cast(value, dtype)
+        with np.errstate(all="ignore"):
+            steps = np.rint(value.astype(np.float32) / np.float32(self.quantised.scale))
+        return cast(np.asarray(steps + self.quantised.zero_point), dtype)
+
+    def clipped(self, value: Value, dtype: DType) -> Value:
+        """A's value with its finite numbers brought into B's range; `value` itself if they fit."""
+        if not isinstance(value, np.ndarray) or dtype is None or dtype == value.dtype:
+            return value
+        if overflows(value, dtype):
+            low, high = -float_format(dtype).max, float_format(dtype).max
+        elif is_integer(dtype) and "bool" not in (dtype.name, value.dtype.name):
+            limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
+            low, high = limits.min, limits.max
+            if self.quantised is not None:
+                scale, zero_point = self.quantised.scale, self.quantised.zero_point
+                low, high = (low - zero_point) * scale, (high - zero_point) * scale
+        else:
+            return value
+        with np.errstate(all="ignore"):
+            outside = np.isfinite(value) & ((value < low) | (value > high))
+            if not outside.any():
+                return value
+            return np.where(outside, np.clip(value, low, high), value).astype(value.dtype)
+
+
+def dtype_of(value: Value) -> DType:
+    """A tensor's dtype, or that of a sequence's tensors."""
+    if isinstance(value, list):
+        return dtype_of(value[0]) if value else None
+    return value.dtype if isinstance(value, np.ndarray) else None
+
+
+def cast(value: Value, dtype: DType) -> Value:
+    if isinstance(value, list):
+        return [cast(item, dtype) for item in value]
+    if not isinstance(value, np.ndarray) or dtype is None:
+        return value
+    if not (is_numeric(dtype) and is_numeric(value.dtype)):
+        return value
+    with np.errstate(all="ignore"):
+        return value.astype(dtype, copy=False)
+
+
+def overflows(value: Array, dtype: np.dtype[Any]) -> bool:
+    """Whether a finite number of `value` is past the range of a floating-point dtype."""
+    if value.dtype == dtype or not (is_float(value.dtype) and is_float(dtype)):
+        return False
+    return survey(value)[1] > float_format(dtype).max

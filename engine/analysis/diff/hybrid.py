@@ -1,0 +1,189 @@
+"""Runs of A in which chosen regions are computed B's way."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from nanscope.engine.analysis.diff.draws import SharedDraws
+from nanscope.engine.analysis.diff.handover import DType, cast, dtype_of
+from nanscope.engine.analysis.diff.pair import Feeds, ModelPair
+from nanscope.engine.analysis.diff.regions import Region
+from nanscope.engine.errors import ModelError
+from nanscope.engine.execution.events import Held, Returned, Step
+from nanscope.engine.execution.stepper import Stepper, strict_run
+from nanscope.engine.models.graph import Node
+from nanscope.engine.models.job import Value
+
+Values = Mapping[str, Value]
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """Two models on one input set."""
+
+    pair: ModelPair
+    feeds: Feeds
+    b_dtypes: Mapping[str, DType]  # by A's name
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    """What a run of A needs to go on from one node of the main graph."""
+
+    position: int = 0
+    values: Values = field(default_factory=dict)
+
+
+class Visit:
+    """A run of A, paused just after the last node of a region."""
+
+    def __init__(
+        self, trial: Trial, region: Region, kept: Values, held: Sequence[Held], draws: SharedDraws
+    ) -> None:
+        self.region = region
+        self.inputs = {name: kept[name] for name in region.needs if name in kept}
+        named = dict(zip(region.last.outputs, held, strict=False))
+        self.held = {name: named[name] for name in region.ours.outputs}
+        self.outputs = {name: item.value for name, item in self.held.items()}
+        self._trial = trial
+        self._draws = draws
+
+    def our_way(self, changed: Values) -> dict[str, Value]:
+        """A's nodes on A's inputs, but for those in `changed`."""
+        values = {**self.inputs, **changed}
+        model = self._trial.pair.a.model
+        return strict_run(model, values, self._backend(), graph=self.region.ours)
+
+    def their_way(self, changed: Values | None = None) -> dict[str, Value]:
+        """B's nodes on the same inputs; the results come under A's names and in A's dtypes."""
+        pair, dtypes = self._trial.pair, self._trial.b_dtypes
+        values = {**self.inputs, **(changed or {})}
+        given = {n: v for n, v in self._trial.feeds.b.items() if n in pair.b.weights}
+        clipped = {}
+        for b_name, name in self.region.sources.items():
+            if b_name in self._trial.feeds.b:
+                given[b_name] = self._trial.feeds.b[b_name]
+            elif name in values:
+                fitting = pair.links[name].clipped(values[name], dtypes.get(name))
+                given[b_name] = pair.links[name].encoded(fitting, dtypes.get(name))
+                if fitting is not values[name]:
+                    clipped[name] = fitting
+        results = strict_run(pair.b.model, given, self._backend(), graph=self.region.theirs)
+        outputs = {
+            name: cast(pair.links[name].decoded(results[pair.links[name].name]), dtype_of(value))
+            for name, value in self.outputs.items()
+        }
+        if not clipped:
+            return outputs
+        # That B cannot hold an input is the fault of the node that wrote it. Were it charged
+        # here too, the readers of an overflow would tie with its cause.
+        plain = self.our_way(changed) if changed else self.outputs
+        touched = self.our_way({**(changed or {}), **clipped})
+        return {name: _spared(outputs[name], plain[name], touched[name]) for name in outputs}
+
+    def _backend(self) -> SharedDraws:
+        backend = self._trial.pair.fresh_backend()
+        if self._trial.pair.a.loop_depth(self.region.last):  # repeat this iteration's draws
+            backend.counts.update({stream: n - 1 for stream, n in self._draws.counts.items()})
+        return backend
+
+
+def _spared(theirs: Value, ours: Value, touched: Value) -> Value:
+    if not (isinstance(theirs, np.ndarray) and isinstance(ours, np.ndarray)):
+        return theirs
+    if not theirs.shape == ours.shape == np.asarray(touched).shape:
+        return theirs
+    return np.where(ours == touched, theirs, ours)
+
+
+class Tour:
+    """A run of A that pauses at each of some regions; `outputs` is filled at the end."""
+
+    def __init__(
+        self, trial: Trial, regions: Collection[Region], start: Checkpoint | None = None
+    ) -> None:
+        start = start or Checkpoint(0, trial.feeds.a)
+        self.outputs: dict[str, Value] = {}
+        self._trial = trial
+        self._start = start
+        self._regions = {region.last: region for region in regions}
+
+    def __iter__(self) -> Iterator[Visit]:
+        a = self._trial.pair.a
+        releases = _releases(self._trial.pair, self._regions.values())
+        needed = {name for names in releases.values() for name in names}
+        kept = {name: value for name, value in self._start.values.items() if name in needed}
+        draws = self._trial.pair.fresh_backend()
+        rest = replace(a.graph, nodes=a.graph.nodes[self._start.position :])
+        stepper = Stepper(a.model, self._start.values, draws, graph=rest)
+        for event in stepper:
+            if not isinstance(event, Step | Returned):
+                continue
+            node = event.node
+            # A loop variable has no event of its own, so it is picked up where it is read.
+            for name, held in zip(node.inputs, event.inputs, strict=True):
+                if name in needed and name in a.body_inputs:
+                    kept[name] = held.value
+            if node in self._regions:
+                yield Visit(self._trial, self._regions[node], kept, event.outputs, draws)
+            for name, held in zip(node.outputs, event.outputs, strict=False):
+                if name in needed:
+                    kept[name] = held.value
+            for name in releases.get(node, ()):
+                kept.pop(name, None)
+        self.outputs = {name: held.value for name, held in stepper.outputs.items()}
+
+
+def _releases(pair: ModelPair, regions: Collection[Region]) -> dict[Node, list[str]]:
+    """The node after which no region needs a tensor: for a reader in a loop, the loop."""
+    a = pair.a
+    last: dict[str, Node] = {}
+    for region in sorted(regions, key=lambda region: a.sites[region.last].index):
+        path = (*a.sites[region.last].owners, region.last)
+        for name in region.needs:
+            last[name] = path[min(len(a.scope_of(name)), len(path) - 1)]
+    releases = defaultdict(list)
+    for name, node in last.items():
+        releases[node].append(name)
+    return releases
+
+
+def hybrid_run(
+    trial: Trial, regions: Collection[Region], start: Checkpoint | None = None
+) -> dict[str, Value] | None:
+    """A's outputs with `regions` computed B's way; None if A cannot go on from B's values."""
+    tour = Tour(trial, regions, start)
+    try:
+        for visit in tour:
+            for name, value in visit.their_way().items():
+                visit.held[name].value = value
+    except ModelError:
+        return None
+    return tour.outputs
+
+
+def checkpoints(trial: Trial, regions: Collection[Region]) -> Iterator[tuple[Region, Checkpoint]]:
+    """Each region with the state of A just before it, from one run that holds only live values."""
+    a = trial.pair.a
+    waiting = defaultdict(list)
+    last_use = {name: top for top, node in enumerate(a.graph.nodes) for name in node.reads}
+    last_use |= dict.fromkeys(a.graph.outputs, len(a.graph.nodes))
+    for region in regions:
+        top = a.sites[region.last].top
+        waiting[top].append(region)
+        last_use |= {name: max(top, last_use.get(name, 0)) for name in region.needs}
+    live = dict(trial.feeds.a)
+    stepper = Stepper(a.model, trial.feeds.a, trial.pair.fresh_backend(), graph=a.graph)
+    steps = (e for e in stepper if isinstance(e, Step | Returned) and not e.place.within)
+    for position in range(max(waiting, default=-1) + 1):
+        if position:
+            step = next(steps)
+            live.update(zip(step.node.outputs, (held.value for held in step.outputs), strict=False))
+            for name in [name for name in live if last_use.get(name, -1) < position]:
+                del live[name]
+        for region in waiting.get(position, ()):
+            yield region, Checkpoint(position, live)

@@ -1,0 +1,135 @@
+"""Lining the tensors of two models up: by name, and by structure where the names were changed."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping
+
+import numpy as np
+
+from nanscope.engine.analysis.diff.boundary import Boundary
+from nanscope.engine.analysis.diff.flat import FlatModel, is_constant
+from nanscope.engine.analysis.diff.handover import Link, Quantised, cast
+from nanscope.engine.models.graph import Node
+
+# What converters put between two nodes without changing what the tensor stands for.
+_TRANSPARENT = frozenset({"Identity", "Cast", "QuantizeLinear", "DequantizeLinear"})
+
+
+def link_tensors(a: FlatModel, b: FlatModel, boundary: Boundary) -> dict[str, Link]:
+    """For A's inputs, loop variables and computed tensors, the tensor of B that may match."""
+    fixed = dict(boundary.inputs) | dict(_loop_variables(a, b))
+    named = {name: name for name in a.producers if _is_namesake(a, b, name)}
+    # Exporters that number their tensors give the same names to different ones, so the names
+    # count only if they explain as many of B's nodes as the structure alone does.
+    by_name, by_structure = _Matcher(a, b, named | fixed), _Matcher(a, b, fixed)
+    matcher = by_structure if by_structure.explained > by_name.explained else by_name
+    ends = set(boundary.outputs.values())
+    pairs = {ours: theirs for ours, theirs in matcher.pairs.items() if theirs not in ends}
+    links = {ours: Link(theirs) for ours, theirs in {**pairs, **fixed, **boundary.outputs}.items()}
+    for name, node in a.producers.items():
+        if name not in links and not is_constant(node) and (link := _quantised_twin(b, name)):
+            links[name] = link
+    return links
+
+
+def link_weights(a: FlatModel, b: FlatModel) -> dict[str, Link]:
+    """The weights and Constants that both models store under one name."""
+    names = [name for name in (*a.weights, *a.producers) if a.is_stored(name)]
+    found = {name: Link(name) if b.is_stored(name) else _quantised_twin(b, name) for name in names}
+    return {name: link for name, link in found.items() if link and b.is_stored(link.name)}
+
+
+def _is_namesake(a: FlatModel, b: FlatModel, name: str) -> bool:
+    node = a.producers[name]
+    if is_constant(node):
+        return False
+    if b.is_stored(name):  # an optimiser computed it ahead of time
+        return True
+    return name in b.producers and b.loop_depth(b.producers[name]) == a.loop_depth(node)
+
+
+def _quantised_twin(b: FlatModel, name: str) -> Link | None:
+    """onnxruntime's quantiser turns `x` into `x_quantized`, `x_scale` and `x_zero_point`."""
+    twin, *parameters = (f"{name}_{suffix}" for suffix in ("quantized", "scale", "zero_point"))
+    if not ((twin in b.producers or twin in b.weights) and all(map(b.is_stored, parameters))):
+        return None
+    scale, zero_point = (np.asarray(b.stored(parameter)) for parameter in parameters)
+    if scale.size != 1 or zero_point.size != 1 or zero_point.dtype.kind not in "iu":
+        return None
+    return Link(twin, Quantised(float(scale.item()), int(zero_point.item())))
+
+
+def _loop_variables(a: FlatModel, b: FlatModel) -> Iterator[tuple[str, str]]:
+    ours, theirs = (
+        [node.subgraphs["body"].inputs for node in flat.sites if "body" in node.subgraphs]
+        for flat in (a, b)
+    )
+    if set(a.body_inputs) != set(b.body_inputs) and [*map(len, ours)] == [*map(len, theirs)]:
+        for left, right in zip(ours, theirs, strict=True):
+            yield from zip(left, right, strict=True)
+    else:
+        yield from ((name, name) for name in a.body_inputs if name in b.body_inputs)
+
+
+class _Matcher:
+    """Extends `pairs` (A's name to B's) to nodes that apply one operator to paired tensors."""
+
+    def __init__(self, a: FlatModel, b: FlatModel, pairs: Mapping[str, str]) -> None:
+        self.pairs = dict(pairs)
+        self.explained = 0  # how many of B's nodes have such a twin
+        self._a, self._b = a, b
+        self._fixed = {flat: _input_independent(flat) for flat in (a, b)}
+        self._meaning = {theirs: ours for ours, theirs in pairs.items()}
+        self._twins: dict[Hashable, list[Node]] = defaultdict(list)
+        for node in a.sites:
+            operands = [None if name in self._fixed[a] else name for name in _operands(node)]
+            self._twins[node.op_type, a.loop_depth(node), *operands].append(node)
+        for node in b.sites:
+            if not self._fixed[b].issuperset(node.outputs):
+                self._match(node)
+
+    def _match(self, node: Node) -> None:
+        fixed = self._fixed[self._b]
+        operands = [None if x in fixed else self._meaning.get(x, "?") for x in _operands(node)]
+        twins = self._twins.get((node.op_type, self._b.loop_depth(node), *operands), [])
+        known = {self._meaning[name] for name in node.outputs if name in self._meaning}
+        if known:
+            self.explained += any(known.issubset(twin.outputs) for twin in twins)
+            return
+        free = [twin for twin in twins if not any(name in self.pairs for name in twin.outputs)]
+        if free:
+            twin = max(free, key=lambda twin: self._likeness(twin, node))
+            self.explained += 1
+            for ours, theirs in zip(twin.outputs, node.outputs, strict=False):
+                if ours and theirs:
+                    self.pairs[ours], self._meaning[theirs] = theirs, ours
+        elif node.op_type in _TRANSPARENT and operands[0] is not None:
+            self._meaning[node.outputs[0]] = operands[0]
+
+    def _likeness(self, ours: Node, theirs: Node) -> tuple[int, ...]:
+        """Tells the query's projection from the key's. Among equals, the earliest wins."""
+        return (
+            len(_samples(self._a, ours) & _samples(self._b, theirs)),
+            ours.proto.attribute == theirs.proto.attribute,
+            len(set(ours.inputs) & set(theirs.inputs)),
+            bool(ours.proto.name) and ours.name == theirs.name,
+        )
+
+
+def _operands(node: Node) -> list[str]:
+    return [name for name in node.inputs if name]
+
+
+def _samples(flat: FlatModel, node: Node) -> set[bytes]:
+    """The first values of each weight, rounded so that a float16 copy gives the same."""
+    weights = (np.asarray(flat.stored(name)) for name in node.inputs if flat.is_stored(name))
+    return {np.asarray(cast(w.flat[:8], np.dtype(np.float16))).tobytes() for w in weights}
+
+
+def _input_independent(flat: FlatModel) -> set[str]:
+    fixed = {"", *flat.weights}
+    for node in flat.sites:
+        if fixed.issuperset(node.reads) and (node.reads or is_constant(node)):
+            fixed.update(node.outputs)
+    return fixed

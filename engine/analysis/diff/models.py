@@ -1,0 +1,146 @@
+"""Two models on the same inputs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from nanscope.engine.analysis.agreement import Tolerance
+from nanscope.engine.analysis.diff.errors import tensor_diff
+from nanscope.engine.analysis.diff.hybrid import Trial
+from nanscope.engine.analysis.diff.local import local_errors
+from nanscope.engine.analysis.diff.pair import Feeds, ModelPair
+from nanscope.engine.analysis.diff.pictures import pictures
+from nanscope.engine.analysis.diff.ranking import allowed_runs, measure_effects
+from nanscope.engine.analysis.diff.results import Role, SetDiff, Skipped, TensorDiff
+from nanscope.engine.analysis.diff.side_by_side import SideBySide, run_side_by_side
+from nanscope.engine.analysis.diff.suspects import name_suspects
+from nanscope.engine.analysis.lineage import ancestry
+from nanscope.engine.execution import activity
+from nanscope.engine.models.inputs import InputSet
+from nanscope.engine.reports import counted
+
+
+def diff_models(
+    pair: ModelPair, sets: Sequence[InputSet], tolerance: float | None
+) -> tuple[SetDiff, ...]:
+    feeds = [pair.feeds(one.values) for one in sets]  # so that a bad set is refused at once
+    with activity.stage("comparison of the weights"):
+        weights = list(_weights(pair))
+    results = []
+    for one, fed in zip(sets, feeds, strict=True):
+        with activity.stage("strict run of both models"):
+            runs = run_side_by_side(pair, fed)
+        result = _compared(pair, runs, weights, tolerance)
+        if not result.failures and any(row.distance for row in result.tensors):
+            result = _explained(result, pair, fed, runs, len(sets))
+        warnings = (*one.warnings, *result.warnings, *_cautions(result))
+        results.append(replace(result, label=one.label, generated=one.generated, warnings=warnings))
+    return tuple(results)
+
+
+def _weights(pair: ModelPair) -> Iterator[TensorDiff]:
+    for name, link in pair.weight_links.items():
+        if name not in pair.boundary.outputs:
+            theirs = link.decoded(pair.b.stored(link.name))
+            yield tensor_diff(name, Role.WEIGHT, theirs, pair.a.stored(name))
+
+
+def _compared(
+    pair: ModelPair, runs: SideBySide, weights: list[TensorDiff], tolerance: float | None
+) -> SetDiff:
+    outputs = pair.boundary.outputs
+    failures = [
+        f"{letter} stopped: {side.failure}"
+        for letter, side in (("A", runs.a), ("B", runs.b))
+        if side.failure
+    ]
+    rows = {name: runs.tensors[name] for name in pair.a.producers if name in runs.tensors}
+    for name, other in () if failures else outputs.items():
+        ours, theirs = runs.a.outputs[name], runs.b.outputs[other]
+        precision = max(ancestry(ours).precision, ancestry(theirs).precision)
+        allowed = Tolerance.for_precision(precision, tolerance)
+        rows[name] = tensor_diff(name, Role.OUTPUT, theirs.value, ours.value, allowed)
+    tensors, skipped = [], []
+    for row in (*rows.values(), *weights):
+        if row.decides or (row.comparable and row.name not in runs.retyped):
+            node = pair.a.producers.get(row.name)
+            tensors.append(replace(row, op_type=node.op_type if node else None))
+        elif row.name in pair.b.producers or row.name in pair.b.weights:
+            reason = row.reason or f"it is {row.dtype_b} in B and {row.dtype_a} in A"
+            skipped.append(Skipped(row.name, reason))
+    result = SetDiff(
+        tensors=tuple(tensors),
+        only_a=tuple(name for name in pair.a.graph.outputs if name not in outputs),
+        only_b=tuple(name for name in pair.b.graph.outputs if name not in outputs.values()),
+        skipped=tuple(skipped),
+        failures=tuple(failures),
+    )
+    if not result.judged:
+        return result
+    worst = result.judged[0].name
+    shown = pictures(worst, runs.b.outputs[outputs[worst]].value, runs.a.outputs[worst].value)
+    return replace(result, pictures=shown)
+
+
+def _explained(
+    result: SetDiff, pair: ModelPair, feeds: Feeds, runs: SideBySide, sets: int
+) -> SetDiff:
+    """The result with its suspects, and without the tensors that only share a name."""
+    trial = Trial(pair, feeds, runs.b.dtypes)
+    cuts = {
+        row.name
+        for row in result.tensors
+        if row.decides or (row.role is Role.ACTIVATION and row.name not in runs.too_wide)
+    }
+    with activity.stage("comparison of each node"):
+        local = local_errors(trial, cuts)
+    differs = bool(result.differing)
+    effects = measure_effects(
+        trial,
+        local.errors,
+        {name: held.value for name, held in runs.a.outputs.items()},
+        runs=allowed_runs(runs.a.work, sets=sets, agrees=not differs),
+        search=differs,
+    )
+    weight_errors = {row.name: row.distance for row in result.tensors if row.role is Role.WEIGHT}
+    unlike = runs.too_wide | {name for name, row in runs.tensors.items() if not row.comparable}
+    warnings = []
+    if effects.grouped:
+        warnings.append(
+            f"{counted(effects.grouped, 'node')} with smaller errors of their own were tested in "
+            f"groups, not one by one; the worst group changes the outputs by "
+            f"{effects.worst_group:.3g}"
+        )
+    if local.failures:
+        region, reason = next(iter(local.failures.items()))
+        warnings.append(
+            f"{counted(len(local.failures), 'node')} could not be computed B's way from A's "
+            f"values, and may be missing from the suspects; for {region.last.name}, {reason}"
+        )
+    reused = [
+        Skipped(name, "B gives the name to another quantity, and makes up for it further on")
+        for name in pair.a.producers
+        if name in local.reused and name in pair.b.producers
+    ]
+    return replace(
+        result,
+        tensors=tuple(row for row in result.tensors if row.name not in local.reused),
+        suspects=name_suspects(pair.a, effects.alone, local.errors, weight_errors, unlike),
+        skipped=(*result.skipped, *reused),
+        warnings=tuple(warnings),
+    )
+
+
+def _cautions(result: SetDiff) -> Iterator[str]:
+    for row in result.judged:
+        if row.reason is None and row.dtype_a:
+            size = math.prod(row.shape)
+            if size == 0:
+                yield f"output {row.name!r} is empty in both models"
+            elif row.finite < size:
+                yield (
+                    f"output {row.name!r} holds the same {size - row.finite:,} NaN or Inf in both "
+                    "models: `nanscope trace` finds where they are born"
+                )

@@ -1,0 +1,48 @@
+"""Two models lined up, and a way to run either."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from nanscope.engine.analysis.diff.boundary import feeds_for, match_boundary
+from nanscope.engine.analysis.diff.draws import SharedDraws, number_streams
+from nanscope.engine.analysis.diff.flat import FlatModel
+from nanscope.engine.analysis.diff.links import link_tensors, link_weights
+from nanscope.engine.execution.backend import RANDOM_OPERATORS
+from nanscope.engine.execution.backends import backend_for
+from nanscope.engine.models.job import Job, ModelSource, Value
+from nanscope.engine.models.model import load_model
+from nanscope.engine.models.providers import resolve_provider
+
+
+@dataclass(frozen=True, slots=True)
+class Feeds:
+    """One input set, as each model takes it."""
+
+    a: Mapping[str, Value]
+    b: Mapping[str, Value]
+
+
+class ModelPair:
+    def __init__(self, job: Job, other: ModelSource) -> None:
+        self.provider = resolve_provider(job.provider)
+        self.a = FlatModel(load_model(job.model, job.policy))
+        self.b = FlatModel(load_model(other, job.policy))
+        self.boundary = match_boundary(self.a.model, self.b.model)
+        self.links = link_tensors(self.a, self.b, self.boundary)
+        self.weight_links = link_weights(self.a, self.b)
+        self.streams = number_streams(self.a, self.b)
+        self.backend = backend_for(self.provider)  # one for both, so that they share sessions
+        self._seed = job.seed
+
+    @property
+    def has_random_nodes(self) -> bool:
+        return any(node.op_type in RANDOM_OPERATORS for node in self.streams)
+
+    def feeds(self, values: Mapping[str, Value]) -> Feeds:
+        return Feeds(values, feeds_for(self.b.model, self.boundary, values))
+
+    def fresh_backend(self) -> SharedDraws:
+        """A backend whose random nodes start from the beginning."""
+        return SharedDraws(self.backend, self.streams, self._seed)

@@ -1,0 +1,22 @@
+"""A, B and their difference, for heatmaps."""
+
+from __future__ import annotations
+
+from nanscope.engine.analysis.diff.results import Pictures
+from nanscope.engine.analysis.leaves import paired_leaves
+from nanscope.engine.models.job import Value
+from nanscope.engine.tensors.comparison import absolute_error
+from nanscope.engine.tensors.dtypes import is_numeric
+from nanscope.engine.tensors.pooling import pool
+
+# The difference is the one tensor that must be held whole.
+_MOST_VALUES = 1 << 24
+
+
+def pictures(name: str, b: Value, a: Value) -> Pictures | None:
+    for leaf, theirs, ours in paired_leaves(name, b, a):
+        if theirs is None or ours is None or theirs.shape != ours.shape:
+            continue
+        if is_numeric(ours.dtype) and is_numeric(theirs.dtype) and 0 < ours.size <= _MOST_VALUES:
+            return Pictures(leaf, pool(ours), pool(theirs), pool(absolute_error(theirs, ours)))
+    return None

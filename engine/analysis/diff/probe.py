@@ -1,0 +1,72 @@
+"""One tensor of A and its twin in B, computed again for a heatmap."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from nanscope.engine.analysis.diff.analysis import are_models, file_pair
+from nanscope.engine.analysis.diff.errors import tensor_diff
+from nanscope.engine.analysis.diff.flat import FlatModel
+from nanscope.engine.analysis.diff.pair import ModelPair
+from nanscope.engine.analysis.diff.results import Role
+from nanscope.engine.analysis.leaves import paired_leaves
+from nanscope.engine.errors import UsageError
+from nanscope.engine.execution import activity
+from nanscope.engine.execution.events import Returned, Step
+from nanscope.engine.execution.stepper import Stepper
+from nanscope.engine.models.inputs import input_sets
+from nanscope.engine.models.job import Job, Value
+from nanscope.engine.tensors.comparison import absolute_error
+from nanscope.engine.tensors.dtypes import Array, is_numeric
+
+
+def tensor_pair(
+    job: Job, other: Any, name: str, set_index: int = 0
+) -> tuple[Array, Array, Array | None]:
+    """A's tensor, B's, and |B − A| if they have one shape. In a loop, the worst iteration."""
+    if are_models(job, other):
+        with activity.stage("recomputation of a tensor"):
+            candidates = _computed(job, other, name, set_index)
+            a, b = max(candidates, key=_badness, default=(None, None))
+    else:
+        a, b = file_pair(job, other).read(name)
+    items = [
+        (ours, theirs)
+        for _, theirs, ours in paired_leaves(name, b, a)
+        if ours is not None and theirs is not None
+        if is_numeric(ours.dtype) and is_numeric(theirs.dtype)
+    ]
+    if not items:
+        raise UsageError(f"{name!r} holds no numbers that both sides have")
+    ours, theirs = max(items, key=_badness) if len(items) > 1 else items[0]
+    return ours, theirs, absolute_error(theirs, ours) if ours.shape == theirs.shape else None
+
+
+def _badness(twins: tuple[Value, Value]) -> tuple[bool, float, float]:
+    return tensor_diff("", Role.ACTIVATION, twins[1], twins[0]).badness()
+
+
+def _computed(job: Job, other: Any, name: str, set_index: int) -> Iterator[tuple[Value, Value]]:
+    pair = ModelPair(job, other)
+    link = pair.links.get(name) or pair.weight_links.get(name)
+    if link is None:
+        raise UsageError(f"B has no twin of {name!r}")
+    feeds = pair.feeds(input_sets(pair.a.model, job)[set_index].values)
+    ours, theirs = _values(pair, pair.a, feeds.a, name), _values(pair, pair.b, feeds.b, link.name)
+    return zip(ours, map(link.decoded, theirs), strict=False)
+
+
+def _values(
+    pair: ModelPair, flat: FlatModel, feeds: Mapping[str, Value], name: str
+) -> Iterator[Value]:
+    """Each value that a tensor takes, from a run of only the nodes that it needs."""
+    if name in feeds or flat.is_stored(name):
+        yield feeds[name] if name in feeds else flat.stored(name)
+        return
+    writer = flat.producers[name]
+    outermost = (*flat.sites[writer].owners, writer)[0]
+    graph = flat.graph.part(given=feeds, wanted=[x for x in outermost.outputs if x])
+    for event in Stepper(flat.model, feeds, pair.fresh_backend(), graph=graph):
+        if isinstance(event, Step | Returned) and event.node is writer:
+            yield event.outputs[writer.outputs.index(name)].value

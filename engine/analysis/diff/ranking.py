@@ -1,0 +1,79 @@
+"""Measuring each region's effect on the outputs, which takes a run of A's remaining nodes."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from nanscope.engine.analysis.diff.errors import distance
+from nanscope.engine.analysis.diff.hybrid import Checkpoint, Trial, Values, checkpoints, hybrid_run
+from nanscope.engine.analysis.diff.regions import Region
+from nanscope.engine.execution import activity
+
+# Work is counted, not timed, so that a report is the same on every machine. A unit is one node,
+# or about as many values as can be computed in the time that calling a node takes.
+VALUES_PER_UNIT = 10_000
+_WORK = 300_000
+_FEWEST_RUNS = 48
+# When the outputs agree nobody is waiting for a culprit, so a share of the effort will do.
+_SHARE_IF_AGREEING = 4
+# A group is split for as long as it might hide one of this many worst suspects.
+_PODIUM = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Effects:
+    alone: dict[Region, float]
+    grouped: int = 0  # how many regions were only measured together with others
+    worst_group: float = 0.0
+
+
+def allowed_runs(work: float, *, sets: int, agrees: bool) -> int:
+    """How many regions may be measured one by one, if one run of A takes `work`."""
+    runs = max(_FEWEST_RUNS, int(_WORK / max(work * sets, 1)))
+    return runs // _SHARE_IF_AGREEING if agrees else runs
+
+
+def measure_effects(
+    trial: Trial, local: Mapping[Region, float], outputs: Values, *, runs: int, search: bool
+) -> Effects:
+    """The regions with the largest errors of their own are measured alone, the rest in groups.
+
+    A small error can have a large effect, so `search` keeps halving the worst group.
+    """
+    ranked = sorted(local, key=lambda region: (not region.last.subgraphs, -local[region]))
+    chosen = ranked if len(ranked) <= runs else ranked[: runs * 3 // 4]
+    alone: dict[Region, float] = {}
+    for region, start in checkpoints(trial, chosen):
+        with activity.stage(f"test of suspect {len(alone) + 1} of {len(chosen)}"):
+            alone[region] = _effect(trial, [region], outputs, start)
+    groups: list[tuple[float, int, list[Region]]] = []  # a heap, worst first
+
+    def measure_together(regions: list[Region]) -> None:
+        with activity.stage(f"test of {len(regions):,} more suspects together"):
+            effect = _effect(trial, regions, outputs)
+        if len(regions) == 1:
+            alone[regions[0]] = effect
+        else:
+            heapq.heappush(groups, (-effect, trial.pair.a.sites[regions[0].last].index, regions))
+
+    if rest := [region for region in local if region not in alone]:
+        measure_together(rest)
+    for _ in range(len(rest).bit_length() if search else 0):
+        if not groups or -groups[0][0] <= min(heapq.nlargest(_PODIUM, alone.values())):
+            break
+        worst = heapq.heappop(groups)[2]
+        measure_together(worst[: len(worst) // 2])
+        measure_together(worst[len(worst) // 2 :])
+    return Effects(alone, len(local) - len(alone), -groups[0][0] if groups else 0.0)
+
+
+def _effect(
+    trial: Trial, regions: Sequence[Region], outputs: Values, start: Checkpoint | None = None
+) -> float:
+    changed = hybrid_run(trial, regions, start)
+    if changed is None:
+        return math.inf
+    return max(distance(changed[name], value) for name, value in outputs.items())

@@ -1,0 +1,109 @@
+"""The parts of a diff report."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+
+from nanscope.engine.reports import Verdict
+from nanscope.engine.tensors.picture import Picture
+
+
+class Role(StrEnum):
+    OUTPUT = "output"
+    ACTIVATION = "activation"
+    WEIGHT = "weight"
+    TENSOR = "tensor"  # of a tensor file
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TensorDiff:
+    """B's tensor against A's. In a loop, the worst iteration."""
+
+    name: str
+    role: Role
+    op_type: str | None = None  # of the node of A that writes it
+    shape: tuple[int, ...] = ()
+    dtype_a: str = ""
+    dtype_b: str = ""
+    max_abs_error: float = 0.0
+    relative_error: float = 0.0
+    mismatched: int = 0  # places that are unlike in being NaN or Inf, and unequal strings
+    finite: int = 0  # places that are finite on both sides
+    comparable: bool = True  # false if the two cannot be laid over one another
+    tolerance: float | None = None  # outputs and the tensors of files are judged
+    reason: str | None = None  # why they disagree
+
+    @property
+    def distance(self) -> float:
+        return math.inf if self.mismatched else self.relative_error
+
+    @property
+    def decides(self) -> bool:
+        """Whether the verdict rests on it."""
+        return self.role in (Role.OUTPUT, Role.TENSOR)
+
+    def badness(self) -> tuple[bool, float, float]:
+        return self.reason is not None, self.distance, self.relative_error
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Suspect:
+    name: str  # a node of A
+    op_type: str
+    within: tuple[str, ...]  # the enclosing nodes and calls, outermost first
+    output_error: float  # the change in A's worst output when only this is computed B's way
+    local_error: float  # the change in its own result, given A's inputs
+    tensor: str  # that result
+    nodes: tuple[str, ...]  # all the nodes of A that B replaces as one; usually just this one
+    replaced_by: tuple[str, ...]  # the operators that B uses for them
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    """A name that both sides have, for tensors that are not each other's twin."""
+
+    name: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Pictures:
+    name: str
+    a: Picture
+    b: Picture
+    difference: Picture
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SetDiff:
+    """Two models on one input set, or two tensor files."""
+
+    label: str = ""
+    generated: tuple[str, ...] = ()
+    tensors: tuple[TensorDiff, ...] = ()  # in A's order
+    suspects: tuple[Suspect, ...] = ()  # worst first
+    only_a: tuple[str, ...] = ()  # outputs, or the tensors of a file
+    only_b: tuple[str, ...] = ()
+    skipped: tuple[Skipped, ...] = ()
+    failures: tuple[str, ...] = ()  # what could not be run or read
+    warnings: tuple[str, ...] = ()
+    pictures: Pictures | None = None  # of the worst output or tensor
+
+    @property
+    def judged(self) -> list[TensorDiff]:
+        """The tensors on which the verdict rests, worst first."""
+        return sorted((t for t in self.tensors if t.decides), key=TensorDiff.badness, reverse=True)
+
+    @property
+    def differing(self) -> list[TensorDiff]:
+        return [tensor for tensor in self.judged if tensor.reason is not None]
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.differing:
+            return Verdict.DIFFERS
+        if self.failures or self.only_a or self.only_b or not self.judged:
+            return Verdict.INCOMPLETE
+        return Verdict.AGREES

@@ -42,13 +42,16 @@ def write_repro(
     _write(folder, model, given, results)
 
 
-def write_stored_repro(folder: PathLike, name: str, value: Value, *, is_input: bool) -> None:
-    """The same for a bad input or weight, which an Identity node hands to the output."""
+def write_stored_repro(folder: PathLike, name: str, value: Value, kind: str) -> None:
+    """The same for a bad "input", "initializer" or Constant "node", handed to the output."""
     output = f"{name}_read"
     node = helper.make_node("Identity", [name], [output], name=output)
-    given = {name: value} if is_input else {}
+    if kind == "node":
+        stored = numpy_helper.from_array(np.asarray(value))
+        node = helper.make_node("Constant", [], [output], name=name, value=stored)
+    given = {name: value} if kind == "input" else {}
     model = one_node_model(node, _declare(given), _declare({output: value}), {"": 21})
-    if not is_input:
+    if kind == "initializer":
         model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
     _write(folder, model, given, {output: value})
 

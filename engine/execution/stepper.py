@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nanscope.engine.errors import ModelError, NanscopeError
 from nanscope.engine.execution import activity
@@ -133,7 +135,7 @@ class Stepper:
         return self._backend.run(node, [held.value for held in inputs])
 
 
-def constant_value(model: Model, node: Node) -> Value:
+def constant_value(model: Model, node: Node) -> NDArray[Any]:
     (attribute,) = node.proto.attribute
     if attribute.name == "value":
         return model.read(attribute.t)

@@ -19,6 +19,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
+from nanscope.engine.access import PRIVATE_PREFIX
 from nanscope.engine.errors import CancelledError, ModelError, UsageError
 from nanscope.engine.execution.activity import Activity
 
@@ -174,7 +175,7 @@ class _Inbox:
 
 class _Child:
     def __init__(self) -> None:
-        scratch = tempfile.mkdtemp(prefix="nanscope-worker-")
+        scratch = tempfile.mkdtemp(prefix=f"{PRIVATE_PREFIX}worker-")
         self.process = subprocess.Popen(
             # -P keeps the user's own modules, in the current folder, from shadowing ours.
             [sys.executable, "-P", "-m", "nanscope.engine.execution.worker_main", scratch],

@@ -59,6 +59,17 @@ class Model:
         """A weight, fit for any kernel: data inside a protobuf may start on any byte."""
         return np.require(self.file.read(tensor), requirements="A")
 
+    def axis_names(self) -> dict[str, tuple[str | None, ...]]:
+        """The names that the main graph declares for the axes of its tensors."""
+        graph = self.proto.graph
+        return {
+            value.name: tuple(
+                None if dim.dim_param.startswith("unk__") else dim.dim_param or None
+                for dim in value.type.tensor_type.shape.dim
+            )
+            for value in (*graph.value_info, *graph.input, *graph.output)
+        }
+
     def function_body(self, call: Node) -> Graph | None:
         """The body of the local function that a node calls, with the call's attributes put in."""
         identity = (call.proto.domain, call.op_type, call.proto.overload)

@@ -1,0 +1,1 @@
+"""Where each NaN and Inf is born, why, and what becomes of it."""

@@ -1,0 +1,147 @@
+"""Why a node made a NaN or Inf, read from the operands of the first bad place."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+import numpy as np
+
+from nanscope.engine.analysis.trace import operators as ops
+from nanscope.engine.analysis.trace.dependence import Computation
+from nanscope.engine.analysis.trace.origins import Cause, Diagnosis
+from nanscope.engine.analysis.trace.wording import formula, number
+from nanscope.engine.errors import ModelError
+from nanscope.engine.tensors.dtypes import Array, float_format, is_float, is_numeric
+
+
+def diagnose(
+    step: Computation, output: int, place: tuple[int, ...], wide: list[Array] | None
+) -> Diagnosis:
+    operands = _operands(step, place)
+    result = step.y[output]
+    true_value = None if wide is None else float(wide[output][place].real)
+    scalars = tuple(float(x[0]) for x in operands) if step.is_elementwise else ()
+    is_nan = bool(np.isnan(result[place]))
+    if any(np.isinf(x).any() for x in operands) and is_nan:
+        cause, note = _from_infinities(step, operands, output, place)
+    else:
+        cause, note = _from_finite(step, operands, is_nan, true_value)
+
+    written = formula(step.op, scalars)
+    if cause is not Cause.OVERFLOW:
+        value = number(float(result[place].real))
+        return Diagnosis(cause, note or f"{written or step.op} is {value}", scalars)
+    limit = number(float_format(result.dtype).max)
+    if written:
+        return Diagnosis(cause, f"{written} is past {limit}", scalars)
+    if true_value is not None and abs(true_value) > float_format(result.dtype).max:
+        return Diagnosis(cause, f"its result, {number(true_value)}, is past {limit}", scalars)
+    largest = number(max((np.abs(x).max(initial=0) for x in operands), default=0))
+    return Diagnosis(cause, f"with operands up to {largest}, a step inside it overflows", scalars)
+
+
+def _operands(step: Computation, place: tuple[int, ...]) -> list[Array]:
+    """What the element at `place` was computed from, or whole inputs where that is not known."""
+    found: list[Array]
+    if step.is_elementwise:
+        given = [p for p, value in enumerate(step.values) if value is not None]
+        found = [step.aligned(p)[place] for p in (given[:1] if step.op in ops.CASTS else given)]
+    elif step.op in ops.REDUCTIONS or step.op in ops.ROW_WISE:
+        x, axes = step.x[0], step.row_axes()
+        dropped = step.y[0].ndim < x.ndim
+        indices = iter(place if dropped else (i for a, i in enumerate(place) if a not in axes))
+        found = [x[tuple(slice(None) if a in axes else next(indices) for a in range(x.ndim))]]
+    else:
+        found = [x for x in step.x if is_float(x.dtype)]
+    arrays = (np.asarray(x) for x in found)
+    return [x.real.astype(np.float64).ravel() for x in arrays if is_numeric(x.dtype)]
+
+
+def _from_infinities(
+    step: Computation, operands: list[Array], output: int, place: tuple[int, ...]
+) -> tuple[Cause, str]:
+    op = step.op
+    if op in ops.SOFTMAXES | ops.ATTENTIONS | {"ReduceLogSumExp", "SoftmaxCrossEntropyLoss"}:
+        if any(np.isposinf(x).any() for x in operands):
+            return Cause.INF_MINUS_INF, "its row holds +Inf, from which Softmax subtracts +Inf"
+        return Cause.MASKED_ROW, "every score in its row is -Inf"
+    if op in ops.PRODUCT_SUMS | {"BatchNormalization", "Resize", "GridSample"}:
+        if op in ("Resize", "GridSample") or _needs_a_zero(step, output, place):
+            return Cause.ZERO_TIMES_INF, "one of its products is 0 × Inf"
+        if op == "BatchNormalization" and np.isinf(operands[4]).any():
+            return Cause.INF_OVER_INF, "it divides Inf by an infinite deviation"
+        return Cause.INF_MINUS_INF, "it adds up +Inf and -Inf"
+    if op in ops.SUMS:
+        return Cause.INF_MINUS_INF, "" if step.is_elementwise else "it adds up +Inf and -Inf"
+    if op in ops.CENTRING_NORMS:
+        return Cause.INF_MINUS_INF, "it subtracts an infinite mean from Inf"
+    if op in ops.SCALING_NORMS | {"Div", "Softsign"}:
+        return Cause.INF_OVER_INF, "" if op == "Div" else "it divides Inf by an infinite norm"
+    if op in ops.SELF_GATED | {"DequantizeLinear", "LeakyRelu", "Mul", "PRelu", "ReduceProd"}:
+        return Cause.ZERO_TIMES_INF, "" if op == "Mul" else "it multiplies Inf by 0"
+    if op in ops.CASTS:
+        return Cause.OVERFLOW, ""
+    return (Cause.DOMAIN if op in ops.PARTIAL_FUNCTIONS else Cause.UNKNOWN), ""
+
+
+def _needs_a_zero(step: Computation, output: int, place: tuple[int, ...]) -> bool:
+    """Whether the NaN is still there when no two infinite terms can have opposite signs."""
+    magnitudes = {p: np.abs(x) for p, x in enumerate(step.x) if is_float(x.dtype)}
+    if step.op == "BatchNormalization":
+        return bool(step.is_elementwise and step.aligned(1)[place] == 0)
+    with suppress(ModelError):
+        return bool(np.isnan(step.rerun(magnitudes)[output][place]))
+    return False
+
+
+def _from_finite(
+    step: Computation, operands: list[Array], is_nan: bool, true_value: float | None
+) -> tuple[Cause, str]:
+    op = step.op
+    if not operands:  # a fill value, or the text "nan"
+        return Cause.STORED, "it is written into the model or its text"
+    if op in ops.REDUCTIONS and operands[0].size == 0:
+        return Cause.EMPTY_REDUCTION, "it reduces an axis of length 0"
+    if op in ops.MOVERS and not step.node.attribute("reduction"):
+        return Cause.STORED, "it is written into the node's attributes"
+    if op == "BatchNormalization" and step.is_elementwise:
+        variance = operands[4][0] + step.node.attribute("epsilon", 1e-5)
+        if variance < 0:
+            return Cause.DOMAIN, f"its variance is {number(operands[4][0])}"
+        if variance == 0:
+            return _by_zero(is_nan), "its variance and its epsilon add up to 0"
+    if op in ("Div", "Mod") and operands[1][0] == 0:
+        return _by_zero(operands[0][0] == 0), ""
+    if _is_at_a_pole(op, operands):
+        return Cause.DIVISION_BY_ZERO, ""
+    if not is_nan or op in ops.CASTS:
+        return Cause.OVERFLOW, ""
+    if op in ops.PARTIAL_FUNCTIONS:
+        return Cause.DOMAIN, ""
+    if op in ops.CENTRING_NORMS | ops.SCALING_NORMS and _has_no_spread(step, true_value):
+        return Cause.ZERO_OVER_ZERO, "it normalises values that have no spread, with no epsilon"
+    if true_value is not None and not np.isnan(true_value):
+        return Cause.OVERFLOW, ""
+    if op in ("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"):
+        return Cause.ZERO_OVER_ZERO, "it takes the mean over targets that are all ignored"
+    return Cause.UNKNOWN, ""
+
+
+def _by_zero(of_zero: bool) -> Cause:
+    return Cause.ZERO_OVER_ZERO if of_zero else Cause.DIVISION_BY_ZERO
+
+
+def _is_at_a_pole(op: str, operands: list[Array]) -> bool:
+    if op in ("Log", "Reciprocal", "ReduceLogSum"):
+        return bool(operands[0].sum() == 0)
+    if op == "Pow":
+        return bool(operands[0][0] == 0 and operands[1][0] < 0)
+    return op == "Atanh" and abs(operands[0][0]) == 1
+
+
+def _has_no_spread(step: Computation, true_value: float | None) -> bool:
+    """NaN in wide arithmetic too, or from values too small to overflow when squared."""
+    if true_value is not None and np.isnan(true_value):
+        return True
+    x = step.x[0]
+    return is_float(x.dtype) and float(np.abs(x).max(initial=0)) < 1

@@ -1,0 +1,190 @@
+"""Which elements of a node's outputs read which elements of its inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import reduce
+
+import numpy as np
+from onnx import NodeProto
+
+from nanscope.engine.analysis.trace import operators as ops
+from nanscope.engine.analysis.trace.taint import Mask, as_tensor, bad_mask, nan_mask, shaped_like
+from nanscope.engine.errors import ModelError
+from nanscope.engine.execution.backend import Backend
+from nanscope.engine.execution.events import Step
+from nanscope.engine.models.graph import Node
+from nanscope.engine.models.job import Value
+from nanscope.engine.tensors.dtypes import Array, is_float
+
+Masks = Mapping[int, Mask]  # by the position of the input
+
+
+class Computation:
+    """One step seen element by element: `x` are its inputs as tensors, and `y` its outputs."""
+
+    def __init__(self, step: Step, backend: Backend) -> None:
+        self.node = step.node
+        self.op = step.node.op_type
+        self.values = [held.value for held in step.inputs]
+        self.x = [as_tensor(value) for value in self.values]
+        self.y = [as_tensor(held.value) for held in step.outputs]
+        self._backend = backend
+
+    @property
+    def is_elementwise(self) -> bool:
+        training = self.op == "BatchNormalization" and any(self.node.outputs[1:])
+        return self.op in ops.ELEMENTWISE or (self.op in ops.PER_CHANNEL and not training)
+
+    def steers(self, masks: Masks) -> bool:
+        """Whether the masked elements decide a shape or a place, rather than a value."""
+        if self.op in ops.SHAPED_BY_VALUES:
+            return True
+        data = ops.MOVERS.get(self.op)
+        if data is None or self.op in ("Gather", "GatherElements"):
+            return False
+        return any(position not in data for position in masks)
+
+    def readers(self, masks: Masks, *, of_finite: bool = False) -> list[Mask]:
+        """For each output, the elements that read a masked element.
+
+        With `of_finite` the masked values are finite, so that a zero factor stops them.
+        """
+        if not masks or self.op in ops.BLIND:
+            return self._filled(False)
+        try:
+            found = self._readers(masks, of_finite)
+            return [np.broadcast_to(mask, y.shape) for mask, y in zip(found, self.y, strict=True)]
+        except (ModelError, ValueError):
+            # Too wide an answer can raise a false alarm, but never hides a fault.
+            return self._filled(True)
+
+    def aligned(self, position: int, tensor: Array | None = None) -> Array:
+        """An input of an elementwise node, or a mask of it, broadcast to the output."""
+        tensor = self.x[position] if tensor is None else tensor
+        shape = self.y[0].shape
+        if tensor.size == 1:
+            tensor = tensor.reshape(())
+        elif position and self.op in ops.PER_CHANNEL:
+            axis = self.node.attribute("axis", 1) % len(shape)
+            if block := self.node.attribute("block_size", 0):
+                tensor = tensor.take(np.arange(shape[axis]) // block, axis)
+            else:
+                tensor = tensor.reshape(-1, *[1] * (len(shape) - axis - 1))
+        return np.broadcast_to(tensor, shape)
+
+    def row_axes(self) -> tuple[int, ...]:
+        """The axes of the first input that a reduction or a softmax runs along."""
+        node, rank = self.node, self.x[0].ndim
+        if self.op.startswith("Global"):
+            return tuple(range(2, rank))
+        if self.op in ops.SOFTMAXES and node.opset < 13:
+            return tuple(range(node.attribute("axis", 1) % rank, rank))
+        if not self.op.startswith("Reduce"):
+            return (node.attribute("axis", -1 if self.op in ops.ROW_WISE else 0) % rank,)
+        axes = node.attribute("axes") or (self.x[1].ravel().tolist() if self.x[1:] else [])
+        if axes or node.attribute("noop_with_empty_axes", 0):
+            return tuple(axis % rank for axis in axes)
+        return tuple(range(rank))
+
+    def rerun(self, replaced: Mapping[int, Value], node: Node | None = None) -> list[Array]:
+        inputs = [replaced.get(position, value) for position, value in enumerate(self.values)]
+        return [as_tensor(value) for value in self._backend.run(node or self.node, inputs)]
+
+    def _filled(self, value: bool) -> list[Mask]:
+        return [np.broadcast_to(value, y.shape) for y in self.y]
+
+    def _readers(self, masks: Masks, of_finite: bool) -> list[Mask]:
+        if self.is_elementwise:
+            return [self._elementwise(masks, of_finite), *self._filled(False)[1:]]
+        if self.steers(masks):
+            return self._filled(True)
+        if self.op in ops.MOVERS:
+            return self._moved(masks)
+        if self.op in ops.REDUCTIONS or self.op in ops.ROW_WISE:
+            if set(masks) != {0}:
+                return self._filled(True)
+            rows = np.asarray(masks[0].any(axis=self.row_axes(), keepdims=True))
+            return [rows if self.op in ops.ROW_WISE else rows.reshape(y.shape) for y in self.y]
+        if self.op == "MaxPool":
+            return [self.rerun({0: masks[0].astype(np.float32)})[0] > 0] * len(self.y)
+        if self.op == "MatMul":
+            return [self._matrix_product(masks, of_finite)]
+        return self._probed(masks)
+
+    def _elementwise(self, masks: Masks, of_finite: bool) -> Mask:
+        read = {
+            position: self.aligned(position, mask)
+            for position, mask in masks.items()
+            if not (self.op == "CastLike" and position)
+        }
+        if self.op == "Where":
+            for position in read.keys() - {0}:
+                read[position] = read[position] & (self.x[0] == (position == 1))
+        elif of_finite and self.op in ("Mul", "And", "Or"):
+            decisive = int(self.op == "Or")  # the value of one operand that settles the result
+            read = {
+                position: mask
+                & (read.get(1 - position, False) | (self.x[1 - position] != decisive))
+                for position, mask in read.items()
+            }
+        return np.asarray(reduce(np.logical_or, read.values(), np.False_))
+
+    def _moved(self, masks: Masks) -> list[Mask]:
+        """Let the operator itself move the masks as it moved the values."""
+        data = ops.MOVERS[self.op] or range(len(self.x))
+        replaced: dict[int, Value] = {}
+        for position in data:
+            if position < len(self.x) and self.values[position] is not None:
+                mask = masks.get(position, np.zeros(self.x[position].shape, bool))
+                replaced[position] = shaped_like(mask.astype(np.float32), self.values[position])
+        moved = [np.asarray(y > 0) for y in self.rerun(replaced, _as_pure_mover(self.node))]
+        if 1 in masks and 1 not in data:  # the indices of a Gather
+            after = 0
+            if self.op == "Gather":
+                after = self.x[0].ndim - 1 - self.node.attribute("axis", 0) % self.x[0].ndim
+            moved[0] = moved[0] | masks[1].reshape(masks[1].shape + (1,) * after)
+        return moved
+
+    def _matrix_product(self, masks: Masks, of_finite: bool) -> Mask:
+        reached = np.zeros(self.y[0].shape, bool)
+        for position, mask in masks.items():
+            other = self.x[1 - position]
+            factors = (other != 0) | masks.get(1 - position, False) if of_finite else True
+            pair = [mask, np.broadcast_to(factors, other.shape)][:: -1 if position else 1]
+            reached |= np.matmul(*(factor.astype(np.float32) for factor in pair)) > 0
+        return reached
+
+    def _probed(self, masks: Masks) -> list[Mask]:
+        """Run the node with NaN in the masked places alone, and see where it comes out."""
+        if not all(is_float(self.x[position].dtype) for position in masks):
+            return self._filled(True)
+        probes: dict[int, Value] = {}
+        for position, tensor in enumerate(self.x):
+            bad = bad_mask(tensor)
+            if position in masks or bad.any():
+                probe = np.array(tensor)
+                probe[bad] = 1
+                probe[masks.get(position, np.zeros(tensor.shape, bool))] = np.nan
+                probes[position] = shaped_like(probe, self.values[position])
+        results = self.rerun(probes)
+        found = [nan_mask(y) if is_float(y.dtype) else np.ones(y.shape, bool) for y in results]
+        if self.op == "EmbedLayerNormalization":  # its integer output only counts the mask
+            found[1:2] = self._filled(False)[1:2]
+        if self.op in ops.NAN_CARRIERS or any(mask.any() for mask in found):
+            return found
+        return self._filled(True)
+
+
+def _as_pure_mover(node: Node) -> Node:
+    """The node without the attributes that would add values of its own, or multiply masks."""
+    if not any(attribute.name in ("value", "reduction") for attribute in node.proto.attribute):
+        return node
+    proto = NodeProto()
+    proto.CopyFrom(node.proto)
+    for attribute in proto.attribute:
+        if attribute.name == "value":
+            attribute.f = 0
+        elif attribute.name == "reduction" and attribute.s != b"none":
+            attribute.s = b"add"
+    return Node.of(proto, node.opsets, node.key)

@@ -1,0 +1,108 @@
+"""What the trace knows about operators. One that is listed nowhere is probed with NaN."""
+
+from __future__ import annotations
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+COMPARISONS = _names("Equal Greater GreaterOrEqual Less LessOrEqual")
+FINITENESS_TESTS = _names("IsInf IsNaN")
+# They read a bad value only to help another node drop it.
+PREPARATIONS = COMPARISONS | FINITENESS_TESTS | _names("ReduceMax")
+CASTS = _names("Cast CastLike")
+
+# Each output element reads the elements that broadcast to it.
+ELEMENTWISE = (
+    COMPARISONS
+    | FINITENESS_TESTS
+    | CASTS
+    | _names(
+        """Abs Acos Acosh Add And Asin Asinh Atan Atanh BiasGelu BitShift BitwiseAnd BitwiseNot
+        BitwiseOr BitwiseXor Ceil Celu Clip Cos Cosh Div Dropout Elu Erf Exp FastGelu Floor Gelu
+        HardSigmoid HardSwish LeakyRelu Log Max Mean Min Mish Mod Mul Neg Not Or PRelu Pow QuickGelu
+        Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Sum Swish
+        Tan Tanh ThresholdedRelu Where Xor"""
+    )
+)
+# The same, but their parameters lie along one axis.
+PER_CHANNEL = _names("BatchNormalization DequantizeLinear QuantizeLinear")
+
+# They read only shapes and types.
+BLIND = _names(
+    "EyeLike OptionalHasElement RandomNormalLike RandomUniformLike SequenceLength Shape Size"
+)
+
+# They move values without changing them. Given: the inputs that hold the values (None for all).
+MOVERS: dict[str, tuple[int, ...] | None] = {
+    **dict.fromkeys(
+        _names(
+            """CenterCropPad Col2Im Compress ConcatFromSequence DepthToSpace Expand Flatten Gather
+            GatherElements GatherND Identity Optional OptionalGetElement Reshape ReverseSequence
+            SequenceAt SequenceErase Slice SpaceToDepth Split SplitToSequence Squeeze Tile Transpose
+            Trilu Unsqueeze MaxUnpool"""
+        ),
+        (0,),
+    ),
+    **dict.fromkeys(_names("Pad Scatter ScatterElements ScatterND"), (0, 2)),
+    **dict.fromkeys(_names("SequenceInsert TensorScatter"), (0, 1)),
+    **dict.fromkeys(_names("Concat SequenceConstruct"), None),
+    "OneHot": (2,),
+}
+# They read the part of a table that the inputs ask for.
+LOOKUPS = _names("Compress EmbedLayerNormalization Gather GatherElements GatherND Slice")
+# The shape of their output depends on the values of their input.
+SHAPED_BY_VALUES = _names("ConstantOfShape NonMaxSuppression NonZero Range Unique")
+
+REDUCTIONS = _names(
+    """ArgMax ArgMin GlobalAveragePool GlobalLpPool GlobalMaxPool ReduceL1 ReduceL2 ReduceLogSum
+    ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare"""
+)
+SOFTMAXES = _names("Hardmax LogSoftmax Softmax")
+# Each output element reads one row of the first input.
+ROW_WISE = SOFTMAXES | _names("LpNormalization TopK")
+ATTENTIONS = _names("Attention GroupQueryAttention MultiHeadAttention")
+
+# A NaN always gets through these, so a probe that finds none shows that it was not read.
+NAN_CARRIERS = _names(
+    """AveragePool Conv ConvTranspose CumSum DeformConv Einsum EmbedLayerNormalization GridSample
+    LpPool Resize RoiAlign STFT Upsample NegativeLogLikelihoodLoss RotaryEmbedding"""
+)
+
+# Given a true infinity, their finite answer is the right one.
+SATURATING = (
+    COMPARISONS
+    | SOFTMAXES
+    | _names(
+        """ArgMax ArgMin Atan Celu Clip Elu Erf Exp FastGelu Gelu GlobalMaxPool HardSigmoid
+        HardSwish Max MaxPool Min Mish QuickGelu ReduceLogSumExp ReduceMax ReduceMin Relu Selu
+        Sigmoid Sign Softplus SoftmaxCrossEntropyLoss Swish Tanh ThresholdedRelu TopK"""
+    )
+)
+# The sign of the infinity that loses to any other operand, and so has no part in the result.
+LOSING_SIGN = {
+    **dict.fromkeys(SOFTMAXES | _names("GlobalMaxPool Max MaxPool ReduceLogSumExp ReduceMax"), -1),
+    **dict.fromkeys(_names("Min ReduceMin"), 1),
+}
+
+# Where the scale that a quantiser divides by stands among its inputs.
+QUANTISER_SCALE = {"QuantizeLinear": 1, "QLinearConv": 6, "QLinearMatMul": 6}
+
+PRODUCT_SUMS = _names(
+    "Conv ConvTranspose Einsum FusedConv FusedGemm FusedMatMul Gemm MatMul MatMulNBits"
+)
+SUMS = _names(
+    """Add AveragePool CumSum GlobalAveragePool Mean ReduceLogSum ReduceMean ReduceSum Scatter
+    ScatterElements ScatterND Sub Sum DFT STFT"""
+)
+CENTRING_NORMS = _names(
+    """EmbedLayerNormalization GroupNormalization InstanceNormalization LayerNormalization
+    MeanVarianceNormalization SkipLayerNormalization"""
+)
+SCALING_NORMS = _names(
+    """LRN LpNormalization RMSNormalization SimplifiedLayerNormalization
+    SkipSimplifiedLayerNormalization"""
+)
+SELF_GATED = _names("BiasGelu FastGelu Gelu HardSwish Mish QuickGelu Swish")
+PARTIAL_FUNCTIONS = _names("Acos Acosh Asin Atanh Cos Log Mod Pow ReduceLogSum Sin Sqrt Tan")

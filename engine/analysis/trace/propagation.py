@@ -1,0 +1,185 @@
+"""Carries the taints of a node's inputs to its outputs, and finds the bad values that it makes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from nanscope.engine.analysis.trace import operators as ops
+from nanscope.engine.analysis.trace import vanishing
+from nanscope.engine.analysis.trace.dependence import Computation, Masks
+from nanscope.engine.analysis.trace.taint import (
+    Flow,
+    Mask,
+    State,
+    Taint,
+    Trail,
+    bad_mask,
+    nan_mask,
+)
+from nanscope.engine.analysis.trace.widening import wide_outputs, with_overflows_undone
+from nanscope.engine.tensors.dtypes import Array
+
+
+class Propagation:
+    """`flows` holds what each output inherits, and `born` its elements that are bad anew."""
+
+    def __init__(self, step: Computation, taints: Sequence[Taint | None]) -> None:
+        self.step = step
+        self._taints = taints
+        self._bad = [bad_mask(y) for y in step.y]
+        self.nan = [nan_mask(y) for y in step.y]
+        self.flows: list[list[tuple[Flow, Mask]]] = [[] for _ in step.y]
+        self.absorbed: set[int] = set()  # strands that became wrong numbers here
+        self.steering: set[int] = set()  # strands that decided a shape or a place here
+        self.left_unread: set[int] = set()  # strands of which a lookup passed over some NaN
+
+        self._inherited_nan = self._readers_of(nan_mask)
+        self._inherited_bad = self._readers_of(bad_mask)
+        self.born = [
+            (bad & ~self._inherited_bad[index]) | (self.nan[index] & ~self._inherited_nan[index])
+            for index, bad in enumerate(self._bad)
+        ]
+        carry = {State.LIVE: self._live, State.COVERED: self._covered, State.WRONG: self._wrong}
+        for flow, masks in self._incoming().items():
+            if step.steers(masks):
+                self.steering |= flow.strands
+            carry[flow.state](flow, masks)
+
+    @cached_property
+    def wide(self) -> list[Array] | None:
+        return wide_outputs(self.step, self._taints)
+
+    def taints(self) -> Iterator[Taint | None]:
+        """One for each output, once the flows of new origins have been added to `flows`."""
+        carried = any(taint is not None and taint.wide is not None for taint in self._taints)
+        for index, y in enumerate(self.step.y):
+            infinite = self._bad[index] & ~self.nan[index]
+            wanted = (infinite if carried else infinite & self.born[index]).any()
+            wide = with_overflows_undone(y, self.wide[index]) if wanted and self.wide else None
+            yield Taint.of(self.flows[index], wide)
+
+    def _incoming(self) -> dict[Flow, dict[int, Mask]]:
+        masks: dict[Flow, dict[int, Mask]] = defaultdict(dict)
+        for position, taint in enumerate(self._taints):
+            for flow, mask in taint.flows.items() if taint else ():
+                masks[flow][position] = mask
+        return masks
+
+    def _readers_of(self, select: Callable[[Array], Mask]) -> list[Mask]:
+        if not any(bad.any() for bad in self._bad):
+            return self._bad
+        masks = {p: select(self.step.x[p]) for p, taint in enumerate(self._taints) if taint}
+        return self.step.readers(_occupied(masks))
+
+    def _live(self, flow: Flow, masks: Masks) -> None:
+        x = self.step.x
+        onward = flow._replace(trail=flow.trail | _trail_of(self.step))
+        nan = _occupied({p: mask & nan_mask(x[p]) for p, mask in masks.items()})
+        if nan:
+            readers = self.step.readers(nan)
+            self._pass_on(onward, readers)
+            self._vanish(flow, readers, lambda _: vanishing.right_despite_nan(self.step))
+            if self.step.op in ops.LOOKUPS and Trail.COMPUTED not in flow.trail:
+                kept = sum(np.count_nonzero(mask) for mask in readers)
+                if kept < sum(np.count_nonzero(mask) for mask in nan.values()):
+                    self.left_unread |= flow.strands
+        for sign in (1, -1):
+            for position, mask in masks.items():
+                infinite = np.asarray(mask & (x[position] == sign * np.inf) & bad_mask(x[position]))
+                if infinite.any():
+                    self._infinite(flow, onward, position, infinite, sign)
+
+    def _infinite(self, flow: Flow, onward: Flow, position: int, mask: Mask, sign: int) -> None:
+        step = self.step
+        readers = step.readers({position: mask})
+        if _losing_sign(step, position) == sign:
+            self._pass_on(onward, self._where_it_wins(readers, sign))
+        elif sign < 0:
+            covered = self._inherited_nan
+            self._pass_on(onward, [r & ~c for r, c in zip(readers, covered, strict=True)])
+            hidden = [r & c for r, c in zip(readers, covered, strict=True)]
+            if step.op not in ops.SATURATING | ops.ATTENTIONS:
+                self._pass_on(Flow(flow.strands, State.COVERED), hidden)
+        else:
+            self._pass_on(onward, readers)
+
+        taint = self._taints[position]
+        known = taint is not None and taint.wide is not None and np.isfinite(taint.wide[mask]).any()
+
+        def right(index: int) -> Mask:
+            if known and self.wide:
+                return vanishing.right_despite_overflow(
+                    step, {position: mask}, flow.trail, step.y[index], self.wide[index]
+                )
+            return vanishing.right_despite_inf(step, {position: mask}, flow.trail)
+
+        self._vanish(flow, readers, right)
+
+    def _where_it_wins(self, readers: list[Mask], sign: int) -> list[Mask]:
+        """A losing infinity counts only where it comes out itself, or has no rival."""
+        if not any(bad.any() for bad in self._bad):
+            return self._bad
+        step, infinity = self.step, sign * np.inf
+        data = range(len(step.x)) if step.is_elementwise else [0]
+        rivals = step.readers(_occupied({p: np.asarray(step.x[p] != infinity) for p in data}))
+        return [
+            reader & (~rival | (y == infinity))
+            for reader, rival, y in zip(readers, rivals, step.y, strict=True)
+        ]
+
+    def _covered(self, flow: Flow, masks: Masks) -> None:
+        if self.step.op not in ops.SATURATING:
+            self._pass_on(flow, self.step.readers(masks))
+
+    def _wrong(self, flow: Flow, masks: Masks) -> None:
+        step = self.step
+        for index, readers in enumerate(step.readers(masks, of_finite=True)):
+            if step.op in ("Add", "Sub"):  # Inf plus any number is Inf
+                readers = readers & ~(self._inherited_bad[index] & ~self.nan[index])
+            self.flows[index].append((flow, readers))
+        # A wrong number is blamed for a later origin only if it is the zero that makes it.
+        if any(born.any() for born in self.born):
+            zeros = _occupied({p: mask & (step.x[p] == 0) for p, mask in masks.items()})
+            for index, readers in enumerate(step.readers(zeros) if _fails_at_zero(step) else []):
+                self.flows[index].append((Flow(flow.strands), readers & self.born[index]))
+
+    def _pass_on(self, flow: Flow, readers: Sequence[Mask]) -> None:
+        for index, mask in enumerate(readers):
+            self.flows[index].append((flow, mask & self._bad[index]))
+
+    def _vanish(self, flow: Flow, readers: Sequence[Mask], right: Callable[[int], Mask]) -> None:
+        for index, mask in enumerate(readers):
+            finite = mask & ~self._bad[index]
+            if finite.any() and (wrong := finite & ~right(index)).any():
+                self.flows[index].append((Flow(flow.strands, State.WRONG), wrong))
+                self.absorbed |= flow.strands
+
+
+def _occupied(masks: Masks) -> dict[int, Mask]:
+    return {position: np.asarray(mask) for position, mask in masks.items() if mask.any()}
+
+
+def _trail_of(step: Computation) -> Trail:
+    if step.op in ops.MOVERS:
+        return Trail.NONE
+    if step.op == "Exp":
+        return Trail.EXPONENTIAL
+    if step.op == "Sqrt":
+        return Trail.POOLED
+    return Trail.NONE if step.is_elementwise else Trail.POOLED | Trail.COMPUTED
+
+
+def _losing_sign(step: Computation, position: int) -> int:
+    if step.op == "Clip":
+        return (0, -1, 1)[position]
+    return ops.LOSING_SIGN.get(step.op, 0)
+
+
+def _fails_at_zero(step: Computation) -> bool:
+    return step.op in ("Div", "Log", "Mod", "Mul", "Pow", "Reciprocal", "ReduceLogSum") or (
+        step.op in ops.CENTRING_NORMS | ops.SCALING_NORMS
+    )

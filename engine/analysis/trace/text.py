@@ -1,0 +1,264 @@
+"""A trace in words: the answer first."""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from nanscope.engine.analysis.trace.origins import Cause, Fate, Forecast, Kind, Origin, SetTrace
+from nanscope.engine.analysis.trace.wording import number
+from nanscope.engine.models.job import Job
+from nanscope.engine.reports import Verdict, counted
+from nanscope.engine.tensors.results import format_coordinates, list_kinds
+
+_GROUPS_SHOWN = 3
+_ROWS_SHOWN = 5
+
+# For each cause: what the origin does, and what to do about it.
+_CAUSES = {
+    Cause.STORED: (
+        "is stored with bad values",
+        "Restore it from a good checkpoint; `nanscope scan` finds the last good one.",
+    ),
+    Cause.OVERFLOW: (
+        "overflows {dtype}",
+        "Scale its operands down, or compute it and its consumers in a wider type.",
+    ),
+    Cause.DIVISION_BY_ZERO: (
+        "divides by zero",
+        "Clamp the operand away from zero, or add an epsilon that its dtype can hold.",
+    ),
+    Cause.ZERO_OVER_ZERO: (
+        "divides zero by zero",
+        "Clamp the divisor, or add an epsilon; look for an empty mask or an all-zero row.",
+    ),
+    Cause.DOMAIN: (
+        "gets an operand outside its domain",
+        "Clamp the operand into the domain; rounding can push it just outside.",
+    ),
+    Cause.INF_MINUS_INF: (
+        "subtracts Inf from Inf",
+        "Remove the Inf at its origin, or use a large finite number for it.",
+    ),
+    Cause.ZERO_TIMES_INF: (
+        "multiplies Inf by zero",
+        "Select with Where instead of multiplying by a mask, or use a finite filler.",
+    ),
+    Cause.INF_OVER_INF: (
+        "divides Inf by Inf",
+        "Remove the Inf at its origin; in a softmax, subtract the row's maximum first.",
+    ),
+    Cause.MASKED_ROW: (
+        "gets a fully masked row",
+        "Leave one position of each row unmasked, or mask with a finite number.",
+    ),
+    Cause.EMPTY_REDUCTION: (
+        "reduces nothing",
+        "Skip the reduction when the selection is empty, or divide a sum by a clamped count.",
+    ),
+    Cause.UNKNOWN: (
+        "makes bad values for no reason that we know",
+        "Write it out with --repro, and try that on --provider reference.",
+    ),
+}
+_FATES = {
+    Fate.REACHES_OUTPUT: "reaches the output",
+    Fate.ABSORBED: "absorbed",
+    Fate.DORMANT: "dormant",
+    Fate.MASKED: "harmless",
+    None: "fate unknown",
+}
+
+
+def headline(trace: SetTrace) -> str:
+    sentence = _answer(trace)
+    if trace.forecast:
+        sentence = f"as {trace.forecast.dtype}, {sentence}"
+    if trace.generated_inputs:
+        sentence += f" (on generated inputs: {', '.join(trace.generated_inputs)})"
+    return sentence
+
+
+def _answer(trace: SetTrace) -> str:
+    primary = trace.primary
+    fate = primary and primary.fate
+    if primary and fate is Fate.REACHES_OUTPUT:
+        return f"the output holds NaN or Inf, because {action(primary)}"
+    if trace.verdict is Verdict.NON_FINITE:
+        return "a plain onnxruntime run gives NaN or Inf, and no node does so by itself"
+    if primary and fate is Fate.ABSORBED:
+        state = (
+            "a tensor is finite but wrong" if trace.failure else "the output is finite but wrong"
+        )
+        return f"{state}, because {action(primary)}"
+    if primary and fate is Fate.DORMANT:
+        return f"{primary.name} holds NaN that these inputs did not read"
+    if trace.failure:
+        return "a node failed, so the rest of the model was not checked"
+    steps = counted(len({r.site.key for r in trace.timeline if r.op_type}), "node")
+    if trace.origins:
+        return f"no harmful NaN or Inf in {steps}"
+    return f"no NaN or Inf in {steps}"
+
+
+def action(origin: Origin) -> str:
+    """'/norm/Pow overflows float16'."""
+    verb = _CAUSES[origin.cause][0].format(dtype=origin.dtype)
+    if origin.kind is Kind.INPUT:
+        return f"input {origin.name} holds bad values"
+    if origin.cause is Cause.DIVISION_BY_ZERO and "Log" in (origin.op_type or ""):
+        verb = "takes the logarithm of zero"
+    return f"{origin.name} {verb}"
+
+
+def advice(origin: Origin) -> str:
+    if origin.fate is Fate.MASKED:
+        return "Nothing needs doing."
+    if origin.kind is Kind.INPUT:
+        return "Look at the code that prepares this input."
+    if origin.site.optimised:
+        return "Lower onnxruntime's graph optimisation level, and report it with --repro."
+    if origin.cause is Cause.DIVISION_BY_ZERO and (origin.op_type or "").startswith("Q"):
+        return "Calibrate again with a floor on the scale; a dead channel gives a range of 0."
+    return _CAUSES[origin.cause][1]
+
+
+def fate_label(fate: Fate | None) -> str:
+    return _FATES[fate]
+
+
+def place_sentence(origin: Origin) -> str:
+    counts = origin.counts
+    amount = f"{list_kinds(counts)} in {counted(counts.total_elements, 'value')}"
+    if counts.total_issues == 1:
+        return f"{amount}, at {format_coordinates(origin.first_place)}" if origin.shape else amount
+    return f"{amount}: {origin.pattern}; first at {format_coordinates(origin.first_place)}"
+
+
+def fate_sentence(origin: Origin) -> str:
+    outputs = ", ".join(origin.outputs)
+    if origin.fate is Fate.REACHES_OUTPUT:
+        return f"It reaches {'the outputs' if origin.outputs[1:] else 'the output'} {outputs}"
+    if origin.fate is Fate.ABSORBED:
+        divides = origin.fate_op_type in ("Div", "Reciprocal")
+        how = "divides by Inf, giving zeros" if divides else "turns it into finite, wrong numbers"
+        ending = f", which reach {outputs}" if outputs else ""
+        return f"{origin.fate_node} then {how}{ending}"
+    if origin.fate is Fate.DORMANT:
+        return "These inputs did not read the bad values; other inputs will"
+    if origin.fate is Fate.MASKED:
+        return f"{origin.fate_node} makes it harmless" if origin.fate_node else "Nothing reads it"
+    return "The run stopped before its fate was known"
+
+
+def whereabouts(origin: Origin) -> str:
+    """Where in the model and in its source code, as far as is known."""
+    parts = [
+        origin.site.optimised and "in the optimised graph",
+        origin.within and f"inside {' › '.join(origin.within)}",
+        origin.iteration is not None and f"iteration {origin.iteration}",
+        origin.module and f"module {origin.module}",
+        origin.source,
+    ]
+    return ", ".join(part for part in parts if isinstance(part, str))
+
+
+def plain_run_sentence(trace: SetTrace, provider: str | None) -> str:
+    """What an ordinary onnxruntime run does differently, if anything."""
+    primary = trace.primary
+    if primary is None or trace.forecast:
+        return ""
+    if primary.site.optimised:
+        return "Only a plain run shows this: onnxruntime's own graph differs from the model's."
+    if not trace.plain_run_finite or primary.fate not in (Fate.REACHES_OUTPUT, Fate.ABSORBED):
+        return ""
+    on_cpu = not (provider or "").startswith("cuda")
+    if on_cpu and primary.dtype == "float16" and primary.cause is Cause.OVERFLOW:
+        return "A plain onnxruntime run on the CPU hides this, because it computes in float32."
+    if primary.fate is Fate.REACHES_OUTPUT:
+        return "A plain onnxruntime run hides this: its outputs are finite."
+    return ""
+
+
+def details(trace: SetTrace, job: Job, provider: str | None, *, lists_all: bool) -> list[str]:
+    primary = trace.primary
+    others = [origin for origin in trace.origins if origin is not primary]
+    blocks = [[trace.failure or ""], _story(primary) if primary else []]
+    if lists_all:
+        blocks += map(_story, others)
+    closing = [plain_run_sentence(trace, provider)]
+    if not lists_all:
+        closing += _grouped(others, primary)
+    if primary:
+        closing += [advice(primary), _next_command(primary, job)]
+    blocks += [closing, _forecast_lines(trace.forecast) if trace.forecast else []]
+    filled = [[line for line in block if line] for block in blocks]
+    return [line for block in filled if block for line in ("", *block)][1:]
+
+
+def set_lines(sets: Sequence[SetTrace], worst: SetTrace) -> list[str]:
+    lines = []
+    for one in sets:
+        line = f"{one.label}: {one.verdict}" + (f", {one.primary.name}" if one.primary else "")
+        if one.forecast:
+            line += f", least headroom {number(one.forecast.least_headroom)}×"
+        if one is worst:
+            line += " (comes closest, shown above)" if one.forecast else " (shown above)"
+        lines.append(line)
+    return lines
+
+
+def _story(origin: Origin) -> list[str]:
+    return [
+        f"{action(origin)}: {origin.detail}",
+        place_sentence(origin),
+        fate_sentence(origin),
+        whereabouts(origin) and f"({whereabouts(origin)})",
+    ]
+
+
+def _grouped(others: Sequence[Origin], primary: Origin | None) -> list[str]:
+    def kind(origin: Origin) -> tuple[str | None, Cause, Fate | None]:
+        return origin.op_type, origin.cause, origin.fate
+
+    harmful = [origin for origin in others if origin.fate is not Fate.MASKED]
+    repeats = Counter(map(kind, harmful))
+    alike = repeats.pop(kind(primary), 0) if primary else 0
+    lines = []
+    for group in list(repeats)[:_GROUPS_SHOWN]:
+        first = next(origin for origin in harmful if kind(origin) == group)
+        more = repeats.pop(group) - 1
+        tail = f", and {more:,} more like it" if more else ""
+        lines.append(f"Also: {action(first)} ({fate_label(first.fate)}){tail}")
+    rest = [
+        alike and f"{alike:,} more like the first",
+        repeats and counted(repeats.total(), "other origin"),
+        len(others) > len(harmful) and counted(len(others) - len(harmful), "harmless origin"),
+    ]
+    summary = ", and ".join(part for part in rest if isinstance(part, str))
+    return [*lines, summary and f"{summary} (--all lists them)."]
+
+
+def _next_command(primary: Origin, job: Job) -> str:
+    fixable = primary.cause is Cause.OVERFLOW and primary.dtype == "float16"
+    if not (fixable and isinstance(job.model, Path)):
+        return ""
+    inputs = [word for path in job.inputs if isinstance(path, Path) for word in ("--inputs", path)]
+    words = ["nanscope", "fix", job.model, *inputs, "-o", f"{job.model.stem}_mixed.onnx"]
+    return f"Next: {shlex.join(map(str, words))}"
+
+
+def _forecast_lines(forecast: Forecast) -> list[str]:
+    lines = [f"Least headroom under the {forecast.dtype} limit, from the float32 run:"]
+    lines += [
+        f"  {number(row.headroom):>9}×  {row.name} reaches {number(row.largest)}"
+        for row in forecast.headroom[:_ROWS_SHOWN]
+    ]
+    flushed = [f"{row.name} ({number(row.largest)})" for row in forecast.flushed]
+    for title, names in (("Flush to zero", flushed), ("Saturate", forecast.saturated)):
+        if names:
+            more = f", and {len(names) - _GROUPS_SHOWN:,} more" if names[_GROUPS_SHOWN:] else ""
+            lines.append(f"{title}: {', '.join(names[:_GROUPS_SHOWN])}{more}")
+    return lines

@@ -1,0 +1,44 @@
+"""What a node would have given had nothing overflowed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nanscope.engine.analysis.trace import operators as ops
+from nanscope.engine.analysis.trace.dependence import Computation
+from nanscope.engine.analysis.trace.taint import Taint, as_tensor, shaped_like
+from nanscope.engine.errors import ModelError
+from nanscope.engine.execution.backends import reference_backend
+from nanscope.engine.models.job import Value
+from nanscope.engine.tensors.dtypes import Array, is_float
+
+
+def wide_outputs(step: Computation, taints: Sequence[Taint | None]) -> list[Array] | None:
+    """The outputs in float64, each Inf operand replaced by what it stands for; None if unknown."""
+    inputs: list[Value] = list(step.values)
+    for position, (tensor, taint) in enumerate(zip(step.x, taints, strict=True)):
+        if is_float(tensor.dtype):
+            known = None if taint is None else taint.wide
+            wide = tensor.astype(np.float64) if known is None else known
+            inputs[position] = shaped_like(wide, step.values[position])
+    if step.op in ops.CASTS:
+        exact = as_tensor(inputs[0])
+        if exact.dtype.kind in "OSU":
+            return None
+        return [exact != 0 if step.y[0].dtype == bool else exact.astype(np.float64)]
+    try:
+        outputs = [as_tensor(value) for value in reference_backend().run(step.node, inputs)]
+    except ModelError:
+        return None
+    fits = all(wide.shape == y.shape for wide, y in zip(outputs, step.y, strict=True))
+    return outputs if fits else None
+
+
+def with_overflows_undone(tensor: Array, wide: Array) -> Array | None:
+    """The tensor with the true value of each overflow in its place; None if there is none."""
+    if not is_float(tensor.dtype):
+        return None
+    undone = np.isinf(tensor) & np.isfinite(wide)
+    return np.where(undone, wide, tensor.astype(np.float64)) if undone.any() else None

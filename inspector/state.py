@@ -36,10 +36,6 @@ class Tab(StrEnum):
     LESSONS = "lessons"
 
 
-class _Opened(tuple[Path, ...]):
-    """Never the same to param as the last: a file opened again may have changed on disk."""
-
-
 def _watchable(default: object = None) -> Any:
     return param.Parameter(default=default)
 
@@ -86,7 +82,7 @@ class Workspace(param.Parameterized):
         models = [path for path in files if is_onnx_model(path, policy=self.policy)]
         changes: dict[str, Any] = {"report": None}
         if files:
-            changes |= {"files": _Opened(files), "arrays": {}, "tab": Tab.TENSORS}
+            changes |= {"files": files, "arrays": {}, "tab": Tab.TENSORS}
         if models:
             changes |= {
                 "job": Job(models[0], inputs=sets, policy=self.policy),
@@ -123,7 +119,8 @@ class Workspace(param.Parameterized):
                 stale = False
                 callback()
 
-        self.param.watch(changed, list({*names, "tab"}))
+        # An equal value counts too: a file that is opened again may have changed on disk.
+        self.param.watch(changed, list({*names, "tab"}), onlychanged=False)
         callback()
 
     def scratch(self) -> Path:

@@ -48,7 +48,11 @@ def subject_of(anything: object) -> Subject:
         state = {"job": Job(cast("ModelSource", anything)), "other": None, "tab": Tab.TRACE}
         return Subject(_MODEL_TABS[1:], state=state)
     weights: Callable[[], object] | None = getattr(anything, "state_dict", None)
-    arrays = dict(_named_arrays(weights() if callable(weights) else anything))
+    arrays: dict[str, Any] = {}
+    for name, array in _named_arrays(weights() if callable(weights) else anything):
+        if name in arrays:
+            raise UsageError(f"two of these arrays would both be called {name!r}: rename one")
+        arrays[name] = array
     if not arrays:
         raise UsageError("there is nothing to inspect in an empty dict")
     return Subject((Tab.TENSORS,), state={"arrays": arrays, "files": (), "tab": Tab.TENSORS})

@@ -24,6 +24,7 @@ from nanscope.work import Request
 T = TypeVar("T")
 
 _log = logging.getLogger("nanscope")
+_SLOW_SECONDS = 0.3  # quicker work shows no progress, which would only make the page jump
 
 
 class ProgressBar(JSComponent):
@@ -63,31 +64,41 @@ class Task(Viewer):
         def moved(text: str, fraction: float | None) -> None:
             dispatch(partial(self._move, request, f"{label}: {text}" if text else label, fraction))
 
+        slow = threading.Timer(_SLOW_SECONDS, moved, ["", None])
+
         def run() -> None:
             try:
                 outcome = partial(then, work(request))
             except Exception as error:
                 outcome = partial(self._fail, self._explain(error), failed)
+            slow.cancel()
             dispatch(partial(self._finish, request, outcome, failed))
 
         self._request = request = Request(self._workspace.runner, moved)
-        self._move(request, label, None)
         self._show(busy=True)
         if self._workspace.dispatch is None:
             run()
         else:
+            slow.start()
             threading.Thread(target=run, name=f"nanscope: {label}", daemon=True).start()
 
     def cancel(self) -> None:
         if self._request is not None:
             self._request.cancel()
 
+    def reset(self) -> None:
+        """Forget the running work and the last error, without a word."""
+        self.cancel()
+        self._request = None
+        self._show(busy=False)
+
     def __panel__(self) -> Viewable:
         return self._layout
 
     def _move(self, request: Request, text: str, fraction: float | None) -> None:
         if request is self._request:
-            self._progress.param.update(text=printable(text), fraction=fraction)
+            self._progress.param.update(text=printable(text), fraction=fraction, visible=True)
+            self._layout.visible = True
 
     def _finish(
         self, request: Request, outcome: Callable[[], Any], failed: Callable[[], None] | None
@@ -110,9 +121,9 @@ class Task(Viewer):
             failed()
 
     def _show(self, *, busy: bool, error: str = "", tone: Tone = Tone.BAD) -> None:
-        self._progress.visible = busy
+        self._progress.visible = busy and self._progress.visible
         self._notice.object = notice(error, tone) if error else ""
-        self._layout.visible = busy or bool(error)
+        self._layout.visible = self._progress.visible or bool(error)
         self.param.update(busy=busy, error=error)
 
     def _explain(self, error: Exception) -> str:

@@ -11,10 +11,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import psutil
 from playwright.sync_api import expect
 
 APP = Path(__file__).parents[2] / "inspector" / "app.py"
-PATIENCE = 90  # seconds; only a failure waits this long
+PATIENCE = float(os.environ.get("NANSCOPE_TEST_PATIENCE", 90))  # seconds that a failure waits
 
 expect.set_options(timeout=PATIENCE * 1000)
 
@@ -36,6 +37,13 @@ def wait_until(condition, what):
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.1)
     return result
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 class Server:
@@ -61,6 +69,15 @@ class Server:
     @property
     def log(self):
         return self._log.read_text(errors="replace")
+
+    @property
+    def children(self):
+        return list(filter(is_alive, psutil.Process(self.process.pid).children(recursive=True)))
+
+    @property
+    def addresses(self):
+        sockets = psutil.Process(self.process.pid).net_connections()
+        return {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN}
 
     def __enter__(self):
         try:
@@ -138,6 +155,10 @@ def show_tab(page, name):
     tab = page.get_by_role("tab", name=name, exact=True)
     tab.click()
     expect(tab).to_have_attribute("aria-selected", "true")
+
+
+def visible_text(page, text):
+    return page.get_by_text(text).filter(visible=True).first
 
 
 def shown_banner(page):

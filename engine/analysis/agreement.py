@@ -104,6 +104,7 @@ def judge(value: NDArray[Any], reference: NDArray[Any], tolerance: Tolerance) ->
         reason = f"{share} {how}: {_spell(found.first_mismatch)}"
     elif found.relative_error > tolerance.relative and found.worst is not None:
         error = f"relative error {found.relative_error:.3g} is past {tolerance.relative:g}"
+        error = error if found.reference_largest else "the reference is all zeros"
         reason = f"{error}; at worst {_spell(found.worst)}"
     elif _may_be_far_off(found, tolerance):
         excess, element = worst_element(value, reference)

@@ -12,7 +12,7 @@ from nanscope.engine.models.axes import Bindings
 from nanscope.engine.models.generation import generate_inputs
 from nanscope.engine.models.input_files import read_feed, read_set, set_paths
 from nanscope.engine.models.job import Job, Value
-from nanscope.engine.models.model import Model
+from nanscope.engine.models.model import Model, load_model
 from nanscope.engine.models.signature import Signature, read_signature, suggest
 from nanscope.engine.models.validation import check_inputs
 
@@ -46,6 +46,11 @@ def input_sets(model: Model, job: Job) -> list[InputSet]:
                 raise ShapeError(f"{label}: {error}") from error
             raise
     return sets
+
+
+def job_signature(job: Job) -> Signature:
+    """What a form needs to know of a model before any run."""
+    return read_signature(load_model(job.model, job.policy).proto.graph)
 
 
 def _is_dict(source: object) -> bool:

@@ -20,7 +20,7 @@ _FATAL_ONLY = 4
 _CUDA_NAME = re.compile(r"cuda(?::([0-9]{1,4}))?")
 # What onnxruntime puts before a cause: a status code, or a place in its C++ source.
 _PREAMBLE = re.compile(
-    r"\[ONNXRuntimeError\] : \d+ : \w+ : "
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : |Non-zero status code returned |Name:'' |Status Message: "
     r"|\S+\.(?:cc|h|cu|cpp):\d+ .*?\)(?: const)?(?: \[with [^\]]*\])? "
 )
 

@@ -75,6 +75,8 @@ def check(
         else:
             notes.append(f"no node diverges, so no repro was written to {repro}")
     return RunReport(
+        job=job,
+        tf32=tf32,
         provider=provider.name,
         signature=read_signature(model.proto.graph),
         sets=results,

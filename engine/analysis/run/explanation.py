@@ -63,7 +63,9 @@ def explain(difference: Difference) -> list[str]:
             causes = [step for step, gap in gaps.items() if not gap.agrees]
             causes = causes or [max(gaps, key=lambda step: badness(gaps[step]))]
             lines: list[str] = []
-            if "session" in causes:
+            # In a model that amplifies rounding, any two float32 runs differ: that is one cause.
+            is_narrow = difference.precision is not Precision.FULL
+            if "session" in causes and (is_narrow or "kernels" not in causes):
                 lines += _whole_session(difference, gaps["session"], overflows)
             if "optimiser" in causes:
                 lines.append(
@@ -83,6 +85,8 @@ def _by(gap: Agreement) -> str:
     if gap.comparison.mismatched:
         share = f"in {gap.comparison.mismatched:,} of {gap.comparison.total_elements:,} values"
         return share if gap.comparison.exact else f"{share}, by being NaN or Inf"
+    if gap.comparison.reference_largest == 0:
+        return "entirely, as one side is all zeros"
     return f"by {gap.relative_error:.2g} (relative error)"
 
 
@@ -118,7 +122,8 @@ def _whole_session(difference: Difference, gap: Agreement, overflows: list[Node]
     if difference.precision is Precision.FULL:
         yield (
             "onnxruntime gives other outputs for the whole graph than node by node, even without "
-            f"optimisation: they differ {_by(gap)}. Look at its Loop, If, Scan and function calls."
+            f"optimisation: they differ {_by(gap)}. It rounds otherwise where weights are "
+            "constants, and runs Loop, If and Scan by itself."
         )
         return
     dtype = difference.precision.name.lower()

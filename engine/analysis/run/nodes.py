@@ -17,7 +17,7 @@ from nanscope.engine.analysis.run.rounding import is_rounding
 from nanscope.engine.errors import ModelError
 from nanscope.engine.execution.backend import is_random
 from nanscope.engine.execution.events import Step
-from nanscope.engine.models.graph import Node
+from nanscope.engine.models.graph import Graph, Node
 from nanscope.engine.models.job import Value
 
 # One node rounds once, so it gets less room than a whole model of narrow floats.
@@ -42,6 +42,13 @@ class NodeJudge:
         self._executors = executors
         self._tolerance = tolerance
         self._executions: Counter[str] = Counter()
+        self._graphs: set[Graph] = set()
+        self._read: set[str] = set()
+
+    def enter(self, graph: Graph) -> None:
+        if graph not in self._graphs:
+            self._graphs.add(graph)
+            self._read.update(graph.outputs, *(node.reads for node in graph.nodes))
 
     def watch(self, step: Step) -> None:
         node = step.node
@@ -95,6 +102,9 @@ class NodeJudge:
             return max(found, key=badness, default=_NOTHING)
         found = []
         for index, pair in _pairs(node, self._executors.tested.run(node, inputs), expected):
+            # A by-product that nothing reads, such as Dropout's mask, may be left unspecified.
+            if index and node.outputs[index] not in self._read:
+                continue
             agreement = judge_pair(pair, tolerance)
             if not agreement.agrees and is_rounding(node, inputs, index, agreement, reference):
                 agreement = replace(agreement, reason=None)

@@ -49,6 +49,7 @@ class Checker:
             input_shapes=tuple(
                 (name, v.shape) for name, v in inputs.values.items() if isinstance(v, np.ndarray)
             ),
+            sizes=tuple((name, bound.size) for name, bound in inputs.bindings.items()),
             outputs=outputs,
             warnings=tuple(warnings),
         )

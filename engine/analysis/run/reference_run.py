@@ -39,6 +39,7 @@ class ReferenceRun:
         self.draws: dict[str, Value] | None = {}  # None once one is made inside a subgraph or call
         self.skipped: list[Node] = []  # those with a subgraph that never ran
         self._tolerance = tolerance
+        self.judge.enter(model.graph)
         with activity.stage("check node by node" if every_node else "reference run"):
             self._run(Stepper(model, values, self.executors))
 
@@ -51,11 +52,14 @@ class ReferenceRun:
 
     def tolerances(self, *, with_random: bool) -> dict[str, Tolerance]:
         """The tolerance of each output that can be compared."""
-        return {
-            name: Tolerance.for_precision(self.precision(name), self._tolerance)
-            for name, held in self.outputs.items()
-            if with_random or not ancestry(held).random
-        }
+        found = {}
+        for name, held in self.outputs.items():
+            precision, random = ancestry(held)
+            if random:  # the nodes are the judge; the whole output only backs them up
+                precision = max(precision, Precision.FLOAT16)
+            if with_random or not random:
+                found[name] = Tolerance.for_precision(precision, self._tolerance)
+        return found
 
     def _run(self, stepper: Stepper) -> None:
         lineage = Lineage()
@@ -68,6 +72,7 @@ class ReferenceRun:
                     self._step(event)
                 elif isinstance(event, Entered):
                     entered.add(event.graph.key)
+                    self.judge.enter(event.graph)
                 elif isinstance(event, Returned):
                     callers[event.node.key] = event.node
                 del event  # or its inputs would stay alive through the next node

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from nanscope.engine.analysis.agreement import Agreement, Tolerance
 from nanscope.engine.models.axes import format_dims
+from nanscope.engine.models.job import Job
 from nanscope.engine.models.signature import Signature
 from nanscope.engine.reports import Report, Verdict, counted
 from nanscope.engine.tensors.results import Counts, list_kinds
@@ -74,6 +75,7 @@ class SetResult:
     label: str
     generated: tuple[str, ...]
     input_shapes: tuple[tuple[str, tuple[int, ...]], ...]
+    sizes: tuple[tuple[str, int], ...]  # of the inputs' named dimensions
     outputs: tuple[OutputCheck, ...]
     checked: bool = False
     nodes: tuple[NodeCheck, ...] = ()  # empty unless the check went node by node
@@ -95,6 +97,15 @@ class SetResult:
     @property
     def largest_error(self) -> float:
         return max((output.relative_error or 0.0 for output in self.outputs), default=0.0)
+
+    @property
+    def outputs_worst_first(self) -> list[OutputCheck]:
+        return sorted(self.outputs, key=lambda one: (not one.counts.has_issues, not one.reason))
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of the inputs and outputs, by name."""
+        return dict(self.input_shapes) | {output.name: output.shape for output in self.outputs}
 
     @property
     def headline(self) -> str:
@@ -128,6 +139,8 @@ class RunReport(Report):
 
     command: ClassVar[str] = "run"
 
+    job: Job  # with `tf32`, enough to compute a node's tensors again
+    tf32: bool
     provider: str
     signature: Signature
     sets: tuple[SetResult, ...]
@@ -162,7 +175,7 @@ class RunReport(Report):
 
     def _details(self) -> list[str]:
         worst = self.worst
-        outputs = sorted(worst.outputs, key=lambda o: (not o.counts.has_issues, not o.reason))
+        outputs = worst.outputs_worst_first
         lines = [line for output in outputs[: 2 * _SHOWN] for line in _output_lines(output)]
         if len(outputs) > 2 * _SHOWN:
             lines.append(f"and {len(outputs) - 2 * _SHOWN:,} more outputs (--json lists them)")

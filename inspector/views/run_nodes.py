@@ -1,0 +1,86 @@
+"""The error of each node, and the heatmap of the chosen one."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import holoviews as hv
+from panel.viewable import Viewable, Viewer
+
+from nanscope.engine.analysis.leaves import Pair
+from nanscope.engine.analysis.run.report import NodeCheck, RunReport
+from nanscope.export.run import NODE_COLUMNS, node_row, nodes_worst_first
+from nanscope.markup import code, html, muted, placeholder
+from nanscope.plots.node_errors import node_errors
+from nanscope.state import Workspace
+from nanscope.views.run_pair import PairExplorer, Side
+from nanscope.widgets.layout import card, plot, row, stack
+from nanscope.widgets.table import Table
+from nanscope.widgets.task import Task
+from nanscope.widgets.text import Text
+
+_NODE_TENSORS = "nanscope.engine.analysis.run.node_tensors:node_tensors"
+
+
+class NodeErrors(Viewer):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._report: RunReport | None = None
+        self._set_index = 0
+        self._rows: list[NodeCheck] = []
+        self._task, self._hint, self._plot = Task(workspace), Text(), plot()
+        self.table = Table(NODE_COLUMNS, searchable=True, max_height=360)
+        self.explorer = PairExplorer(workspace)
+        self._details = row(
+            card("Nodes, worst first", self.table, width=600),
+            card("Chosen node", self._task, self.explorer),
+        )
+        self._layout = stack(card("Error by node", self._hint, self._plot), self._details)
+        self.table.param.watch(self._select, "selected")
+
+    def display(self, report: RunReport, set_index: int) -> None:
+        result = report.sets[set_index]
+        self._report, self._set_index, self._rows = report, set_index, nodes_worst_first(result)
+        self._plot.visible = self._details.visible = bool(self._rows)
+        self._plot.object = None
+        if self._rows:
+            self._hint.object = muted("Both executors were given the same inputs at each node.")
+            chart = node_errors(result.nodes)
+            # The stream lives as long as its source is drawn.
+            self._tapped = hv.streams.Selection1D(source=chart.Points.I)
+            self._tapped.add_subscriber(partial(self._tap, result.nodes))
+            self._plot.object = chart
+        else:
+            hint = "Tick “Every node” to compare the executors at each node."
+            self._hint.object = placeholder("Only the outputs were checked", hint)
+        self.table.show(map(node_row, self._rows))
+
+    def clear(self) -> None:
+        self._report, self._rows = None, []
+        self.table.show([])
+
+    def __panel__(self) -> Viewable:
+        return self._layout
+
+    def _tap(self, nodes: tuple[NodeCheck, ...], index: list[int]) -> None:
+        if index and nodes[index[0]] in self._rows:
+            self.table.selected = self._rows.index(nodes[index[0]])
+
+    def _select(self, *_: object) -> None:
+        self.explorer.clear()
+        report, set_index = self._report, self._set_index
+        if report is None or self.table.selected is None:
+            self._task.start(lambda _: None, lambda _: None, label="")  # outdates what is under way
+            return
+        node, job = self._rows[self.table.selected], self._workspace.job
+        self._task.start(
+            lambda request: request.call(_NODE_TENSORS, job, set_index, node, tf32=report.tf32),
+            partial(self._draw, node),
+            label="Computing the node again",
+        )
+
+    def _draw(self, node: NodeCheck, pair: Pair) -> None:
+        note = node.reason or f"relative error {node.relative_error:.2g}"
+        caption = html("{} {}<br>{}", code(node.name), muted(node.op_type), note)
+        self.explorer.display(pair, caption, Side.ERROR)

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +15,11 @@ from nanscope.engine.execution.reference.table import AS_STORED, OURS
 from nanscope.engine.models.graph import Node
 from nanscope.engine.models.job import Value
 
+_COARSE_PRODUCT = (
+    "MatMulNBits has an accuracy_level that lets onnxruntime round its activations;"
+    " the reference does not round them"
+)
+
 
 class ReferenceBackend:
     """Our operators where the table has them, and onnx.reference's elsewhere."""
@@ -24,7 +30,7 @@ class ReferenceBackend:
         self.notes: list[str] = []
 
     def run(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
-        given = list(inputs)
+        given: list[Value] = [np.asarray(x) if isinstance(x, np.generic) else x for x in inputs]
         while given and given[-1] is None:
             given.pop()
         wanted = max((index + 1 for index, name in enumerate(node.outputs) if name), default=0)
@@ -39,6 +45,8 @@ class ReferenceBackend:
             cause = error.__cause__ or error
             reason = str(cause).partition("\n")[0][:300] or type(cause).__name__
             raise UnsupportedNode(f"the reference cannot compute it: {reason}") from error
+        if node.op_type == "MatMulNBits" and node.attribute("accuracy_level", 0) > 1:
+            self.notes[:] = dict.fromkeys([*self.notes, _COARSE_PRODUCT])
         return results + [None] * (len(node.outputs) - wanted)
 
 
@@ -65,9 +73,14 @@ def _run_ours(
     if schema is not None and (unknown := attributes.keys() - schema.attributes):
         raise NotImplementedError(f"the attribute {min(unknown)} at opset {node.opset}")
     context = {"opset": node.opset, "outputs": wanted}
-    results = operator(
-        *inputs, **attributes, **{key: context[key] for key in keywords & {*context}}
-    )
+    attributes |= {key: value for key, value in context.items() if key in keywords}
+    try:
+        results = operator(*inputs, **attributes)
+    except TypeError as error:
+        # Operators pass attributes on to their parts, so no one signature lists them all.
+        if unexpected := re.search(r"unexpected keyword argument '(\w+)'", str(error)):
+            raise NotImplementedError(f"the attribute {unexpected[1]}") from error
+        raise
     return results if isinstance(results, tuple) else (results,)
 
 

@@ -6,15 +6,20 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, defs
-from onnx.helper import tensor_dtype_to_np_dtype
+from onnx import defs
 
-from nanscope.engine.execution.reference.table import TYPINGS, Typing
+from nanscope.engine.execution.reference.table import AS_STORED, TYPINGS, Typing
 from nanscope.engine.models.graph import Node
 from nanscope.engine.models.job import Value
 from nanscope.engine.tensors.dtypes import is_float
 
 _is_float = functools.cache(is_float)
+
+# onnx.reference's classical models answer in their input's dtype, whatever their schema fixes.
+_FIXED_TYPES: dict[str, np.dtype[Any]] = {
+    "tensor(float)": np.dtype(np.float32),
+    "tensor(int64)": np.dtype(np.int64),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,15 +62,17 @@ def _declared(
     node: Node, inputs: Sequence[Value], output: int, result: np.ndarray[Any, Any]
 ) -> np.dtype[Any] | None:
     schema = schema_of(node)
-    if schema is None:
-        typing = TYPINGS.get(node.op_type, Typing())
-        follows = result.dtype.kind == "f" and output not in typing.statistics
-        sources = inputs[typing.like : typing.like + 1] if follows else []
-    else:
+    sources: Sequence[Value] = ()
+    if schema is not None:
         variable = _repeating(schema.output_types, output)
-        if node.domain == "ai.onnx.ml" and variable in ("tensor(float)", "tensor(int64)"):
-            return tensor_dtype_to_np_dtype(TensorProto.DataType.Value(variable[7:-1].upper()))
+        if node.domain == "ai.onnx.ml" and variable in _FIXED_TYPES:
+            return _FIXED_TYPES[variable]
         sources = [x for i, x in enumerate(inputs) if _repeating(schema.input_types, i) == variable]
+    if schema is None or (node.op_type in TYPINGS and all(x is None for x in sources)):
+        typing = TYPINGS.get(node.op_type, Typing())
+        is_statistic = output in typing.statistics
+        if result.dtype.kind == "f" and node.op_type not in AS_STORED and not is_statistic:
+            sources = inputs[typing.like : typing.like + 1]
     dtypes = [x.dtype for x in sources if isinstance(x, np.ndarray)]
     # Inputs of one type differ only where a caller has widened some of them.
     return max(dtypes, key=lambda dtype: dtype.itemsize, default=None)

@@ -15,6 +15,7 @@ _PACKAGES = {
     "ai.onnx.preview": "onnx.reference.ops.aionnx_preview",
     "ai.onnx.preview.training": "onnx.reference.ops.aionnx_preview_training",
 }
+_LABEL_KINDS = ("int64s", "ints", "strings")
 
 
 def run_stock(node: Node, inputs: Sequence[Value]) -> tuple[Any, ...]:
@@ -25,6 +26,8 @@ def run_stock(node: Node, inputs: Sequence[Value]) -> tuple[Any, ...]:
     if schema is None or kind is None:
         name = ".".join(filter(None, [node.domain, node.op_type]))
         raise NotImplementedError(f"the operator {name} at opset {node.opset}")
+    if node.domain == "ai.onnx.ml":
+        _refuse_unspecified(node)
     settings = {
         "evaluator_cls": ReferenceEvaluator,
         "log": lambda *message: None,
@@ -38,6 +41,17 @@ def run_stock(node: Node, inputs: Sequence[Value]) -> tuple[Any, ...]:
         if attribute.name not in known:
             raise NotImplementedError(f"the attribute {attribute.name} at opset {node.opset}")
     return tuple(operator.run(*inputs))
+
+
+def _refuse_unspecified(node: Node) -> None:
+    """ONNX does not define these scores, and onnx.reference and onnxruntime give different ones."""
+    if node.op_type not in ("LinearClassifier", "SVMClassifier", "TreeEnsembleClassifier"):
+        return
+    if node.attribute("prob_a"):
+        raise NotImplementedError("the probabilities of SVMClassifier")
+    classes = sum(len(node.attribute(f"classlabels_{kind}", ())) for kind in _LABEL_KINDS)
+    if classes <= 2 and len(node.attribute("intercepts", ())) < 2:
+        raise NotImplementedError(f"the scores of {node.op_type} for two classes")
 
 
 @functools.cache

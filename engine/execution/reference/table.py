@@ -8,6 +8,8 @@ from typing import Any
 from nanscope.engine.execution.reference.operators import (
     attention,
     convolution,
+    decoder_attention,
+    draws,
     elementwise,
     erf,
     indexing,
@@ -25,17 +27,17 @@ from nanscope.engine.execution.reference.operators import (
     text,
 )
 
-MICROSOFT = "com.microsoft"
-
 _ONNX: dict[str, Callable[..., Any]] = {
     "AveragePool": pooling.average_pool,
     "BatchNormalization": normalisation.batch_normalization,
+    "Clip": elementwise.clip,
     "Conv": convolution.conv,
     "ConvInteger": quantised_products.conv_integer,
     "ConvTranspose": convolution.conv_transpose,
     "CumSum": reductions.cumulative_sum,
     "DeformConv": sampling.deform_conv,
     "DequantizeLinear": quantisation.dequantize_linear,
+    "Dropout": draws.dropout,
     "DynamicQuantizeLinear": quantisation.dynamic_quantize_linear,
     "Erf": erf.erf,
     "Expand": layout.expand,
@@ -61,8 +63,10 @@ _ONNX: dict[str, Callable[..., Any]] = {
     "MatMul": products.matmul,
     "MatMulInteger": quantised_products.matmul_integer,
     "MaxPool": pooling.max_pool,
+    "MaxRoiPool": pooling.max_roi_pool,
     "MeanVarianceNormalization": normalisation.mean_variance_normalization,
     "Mish": elementwise.mish,
+    "Multinomial": draws.multinomial,
     "OneHot": indexing.one_hot,
     "Optional": layout.optional,
     "Pow": elementwise.power,
@@ -108,26 +112,32 @@ _MICROSOFT: dict[str, Callable[..., Any]] = {
     "FusedGemm": products.fused_gemm,
     "FusedMatMul": products.fused_matmul,
     "Gelu": elementwise.gelu,
+    "GroupQueryAttention": decoder_attention.group_query_attention,
     "MatMulIntegerToFloat": quantised_products.matmul_integer_to_float,
     "MatMulNBits": quantised_products.matmul_n_bits,
     "MultiHeadAttention": attention.multi_head_attention,
     "QAttention": attention.quantised_attention,
     "QuantizeLinear": quantisation.quantize_linear,
     "QuickGelu": elementwise.quick_gelu,
+    "RotaryEmbedding": decoder_attention.rotary_embedding,
     "SkipLayerNormalization": normalisation.skip_layer_normalization,
     "SkipSimplifiedLayerNormalization": normalisation.skip_rms_normalization,
 }
 
-OURS = {"": _ONNX, MICROSOFT: _MICROSOFT}
+OURS: dict[str, dict[str, Callable[..., Any]]] = {
+    "": _ONNX,
+    "ai.onnx.ml": {"Normalizer": normalisation.normalizer},
+    "com.microsoft": _MICROSOFT,
+}
 
 # These get their inputs as stored, because they only move values or because the dtype is part of
 # the question. Every other operator gets narrow floats as float32.
 AS_STORED = frozenset(
     """
-    Bernoulli BitCast Cast CastLike CenterCropPad Compress Concat ConcatFromSequence DepthToSpace
+    Bernoulli BitCast Cast CastLike CenterCropPad Clip Compress Concat ConcatFromSequence DepthToSpace
     DequantizeLinear Expand EyeLike Flatten Gather GatherElements GatherND Identity OneHot Optional
-    OptionalGetElement OptionalHasElement Pad RandomNormalLike RandomUniformLike Reshape
-    ReverseSequence SequenceAt SequenceConstruct SequenceErase SequenceInsert SequenceLength Shape
+    OptionalGetElement OptionalHasElement Pad QuantizeLinear RandomNormalLike
+    RandomUniformLike Reshape ReverseSequence SequenceAt SequenceConstruct SequenceErase SequenceInsert SequenceLength Shape
     Size Slice SpaceToDepth Split SplitToSequence Squeeze TensorScatter Tile Transpose Trilu
     Unsqueeze
     """.split()  # noqa: SIM905
@@ -136,7 +146,7 @@ AS_STORED = frozenset(
 
 @dataclass(frozen=True, slots=True)
 class Typing:
-    """The output types of an operator that ONNX has no schema for."""
+    """The output types of an operator where no schema ties them to an input."""
 
     like: int = 0  # float outputs have the dtype of this input
     statistics: tuple[int, ...] = ()  # except these, which stay as they were computed
@@ -145,6 +155,7 @@ class Typing:
 TYPINGS = {
     "EmbedLayerNormalization": Typing(like=2),
     "LayerNormalization": Typing(like=1, statistics=(1, 2)),  # onnxruntime's, below opset 17
+    "LinearAttention": Typing(),
     "MatMulIntegerToFloat": Typing(like=2),
     "QAttention": Typing(like=2),
     "SimplifiedLayerNormalization": Typing(like=1, statistics=(1,)),

@@ -83,6 +83,7 @@ def multi_head_attention(
         scores += np.where(_attended(mask, scores.shape), 0, mask_filter_value).astype(q.dtype)
     if unidirectional:
         past = 0 if past_key is None else past_key.shape[2]
+        refuse(unidirectional_cross_attention=past + q.shape[2] != k.shape[2])
         np.copyto(scores, -np.inf, where=~np.tri(q.shape[2], k.shape[2], past, bool))
     return from_heads(softmax(scores, -1) @ v), k, v
 

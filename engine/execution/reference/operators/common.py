@@ -6,6 +6,8 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from nanscope.engine.tensors.dtypes import is_float
+
 Array: TypeAlias = NDArray[Any]
 Ints: TypeAlias = Sequence[int]
 
@@ -28,6 +30,11 @@ def refuse(**features: object) -> None:
     for name, value in features.items():
         if isinstance(value, np.ndarray) or value:
             raise NotImplementedError(name)
+
+
+def wide(x: Array) -> Array:
+    """For an operator that gets its inputs as stored: narrow floats as float32."""
+    return x.astype(np.float32) if x.itemsize < 4 and is_float(x.dtype) else x
 
 
 def along(values: Array, axis: int, rank: int) -> Array:

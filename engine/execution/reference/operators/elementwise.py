@@ -5,21 +5,32 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nanscope.engine.execution.reference.operators.common import Array, choose, plus
+from nanscope.engine.execution.reference.operators.common import Array, choose, plus, wide
 from nanscope.engine.execution.reference.operators.erf import erf
+from nanscope.engine.tensors.dtypes import float_format, is_float
 
 
 def power(x: Array, exponent: Array) -> Array:
     if exponent.size == 1 and exponent.ndim <= x.ndim and exponent.item() == 2:
-        return x * x
+        return np.asarray(x * x)
     if x.dtype.kind == "f" or (exponent.dtype.kind != "f" and (exponent >= 0).all()):
-        return np.power(x, exponent.astype(x.dtype))
+        return np.asarray(np.power(x, exponent.astype(x.dtype)))
     # numpy refuses negative powers of integers.
-    return np.power(x.astype(np.float64), exponent).astype(x.dtype)
+    return np.asarray(np.power(x.astype(np.float64), exponent), x.dtype)
+
+
+def clip(x: Array, min: Array | float | None = None, max: Array | float | None = None) -> Array:
+    """An absent bound is the dtype's finite limit, so Inf does not pass it."""
+    limit = float_format(x.dtype).max if is_float(x.dtype) else None
+    low, high = (
+        default if bound is None else np.asarray(bound).item()
+        for bound, default in ((min, limit and -limit), (max, limit))
+    )
+    return np.asarray(np.clip(wide(x), low, high))
 
 
 def sigmoid(x: Array) -> Array:
-    return 1 / (1 + np.exp(-x))
+    return np.asarray(1 / (1 + np.exp(-x)))
 
 
 def relu(x: Array) -> Array:
@@ -45,7 +56,7 @@ def softplus(x: Array) -> Array:
 
 
 def softsign(x: Array) -> Array:
-    return x / (1 + np.abs(x))
+    return np.asarray(x / (1 + np.abs(x)))
 
 
 def mish(x: Array) -> Array:

@@ -1,5 +1,7 @@
 """Operators that pick or place elements by index."""
 
+from typing import Any
+
 import numpy as np
 
 from nanscope.engine.execution.reference.operators.common import Array, along, choose
@@ -25,7 +27,7 @@ def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str = "no
 def scatter_elements(
     x: Array, indices: Array, updates: Array, *, axis: int = 0, reduction: str = "none"
 ) -> Array:
-    places = list(np.indices(indices.shape, sparse=True))
+    places: list[Array] = list(np.indices(indices.shape, sparse=True))
     places[axis] = indices
     return _scatter(x, tuple(places), updates, reduction)
 
@@ -34,7 +36,7 @@ def one_hot(indices: Array, depth: Array, values: Array, *, axis: int = -1) -> A
     count = int(depth.item())
     classes = np.expand_dims(indices.astype(np.int64), axis)
     classes = np.where(classes < 0, classes + count, classes)
-    return values[(classes == along(np.arange(count), axis, classes.ndim)).astype(np.intp)]
+    return np.where(classes == along(np.arange(count), axis, classes.ndim), values[1:], values[:1])
 
 
 def top_k(
@@ -58,7 +60,7 @@ def _scatter(x: Array, places: tuple[Array, ...], updates: Array, reduction: str
     if reduction == "none":
         y[places] = updates
     elif reduction == "mean":
-        exact = np.longdouble if x.dtype.kind == "f" else np.object_
+        exact: np.dtype[Any] = np.dtype(np.longdouble if x.dtype.kind == "f" else np.object_)
         sums, counts = x.astype(exact), np.ones(x.shape, exact)
         np.add.at(sums, places, updates.astype(exact))
         np.add.at(counts, places, 1)

@@ -1,14 +1,29 @@
 """Normalisations. The variance is that of the centred values, so it is never negative."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from onnx import TensorProto
 from onnx.helper import tensor_dtype_to_np_dtype
 
-from nanscope.engine.execution.reference.operators.common import Array, Ints, along, plus, refuse
+from nanscope.engine.execution.reference.operators.common import (
+    Array,
+    Ints,
+    along,
+    choose,
+    plus,
+    refuse,
+)
 from nanscope.engine.execution.reference.operators.reductions import Axes, mean
 
 _FUSED_EPSILON = 1e-12  # the default of the com.microsoft operators
+
+_ROW_NORMS: dict[str, Callable[[Array], Array]] = {
+    "L1": lambda x: np.abs(x).sum(-1, keepdims=True),
+    "L2": lambda x: np.sqrt(np.square(x).sum(-1, keepdims=True)),
+    "MAX": lambda x: x.max(-1, keepdims=True),
+}
 
 
 def batch_normalization(
@@ -48,7 +63,7 @@ def batch_normalization(
 
 def instance_normalization(x: Array, scale: Array, bias: Array, *, epsilon: float = 1e-5) -> Array:
     y, _, _ = _standardise(x, tuple(range(2, x.ndim)), epsilon)
-    return y * along(scale, 1, x.ndim) + along(bias, 1, x.ndim)
+    return _per_channel_affine(y, scale, bias)
 
 
 def group_normalization(
@@ -66,7 +81,7 @@ def group_normalization(
     if x.size == 0:
         return x
     y, _, _ = _standardise(_stashed(x, stash_type).reshape(len(x), num_groups, -1), (2,), epsilon)
-    return y.reshape(x.shape) * along(scale, 1, x.ndim) + along(bias, 1, x.ndim)
+    return _per_channel_affine(y.reshape(x.shape), scale, bias)
 
 
 def mean_variance_normalization(
@@ -74,7 +89,7 @@ def mean_variance_normalization(
 ) -> Array:
     chosen = tuple(axes) or tuple(range(x.ndim))
     centred = x - mean(x, chosen)
-    return centred / (np.sqrt(mean(np.square(centred), chosen)) + epsilon)
+    return np.asarray(centred / (np.sqrt(mean(np.square(centred), chosen)) + epsilon))
 
 
 def layer_normalization(
@@ -154,6 +169,16 @@ def embed_layer_normalization(
     y, _, _ = layer_normalization(summed, gamma, beta, epsilon=epsilon)
     lengths = np.zeros(len(input_ids)) if mask is None else (mask == 1).sum(1)
     return y, lengths.astype(np.int32), summed
+
+
+def normalizer(x: Array, *, norm: str = "MAX") -> Array:
+    """Divides each row by its norm, unless that is 0."""
+    divisors = choose("norm", norm, _ROW_NORMS)(x.astype(np.float64))
+    return np.where(divisors == 0, x, x / divisors)
+
+
+def _per_channel_affine(x: Array, scale: Array, bias: Array) -> Array:
+    return plus(x * along(scale, 1, x.ndim), along(bias, 1, x.ndim))
 
 
 def _standardise(x: Array, axes: Axes, epsilon: float) -> tuple[Array, Array, Array]:

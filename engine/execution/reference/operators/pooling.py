@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nanscope.engine.execution.reference.operators.common import Array
+from nanscope.engine.execution.reference.operators.common import Array, Ints
 from nanscope.engine.execution.reference.operators.windows import Windows
 
 
@@ -35,16 +35,41 @@ def average_pool(x: Array, *, count_include_pad: int = 0, **geometry: Any) -> Ar
     windows = Windows.over(x, **geometry)
     counts = []
     for axis in windows.axes:
-        # What ceil_mode reaches past the declared padding never counts.
         low, high = (-axis.before, axis.size + axis.after) if count_include_pad else (0, axis.size)
+        # The text leaves open whether what ceil_mode reaches past the padding counts. In PyTorch,
+        # which it cites and which has no dilation here, it does not; in ONNX's dilated case it does.
+        if count_include_pad and axis.dilation > 1:
+            high += axis.stride
         positions = axis.positions()
         counts.append(((low <= positions) & (positions < high)).sum(1))
-    return _window_sums(windows, x) / functools.reduce(np.multiply.outer, counts)
+    return np.asarray(_window_sums(windows, x) / functools.reduce(np.multiply.outer, counts))
 
 
 def lp_pool(x: Array, *, p: float = 2, **geometry: Any) -> Array:
     powers = np.abs(x, dtype=np.float64) ** p
     return _window_sums(Windows.over(x, **geometry), powers) ** (1 / p)
+
+
+def max_roi_pool(x: Array, rois: Array, *, pooled_shape: Ints, spatial_scale: float = 1.0) -> Array:
+    """Corners round to whole pixels and are inclusive; a bin outside the image is 0."""
+    y = np.zeros((len(rois), x.shape[1], *pooled_shape), x.dtype)
+    corners = rois[:, 1:] * spatial_scale
+    corners = np.trunc(corners + np.copysign(0.5, corners)).astype(np.intp)
+    for index, (left, top, right, bottom) in enumerate(corners):
+        rows, columns = _bins(top, bottom, pooled_shape[0]), _bins(left, right, pooled_shape[1])
+        for row, column in np.ndindex(*pooled_shape):
+            region = x[int(rois[index, 0]), :, rows[row], columns[column]]
+            if region.size:
+                y[index, :, row, column] = region.max((1, 2))
+    return y
+
+
+def _bins(first: int, last: int, count: int) -> list[slice]:
+    size = max(last - first + 1, 1)
+    return [
+        slice(max(first + i * size // count, 0), max(first - (-(i + 1) * size // count), 0))
+        for i in range(count)
+    ]
 
 
 def _window_sums(windows: Windows, x: Array) -> Array:

@@ -6,7 +6,8 @@ import ml_dtypes
 import numpy as np
 from onnx.helper import tensor_dtype_to_np_dtype
 
-from nanscope.engine.execution.reference.operators.common import Array, along
+from nanscope.engine.execution.reference.operators.common import Array, along, wide
+from nanscope.engine.tensors.dtypes import float_format, is_float
 
 
 def quantize_linear(
@@ -14,6 +15,7 @@ def quantize_linear(
     scale: Array,
     zero_point: Array | None = None,
     *,
+    opset: int,
     axis: int = 1,
     block_size: int = 0,
     output_dtype: int = 0,
@@ -24,18 +26,20 @@ def quantize_linear(
     if output_dtype:
         dtype = tensor_dtype_to_np_dtype(output_dtype)
     scale = _spread(scale, x, axis, block_size)
-    if precision:
-        working = tensor_dtype_to_np_dtype(precision)
+    # From opset 23 the precision of the division is specified, and is the scale's by default.
+    if precision or (opset >= 23 and scale.itemsize > 1 and is_float(scale.dtype)):
+        working = tensor_dtype_to_np_dtype(precision) if precision else scale.dtype
         x, scale = x.astype(working), scale.astype(working)
-    steps = np.asarray(x / scale)
-    steps = steps.astype(np.promote_types(steps.dtype, np.float32), copy=False)
+        steps = wide(np.asarray(x / scale))
+    else:
+        steps = np.asarray(wide(x) / wide(scale))
     offset = None if zero_point is None else _spread(zero_point, x, axis, block_size)
-    if "int" in dtype.name:
+    if not is_float(dtype):
         return to_integers(steps, offset, dtype)
     if offset is not None and offset.astype(np.float32).any():  # adding 0 would lose −0
         steps = steps + offset.astype(np.float32)
     if saturate:
-        largest = float(ml_dtypes.finfo(dtype).max)
+        largest = float_format(dtype).max
         steps = np.clip(steps, -largest, largest)
     return np.asarray(steps).astype(dtype)
 
@@ -51,7 +55,7 @@ def dequantize_linear(
 ) -> Array:
     dtype = tensor_dtype_to_np_dtype(output_dtype) if output_dtype else scale.dtype
     working = np.float64 if np.float64 in (dtype, scale.dtype) else np.float32
-    y = x.astype(working)
+    y: Array = x.astype(working)
     if zero_point is not None:
         y -= _spread(zero_point.astype(working), x, axis, block_size)
     y *= _spread(scale.astype(working), x, axis, block_size)
@@ -67,7 +71,7 @@ def dynamic_quantize_linear(x: Array) -> tuple[Array, Array, Array]:
 
 def to_integers(steps: Array, zero_point: Array | None, dtype: np.dtype[Any]) -> Array:
     """Rounds halves to even, shifts, and saturates. NaN, which ONNX leaves open, is the lowest."""
-    limits = ml_dtypes.iinfo(dtype)
+    limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
     result = np.asarray(np.rint(steps), np.float64 if limits.bits > 16 else None)
     if zero_point is not None:
         result += zero_point.astype(result.dtype)

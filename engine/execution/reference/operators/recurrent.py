@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nanscope.engine.execution.reference.operators.common import Array, choose
+from nanscope.engine.execution.reference.operators.common import Array, choose, plus
 from nanscope.engine.execution.reference.operators.elementwise import named_activation
 
 _State: TypeAlias = tuple[Array, ...]
@@ -60,7 +60,7 @@ def gru(
 
     def cell(way: _Pass, projected: Array, state: _State) -> _State:
         def recur(values: Array, part: slice) -> Array:
-            return values @ way.recurrence[:, part] + way.bias[part]
+            return plus(values @ way.recurrence[:, part], way.bias[part])
 
         (h,) = state
         opened = way.activate(0, projected[:, gates] + recur(h, gates))

@@ -36,7 +36,7 @@ def mean(x: Array, axes: Axes) -> Array:
     count = math.prod(x.shape[axis] for axis in axes)
     summed = total(x, axes)
     if x.dtype.kind != "f":
-        return np.sign(summed) * (np.abs(summed) // count)
+        return np.asarray(np.sign(summed) * (np.abs(summed) // count))
     if count and x.dtype == np.float64 and not np.isfinite(summed).all():
         # There is nothing wider, and a sum can overflow where the mean does not.
         return np.where(np.isfinite(summed), summed / count, total(x / count, axes))
@@ -94,10 +94,11 @@ def softmax(x: Array, axis: int) -> Array:
 
 
 def log_softmax(x: Array, axis: int) -> Array:
-    shifted = x - x.max(axis, keepdims=True)
+    shifted: Array = x - x.max(axis, keepdims=True)
     others = np.exp(shifted)
     # Leaving out the peak's own 1 keeps the digits of a confident row.
-    np.put_along_axis(others, x.argmax(axis, keepdims=True), 0, axis)
+    peak = x.argmax(axis, keepdims=True)
+    np.put_along_axis(others, peak, np.take_along_axis(others, peak, axis) - 1, axis)
     return shifted - np.log1p(total(others, (axis,))).astype(x.dtype)
 
 

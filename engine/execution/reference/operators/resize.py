@@ -9,6 +9,7 @@ import numpy as np
 from nanscope.engine.execution.reference.operators.common import Array, Ints, along, choose
 
 _CROP = "tf_crop_and_resize"
+_TIE = 1e-6  # dividing by a rounded scale moves an exact half by about this much
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +25,7 @@ class _Axis:
 
     @property
     def is_unchanged(self) -> bool:
-        return self.old == self.new and (self.scale, self.start, self.end) == (1, 0, 1)
+        return self.old == self.new and bool(self.scale == self.end == 1 and self.start == 0)
 
 
 def _half_pixel(x: Array, axis: _Axis) -> Array:
@@ -56,8 +57,8 @@ _TRANSFORMS: dict[str, Callable[[Array, _Axis], Array]] = {
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "ceil": np.ceil,
     "floor": np.floor,
-    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
-    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
+    "round_prefer_ceil": lambda x: np.floor(x + 0.5 + _TIE),
+    "round_prefer_floor": lambda x: np.ceil(x - 0.5 - _TIE),
 }
 
 # How many neighbours on each side an interpolation reads.
@@ -68,7 +69,7 @@ def interpolation_weights(distance: Array, mode: str, a: float = -0.75) -> Array
     """The triangle filter, or Keys' cubic one with the coefficient `a`."""
     d = np.abs(distance)
     if mode == "linear":
-        return np.maximum(1 - d, 0)
+        return np.asarray(np.maximum(1 - d, 0))
     near, far = ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4)
     return np.where(d >= 2, 0, np.where(d <= 1, near, far))
 
@@ -161,7 +162,7 @@ def _blend(x: Array, axis: int, places: Array, weights: Array) -> Array:
         x.take(place, axis, mode="clip") * along(weight, axis, x.ndim)
         for place, weight in zip(places, weights, strict=True)
     )
-    result = next(terms)
+    result: Array = next(terms)
     for term in terms:
         result += term
     return result

@@ -1,5 +1,6 @@
 """Operators that read an image between its pixels."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -147,7 +148,7 @@ def _clamp(place: Array, size: int) -> Array:
 def _sample(
     image: Array, points: Sequence[Array], mode: str, fold: Callable[[Array, int], Array]
 ) -> Array:
-    return np.sum(_terms(image, points, mode, fold), 0)
+    return functools.reduce(np.add, _terms(image, points, mode, fold))
 
 
 def _terms(
@@ -174,5 +175,5 @@ def _terms(
             within = (place >= 0) & (place < size)
             indices.append(np.where(within, place, 0).astype(np.intp))
             inside, weights = inside & within, weights * weight.astype(dtype)
-        terms.append(np.where(inside, image[:, *indices], 0) * weights)
+        terms.append(np.where(inside, image[(slice(None), *indices)], 0) * weights)
     return terms

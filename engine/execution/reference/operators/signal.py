@@ -14,7 +14,7 @@ def stft(
     *,
     onesided: int = 1,
 ) -> Array:
-    samples = signal.astype(np.float64, order="C")
+    samples: Array = signal.astype(np.float64, order="C")
     if signal.ndim == 3:  # PyTorch also exports real signals without the last axis
         samples = (samples.view(np.complex128) if signal.shape[2] == 2 else samples).squeeze(2)
     length = samples.shape[1] if window is None else len(window)

@@ -29,6 +29,7 @@ from nanscope.engine.models.model import Model
 
 MAX_NESTING = 64
 
+_OUT_OF_MEMORY = ("bad_alloc", "Failed to allocate memory")  # as onnxruntime says it
 _CONSTANT_DTYPES = {"float": np.float32, "int": np.int64, "string": object}
 
 
@@ -120,12 +121,10 @@ class Stepper:
                 raise ValueError(f"it gave {len(outputs)} of its {len(node.outputs)} outputs")
         except NodeError:
             raise
-        except MemoryError as error:
-            raise NodeError(node, "it ran out of memory") from error
         except Exception as error:
             if isinstance(error, NanscopeError) and not isinstance(error, ModelError):
                 raise
-            raise NodeError(node, str(error) or type(error).__name__) from error
+            raise NodeError(node, _reason(error)) from error
         yield event(node, inputs, outputs, place)
         return outputs
 
@@ -133,6 +132,12 @@ class Stepper:
         if node.op_type == "Constant" and not node.domain:
             return [constant_value(self._model, node)]
         return self._backend.run(node, [held.value for held in inputs])
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, MemoryError) or any(sign in str(error) for sign in _OUT_OF_MEMORY):
+        return "it ran out of memory"
+    return str(error) or type(error).__name__
 
 
 def constant_value(model: Model, node: Node) -> NDArray[Any]:

@@ -41,9 +41,7 @@ class Registrar:
             return Diagnosis(Cause.STORED, f"it holds {number(float(tensor[first].real))}")
 
         # A lone constant is a fill value, which the model may well never choose.
-        is_weight = self.site.kind is Kind.INITIALIZER or (
-            self.node is not None and tensor.size > 1
-        )
+        is_weight = tensor.size > 1 if self.node else self.site.kind is Kind.INITIALIZER
         born = self._enter(tensor, bad_mask(tensor), explain, is_weight=is_weight)
         return [(Flow(frozenset({strand})), mask) for strand, mask in born]
 

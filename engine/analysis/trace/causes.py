@@ -75,7 +75,7 @@ def _from_infinities(
         return Cause.INF_MINUS_INF, "" if step.is_elementwise else "it adds up +Inf and -Inf"
     if op in ops.CENTRING_NORMS:
         return Cause.INF_MINUS_INF, "it subtracts an infinite mean from Inf"
-    if op in ops.SCALING_NORMS | {"Div", "Softsign"}:
+    if op in ops.SCALING_NORMS | {"Div", "LRN", "Softsign"}:
         return Cause.INF_OVER_INF, "" if op == "Div" else "it divides Inf by an infinite norm"
     if op in ops.SELF_GATED | {"DequantizeLinear", "LeakyRelu", "Mul", "PRelu", "ReduceProd"}:
         return Cause.ZERO_TIMES_INF, "" if op == "Mul" else "it multiplies Inf by 0"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import reduce
 
 import numpy as np
 from onnx import NodeProto
@@ -18,6 +17,8 @@ from nanscope.engine.models.job import Value
 from nanscope.engine.tensors.dtypes import Array, is_float
 
 Masks = Mapping[int, Mask]  # by the position of the input
+
+_DENSE = 0.99
 
 
 class Computation:
@@ -45,15 +46,16 @@ class Computation:
             return False
         return any(position not in data for position in masks)
 
-    def readers(self, masks: Masks, *, of_finite: bool = False) -> list[Mask]:
+    def readers(self, masks: Masks, *, suspect: Masks | None = None) -> list[Mask]:
         """For each output, the elements that read a masked element.
 
-        With `of_finite` the masked values are finite, so that a zero factor stops them.
+        `suspect` says that the masked values are finite, so that a zero factor stops them, unless
+        that zero is itself among the suspect elements.
         """
         if not masks or self.op in ops.BLIND:
             return self._filled(False)
         try:
-            found = self._readers(masks, of_finite)
+            found = self._readers(masks, suspect)
             return [np.broadcast_to(mask, y.shape) for mask, y in zip(found, self.y, strict=True)]
         except (ModelError, ValueError):
             # Too wide an answer can raise a false alarm, but never hides a fault.
@@ -94,9 +96,9 @@ class Computation:
     def _filled(self, value: bool) -> list[Mask]:
         return [np.broadcast_to(value, y.shape) for y in self.y]
 
-    def _readers(self, masks: Masks, of_finite: bool) -> list[Mask]:
+    def _readers(self, masks: Masks, suspect: Masks | None) -> list[Mask]:
         if self.is_elementwise:
-            return [self._elementwise(masks, of_finite), *self._filled(False)[1:]]
+            return [self._elementwise(masks, suspect), *self._filled(False)[1:]]
         if self.steers(masks):
             return self._filled(True)
         if self.op in ops.MOVERS:
@@ -109,10 +111,10 @@ class Computation:
         if self.op == "MaxPool":
             return [self.rerun({0: masks[0].astype(np.float32)})[0] > 0] * len(self.y)
         if self.op == "MatMul":
-            return [self._matrix_product(masks, of_finite)]
+            return [self._matrix_product(masks, suspect)]
         return self._probed(masks)
 
-    def _elementwise(self, masks: Masks, of_finite: bool) -> Mask:
+    def _elementwise(self, masks: Masks, suspect: Masks | None) -> Mask:
         read = {
             position: self.aligned(position, mask)
             for position, mask in masks.items()
@@ -121,14 +123,16 @@ class Computation:
         if self.op == "Where":
             for position in read.keys() - {0}:
                 read[position] = read[position] & (self.x[0] == (position == 1))
-        elif of_finite and self.op in ("Mul", "And", "Or"):
-            decisive = int(self.op == "Or")  # the value of one operand that settles the result
-            read = {
-                position: mask
-                & (read.get(1 - position, False) | (self.x[1 - position] != decisive))
-                for position, mask in read.items()
-            }
-        return np.asarray(reduce(np.logical_or, read.values(), np.False_))
+        elif suspect is not None and self.op in ("Mul", "And", "Or"):
+            settling = int(self.op == "Or")  # the value of one operand that settles the result
+            for position in read:
+                other = 1 - position
+                open_result = (self.x[other] != settling) | suspect.get(other, False)
+                read[position] = read[position] & open_result
+        reached = np.zeros(self.y[0].shape, bool)
+        for mask in read.values():
+            reached |= mask
+        return reached
 
     def _moved(self, masks: Masks) -> list[Mask]:
         """Let the operator itself move the masks as it moved the values."""
@@ -146,13 +150,20 @@ class Computation:
             moved[0] = moved[0] | masks[1].reshape(masks[1].shape + (1,) * after)
         return moved
 
-    def _matrix_product(self, masks: Masks, of_finite: bool) -> Mask:
+    def _matrix_product(self, masks: Masks, suspect: Masks | None) -> Mask:
         reached = np.zeros(self.y[0].shape, bool)
         for position, mask in masks.items():
             other = self.x[1 - position]
-            factors = (other != 0) | masks.get(1 - position, False) if of_finite else True
-            pair = [mask, np.broadcast_to(factors, other.shape)][:: -1 if position else 1]
-            reached |= np.matmul(*(factor.astype(np.float32) for factor in pair)) > 0
+            # Zeros matter only where there are many, as in masked attention weights.
+            bits = other.view(f"u{other.itemsize}")
+            if suspect is not None and np.count_nonzero(bits) < _DENSE * other.size:
+                pair = [mask, (other != 0) | suspect.get(1 - position, False)]
+                pair = pair[::-1] if position else pair
+                reached |= np.matmul(*(factor.astype(np.float32) for factor in pair)) > 0
+            else:
+                inner = (-2 if mask.ndim > 1 else -1) if position else -1
+                lines = mask.any(axis=inner, keepdims=other.ndim > 1 and mask.ndim > 1)
+                reached |= lines
         return reached
 
     def _probed(self, masks: Masks) -> list[Mask]:

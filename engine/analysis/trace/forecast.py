@@ -15,7 +15,7 @@ from nanscope.engine.models.job import Value
 from nanscope.engine.models.model import Model
 from nanscope.engine.tensors.dtypes import Array, float_format, is_float
 
-# Below this a stored number is a mask's stand-in for -Inf. It saturates, and has no headroom to rank.
+# Below this a stored number is a mask's stand-in for -Inf. It saturates, and is not ranked.
 _FILLER = -1e8
 
 

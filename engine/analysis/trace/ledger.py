@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nanscope.engine.analysis.trace.origins import (
     Cause,
@@ -133,12 +133,7 @@ def _origin(identifier: str, strands: list[Strand]) -> Origin:
         op_type=birth.node.op_type if birth.node else None,
         cause=birth.diagnosis.cause,
         fate=worst.fate,
-        counts=Counts(
-            counts.nan_count,
-            counts.pos_inf_count,
-            counts.neg_inf_count,
-            birth.counts.total_elements,
-        ),
+        counts=replace(counts, total_elements=birth.counts.total_elements),
         within=tuple(node.name for node in birth.place.within),
         iteration=birth.place.iteration,
         dtype=birth.dtype,

@@ -101,7 +101,7 @@ CENTRING_NORMS = _names(
     MeanVarianceNormalization SkipLayerNormalization"""
 )
 SCALING_NORMS = _names(
-    """LRN LpNormalization RMSNormalization SimplifiedLayerNormalization
+    """LpNormalization RMSNormalization SimplifiedLayerNormalization
     SkipSimplifiedLayerNormalization"""
 )
 SELF_GATED = _names("BiasGelu FastGelu Gelu HardSwish Mish QuickGelu Swish")

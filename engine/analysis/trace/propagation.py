@@ -53,6 +53,14 @@ class Propagation:
     def wide(self) -> list[Array] | None:
         return wide_outputs(self.step, self._taints)
 
+    @cached_property
+    def _suspect(self) -> Masks:
+        return {
+            position: np.logical_or.reduce(list(taint.flows.values()))
+            for position, taint in enumerate(self._taints)
+            if taint is not None
+        }
+
     def taints(self) -> Iterator[Taint | None]:
         """One for each output, once the flows of new origins have been added to `flows`."""
         carried = any(taint is not None and taint.wide is not None for taint in self._taints)
@@ -137,9 +145,9 @@ class Propagation:
 
     def _wrong(self, flow: Flow, masks: Masks) -> None:
         step = self.step
-        for index, readers in enumerate(step.readers(masks, of_finite=True)):
-            if step.op in ("Add", "Sub"):  # Inf plus any number is Inf
-                readers = readers & ~(self._inherited_bad[index] & ~self.nan[index])
+        for index, readers in enumerate(step.readers(masks, suspect=self._suspect)):
+            if step.op in ("Add", "Sub"):  # a mask's -Inf plus any number is -Inf
+                readers = readers & ~(self._inherited_bad[index] & (step.y[index] == -np.inf))
             self.flows[index].append((flow, readers))
         # A wrong number is blamed for a later origin only if it is the zero that makes it.
         if any(born.any() for born in self.born):

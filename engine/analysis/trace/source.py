@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from nanscope.engine.models.graph import Node
 
-# torch.export writes a Python traceback; TorchScript writes "path(line): function", innermost first.
+# torch.export writes a traceback; TorchScript writes "path(line): function", innermost first.
 _TRACEBACK_FRAME = re.compile(r'File "([^"\n]+)", line (\d+)')
 _TORCHSCRIPT_FRAME = re.compile(r"^(\S[^\n]*\.py)\((\d+)\)", re.MULTILINE)
 _FRAMEWORK = re.compile(r"[/\\]torch[/\\]")

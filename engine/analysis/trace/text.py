@@ -89,10 +89,8 @@ def _answer(trace: SetTrace) -> str:
     if trace.verdict is Verdict.NON_FINITE:
         return "a plain onnxruntime run gives NaN or Inf, and no node does so by itself"
     if primary and fate is Fate.ABSORBED:
-        state = (
-            "a tensor is finite but wrong" if trace.failure else "the output is finite but wrong"
-        )
-        return f"{state}, because {action(primary)}"
+        victim = "a tensor" if trace.failure else "the output"
+        return f"{victim} is finite but wrong, because {action(primary)}"
     if primary and fate is Fate.DORMANT:
         return f"{primary.name} holds NaN that these inputs did not read"
     if trace.failure:

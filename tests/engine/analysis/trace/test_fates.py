@@ -1,0 +1,233 @@
+from math import inf, nan
+
+import numpy as np
+import pytest
+
+from support.tracing import findings, traced
+
+both_backends = pytest.mark.parametrize("provider", ["cpu", "reference"])
+CONSTANTS = """<
+    float zero = {0}, float one = {1}, float infinity = {inf},
+    int64[1] first = {0}, int64[1] second = {1}, int64[1] last = {3}
+>"""
+
+
+def fate_of_log(body, x, provider, output="float"):
+    """What becomes of the NaN or Inf in `bad = Log(x)`."""
+    text = f"g (float[3] x) => ({output}[] y) {CONSTANTS} {{ bad = Log(x) \n {body} }}"
+    return {name: fate for name, _, fate in findings(traced(text, provider=provider, x=x))}["bad"]
+
+
+@both_backends
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Exp(bad)",
+        "y = Tanh(bad)",
+        "y = Sigmoid(bad)",
+        "y = Relu(bad)",
+        "y = Max(bad, zero)",
+        "y = Clip(bad, zero, one)",
+        "y = Softmax(bad)",
+        "y = ReduceMax(bad)",
+        "y = ReduceLogSumExp(bad)",
+        "y, i = TopK(bad, second)",
+        "i = ArgMax(bad) \n y = Cast<to=1>(i)",
+        "c = Less(bad, zero) \n y = Cast<to=1>(c)",
+        "c = IsInf(bad) \n y = Where(c, zero, bad)",
+        "y = Slice(bad, second, last)",
+        "s = Shape(bad) \n y = Cast<to=1>(s)",
+        "m = ReduceMax(bad) \n d = Sub(bad, m) \n e = Exp(d) \n s = ReduceSum(e) \n y = Div(e, s)",
+        "n = Neg(bad) \n e = Exp(n) \n d = Add(e, one) \n y = Div(x, d)",
+        "i = Cast<to=7>(bad) \n f = Cast<to=1>(i) \n y = Mul(f, x)",
+        "s = SequenceConstruct(bad, x) \n i = Constant<value_int=1>() \n y = SequenceAt(s, i)",
+    ],
+)
+def test_a_minus_inf_is_harmless(provider, body):
+    assert fate_of_log(body, [0, 2, 3], provider) == "masked"
+
+
+@both_backends
+@pytest.mark.parametrize(
+    "body",
+    [
+        "c = IsNaN(bad) \n y = Where(c, zero, bad)",
+        "c = Equal(bad, bad) \n y = Where(c, bad, zero)",
+        "a = Abs(bad) \n c = Less(a, infinity) \n y = Where(c, bad, zero)",
+        "c = Greater(x, zero) \n y = Where(c, bad, zero)",
+        "c = Greater(x, zero) \n d = Less(bad, one) \n e = And(c, d) \n y = Cast<to=1>(e)",
+        "y = Gather(bad, second)",
+        "y = Pow(bad, zero)",
+    ],
+)
+def test_a_nan_is_dropped_or_repaired(provider, body):
+    assert fate_of_log(body, [-1, 2, 3], provider) == "masked"
+
+
+@both_backends
+@pytest.mark.parametrize(
+    "body",
+    [
+        "i = ArgMin(bad) \n y = Cast<to=1>(i)",
+        "c = Greater(bad, zero) \n y = Where(c, x, zero)",
+        "i = Cast<to=6>(bad) \n y = Cast<to=1>(i)",
+        "c = Cast<to=9>(bad) \n y = Cast<to=1>(c)",
+        "v, i = TopK(bad, second) \n y = Cast<to=1>(i)",
+        "q = QuantizeLinear(bad, one) \n y = DequantizeLinear(q, one)",
+        "i = ArgMax(bad) \n y = Gather(x, i)",
+        "c = Greater(bad, zero) \n y = Compress(x, c)",
+        "c = Greater(bad, zero) \n n = NonZero(c) \n s = Shape(n) \n y = Cast<to=1>(s)",
+    ],
+)
+def test_a_nan_is_absorbed(provider, body):
+    assert fate_of_log(body, [-1, 2, 3], provider) == "absorbed"
+
+
+def test_a_nan_that_onnxruntime_skips_is_absorbed():
+    assert fate_of_log("y = ReduceMax(bad)", [2, -1, 3], "cpu") == "absorbed"
+
+
+@both_backends
+def test_the_worst_element_decides(provider):
+    text = """g (float[3] x) => (float[3] y) { bad = Log(x) \n y = Exp(bad) }"""
+    report = traced(text, provider=provider, x=[0, -1, 1])
+    assert findings(report) == [("bad", "domain", "reaches_output")]
+
+
+HALF = (
+    "g (float16[4] x) => (float16[] y) <float16 one = {15360}, float16 cap = {31258}> "  # 1, 50000
+)
+
+
+@both_backends
+@pytest.mark.parametrize(
+    ("body", "x", "fate"),
+    [
+        # The tail of a sigmoid, also where it is a subnormal number and not quite 0.
+        ("bad = Exp(x) \n d = Add(bad, one) \n y = Div(one, d)", [12, 30, 0, 1], "masked"),
+        ("bad = Exp(x) \n d = Add(bad, one) \n y = Div(x, d)", [12, 30, 0, 1], "masked"),
+        ("bad = Mul(x, x) \n d = Add(bad, one) \n y = Div(one, d)", [9000, 1, 0, 1], "masked"),
+        ("bad = Mul(x, x) \n y = Tanh(bad)", [300, 1, 0, 1], "masked"),
+        ("bad = Mul(x, x) \n y = Min(bad, cap)", [300, 1, 0, 1], "masked"),
+        # tanh(90000 ÷ 50000) is 0.95, not 1.
+        ("bad = Mul(x, x) \n s = Div(bad, cap) \n y = Tanh(s)", [300, 1, 0, 1], "absorbed"),
+        ("bad = ReduceSum(x) \n y = Div(x, bad)", [4e4, 4e4, 1, 1], "absorbed"),
+        ("bad = ReduceSum(x) \n r = Reciprocal(bad) \n y = Mul(x, r)", [4e4] * 4, "absorbed"),
+        ("bad = Mul(x, x) \n i = ArgMax(bad) \n y = Cast<to=10>(i)", [300, 400, 0, 1], "absorbed"),
+        ("bad = Mul(x, x) \n i = ArgMax(bad) \n y = Cast<to=10>(i)", [3, 400, 0, 1], "masked"),
+    ],
+)
+def test_an_overflow_is_judged_by_wider_arithmetic(provider, body, x, fate):
+    report = traced(HALF + f"{{ {body} }}", provider=provider, x=x)
+    assert findings(report) == [("bad", "overflow", fate)]
+
+
+@both_backends
+def test_overflows_that_hide_one_another_are_all_absorbed(provider):
+    def normalise(x, n):
+        return f"""square{n} = Mul({x}, {x}) \n sum{n} = ReduceSum(square{n}) \n
+            root{n} = Sqrt(sum{n}) \n inverse{n} = Div(one, root{n}) \n
+            y{n} = Mul({x}, inverse{n}) \n"""
+
+    body = normalise("x", 1) + "h = Add(x, y1) \n" + normalise("h", "")
+    report = traced(HALF + f"{{ {body} }}", provider=provider, x=[300, 1, 2, 3])
+    assert [fate for *_, fate in findings(report)] == ["absorbed", "absorbed"]
+    assert (report.primary.name, report.primary.fate_node) == ("square1", "inverse1")
+
+
+@both_backends
+def test_a_wrong_zero_is_blamed_for_the_nan_that_it_makes(provider):
+    body = "bad = ReduceSum(x) \n z = Div(x, bad) \n n = ReduceSum(z) \n y = Div(z, n)"
+    report = traced(HALF + f"{{ {body} }}", provider=provider, x=[4e4] * 4)
+    assert [fate for *_, fate in findings(report)] == ["reaches_output"] * 2
+    assert report.primary.name == "bad"
+
+
+@both_backends
+def test_a_mask_is_not_blamed_for_a_nan_beside_it(provider):
+    report = traced(
+        """g (float[3] x) => (float[3] y) <float[3] mask = {0, 0, -inf}> {
+            bad = Sqrt(x) \n scores = Add(bad, mask) \n y = Softmax(scores)
+        }""",
+        provider=provider,
+        x=[-1, -1, -1],
+    )
+    assert findings(report) == [("mask", "stored", "masked"), ("bad", "domain", "reaches_output")]
+
+
+@both_backends
+def test_an_infinite_variance_zeroes_a_channel(provider):
+    report = traced(
+        """g (float[1,2] x) => (float[1,2] y) <float[2] one = {1, 1}, float[2] var = {1, inf}> {
+            y = BatchNormalization(x, one, one, one, var)
+        }""",
+        provider=provider,
+        x=[[3, 4]],
+    )
+    assert findings(report) == [("var", "stored", "absorbed")]
+
+
+@both_backends
+def test_a_fused_attention_takes_its_mask_harmlessly(provider):
+    x = np.random.default_rng(0).normal(size=(1, 1, 2, 4))
+    report = traced(
+        """g (float[1,1,2,4] x, float[2,2] mask) => (float[1,1,2,4] y) {
+            y = Attention(x, x, x, mask)
+        }""",
+        provider=provider,
+        opset=23,
+        x=x,
+        mask=[[0, -inf], [0, 0]],
+    )
+    assert findings(report) == [("mask", "stored", "masked")]
+
+
+@both_backends
+@pytest.mark.parametrize(("kept", "fate"), [(0, "reaches_output"), (3, "masked")])
+def test_a_convolution_spreads_a_nan_no_further_than_its_window(provider, kept, fate):
+    report = traced(
+        """g (float[1,1,5] x, int64[1] kept) => (float[1,1,1] y) <float[1,1,2] w = {1, 1}> {
+            c = Conv(x, w) \n y = Gather<axis=2>(c, kept)
+        }""",
+        provider=provider,
+        x=[[[1, nan, 1, 1, 1]]],
+        kept=[kept],
+    )
+    assert findings(report) == [("x", "stored", fate)]
+
+
+@both_backends
+@pytest.mark.parametrize(
+    ("ids", "fate", "verdict"), [(0, "dormant", "suspect"), (1, "reaches_output", "non_finite")]
+)
+def test_a_nan_in_an_embedding_row_is_dormant_until_it_is_read(provider, ids, fate, verdict):
+    report = traced(
+        """g (int64[1] ids) => (float[1,2] y) <float[2,2] table = {1, 2, nan, 4}> {
+            y = Gather(table, ids)
+        }""",
+        provider=provider,
+        ids=[ids],
+    )
+    assert (findings(report), report.verdict) == ([("table", "stored", fate)], verdict)
+
+
+def test_an_unread_inf_in_a_weight_is_masked_but_mentioned():
+    report = traced(
+        """g (int64[1] ids) => (float[1] y) <float[2] table = {1, inf}> {
+            y = Gather(table, ids)
+        }""",
+        ids=[0],
+    )
+    assert report.verdict == "clean"
+    assert report.warnings == ("table holds +Inf, which these inputs did not read",)
+
+
+def test_a_nan_fill_value_that_is_not_chosen_is_masked():
+    report = traced(
+        """g (float[2] x, bool[2] c) => (float[2] y) <float fill = {nan}> {
+            y = Where(c, fill, x)
+        }""",
+        x=[1, 2],
+        c=[0, 0],
+    )
+    assert findings(report) == [("fill", "stored", "masked")]

@@ -7,6 +7,7 @@ from typing import Any
 import panel as pn
 from bokeh.model import Model
 from bokeh.models.css import InlineStyleSheet
+from bokeh.models.plots import GridPlot, Plot
 from bokeh.models.ui.ui_element import UIElement
 from panel.viewable import Viewable
 
@@ -59,7 +60,8 @@ def _share_stylesheet(view: Viewable, root: Model) -> None:
     for frame in view.select(pn.Column):
         for component in frame.select() if _FRAME in frame.css_classes else ():
             model, _ = component._models.get(root.ref["id"], (None, None))
-            if not isinstance(model, UIElement):
+            # A plot needs no sheet, and its pane would refuse one that is not a string.
+            if not isinstance(model, UIElement) or isinstance(model, Plot | GridPlot):
                 continue
             if held := _our_sheet(model):
                 sheet = held

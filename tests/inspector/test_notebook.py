@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+
+import nanscope as ns
+from nanscope.state import Tab
+from nanscope.subjects import subject_of
+from nanscope.widgets.text import Text
+from support.models import parse, save
+
+LOG = "g (float[2] x) => (float[2] y) { [culprit] y = Log(x) }"
+SILENCE = {"x": np.array([0, 1], np.float32)}
+BAD = np.array([1, np.nan], np.float32)
+
+
+def text_of(inspector):
+    return " ".join(pane.object for pane in inspector.__panel__().select(Text))
+
+
+@pytest.mark.parametrize("thing", [BAD, BAD.tolist(), {"a": {"b": BAD}}])
+def test_arrays_show_their_verdict_at_once(thing):
+    assert 'data-verdict="non_finite"' in text_of(ns.inspect(thing))
+
+
+def test_nested_names_are_joined_with_dots():
+    assert list(subject_of({"model": {"w": BAD, 0: BAD}}).state["arrays"]) == ["model.w", "model.0"]
+
+
+def test_names_that_collide_lose_no_array():
+    with pytest.raises(ns.NanscopeError, match=r"'a\.b'"):
+        ns.inspect({"a.b": BAD, "a": {"b": np.ones(2)}})
+
+
+@pytest.mark.parametrize(
+    ("thing", "message"),
+    [
+        (None, "inspect takes an array"),
+        ({"w": BAD, "note": "text"}, "'note': cannot read text"),
+        ({}, "nothing to inspect"),
+        ("absent.npy", "there is no file absent.npy"),
+    ],
+)
+def test_what_cannot_be_shown_is_an_error_at_the_call(thing, message):
+    with pytest.raises(ns.NanscopeError, match=message):
+        ns.inspect(thing)
+
+
+def test_a_model_opens_on_its_trace(tmp_path):
+    for model in (parse(LOG), parse(LOG).SerializeToString(), save(LOG, tmp_path / "m.onnx")):
+        with subject_of(model).workspace(trusted=True) as workspace:
+            assert (workspace.tab, workspace.job.model) == (Tab.TRACE, model)
+
+
+def test_a_report_is_shown_as_it_is(tmp_path):
+    model = save(LOG, tmp_path / "m.onnx")
+    report = ns.trace(model, SILENCE)
+    model.unlink()  # so that it cannot have been traced again
+    shown = text_of(ns.inspect(report))
+    assert 'data-verdict="non_finite"' in shown
+    assert "culprit" in shown
+
+
+def test_a_served_inspector_opens_only_its_own_files(tmp_path):
+    model, other = save(LOG, tmp_path / "m.onnx"), save(LOG, tmp_path / "other.onnx")
+    with subject_of(model).workspace(trusted=False) as workspace:
+        assert workspace.job.policy.check(model) == model
+        for policy in (workspace.policy, workspace.job.policy):
+            with pytest.raises(ns.FileError, match="outside"):
+                policy.check(other)

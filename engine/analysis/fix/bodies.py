@@ -8,7 +8,7 @@ from typing import Any
 from onnx import GraphProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, helper
 
 from nanscope.engine.analysis.fix.schemas import element, is_known, tensor_of
-from nanscope.engine.analysis.fix.scope import Scope, Tensor, store, stored_as, type_name
+from nanscope.engine.analysis.fix.scope import Scope, Tensor, store, stored_as
 from nanscope.engine.analysis.fix.weights import ConvertingFile
 from nanscope.engine.models.graph import Graph
 
@@ -19,6 +19,7 @@ class Body:
         self.scope = scope
         self.nodes: list[tuple[NodeProto, list[Tensor]]] = []
         self.delivered: list[Tensor] = []
+        self.inner: list[tuple[GraphProto, Body]] = []  # subgraphs, and where each goes
         values = (*graph.proto.value_info, *graph.proto.output)
         self._declared = {value.name: value.type for value in values if is_known(value.type)}
 
@@ -39,7 +40,7 @@ class Body:
         """Make the graph's next output hold `tensor`, in the given type if it is a float."""
         if tensor.is_float and self.scope.tensors.get(tensor.name) is not tensor:
             # It belongs to an enclosing graph, where its name means another type.
-            name = self.scope.names.fresh(f"{tensor.name}_{type_name(element_type)}")
+            name = self.scope.version_name(tensor, element_type)
             node = helper.make_node("Identity", [tensor.name], [name], name)
             self.scope.read(node, 0, element_type)
             tensor = Tensor(name, tensor.declared, element_type)
@@ -55,6 +56,10 @@ def assemble(body: Body, result: GraphProto, file: ConvertingFile, default: int)
     copy_fields(source, result, but=("node", "initializer", "sparse_initializer"))
     for tensor in tensors.values():
         body.scope.settle(tensor, file, default)
+    # Only now do subgraphs know under which names they read this graph's tensors.
+    for place, inner in body.inner:
+        place.Clear()
+        assemble(inner, place, file, default)
     for name, weight in body.graph.weights.items():
         if tensors[name].is_float:
             weight = stored_as(weight, file, tensors[name].held_as)
@@ -62,7 +67,8 @@ def assemble(body: Body, result: GraphProto, file: ConvertingFile, default: int)
             result.initializer.add().CopyFrom(weight)
         else:
             result.sparse_initializer.add().CopyFrom(weight)
-    nodes = [node for tensor in tensors.values() if not tensor.maker for node in tensor.followers]
+    nodes = list(body.scope.outer_casts.values())
+    nodes += [node for tensor in tensors.values() if not tensor.maker for node in tensor.followers]
     for node, made in body.nodes:
         nodes.append(node)
         for tensor in made:

@@ -7,7 +7,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nanscope.engine.analysis.fix.operators import CASTS, MEASURES, standard_operator
+from nanscope.engine.analysis.fix.operators import (
+    CASTS,
+    MEASURES,
+    SQUARE_KEEPERS,
+    standard_operator,
+)
 from nanscope.engine.analysis.fix.scope import SMALL
 from nanscope.engine.execution.backend import is_random
 from nanscope.engine.execution.events import Event, Held, Loaded, Moved, Returned, Step
@@ -30,6 +35,7 @@ class Seen:
     largest: float = 0.0
     finite: bool = True
     nan: bool = False
+    square: bool = False  # whether it grows with the square of an activation
 
 
 @dataclass(slots=True)
@@ -40,6 +46,7 @@ class Extent:
     largest: float = 0.0
     constant: bool = True
     size: int = 0
+    square: bool = False
 
 
 @dataclass(slots=True)
@@ -103,8 +110,9 @@ class Calibration:
         present = (tag for tag, name in zip(tags, node.inputs, strict=True) if name)
         constant = not random and all(tag.constant for tag in present)
         makers = [] if key is None or operator == "Constant" else [key]
+        square = _makes_square(step, tags)
         for held in step.outputs:
-            held.tag = _seen(held.value, makers, constant=constant)
+            held.tag = _seen(held.value, makers, constant=constant, square=square)
             if held.tag.nan and self.first_nan is None:
                 self.first_nan = node
         if key is None or not makers or operator in MEASURES:
@@ -126,10 +134,11 @@ class Calibration:
                     extent.largest = max(extent.largest, tag.largest)
                     extent.size = max(extent.size, tag.size)
                     extent.constant &= tag.constant
+                    extent.square |= tag.square
         return record
 
 
-def _seen(value: Value, makers: Iterable[str], *, constant: bool) -> Seen:
+def _seen(value: Value, makers: Iterable[str], *, constant: bool, square: bool = False) -> Seen:
     items = value if isinstance(value, list) else [value]
     found = [survey(x) for x in items if isinstance(x, np.ndarray) and is_float(x.dtype)]
     if not found:
@@ -141,7 +150,18 @@ def _seen(value: Value, makers: Iterable[str], *, constant: bool) -> Seen:
         max(largest for _, largest in found),
         not any(counts.has_issues for counts, _ in found),
         any(counts.nan_count for counts, _ in found),
+        square,
     )
+
+
+def _makes_square(step: Step, tags: Sequence[Seen]) -> bool:
+    operator, inputs = standard_operator(step.node), step.inputs
+    if operator == "Pow":
+        return tags[1].constant and bool(np.all(np.asarray(inputs[1].value) == 2))
+    if operator == "ReduceSumSquare" or (operator == "Mul" and inputs[0] is inputs[1]):
+        return True
+    scales = operator in ("Mul", "Div") and tags[1].constant
+    return (scales or operator in SQUARE_KEEPERS) and any(tag.square for tag in tags)
 
 
 def _tags(values: Sequence[Held]) -> list[Seen]:

@@ -57,6 +57,9 @@ MOVERS = CASTS | {
     *("Reshape", "Slice", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze", "Where"),
 }
 
+# Operators whose result grows with the square of an activation, if one of their inputs does.
+SQUARE_KEEPERS = MOVERS | {"Add", "Clip", "Max", "ReduceMean", "ReduceSum", "Sub", "Sum"}
+
 
 def standard_operator(node: Node) -> str:
     """The name under which these tables know a node: "" for one of another domain."""

@@ -111,12 +111,18 @@ class Planner:
         for key, record in self.records.items():
             extents = sorted(record.extents.values(), key=lambda extent: -extent.largest)
             for extent in extents:
+                needed = margin * margin if extent.square else margin
                 if extent.largest > _HALF.max:
                     yield key, Reason(Ground.RANGE, f"{_reaches(extent)}, past float16's 65,504")
                 # A constant is what it is on any input, so it needs no margin.
-                elif extent.largest * margin > _HALF.max and not extent.constant:
-                    room = f"only {_HALF.max / extent.largest:.3g} times below float16's 65,504"
-                    text = f"{_reaches(extent)}, {room} (the margin is {margin:g})"
+                elif extent.largest * needed > _HALF.max and not extent.constant:
+                    room = f"{_spell(_HALF.max / extent.largest)} times below float16's 65,504"
+                    why = (
+                        f"a square needs {margin:g}²"
+                        if extent.square
+                        else f"the margin is {margin:g}"
+                    )
+                    text = f"{_reaches(extent)}, only {room} ({why})"
                     yield key, Reason(Ground.RANGE, text)
                 elif 0 < extent.largest < _HALF.smallest_normal and not extent.constant:
                     text = f"{_reaches(extent)} at most, where float16 has few digits or none"
@@ -190,8 +196,11 @@ def _spread(
 
 def _reaches(extent: Extent) -> str:
     side = "output" if extent.is_output else "constant" if extent.constant else "input"
-    size = f"{extent.largest:,.0f}" if 100 <= extent.largest < 1e7 else f"{extent.largest:.3g}"
-    return f"its {side} reaches {size}"
+    return f"its {side} reaches {_spell(extent.largest)}"
+
+
+def _spell(number: float) -> str:
+    return f"{number:,.0f}" if 100 <= number < 1e7 else f"{number:.3g}"
 
 
 def _is_lost(extent: Extent) -> bool:

@@ -39,8 +39,11 @@ from nanscope.engine.analysis.fix.weights import ConvertingFile
 from nanscope.engine.errors import ModelError
 from nanscope.engine.execution.control_flow import CONTROL_FLOW
 from nanscope.engine.execution.stepper import MAX_NESTING, constant_value
-from nanscope.engine.models.graph import Graph, Node
+from nanscope.engine.models.graph import Graph, Node, standard_domain
 from nanscope.engine.models.model import Model
+
+# For the Casts in a model that has no standard operator of its own.
+_CAST_OPSET = 13
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +96,9 @@ class Rewriter:
         for function in source.functions:
             identity = (function.domain, function.name, function.overload)
             result.functions.extend(self._functions.get(identity, [function]))
+        for owner in (result, *result.functions):
+            if all(standard_domain(opset.domain) for opset in owner.opset_import):
+                owner.opset_import.add(domain="", version=self._model.opsets.get("", _CAST_OPSET))
         return result
 
     def _fill(self, graph: Graph, written: Sequence[NodeProto], context: _Context) -> Body:
@@ -136,7 +142,7 @@ class Rewriter:
             return Tensor(node.outputs[0], kind, constant=attribute.sparse_tensor)
         value = attribute.t
         if attribute.name != "value":
-            value = numpy_helper.from_array(constant_value(self._model, node))  # type: ignore[arg-type]
+            value = numpy_helper.from_array(constant_value(self._model, node))
         return Tensor(node.outputs[0], tensor_of(value.data_type), constant=value)
 
     def _operator(
@@ -211,8 +217,7 @@ class Rewriter:
                     kind = tensor.declared
                     types[place] = helper.make_sequence_type_proto(kind) if maps else kind
             attribute.ClearField("ref_attr_name")
-            attribute.ClearField("g")
-            assemble(inner, attribute.g, self._file, self._default)
+            body.inner.append((attribute.g, inner))
         floats = [element(kind) for kind in (*types, *given) if element(kind) in FLOATS]
         if precision and floats:
             self.precisions[node] = floats[0]

@@ -80,6 +80,10 @@ def slots_of(node: Node, given: Sequence[TypeProto], declared: Sequence[TypeProt
         return Slots(types)
     if operator in UNTOUCHED:
         return _refuse(given, types, UNTOUCHED[operator])
+    if operator not in TYPE_ATTRIBUTES and any(
+        a.t.data_type in FLOATS for a in node.proto.attribute
+    ):
+        return _refuse(given, types, "its attributes hold tensors of the same type")
     present = [*(given[index] for index in inputs), *(types[index] for index in outputs)]
     if not all(map(is_known, present)):
         return _refuse(given, types, "the type of one of its tensors is not known")

@@ -72,6 +72,7 @@ class Scope:
     def __init__(self, names: Names, outer: Scope | None = None) -> None:
         self.names = names
         self.tensors: dict[str, Tensor] = {}
+        self.outer_casts: dict[tuple[str, int], NodeProto] = {}  # of enclosing graphs' tensors
         self._outer = outer
 
     def add(self, tensor: Tensor) -> Tensor:
@@ -85,8 +86,13 @@ class Scope:
 
     def read(self, node: NodeProto, position: int, wanted: int, *, exact: bool = True) -> None:
         tensor = self.find(node.input[position])
-        if tensor.is_float:
-            tensor.uses.append(Use(node.input, position, wanted, exact and bool(wanted)))
+        if not tensor.is_float:
+            return
+        exact = exact and bool(wanted)
+        if exact and tensor.name not in self.tensors and tensor.held_as not in (0, wanted):
+            node.input[position] = self._cast_inside(tensor, wanted)
+        else:
+            tensor.uses.append(Use(node.input, position, wanted, exact))
 
     def settle(self, tensor: Tensor, file: ConvertingFile, default: int) -> None:
         """Once all its readers are known: give each the version of the tensor that it needs."""
@@ -101,21 +107,36 @@ class Scope:
         source = versions[tensor.held_as]
         for wanted in sorted(tensor.demands - {tensor.held_as}):
             if wanted not in versions:
-                versions[wanted] = self.names.fresh(f"{tensor.name}_{type_name(wanted)}")
+                versions[wanted] = self.version_name(tensor, wanted)
             if _is_worth_copying(tensor, file, wanted):
                 node = helper.make_node("Constant", [], [versions[wanted]])
                 store(node, tensor, file, wanted)
             else:
                 node = helper.make_node("Cast", [source], [versions[wanted]], to=wanted)
-            node.name = self.names.fresh(f"{tensor.name}_to_{type_name(wanted)}")
+            node.name = self._node_name(tensor, wanted)
             tensor.followers.append(node)
         for use in tensor.uses:
             use.names[use.position] = versions[use.wanted if use.exact else tensor.held_as]
 
+    def version_name(self, tensor: Tensor, element_type: int) -> str:
+        return self.names.fresh(f"{tensor.name}_{_type_name(element_type)}")
+
+    def _node_name(self, tensor: Tensor, element_type: int) -> str:
+        return self.names.fresh(f"{tensor.name}_to_{_type_name(element_type)}")
+
+    def _cast_inside(self, tensor: Tensor, wanted: int) -> str:
+        # onnxruntime may delete a Cast that only a subgraph reads, and then fail for want of it.
+        if (tensor.name, wanted) not in self.outer_casts:
+            outputs, name = [self.version_name(tensor, wanted)], self._node_name(tensor, wanted)
+            cast = helper.make_node("Cast", [tensor.name], outputs, name, to=wanted)
+            self.read(cast, 0, 0)
+            self.outer_casts[tensor.name, wanted] = cast
+        return str(self.outer_casts[tensor.name, wanted].output[0])
+
     def _rename(self, tensor: Tensor) -> str:
         """Free the tensor's name for the Cast that makes a graph's output."""
         assert tensor.maker is not None
-        name = self.names.fresh(f"{tensor.name}_{type_name(tensor.held_as)}")
+        name = self.version_name(tensor, tensor.held_as)
         outputs = tensor.maker.output
         # A node without a name goes by its first output.
         if not tensor.maker.name and tensor.name == next(filter(None, outputs)):
@@ -147,7 +168,7 @@ def numbered(stem: str) -> Iterator[str]:
     yield from (f"{stem}_{number}" for number in count(2))
 
 
-def type_name(element_type: int) -> str:
+def _type_name(element_type: int) -> str:
     return str(helper.tensor_dtype_to_np_dtype(element_type).name)
 
 

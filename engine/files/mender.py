@@ -39,7 +39,9 @@ class Mender:
         if not bad:
             return None
         try:
-            mended = replace_nan_inf(values, nan=self.nan, pos_inf=self.pos_inf, neg_inf=self.neg_inf)
+            mended = replace_nan_inf(
+                values, nan=self.nan, pos_inf=self.pos_inf, neg_inf=self.neg_inf
+            )
         except UsageError as error:
             raise UsageError(f"tensor {name!r}: {error}") from error
         replaced = bad - count_nan_inf(mended).total_issues  # a kind may be kept on purpose

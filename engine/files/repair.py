@@ -16,7 +16,7 @@ from nanscope.engine.files.formats.npz import members
 from nanscope.engine.files.mender import Mender
 from nanscope.engine.files.reading import format_of, open_tensors
 from nanscope.engine.files.signatures import Format
-from nanscope.engine.files.storage import Extent, ZipMember, open_member
+from nanscope.engine.files.storage import Extent, ZipMember
 from nanscope.engine.files.tensor import NamedTensor
 from nanscope.engine.tensors.detection import has_nan_inf
 from nanscope.engine.writing import atomic_write, check_target

@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
 
-import numpy as np
 from onnx import AttributeProto, SparseTensorProto, TensorProto
 
 from nanscope.engine.access import AccessPolicy
@@ -19,7 +18,7 @@ from nanscope.engine.files.formats.onnx_weights import (
 )
 from nanscope.engine.files.mender import Mender
 from nanscope.engine.files.onnx_file import OnnxFile, open_onnx
-from nanscope.engine.files.storage import Extent, is_packed
+from nanscope.engine.files.storage import Extent
 from nanscope.engine.writing import atomic_write
 
 _ALIGNMENT = 4096  # so that runtimes can map each weight
@@ -94,5 +93,9 @@ def _mend_external(
     else:  # empty, or packed and so without NaN
         data.write(file.inline(proto).raw_data)
     del proto.external_data[:]
-    for key, value in (("location", location), ("offset", offset), ("length", data.tell() - offset)):
+    for key, value in (
+        ("location", location),
+        ("offset", offset),
+        ("length", data.tell() - offset),
+    ):
         proto.external_data.add(key=key, value=str(value))

@@ -96,7 +96,9 @@ def identify(path: Path, options: ReadOptions, *, named: bool = True) -> Format:
         raise FileError(f"{path} is empty")
     refuse_lfs_pointer(path)
     suffix = path.suffix.lower()
-    text = _as_text(head)
+    # Fixed-width exports pad a table's labels with NULs.
+    is_padded = _BY_SUFFIX.get(suffix) == Format.TABLE and encoding_of(head).startswith("utf-8")
+    text = _as_text(head.replace(b"\0", b"") or head if is_padded else head)
     if options.dtype and suffix not in _BY_SUFFIX and not (text and _looks_like_data(path, text)):
         return Format.RAW
     if re.match(_PICKLE, head, re.DOTALL) or suffix in _PICKLE_SUFFIXES:
@@ -109,9 +111,10 @@ def identify(path: Path, options: ReadOptions, *, named: bool = True) -> Format:
     for magic, description in _FOREIGN.items():
         if head.startswith(magic):
             raise FileError(f"{path} is {description}")
-    if _BY_SUFFIX.get(suffix) == Format.TABLE:
+    found = _match(_LIKELY, head) or _BY_SUFFIX.get(suffix, Format.RAW)
+    if found == Format.TABLE:
         raise FileError(f"{path} is damaged, or is not a text table: it holds binary data")
-    return _match(_LIKELY, head) or _BY_SUFFIX.get(suffix, Format.RAW)
+    return found
 
 
 def is_harmless(path: PurePath, head: bytes) -> bool:
@@ -158,7 +161,7 @@ def _is_index(path: PurePath, text: str) -> bool:
 
 
 def _looks_like_data(path: PurePath, text: str) -> bool:
-    """An index, or text that is mostly numbers or has a NaN or Inf beside a number."""
+    """An index, or text with many lines that are mostly numbers or hold a fraction, NaN or Inf."""
     if _is_index(path, text):
         return True
     if text.lstrip().startswith(("{", "<")):
@@ -174,10 +177,10 @@ def _looks_like_data(path: PurePath, text: str) -> bool:
 
 
 def _identify_text(path: Path, text: str) -> Format:
-    if _is_index(path, text):
-        return Format.SHARD_INDEX
     if re.match(r"\s*<(!doctype|html|\?xml)", text, re.IGNORECASE):
         raise FileError(f"{path} is a web page, not tensors: its download probably failed")
+    if _is_index(path, text):
+        return Format.SHARD_INDEX
     by_suffix = _BY_SUFFIX.get(path.suffix.lower(), Format.TABLE)
     if by_suffix != Format.TABLE and not _looks_like_data(path, text):
         return by_suffix

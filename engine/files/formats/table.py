@@ -38,7 +38,8 @@ _SAMPLE_LINES = 200
 _SAMPLE_CHARACTERS = 100_000
 _FEWEST_SAMPLE_LINES = 6
 
-_COMMENT = re.compile(r"\s*(#+|%+|//)(\s|$)")
+_COMMENT = re.compile(r"\s*((#+|%+|//)(\s|$)|```)")
+_NOT_CONTENT = re.compile(r"\x1b\[[\d;]*m|\x1a")  # a terminal's colours, and DOS's end of file
 _EXCEL_SEPARATOR = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 _BRACKETS = re.compile(r"^\s*(\w+\()?\[[\[\s]*|\][\]\s]*[,)]?\s*$")
 
@@ -75,7 +76,7 @@ def _lines(path: Path, file: TextIO, skip: int) -> Iterator[Line]:
             raise FileError(
                 f"{path}: line {number} is past the limit of {MAX_LINE_CHARACTERS:,} characters"
             )
-        if not _COMMENT.match(text) and (text := text.replace("\x1a", "")):
+        if not _COMMENT.match(text) and (text := _NOT_CONTENT.sub("", text)):
             yield number, text
 
 
@@ -95,8 +96,9 @@ def _parse(
     if layout is None:
         raise NotTensorsError(f"{path} is not a table of numbers: its first rows hold none")
     body = first_rows[layout.start :]
-    cells = ((row.line, row.cells[i]) for row in body for i in layout.numeric if i < len(row.cells))
-    grid = Grid(path, layout, options.decimal or choose_decimal(path, cells, delimiter, notes))
+    full = [row for row in body if len(row.cells) >= layout.width]
+    columns = ([(row.line, row.cells[i]) for row in full] for i in layout.numeric)
+    grid = Grid(path, layout, options.decimal or choose_decimal(path, columns, delimiter, notes))
     if options.skip_rows is None and not layout.headings and _may_be_numbered_header(body):
         notes.append(
             f"{path}: line {body[0].line} was read as values; "
@@ -142,17 +144,19 @@ def _value_rows(
         if "\n" in joined:
             _refuse_open_quote(path, row, width, delimiter)
         if not joined.strip() and not (width == 1 and row.cells == [""]):
-            gap = gap or (row.line if last_line and len(row.cells) > 1 else None)
+            if last_line and len(row.cells) > 1:
+                gap = gap or row.line
         elif last_line and _is_remark(row, width, delimiter, row.line > last_line + 1):
             remarks.append(row)
         else:
-            if gap and gap > 0:
-                notes.append(f"{path}: rows with only separators were left out, from line {gap}")
-                gap = -1
+            if width == 1 and 0 < last_line < row.line - 1:
+                gap = gap or last_line + 1
             yield from remarks
             yield row
             remarks.clear()
             last_line = row.line
+    if gap:
+        notes.append(f"{path}: empty rows were left out, not read as NaN; the first is line {gap}")
     if remarks:
         notes.append(f"{path}: the text from line {remarks[0].line} on was left out")
 

@@ -25,6 +25,7 @@ _NAN = re.compile(
 )
 _INF = re.compile(r"([-+]?)(inf(inity|f)?|∞|1[.,]#(inf|j)\d*(e[-+]\d+)?)")
 
+_TO_ASCII = {ord("−"): "-"} | {0xFEE0 + code: chr(code) for code in range(0x21, 0x7F)}  # full width
 _SPACES = " \u00a0\u202f\u2009"
 _DIGITS = {
     decimal: re.compile(
@@ -74,7 +75,7 @@ def decimal_marks(text: str) -> str:
 
 def _plain(text: str) -> str:
     """Without padding, a typographic minus, or what keeps a spreadsheet from reformatting it."""
-    text = text.strip().strip("\ufeff\u200b").lower().replace("−", "-")
+    text = text.strip().strip("\ufeff\u200b").translate(_TO_ASCII).lower()
     text = text[2:-1] if text.startswith('="') and text.endswith('"') else text.strip("'")
     return "-" + text[1:] if text.startswith("–") else text
 

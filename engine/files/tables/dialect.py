@@ -67,15 +67,18 @@ def choose_delimiter(
 
 
 def choose_decimal(
-    path: Path, cells: Iterable[tuple[int, str]], delimiter: str, notes: list[str]
+    path: Path, columns: Iterable[list[Line]], delimiter: str, notes: list[str]
 ) -> str:
-    """`cells` are the numeric cells, each with its line."""
-    examples: dict[str, tuple[int, str]] = {}
-    for line, text in cells:
-        if "," in text or "." in text:
+    """`columns` are the numeric ones, with the line of each cell."""
+    examples: dict[str, Line] = {}
+    is_among_integers = False
+    for column in columns:
+        marked = [(line, text.strip()) for line, text in column if "," in text or "." in text]
+        is_among_integers |= bool(marked) and any(text.strip().isdigit() for _, text in column)
+        for line, text in marked:
             marks = decimal_marks(text)
-            if marks not in examples or "," in text:
-                examples[marks] = line, text.strip()
+            if marks not in examples or ("," in text and "," not in examples[marks][1]):
+                examples[marks] = line, text
     evidence = [mark for mark in ".," if mark in examples]
     if len(evidence) == 1 or ".," not in examples:
         return next(iter(evidence), ".")
@@ -83,7 +86,7 @@ def choose_decimal(
     doubt = f"{path}: line {line}: the mark in {text!r} may be a decimal or a thousands mark"
     if evidence or ("," in text and delimiter != ";"):
         raise FileError(f"{doubt}: pass --decimal point or --decimal comma")
-    if delimiter == ";":
+    if delimiter == ";" or is_among_integers:
         other = "point" if "," in text else "comma"
         notes.append(f"{doubt}; it was read as a decimal (--decimal {other} reads thousands)")
     return "," if "," in text else "."

@@ -16,6 +16,7 @@ from nanscope.engine.files.failures import NotTensorsError
 from nanscope.engine.files.tables.cells import Cell, read_cell
 from nanscope.engine.files.tables.dialect import Row
 from nanscope.engine.files.tables.layout import Layout
+from nanscope.engine.reports import counted
 
 _NAMES_NON_FINITE = re.compile(r"(?<![a-z])(nan|inf|infinity)j?(?![a-z_])", re.IGNORECASE)
 _HAS_FRACTION = re.compile(r"(?<![\w.])\d+[.,]\d+(?![\d.])")
@@ -88,11 +89,11 @@ class Grid:
         if len(cells) > width and not "".join(cells[width:]).strip():
             return cells[:width]
         spare = range(len(cells), width)
-        if spare and all(self._is_empty(index) and not self._heading(index) for index in spare):
-            if self._rows or self._layout.headings:
-                return cells + [""] * len(spare)
+        is_margin = all(self._is_empty(index) and not self._heading(index) for index in spare)
+        if spare and is_margin and (self._rows or self._layout.headings):
+            return cells + [""] * len(spare)
         raise FileError(
-            f"{self._path}: line {row.line} has {len(cells):,} cells where other rows have "
+            f"{self._path}: line {row.line} has {counted(len(cells), 'cell')} where others have "
             f"{width:,}: it is truncated or damaged, or needs --delimiter or --skip-rows"
         )
 
@@ -141,7 +142,7 @@ class Grid:
         strays = [(place, i) for i in kept if (place := self._columns[i].first_word)]
         if strays:
             place, index = min(strays, key=lambda stray: stray[0].line)
-            advice = f"; if that line is a header, pass --skip-rows {place.line}" * (place.row < 3)
+            advice = f"; if that line is a header, pass --skip-rows {place.line}" * (place.row == 0)
             raise FileError(
                 f"{self._at(place, index)} is not a number "
                 f"(cell [{place.row}, {kept.index(index)}] of the tensor){advice}"

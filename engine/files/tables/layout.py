@@ -23,15 +23,14 @@ class Layout:
 def find_layout(rows: Sequence[Row], *, has_preamble: bool) -> Layout | None:
     """None when no row has a value. `rows` are the file's first, without the empty ones."""
     kinds = [[kind_of(cell) for cell in row.cells] for row in rows]
-    body = (
-        [row for row in kinds if Cell.NUMBER in row or Cell.NON_FINITE in row]
-        or [row for row in kinds if Cell.MISSING in row and Cell.WORD not in row]
-    )
+    body = [row for row in kinds if Cell.NUMBER in row or Cell.NON_FINITE in row] or [
+        row for row in kinds if Cell.MISSING in row and Cell.WORD not in row
+    ]
     if not body:
         return None
     # Of widths that are equally common, a row without words and then a later row is believed.
-    widths = Counter(len(row) for row in sorted(body[::-1], key=lambda row: Cell.WORD in row))
-    [(width, _)] = widths.most_common(1)
+    preferred = sorted(body, key=lambda row: Cell.WORD not in row)
+    [(width, _)] = Counter(map(len, reversed(preferred))).most_common(1)
     columns = zip(*(row for row in body if len(row) == width), strict=True)
     numeric = [
         index
@@ -40,9 +39,14 @@ def find_layout(rows: Sequence[Row], *, has_preamble: bool) -> Layout | None:
     ]
     if not has_preamble:
         return Layout(0, width, [], numeric)
-    header = _find_header(kinds, numeric, width)
+    # R leaves out the heading of its row names, which are words or count from 1.
+    names = [row.cells[0] for row in rows if len(row.cells) == width]
+    has_row_names = width > 2 and (0 not in numeric or is_counting(["0", *names]))
+    header = _find_header(kinds, numeric, width, has_row_names)
     if header is not None:
-        return Layout(header + 1, width, _aligned(rows[header].cells, width), numeric)
+        below = rows[header + 1]
+        is_units = header + 2 < len(rows) and all(cell.strip() == "-" for cell in below.filled)
+        return Layout(header + 1 + is_units, width, _aligned(rows[header].cells, width), numeric)
     start = 0
     while start < len(rows) - 1 and _is_title(kinds[start], numeric, width):
         start += 1
@@ -55,13 +59,13 @@ def is_counting(cells: Sequence[str]) -> bool:
     return bool(cells) and all(cell.strip() == str(index) for index, cell in enumerate(cells))
 
 
-def _find_header(kinds: Sequence[list[Cell]], numeric: list[int], width: int) -> int | None:
+def _find_header(kinds: Sequence[list[Cell]], numeric: list[int], width: int, has_row_names: bool) -> int | None:
     """The last row of words that has nothing like a row of values above it."""
     header = None
     widest_above = 0
     for index, row in enumerate(kinds[: min(_LONGEST_PREAMBLE, len(kinds) - 1)]):
         filled = len(row) - row.count(Cell.EMPTY)
-        row = [Cell.EMPTY] * (len(row) == width - 1) + row
+        row = [Cell.EMPTY] * (has_row_names and len(row) == width - 1) + row
         over_values = [row[column] for column in numeric if column < len(row)]
         words = over_values.count(Cell.WORD)
         is_all_words = words and Cell.NUMBER not in over_values and len(row) >= width
@@ -86,6 +90,5 @@ def _is_title(row: list[Cell], numeric: list[int], width: int) -> bool:
 
 
 def _aligned(cells: list[str], width: int) -> list[str]:
-    """R leaves out the heading of its row names."""
     headings = [""] * (len(cells) == width - 1) + [" ".join(cell.split()) for cell in cells]
     return headings[:width]

@@ -1,0 +1,85 @@
+import argparse
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+
+from nanscope import scan_files
+from nanscope.engine.files.reading import read_arrays
+from support.files import only_error, places
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.mark.parametrize("name", ["a.pt", "a.pth", "a.bin", "a.ckpt", "a.pth.tar", "a"])
+@pytest.mark.parametrize("zipped", [True, False])
+def test_nested_state_and_optimiser_state_are_scanned(tmp_path, torch, name, zipped):
+    weight = torch.ones(2, 3, dtype=torch.bfloat16)
+    weight[0, 2] = torch.nan
+    checkpoint = {
+        "model": {"fc.weight": torch.nn.Parameter(weight.t())},
+        "optimizer": {
+            "state": {0: {"exp_avg": torch.tensor([1, torch.inf]), "step": torch.tensor(3)}},
+            "param_groups": [{"lr": 0.1, "betas": (0.9, 0.99), "params": [0]}],
+        },
+        "epoch": 3,
+    }
+    torch.save(checkpoint, tmp_path / name, _use_new_zipfile_serialization=zipped)
+    report = scan_files(tmp_path)
+    assert places(report) == {"model.fc.weight": [(2, 0)], "optimizer.state.0.exp_avg": [(1,)]}
+    assert [tensor.dtype for tensor in report.tensors] == ["bfloat16", "float32", "int64"]
+
+
+def test_a_python_nan_is_found_and_a_python_inf_is_a_warning(tmp_path, torch):
+    state = {"w": torch.ones(1), "losses": [2.0, float("nan")], "best": float("inf")}
+    torch.save(state, tmp_path / "a.pt")
+    report = scan_files(tmp_path)
+    assert places(report) == {"losses": [(1,)]}
+    assert "'best' holds Inf" in report.warnings[0]
+
+
+def test_sparse_tensors_are_located_and_tensors_without_values_are_errors(tmp_path, torch):
+    dense = torch.tensor([[0, 0], [0, 0], [1, torch.nan]])
+    state = {"all": dense.to_sparse(), "rows": dense.to_sparse(1), "m": dense.to("meta")}
+    torch.save(state, tmp_path / "a.pt")
+    report = scan_files(tmp_path)
+    assert places(report) == {"all": [(2, 1)], "rows": [(2, 1)]}
+    assert "'m'" in only_error(report)
+
+
+def test_a_checkpoint_that_was_zipped_again_is_not_misread(tmp_path, torch):
+    torch.save(torch.full((500,), torch.nan), tmp_path / "a.pt")
+    with (
+        zipfile.ZipFile(tmp_path / "a.pt") as old,
+        zipfile.ZipFile(tmp_path / "b.pt", "w", zipfile.ZIP_DEFLATED) as new,
+    ):
+        for name in old.namelist():
+            new.writestr(name, old.read(name))
+    assert np.isnan(read_arrays(tmp_path / "b.pt")["b"]).all()
+
+
+def test_a_checkpoint_with_objects_is_refused_as_a_pickle(tmp_path, torch):
+    torch.save({"args": argparse.Namespace(), "w": torch.ones(1)}, tmp_path / "a.pt")
+    assert "is a pickle that calls argparse.Namespace" in only_error(scan_files(tmp_path))
+
+
+def test_containers_may_loop_but_not_nest_without_end(tmp_path, torch):
+    loop = deep = [torch.ones(1)]
+    loop.append(loop)
+    for _ in range(101):
+        deep = [deep]
+    torch.save(loop, tmp_path / "loop.pt")
+    torch.save(deep, tmp_path / "deep.pt")
+    assert scan_files(tmp_path / "loop.pt").verdict == "clean"
+    assert "limit of 100 nested" in only_error(scan_files(tmp_path / "deep.pt"))
+
+
+def test_without_torch_the_message_says_what_to_install(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with zipfile.ZipFile(tmp_path / "a.pt", "w") as archive:
+        archive.writestr("a/data.pkl", b"\x80\x02}.")
+    assert "nanscope[torch]" in only_error(scan_files(tmp_path))

@@ -1,0 +1,191 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from nanscope import FileError
+from nanscope.engine.files.formats import table
+from nanscope.engine.files.options import ReadOptions
+from nanscope.engine.files.reading import open_tensors
+
+NAN, INF = np.nan, np.inf
+VALUES = [[1.5, -2.25, 1200.5], [4, NAN, 6], [0.125, 8, INF]]
+PLAIN = "1.5,-2.25,1200.5\n4,nan,6\n0.125,8,inf\n"
+LABELLED = "".join(f"größe {n},{line}\n" for n, line in enumerate(PLAIN.splitlines()))
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, encoding="utf-8", **options):
+        path = tmp_path / "t.csv"
+        path.write_bytes(text.encode(encoding))
+        contents = open_tensors(path, options=ReadOptions.parse(**options))
+        return contents.tensors[0].read(), "\n".join(contents.notes)
+
+    return read
+
+
+def same(found, expected):
+    np.testing.assert_array_equal(found, np.array(expected, float), strict=True)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("separator", [",", ", ", ";", "\t", "|"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_a_table_reads_the_same_however_it_was_saved(read, encoding, separator, newline):
+    text = f"Run 3 of 12\n\nmaß,a,b,c\n{LABELLED}".replace(",", separator).replace("\n", newline)
+    values, notes = read(text if "," in separator else text.replace(".", ","), encoding)
+    same(values, VALUES)
+    assert "left out as labels: column 1 ('maß')" in notes
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PLAIN.rstrip(),
+        PLAIN.replace(",", "   "),
+        PLAIN.replace(",", " ").replace(".", ","),
+        PLAIN.replace("\n", ",\n"),
+        PLAIN.replace("\n", "\n\n,,\n  \n"),
+        PLAIN.replace("nan", ""),
+        "sep=;\n" + PLAIN.replace(",", ";"),
+        "Results\n" + PLAIN,
+        "Results,,\n,,\na,b,c\nms,ms,kg\n" + PLAIN,
+        "a,b,c\n-,-,-\n" + PLAIN,
+        "Results, run 3\na,b,c\n" + PLAIN,
+        "Epoch,5,,\nSeed,1,,\nlayer,a,b,c\n" + LABELLED,
+        "Losses of run 3\n\n" + PLAIN.replace(",", " "),
+        "a,nan,inf\n" + PLAIN,
+        "a,b,c\n" + PLAIN + "\nSource: the second run\n",
+        "```csv\n" + PLAIN + "```\n",
+        LABELLED,
+        ",,,\n,a,b,c\n" + "".join(f",{line}\n" for line in PLAIN.splitlines()),
+        '"1,5","-2,25","1.200,5"\n"4","nan","6"\n"0,125","8","inf"\n',
+        '1.5,(2.25),"$1,200.50"\n400%,nan,6.0D+00\n.125,+8,1e999\n',
+        "1,5\t−2,25\t1 200,5\n4\tnan\t6\n0,125\t8\tinf\n",
+        "| a | b | c |\n|---|---|---|\n"
+        + "".join(f"|{x}|\n" for x in PLAIN.replace(",", "|").split()),
+        '"a" "b" "c"\n"1" 1.5 -2.25 1200.5\n"2" 4 NA 6\n"3" 0.125 8 Inf\n',
+        str(np.array(VALUES)),
+        repr(np.array(VALUES)),
+        pd.DataFrame(VALUES).to_csv(),
+        pd.DataFrame(VALUES, columns=list("abc")).to_csv(sep=";", decimal=","),
+    ],
+)
+def test_dressing_changes_no_value_and_no_coordinate(read, text):
+    same(read(text)[0], VALUES)
+
+
+def test_what_numpy_savetxt_wrote_reads_back_exactly(tmp_path):
+    x = np.random.default_rng(0).normal(size=(700, 4))
+    x[650, 2] = -INF
+    np.savetxt(tmp_path / "x.out", x, header="a b c d", footer="the end")
+    same(open_tensors(tmp_path).tensors[0].read(), x)
+
+
+@pytest.mark.parametrize(
+    ("spellings", "value"),
+    [
+        ("nan NaN -nan NA N/A <NA> null None -nan(ind) nan(snan) -1.#IND00 1.#QNAN - ?", NAN),
+        ("#DIV/0! #N/A #NUM! #VALUE! #NAME? #WERT! #NV #¡DIV/0! Err:502", NAN),
+        ("inf +Inf Infinity 1.#INF 1.#INF00e+000 ∞", INF),
+        ("-inf -Infinity -1.#INF −∞", -INF),
+    ],
+)
+def test_the_usual_spellings_even_in_the_first_cell(read, spellings, value):
+    for spelling in spellings.split():
+        same(read(f"{spelling},1.5\n2.5,{spelling}\n")[0], [[value, 1.5], [2.5, value]])
+        same(read(f"{spelling}\n1.5\n")[0], [[value], [1.5]])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("7", [[7]]),
+        ("Results\n1;5\n2;7\n", [[1, 5], [2, 7]]),
+        ("Two words\n4 5 6\n7 8 9\n", [[4, 5, 6], [7, 8, 9]]),
+        ("1 2 nan", [[1, 2, NAN]]),
+        ("a,b\nnan,nan\n", [[NAN, NAN]]),
+        ("a,b\n1,5\n2,5\n", [[1, 5], [2, 5]]),
+        ("1,5\nnan\n2,25\n", [[1.5], [NAN], [2.25]]),
+        ("1,5\n0,05\n", [[1.5], [0.05]]),
+        ("1,5\n2,\n", [[1, 5], [2, NAN]]),
+        ('loss\n1.5\n""\n2\n', [[1.5], [NAN], [2]]),
+        ("a,b\n1.5,\n2.5,\n", [[1.5, NAN], [2.5, NAN]]),
+        ("1.5,,3\n2.5,,4\n", [[1.5, NAN, 3], [2.5, NAN, 4]]),
+        ("n,a,b\nx,,\ny,1,2\n", [[NAN, NAN], [1, 2]]),
+        ("id,a\n1_1,2.5\n1_2,3.5\n", [[2.5], [3.5]]),
+        ("id,a\nx,1\n7,2\ny,3\nNA,4\n", [[1], [2], [3], [4]]),
+        ("id,a\n#1,2.5\n#2,nan\n", [[2.5], [NAN]]),
+        ("a,b\n1.5,2\nNA,NA\n", [[1.5, 2], [NAN, NAN]]),
+    ],
+)
+def test_small_tables(read, text, expected):
+    same(read(text)[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "a,b\n1,2\n3,oops\n5,6\n",
+            r"row 3, column 2 \('b'\): 'oops' is not a number \(cell \[1, 1\]",
+        ),
+        ("1,oops,3\n4,5,6\n", "row 1, column 2: 'oops' .* --skip-rows 1"),
+        ("loss\n1.5\n2.5\noops\n", "row 4, column 1"),
+        ("loss\n1.5\n2.5\nnot measured\n", "row 4, column 1"),
+        ("a,b\n1,2\nx,y\n3,4\n", "row 3, column 1"),
+        ("a,b\n1,lost\n2,lost\n3,0.5\n", "row 2, column 2"),
+        ("1.5,2\n" * 500 + "3,oops\n", "row 501, column 2"),
+        ("1,2,3\n4,5,6\n7,8", "line 3 has 2 cells where others have 3"),
+        ("1,2,3\n4,5,6,nan\n7,8,9", "line 2 has 4 cells"),
+        ("1 loss=0.5\n2 loss=nan\n", "'loss=nan' is in a column that mixes numbers with text"),
+        ('a,n\n1.5,x\n2.5,"y\nnan,z\n', "quote .* never closed"),
+        ("a,b\n", "not a table of numbers"),
+        ("just some words\nand more of them\n", "not a table of numbers"),
+    ],
+)
+def test_what_cannot_be_read_is_named_with_its_place(read, text, message):
+    with pytest.raises(FileError, match=message):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "flag", "options", "expected"),
+    [
+        ("1,234\t5\n", "--decimal point", {"decimal": "point"}, [[1234, 5]]),
+        ("1,234\t5\n", "--decimal comma", {"decimal": "comma"}, [[1.234, 5]]),
+        ("1,5\n2\n3,5\n", "--decimal comma", {"decimal": ","}, [[1.5], [2], [3.5]]),
+        ("x,10,20\n1,2,3\n", "--skip-rows 1", {"skip_rows": 1}, [[1, 2, 3]]),
+    ],
+)
+def test_the_flag_that_a_refusal_names_settles_it(read, text, flag, options, expected):
+    with pytest.raises(FileError, match=flag):
+        read(text)
+    same(read(text, **options)[0], expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "guess", "flag", "options", "other"),
+    [
+        ("1,5\n2,5\n", [[1, 5], [2, 5]], "--decimal comma", {"decimal": ","}, [[1.5], [2.5]]),
+        ("x\n1,5\n", [[1.5]], "--delimiter ,", {"delimiter": ","}, [[1, 5]]),
+        ("4.000\n7\n", [[4], [7]], "--decimal comma", {"decimal": ","}, [[4000], [7]]),
+        ("0,1,2\n5,6,7\n", [[0, 1, 2], [5, 6, 7]], "--skip-rows 1", {"skip_rows": 1}, [[5, 6, 7]]),
+    ],
+)
+def test_a_likely_reading_is_never_silent(read, text, guess, flag, options, other):
+    values, notes = read(text)
+    same(values, guess)
+    assert flag in notes
+    same(read(text, **options)[0], other)
+
+
+def test_an_empty_row_that_might_be_nan_is_mentioned(read):
+    assert "line 2" in read("1.5,2\n,\n3,4\n")[1]
+    assert "line 2" in read("1.5\n\n3\n")[1]
+
+
+def test_a_line_without_end_is_past_the_limit(read, monkeypatch):
+    monkeypatch.setattr(table, "MAX_LINE_CHARACTERS", 100)
+    with pytest.raises(FileError, match="past the limit of 100 characters"):
+        read("1," * 60)

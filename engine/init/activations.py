@@ -45,7 +45,10 @@ def _selu_derivative(y: Array, _: float) -> Array:
 
 ACTIVATIONS: dict[str, Activation] = {
     "linear": Activation(lambda _: 1.0, lambda z, _: z, lambda y, _: np.ones_like(y)),
-    "relu": Activation(lambda _: math.sqrt(2), lambda z, _: np.maximum(z, 0), lambda y, _: y > 0),
+    # Not y > 0: as in PyTorch, a NaN lets the gradient through.
+    "relu": Activation(
+        lambda _: math.sqrt(2), lambda z, _: np.maximum(z, 0), lambda y, _: ~(y <= 0)
+    ),
     "leaky_relu": Activation(
         lambda slope: math.sqrt(2 / (1 + slope * slope)), _leaky_relu, _leaky_relu_derivative
     ),

@@ -56,6 +56,15 @@ def fans_of(shape: tuple[int, ...], convention: Convention) -> Fans:
     return Fans(inputs * math.prod(kernel), outputs * math.prod(kernel))
 
 
+def laid_out(shape: tuple[int, ...], source: Convention, target: Convention) -> tuple[int, ...]:
+    """The shape that `target` would give the same weight."""
+    if source.outputs_first == target.outputs_first:
+        return shape
+    if source.outputs_first:
+        return shape[2:] + shape[:2][::-1]
+    return shape[-2:][::-1] + shape[:-2]
+
+
 def as_matrix(shape: tuple[int, ...], convention: Convention) -> tuple[int, int]:
     """The rows and columns of a weight whose kernel axes are folded into its inputs."""
     if len(shape) < 2 or 0 in shape:

@@ -166,7 +166,7 @@ class Orthogonal(Distribution):
     gain: float
 
     @property
-    def _length(self) -> int:
+    def length(self) -> int:
         """An entry is one coordinate of a random unit vector of this length."""
         return max(self.rows, self.columns)
 
@@ -176,20 +176,20 @@ class Orthogonal(Distribution):
 
     @property
     def std(self) -> float:
-        return self.gain / math.sqrt(self._length)
+        return self.gain / math.sqrt(self.length)
 
     @property
     def support(self) -> tuple[float, float]:
         return -self.gain, self.gain
 
     def draw(self, rng: np.random.Generator, count: int, dtype: np.dtype[Any]) -> Array:
-        q, r = np.linalg.qr(rng.standard_normal((self._length, count // self._length), dtype))
+        q, r = np.linalg.qr(rng.standard_normal((self.length, count // self.length), dtype))
         # LAPACK's choice of signs would bias Q.
         q *= np.copysign(self.gain, np.diagonal(r))
         return (q.T if self.rows < self.columns else q).ravel()
 
     def density(self, x: Array) -> Array | None:
-        if (n := self._length) == 1:
+        if (n := self.length) == 1:
             return None
         peak = math.exp(math.lgamma(n / 2) - math.lgamma((n - 1) / 2)) / math.sqrt(math.pi)
         inside = np.abs(x) < self.gain

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections import deque
 from collections.abc import Callable
-from itertools import islice
+from itertools import chain
 
 import numpy as np
 
@@ -48,16 +47,22 @@ def propagate(
     return Propagation(chosen, network, layers)
 
 
-def layer_values(result: Propagation, direction: Direction, layer: int) -> Array:
+def layer_values(
+    result: Propagation,
+    direction: Direction,
+    layer: int,
+    *,
+    on_layer: Callable[[], None] = lambda: None,
+) -> Array:
     """The (batch, width) tensor behind one layer's statistics, in the network's dtype."""
     network = result.network
     passes = Passes(result.initialiser.law((network.width, network.width)).distribution, network)
+    steps = chain(passes.forward(), passes.backward())
     with np.errstate(all="ignore"):
-        steps = passes.forward()
-        if direction is Direction.BACKWARD:
-            deque(steps, maxlen=0)
-            steps, layer = passes.backward(), network.depth - 1 - layer
-        return next(islice(steps, layer, None)).astype(network.precision.dtype)
+        for _ in range(layer if direction is Direction.FORWARD else 2 * network.depth - 1 - layer):
+            next(steps)
+            on_layer()
+        return next(steps).astype(network.precision.dtype)
 
 
 def _share(mask: Array) -> float:

@@ -1,0 +1,1 @@
+"""What lessons are made of, and their notebooks. The lessons themselves are in assets."""

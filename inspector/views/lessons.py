@@ -1,0 +1,163 @@
+"""The Lessons tab: one step at a time, with every setting in the page's address."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+from urllib.parse import parse_qsl, urlencode
+
+import panel as pn
+from panel.viewable import Viewable, Viewer
+
+from nanscope.assets.lessons import LESSONS
+from nanscope.lessons.commands import Commands
+from nanscope.lessons.display import STYLE, panes
+from nanscope.lessons.figures import Finding
+from nanscope.lessons.source import Choice, Control, Setting, Step
+from nanscope.markup import Tone, notice
+from nanscope.state import Tab, Workspace
+from nanscope.widgets.layout import card, row, stack, toolbar
+from nanscope.widgets.task import Task
+from nanscope.widgets.text import Text
+
+_QUESTION = """<div class="ns-question">
+
+{question}
+
+<details><summary>Answer</summary>
+
+{answer}
+
+</details></div>"""
+
+
+class LessonsView(Viewer):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._number = 0
+        self._settings: dict[str, Setting] = {}
+        self._location = pn.state.location
+        large: dict[str, Any] = {"stylesheets": [STYLE]}
+        titles = {f"{number}. {lesson.title}": number for number, lesson in LESSONS.items()}
+        self.menu = pn.widgets.Select(options=titles, width=430, **large)
+        self.steps = pn.widgets.RadioButtonGroup(**large)
+        self.problems = Text()
+        self.controls = toolbar()
+        self.task = Task(workspace)
+        self.finding = card("", min_height=540)
+        self._explanation, self._question = (
+            pn.pane.Markdown(
+                margin=0,
+                sizing_mode="stretch_width",
+                disable_anchors=True,
+                disable_math=True,
+                **large,
+            )
+            for _ in range(2)
+        )
+        self._layout = stack(
+            toolbar(self.menu, self.steps, self.task),
+            self.problems,
+            row(stack(self._explanation, self.controls, self._question, width=430), self.finding),
+        )
+        self._open(self._query())
+        self.menu.param.watch(lambda event: workspace.param.update(lesson=event.new), "value")
+        self.steps.param.watch(self._show_step, "value")
+        workspace.follow(Tab.LESSONS, self._follow_lesson, "lesson")
+        # After the frame's own watcher, which writes the address without our settings.
+        workspace.param.watch(self._write_address, ["tab", "lesson"], precedence=1)
+
+    @property
+    def query(self) -> str:
+        """The address of what is on show. Defaults are left out."""
+        controls = LESSONS[self._number].controls
+        changed = {k: v for k, v in self._settings.items() if v != controls[k].default}
+        step = {"step": self.steps.value} if self.steps.value > 1 else {}
+        return "?" + urlencode({"lesson": self._number, **step, **changed})
+
+    def __panel__(self) -> Viewable:
+        return self._layout
+
+    @property
+    def _step(self) -> Step:
+        return LESSONS[self._number].steps[int(self.steps.value) - 1]
+
+    def _query(self) -> dict[str, str]:
+        return dict(parse_qsl(self._location.search.lstrip("?"))) if self._location else {}
+
+    def _follow_lesson(self) -> None:
+        if self._workspace.lesson != self._number:
+            self._open({})
+
+    def _open(self, query: Mapping[str, str]) -> None:
+        asked = self._workspace.lesson
+        self._number = asked if asked in LESSONS else min(LESSONS)
+        lesson = LESSONS[self._number]
+        places = Choice("step", "Step", tuple(range(1, len(lesson.steps) + 1)))
+        known = {**lesson.controls, places.name: places}
+        given = {name: known[name].read(text) for name, text in query.items() if name in known}
+        self._settings = {name: value for name, value in given.items() if value is not None}
+        place = self._settings.pop(places.name, places.default)
+        problems = [
+            f"The address's {name} is ignored: it must be {known[name].hint}."
+            for name, value in given.items()
+            if value is None
+        ]
+        if asked not in (None, self._number):
+            problems.insert(0, f"There is no lesson {asked}: they run from 1 to {max(LESSONS)}.")
+        self._workspace.lesson = self.menu.value = self._number
+        is_same_place = self.steps.value == place
+        self.steps.param.update(options={f"Step {n}": n for n in places.options}, value=place)
+        if is_same_place or not self.controls:
+            self._show_step()
+        self.problems.object = notice("\n".join(problems), Tone.WARN) if problems else ""
+
+    def _show_step(self, *_: object) -> None:
+        step = self._step
+        self.problems.object = ""
+        self._explanation.object = f"## {step.title}\n\n{step.explanation}"
+        self._question.object = _QUESTION.format(question=step.question, answer=step.answer)
+        self.controls.objects = [self._widget(control) for control in step.controls]
+        self._draw(None)
+        self._compute()
+
+    def _widget(self, control: Control) -> pn.widgets.Widget:
+        make: Any
+        if isinstance(control, Choice):
+            make = partial(pn.widgets.Select, options=list(control.options))
+        else:
+            kind = pn.widgets.IntSlider if isinstance(control.step, int) else pn.widgets.FloatSlider
+            make = partial(kind, start=control.start, end=control.end, step=control.step)
+        value = self._settings.get(control.name, control.default)
+        widget: pn.widgets.Widget = make(
+            label=control.label, value=value, width=205, stylesheets=[STYLE]
+        )
+        widget.param.watch(lambda event: self._change(control.name, event.new), "value")
+        return widget
+
+    def _change(self, name: str, value: Setting) -> None:
+        # A slider's steps add up to values such as 1.4000000000000001.
+        self._settings[name] = round(value, 6) if isinstance(value, float) else value
+        self._compute()
+
+    def _compute(self) -> None:
+        step, settings, policy = self._step, dict(self._settings), self._workspace.policy
+        self._write_address()
+        self.task.start(
+            lambda request: step.run(settings, Commands(request, policy)),
+            self._draw,
+            label="Computing",
+            failed=partial(self._draw, None),
+        )
+
+    def _draw(self, finding: Finding | None) -> None:
+        self.finding.objects = panes(finding) if finding else []
+
+    def _write_address(self, *_: object) -> None:
+        # The address is ours only where it names a lesson or this tab: not inside another page.
+        query = self._query()
+        is_ours = "lesson" in query or query.get("tab") == Tab.LESSONS
+        if self._location and is_ours and self._workspace.tab is Tab.LESSONS:
+            self._location.search = self.query

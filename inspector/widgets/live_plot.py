@@ -1,0 +1,28 @@
+"""A plot whose data is replaced in place, which is quick enough to follow a slider."""
+
+from __future__ import annotations
+
+import holoviews as hv
+from panel.viewable import Viewable, Viewer
+
+from nanscope.widgets.layout import plot, stack
+
+
+class LivePlot(Viewer):
+    """Every element shown must have the same parts as the first."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._pane = plot()
+        self._layout = stack(self._pane, visible=False)
+        self._pipe = hv.streams.Pipe()
+
+    def draw(self, element: hv.Overlay | None) -> None:
+        if element is not None:
+            self._pipe.send(element)
+            if self._pane.object is None:
+                self._pane.object = hv.DynamicMap(lambda data: data, streams=[self._pipe])
+        self._layout.visible = element is not None
+
+    def __panel__(self) -> Viewable:
+        return self._layout

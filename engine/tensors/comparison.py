@@ -11,7 +11,7 @@ import numpy as np
 from nanscope.engine.errors import ShapeError
 from nanscope.engine.tensors import kernel
 from nanscope.engine.tensors.arrays import Stored, as_stored
-from nanscope.engine.tensors.chunks import blocks, flattened
+from nanscope.engine.tensors.chunks import Block, blocks, flattened
 from nanscope.engine.tensors.dtypes import Array
 from nanscope.engine.tensors.locating import unravel
 from nanscope.engine.tensors.results import ALL_KINDS
@@ -69,7 +69,7 @@ def compare(a: object, reference: object) -> Comparison:
     worst = first_mismatch = None
     mismatched = compared = offset = 0
     for block in blocks(left.shape, _CHUNK):
-        ours, theirs = (flattened(t.holding(t.data[(*block, ...)])) for t in (left, right))
+        ours, theirs = _chunk(left, block), _chunk(right, block)
         errors, sizes, wrong, finite = _chunk_errors(ours, theirs, exact)
         compared += finite
         if wrong is not None and (count := int(np.count_nonzero(wrong))):
@@ -106,11 +106,11 @@ def absolute_error(a: object, reference: object) -> Array:
     wide = max(left.data.itemsize, right.data.itemsize) > 4
     result = np.empty(left.shape, np.float64 if wide else np.float32)
     for block in blocks(left.shape, _CHUNK):
-        ours, theirs = (flattened(t.holding(t.data[(*block, ...)])) for t in (left, right))
+        ours, theirs = _chunk(left, block), _chunk(right, block)
         errors, _, wrong, _ = _chunk_errors(ours, theirs, exact)
         if wrong is not None and not exact:
             errors[wrong] = np.nan
-        target = result[(*block, ...)]
+        target = result[block or ...]
         target[...] = np.minimum(errors, np.finfo(result.dtype).max).reshape(target.shape)
     return result
 
@@ -148,6 +148,10 @@ class _Norm:
 
     def rms(self, count: int) -> float:
         return self.scale * math.sqrt(self.squares / count) if count else 0.0
+
+
+def _chunk(tensor: Stored, block: Block) -> Stored:
+    return flattened(tensor.holding(tensor.data[block or ...]))
 
 
 def _chunk_errors(

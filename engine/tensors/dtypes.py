@@ -9,11 +9,12 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from nanscope.engine.errors import UsageError
 
 Array = NDArray[Any]
+DType = np.dtype[Any] | type | str
 
 
 class Specials(Enum):
@@ -158,7 +159,7 @@ _ALIASES = {
 
 
 @lru_cache(maxsize=256)
-def dtype_name(dtype: DTypeLike) -> str:
+def dtype_name(dtype: DType) -> str:
     """The usual name, whatever the byte order. numpy takes microseconds to spell it, so cache."""
     if isinstance(dtype, str) and (name := _ALIASES.get(dtype, dtype)) in _FROM_ML_DTYPES:
         return name
@@ -180,25 +181,25 @@ def dtype_named(name: str) -> np.dtype[Any]:
         ) from error
 
 
-def is_float(dtype: DTypeLike) -> bool:
+def is_float(dtype: DType) -> bool:
     """Whether this is a real floating-point type, of any width."""
     return dtype_name(dtype).startswith(("float", "bfloat"))
 
 
-def is_complex(dtype: DTypeLike) -> bool:
+def is_complex(dtype: DType) -> bool:
     return dtype_name(dtype).startswith(("complex", "bcomplex"))
 
 
-def is_integer(dtype: DTypeLike) -> bool:
+def is_integer(dtype: DType) -> bool:
     """Whether this is an integer or boolean type, whose values are exact and always finite."""
     return dtype_name(dtype).startswith(("int", "uint", "bool"))
 
 
-def is_numeric(dtype: DTypeLike) -> bool:
+def is_numeric(dtype: DType) -> bool:
     return is_float(dtype) or is_integer(dtype) or is_complex(dtype)
 
 
-def float_format(dtype: DTypeLike) -> FloatFormat:
+def float_format(dtype: DType) -> FloatFormat:
     """The format of a floating-point type, or of each part of a complex one."""
     name = dtype_name(dtype)
     try:

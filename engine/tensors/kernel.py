@@ -8,6 +8,7 @@ numbers prove a chunk clean and give its largest magnitude.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
 from functools import reduce
 
@@ -20,6 +21,9 @@ from nanscope.engine.tensors.results import ALL_KINDS, Kind
 Tally = tuple[int, int, int]  # NaN, +Inf, -Inf
 NOTHING: Tally = (0, 0, 0)
 
+_STACK = 128
+_LONG = 1 << 17
+
 _maximum = np.maximum.reduce  # skips the Python layer of ndarray.max
 
 
@@ -31,6 +35,8 @@ def tally(chunk: Stored) -> Tally:
         return NOTHING if np.isfinite(values.view(values.real.dtype)).all() else plain_tally(chunk)
     if not layout.has_inf:
         return sum(_count(chunk.data == bits) for bits in layout.nan_patterns), 0, 0
+    if layout.name == "float32":
+        return _tally_float32(layout.decode(chunk.data))
     return _tally_ieee(chunk.data, layout, *_tops(chunk.data, layout))
 
 
@@ -63,7 +69,7 @@ def mask(chunk: Stored, kinds: Collection[Kind] = ALL_KINDS) -> Array:
     if len(kinds) == len(ALL_KINDS):
         if layout.itemsize >= 4:
             return ~np.isfinite(layout.decode(bits))
-        return (bits & layout.inf_bits) == layout.inf_bits
+        return np.equal(bits & layout.inf_bits, layout.inf_bits)
     return reduce(np.logical_or, (_ieee_mask(bits, layout, kind) for kind in kinds))
 
 
@@ -95,6 +101,18 @@ def kind_of(value: complex) -> Kind:
 def _tops(bits: Array, layout: FloatFormat) -> tuple[int, int]:
     """The largest magnitude's bits among the positive and the negative values; below 0 if none."""
     return int(_maximum(bits.view(layout.signed_dtype))), int(_maximum(bits)) - layout.sign_bit
+
+
+def _tally_float32(values: Array) -> Tally:
+    # One BLAS pass, at the speed of memory, and vdot never warns. A sum of squares is finite only
+    # if every value is, and NaN only if one is. If it merely overflowed, the counts are zero.
+    squares = np.vdot(values, values)
+    if math.isfinite(squares):
+        return NOTHING
+    nan = _count(np.isnan(values)) if math.isnan(squares) else 0
+    inf = values.size - nan - _count(np.isfinite(values))
+    pos_inf = _count(_predicate(values, Kind.POS_INF)) if inf else 0
+    return nan, pos_inf, inf - pos_inf
 
 
 def _tally_ieee(bits: Array, layout: FloatFormat, positive: int, negative: int) -> Tally:
@@ -129,7 +147,7 @@ def _predicate(values: Array, kind: Kind) -> Array:
         return np.isnan(values)
     if values.dtype.kind == "c":
         part = np.where(np.isinf(values.real), values.real, values.imag)
-        return np.logical_and(_predicate(part, kind), ~np.isnan(values))
+        return np.where(np.isnan(values), False, _predicate(part, kind))
     with np.errstate(invalid="ignore"):  # signalling NaN
         return np.equal(values, np.inf if kind is Kind.POS_INF else -np.inf)
 
@@ -143,4 +161,8 @@ def _plain_largest(values: Array) -> float:
 
 
 def _count(flags: Array) -> int:
-    return int(np.count_nonzero(flags))
+    if flags.size < _LONG or flags.size % (8 * _STACK):
+        return int(np.count_nonzero(flags))
+    # Twice as fast: add eight flags at a time, in stacks too short for a byte to carry.
+    sums = np.add.reduce(flags.view(np.uint64).reshape(_STACK, -1))
+    return int(np.add.reduce(sums.view(np.uint8), dtype=np.uint32))

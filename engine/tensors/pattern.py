@@ -83,7 +83,7 @@ def _describe(
 
 
 def _diagonals(found: Array, block: Block) -> list[int]:
-    plane = found.any(axis=tuple(range(found.ndim - 2)))
+    plane = np.asarray(found.any(axis=tuple(range(found.ndim - 2))))
     rows = np.flatnonzero(plane.any(axis=1))
     shift = block[-1].start - block[-2].start - rows
     left = plane.argmax(axis=1)[rows]

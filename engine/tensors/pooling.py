@@ -78,7 +78,7 @@ class _Grid:
         self._steps = steps
         sample = source.holding(np.zeros(1, source.data.dtype)).as_ieee()
         self._layout = float_format(sample.dtype_name)
-        shape = [max(-(-size // step), step > size) for size, step in self._axes()]
+        shape = [max(-(-size // step), 1) for size, step in zip(source.shape, steps, strict=True)]
         self.counts = [np.zeros(shape, np.int64) for _ in ALL_KINDS]
         # The kernel's two maxima, kept for each cell.
         self._positive = np.zeros(shape, self._layout.signed_dtype)
@@ -120,9 +120,6 @@ class _Grid:
         positive = self._positive.view(self._layout.unsigned_dtype)
         negative_wins = self._negative > (positive | sign)
         return self._layout.decode(np.where(negative_wins, self._negative, positive))
-
-    def _axes(self) -> list[tuple[int, int]]:
-        return list(zip(self.source.shape, self._steps, strict=True))
 
     def _maxima(self, bits: Array, block: Block) -> tuple[Array, Array]:
         signed = bits.view(self._layout.signed_dtype)

@@ -1,4 +1,4 @@
-"""The heatmap of a pooled tensor: NaN, +Inf and −Inf in their own colours over the finite values."""
+"""A pooled tensor, with NaN, +Inf and −Inf in their own colours over the finite values."""
 
 from __future__ import annotations
 

@@ -94,7 +94,6 @@ class _Layers:
         self._visit: int | None = None
         self._sources = {name: ColumnDataSource() for name in ("cells", *_FILLERS)}
         self._colorbar.update(ticker=FixedTicker(ticks=[]), title=None)
-        figure.output_backend = "canvas"
         figure.min_border_top = EDGE_PIXELS + 6
         for axis in (figure.xaxis, figure.yaxis):
             axis.ticker = AdaptiveTicker(min_interval=1, num_minor_ticks=0)
@@ -152,8 +151,8 @@ class _Layers:
     def _add_glyphs(self) -> None:
         figure, sources = self._figure, self._sources
         # The bars stand on the frame's edge. Only the annotation level may draw outside it.
-        figure.extra_x_ranges = {"edge": Range1d(0, 1, bounds=(0, 1), min_interval=1)}
-        figure.extra_y_ranges = {"edge": Range1d(0, 1, bounds=(0, 1), min_interval=1)}
+        figure.extra_x_ranges = {"edge": Range1d(start=0, end=1, bounds=(0, 1), min_interval=1)}
+        figure.extra_y_ranges = {"edge": Range1d(start=0, end=1, bounds=(0, 1), min_interval=1)}
         top = {"x": "at", "y": 1, "y_range_name": "edge", "level": "annotation"}
         right = {"x": 1, "y": "at", "x_range_name": "edge", "level": "annotation"}
         bar = {

@@ -10,6 +10,7 @@ import numpy as np
 
 from nanscope.engine.tensors.dtypes import float_format
 from nanscope.engine.tensors.statistics import Statistics
+from nanscope.plots.heatmap_layers import short_number
 from nanscope.plots.theme import ACCENT, INK, SERIES
 
 # The types that people convert to, with a short name and a colour for each.
@@ -26,11 +27,12 @@ _FLOOR = -0.35  # where a bar starts, so that a count of one has some height on 
 
 def value_histogram(found: Statistics, *, height: int = 220) -> Any:
     edges = found.histogram.edges
-    if edges[0] == edges[-1]:
-        edges = edges + np.array([-1, 1]) * (abs(edges[0]) / 1e3 or 0.5)
     # The browser's axes overflow on spans near float64's limit.
     unit = 1e300 if np.abs(edges).max() > 1e300 else 1
-    bars = _bars(edges / unit, found.histogram.counts, edges, "values")
+    positions = edges / unit
+    if edges[0] == edges[-1]:
+        positions += np.array([-1, 1]) * (abs(positions[0]) / 1e3 or 0.5)
+    bars = _bars(positions, found.histogram.counts, edges, "values")
     return bars.opts(xlabel="value" if unit == 1 else "value ÷ 1e300", height=height, **_FRAME)
 
 
@@ -47,9 +49,9 @@ def magnitude_histogram(found: Statistics, *, height: int = 220) -> Any:
         layout = float_format(name)
         low, high = np.log10([layout.smallest_subnormal, layout.max])
         y = _FLOOR + tallest * (1.1 + _BAND * place)
-        bands.append((low, y, high, y, colour, 3, 1))
+        bands.append((low, y, high, y, colour, 3, 1.0))
         bands += [(x, _FLOOR, x, y, colour, 1, 0.45) for x in (low, high)]
-        text = f"{label}: {layout.smallest_subnormal:.2g} to {layout.max:,.5g}"
+        text = f"{label}: {short_number(layout.smallest_subnormal)} to {short_number(layout.max)}"
         names.append((max(low, left) + (right - left) / 100, y, text, colour))
     layers = [
         hv.Segments(bands, vdims=["colour", "width", "alpha"]).opts(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import panel as pn
-from panel.viewable import Viewable, Viewer
+from panel.viewable import Viewable
 
 from nanscope.widgets.layout import card, toolbar
 
@@ -15,11 +15,10 @@ _EXAMPLES = {"dtype": "bfloat16", "shape": "8,768", "delimiter": ";", "decimal":
 _FLAGS = (*(f"--{name}" for name in _EXAMPLES), "--skip-rows")
 
 
-class ReadingForm(Viewer):
+class ReadingForm:
     """Stays out of sight until a file needs it."""
 
     def __init__(self, on_read: Callable[[], None]) -> None:
-        super().__init__()
         self.fields = {
             name: pn.widgets.TextInput(label=f"--{name}", placeholder=f"such as {text}", width=140)
             for name, text in _EXAMPLES.items()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import panel as pn
-from panel.viewable import Viewable, Viewer
+from panel.viewable import Viewable
 
 from nanscope.engine.errors import FileError, UsageError
 from nanscope.engine.files.repair import Repair, can_repair, repair_file
@@ -27,11 +27,10 @@ DOWNLOAD_BYTES = 2**30
 _FIELDS = {"nan": ("nan", "0"), "pos_inf": ("+inf", "10000"), "neg_inf": ("-inf", "-10000")}
 
 
-class RepairForm(Viewer):
+class RepairForm:
     """Only someone who may open any file of this machine may also save beside one."""
 
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
         self._workspace = workspace
         self._source: Path | None = None
         self.fields = {
@@ -42,7 +41,7 @@ class RepairForm(Viewer):
         }
         self.target = pn.widgets.TextInput(label="Save as", sizing_mode="stretch_width", margin=0)
         self.button = pn.widgets.Button(label="Replace and save", on_click=lambda _: self._save())
-        self.download = Download(workspace, "Replace and download", self._repaired_bytes)
+        self.download = Download(workspace, "Replace and download", self.repaired_bytes)
         self.task, self.outcome, self._about = Task(workspace), Text(), Text()
         saving = workspace.policy.allowed is None
         self._form = stack(
@@ -85,7 +84,7 @@ class RepairForm(Viewer):
     def _replacements(self) -> dict[str, Any]:
         values = {}
         for option, field in self.fields.items():
-            if text := field.value.strip().replace("−", "-"):
+            if text := (field.value or "").strip().replace("−", "-"):
                 try:
                     values[option] = float(text)
                 except ValueError:
@@ -96,7 +95,7 @@ class RepairForm(Viewer):
         return repair_file(source, target, policy=self._workspace.policy, **self._replacements())
 
     def _save(self) -> None:
-        source, typed = self._source, self.target.value.strip()
+        source, typed = self._source, (self.target.value or "").strip()
         if source is None or self._workspace.policy.allowed is not None:
             return
 
@@ -112,7 +111,7 @@ class RepairForm(Viewer):
         replaced = counted(repair.replaced, "value")
         self.outcome.object = notice(f"Replaced {replaced} and saved {repair.path}", Tone.GOOD)
 
-    def _repaired_bytes(self, _: Request) -> tuple[str, bytes]:
+    def repaired_bytes(self, _: Request) -> tuple[str, bytes]:
         if (source := self._source) is None:
             raise UsageError("There is no file to repair.")
         _check_size(source)

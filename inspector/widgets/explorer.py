@@ -8,7 +8,7 @@ from functools import partial
 
 import panel as pn
 from markupsafe import Markup
-from panel.viewable import Viewable, Viewer
+from panel.viewable import Viewable
 
 from nanscope import markup
 from nanscope.engine.tensors.arrays import Stored, as_stored
@@ -42,7 +42,7 @@ class _Subject:
     counts: Counts
 
 
-class TensorExplorer(Viewer):
+class TensorExplorer:
     """`compact` leaves out the statistics, and leaves the mouse wheel to the page."""
 
     def __init__(
@@ -53,7 +53,6 @@ class TensorExplorer(Viewer):
         height: int | None = None,
         palette: Sequence[str] = FINITE,
     ) -> None:
-        super().__init__()
         self.picture: Picture | None = None
         self.focus: Location | None = None
         self._subject: _Subject | None = None
@@ -64,7 +63,7 @@ class TensorExplorer(Viewer):
         self._height = height or (300 if compact else 460)
         self._drawing, self._describing = Task(workspace), Task(workspace)
         self._canvas = Canvas(self.zoom, height=self._height, palette=palette, wheel=not compact)
-        self._axes = AxisControls(self.go_to)
+        self.axes = AxisControls(self.go_to)
         self._summary = Summary(histograms=not compact)
         self._headline, self._caption, self._placeholder = Text(), Text(), Text()
         self._previous = self._button("‹ Previous", partial(self.step, backwards=True))
@@ -82,7 +81,7 @@ class TensorExplorer(Viewer):
             self._controls,
             self._canvas,
             self._caption,
-            self._axes,
+            self.axes,
             self._drawing,
             self._summary,
             self._describing,
@@ -160,15 +159,15 @@ class TensorExplorer(Viewer):
 
     def _forget(self) -> None:
         self._subject = self._view = self.picture = self.focus = None
-        for task in (self._drawing, self._describing):
-            task.start(lambda _: None, lambda _: None, label="")  # outdates what is under way
+        self._drawing.reset()
+        self._describing.reset()
         self._headline.object = self._caption.object = self._placeholder.object = ""
         self._summary.clear()
 
     def _hide(self) -> None:
         self._controls.visible = False
         self._canvas.hide()
-        self._axes.hide()
+        self.axes.hide()
 
     def _begin(self, loaded: tuple[_Subject, Picture]) -> None:
         subject, picture = loaded
@@ -232,9 +231,9 @@ class TensorExplorer(Viewer):
         move, self._must_move = self._must_move, False
         self._paint(move=move)
         if self._subject:
-            self._axes.show(picture)
+            self.axes.show(picture)
         else:
-            self._axes.hide()
+            self.axes.hide()
 
     def _paint(self, *, move: bool) -> None:
         if (picture := self.picture) is None:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 import panel as pn
-from panel.viewable import Viewable, Viewer
+from panel.viewable import Viewable
 
 from nanscope.engine.reports import printable
 from nanscope.engine.tensors.picture import Picture
@@ -39,16 +39,15 @@ class _OtherAxis:
         size, index = picture.shape[axis], dict(picture.view.fixed).get(axis)
         state = f"all {size:,}" if index is None else f"at {index}"
         self._name.object = f"{axis_label(axis, picture.axis_names)}: {state}"
-        position = min(self.slider.value, size - 1) if index is None else index
+        position = min(self.slider.value or 0, size - 1) if index is None else index
         self.slider.param.update(end=size - 1, value=position)
         self.pooled.value = index is None
 
 
-class AxisControls(Viewer):
+class AxisControls:
     """Shows a picture's view, and asks for another when the user changes a control."""
 
     def __init__(self, on_change: Callable[[View], None]) -> None:
-        super().__init__()
         self._on_change = on_change
         self._view = View(None, None)
         self._showing = False

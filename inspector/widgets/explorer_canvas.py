@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import holoviews as hv
-from panel.viewable import Viewable, Viewer
+from panel.viewable import Viewable
 
 from nanscope.engine.tensors.picture import Background, Picture
 from nanscope.engine.tensors.view import Window
@@ -19,11 +19,10 @@ from nanscope.widgets.layout import plot, stack
 Span = tuple[float, float] | None
 
 
-class Canvas(Viewer):
+class Canvas:
     def __init__(
         self, on_zoom: Callable[[Window], None], *, height: int, palette: Sequence[str], wheel: bool
     ) -> None:
-        super().__init__()
         self.scene: Scene | None = None
         self.width = Scene.width
         self._on_zoom = on_zoom

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from markupsafe import Markup
-from panel.viewable import Viewable, Viewer
+from panel.viewable import Viewable
 
 from nanscope.engine.tensors.statistics import Statistics
 from nanscope.markup import facts, muted
@@ -27,9 +27,8 @@ def statistics_facts(found: Statistics | None) -> Markup:
     )
 
 
-class Summary(Viewer):
+class Summary:
     def __init__(self, *, histograms: bool) -> None:
-        super().__init__()
         self.facts = Text()
         self._values, self._magnitudes = plot(), plot()
         self._plots = row(stack(self._values), stack(self._magnitudes), visible=False)

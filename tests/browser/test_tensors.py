@@ -1,0 +1,71 @@
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+from support.browser import expect, open_path, save_page, shown_banner
+from support.heatmaps import heatmap_when, hover_over, point_of
+
+ROW, COLUMN = 1234, 2047
+
+
+def open_checkpoint(visit, served, tensors):
+    save_file(tensors, served / "model.safetensors")
+    page = visit("tab=tensors")
+    open_path(page, served / "model.safetensors")
+    expect(page.get_by_text("in model.safetensors")).to_be_visible()
+    return page
+
+
+def test_zooming_to_a_planted_nan_and_reading_its_coordinates(visit, served):
+    weight = np.full((2000, 3000), 0.5, np.float32)
+    weight[ROW, COLUMN], weight[ROW, COLUMN + 1] = np.nan, 0.1
+    page = open_checkpoint(visit, served, {"h.0.w": weight[:9].copy(), "h.1.w": weight})
+    expect(shown_banner(page)).to_contain_text("1 NaN in 1 of 2 tensors")
+    heatmap = heatmap_when(page, "map.rings.length == 1")
+    np.testing.assert_allclose(heatmap["rings"][0], (ROW, COLUMN), atol=8)
+    expect(hover_over(page, *heatmap["rings"][0])).to_contain_text("1 NaN in")
+
+    # As a user would: turn the wheel over the ring, which finds its cell again at each step.
+    while (height := heatmap["y"][0] - heatmap["y"][1]) > 12:
+        page.mouse.move(*point_of(heatmap, ROW, COLUMN))
+        page.mouse.wheel(0, -400)
+        heatmap = heatmap_when(page, f"map.y[0] - map.y[1] < {height}")
+    heatmap_when(page, "map.labels.some((label) => label.includes('✕'))")
+    expect(hover_over(page, ROW, COLUMN)).to_contain_text(f"[{ROW}, {COLUMN}] NaN")
+    expect(hover_over(page, ROW, COLUMN + 1)).to_contain_text(f"[{ROW}, {COLUMN + 1}] 0.1")
+
+    page.get_by_role("button", name="Whole tensor").click()
+    heatmap_when(page, "map.rings.length == 1 && map.x[1] == 2999.5")
+
+
+def test_stepping_through_a_tensor_of_rank_four_with_an_awkward_name(visit, served, browse):
+    name = "<b>x</b> ![](x) a{b} $$y$$ \x1b[31m.0.w"
+    x = np.zeros((2, 3, 200, 300), np.float16)
+    x[0, 2, 150, 7], x[1, 0, 3, 299] = -np.inf, np.nan
+    page = open_checkpoint(visit, served, {name: x, "other": np.ones(3, np.float32)})
+    expect(page.get_by_role("heading", name="<b>x</b> ![](x) a{b} $$y$$ \\x1b[31m")).to_be_visible()
+    for place, label in (((0, 2, 150, 7), "−Inf"), ((1, 0, 3, 299), "NaN")):
+        page.get_by_role("button", name="Next bad value").click()
+        heatmap_when(page, f"map.labels.some((label) => label.includes('{label}'))")
+        expect(hover_over(page, *place[2:])).to_contain_text(f"{list(place)} {label}")
+
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Replace and download").click()
+    repaired = load_file(download.value.path())[name]
+    assert (repaired[0, 2, 150, 7], repaired[1, 0, 3, 299]) == (-1e4, 0)
+    expect(page.get_by_role("button", name="Replace and save")).to_have_count(0)
+    assert [file.name for file in served.iterdir()] == ["model.safetensors"]
+
+    saved = browse(save_page(page, served / "scan.html").as_uri(), offline=True)
+    heatmap_when(saved, "map.rings.length == 2")
+    assert saved.locator("img").count() == page.locator("img[src=x]").count() == 0
+
+
+def test_twenty_thousand_tensors_and_one_that_is_all_nan(visit, served):
+    tensors = {f"h.{i}.w": np.full(4, i, np.float32) for i in range(20_000)}
+    tensors["h.7.w"] = np.full((1500, 1500), np.nan, np.float32)
+    page = open_checkpoint(visit, served, tensors)
+    expect(page.get_by_text("every value")).to_be_visible()
+    expect(hover_over(page, 700, 700)).to_contain_text("NaN in")
+    page.get_by_role("searchbox").filter(visible=True).fill("h.12345.")
+    page.locator("tbody tr").filter(visible=True, has_text="h.12345.w").click()
+    heatmap_when(page, "map.labels.join() == '12345,12345,12345,12345'")

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+from numpy import s_
+
+from nanscope.engine.tensors.pattern import describe_bad_values, describe_pattern
+
+TEXT = ("batch", "sequence", "hidden")
+
+
+@pytest.mark.parametrize(
+    ("shape", "where", "names", "sentence"),
+    [
+        ((700, 9), s_[611], (), "all of row 611"),
+        ((9, 30), s_[:, [3, 20]], (), "all of columns 3 and 20"),
+        ((30, 9), s_[10:20], (), "all of rows 10 to 19"),
+        ((9, 9), s_[2, 5], (), "one value, at [2, 5]"),
+        ((9, 9), s_[:0], (), "nowhere"),
+        ((9, 9), s_[:], (), "every value"),
+        ((), s_[...], (), "its only value"),
+        ((50,), s_[5:9], (), "positions 5 to 8"),
+        ((50,), s_[::7], (), "scattered"),
+        ((1, 8, 64), s_[0, 1:5:3, 3:60:10], TEXT, "6 channels of tokens 1 and 4"),
+        ((2, 8, 16), s_[1, 4], TEXT, "all of token 4 of sample 1"),
+        ((2, 8, 16), s_[:, 4], (), "all of position 4 along axis 1"),
+        ((2, 8, 16), s_[:, 4], (None, "bins", None), "all of position 4 along bins"),
+        ((40, 40), s_[[1, 9, 22, 35], [30, 2, 17, 8]], (), "scattered"),
+        ((40, 40), s_[[1, 1, 1, 9, 9], [3, 8, 20, 5, 30]], (), "within rows 1 and 9"),
+        ((2, 9, 9), s_[:, *np.triu_indices(9, 1)], (), "everything above the diagonal"),
+        ((9, 9), np.tril_indices(9, -1), (), "everything below the diagonal"),
+        ((9, 9), np.diag_indices(9), (), "the whole diagonal"),
+    ],
+)
+def test_the_sentence_names_the_pattern(tiny_chunks, shape, where, names, sentence):
+    mask = np.zeros(shape, bool)
+    mask[where] = True
+    assert describe_pattern(mask, names) == sentence
+    x = np.where(mask, np.inf, 1).astype(np.float16, order="F")
+    assert describe_bad_values(x, names) == sentence

@@ -1,0 +1,127 @@
+import io
+
+import numpy as np
+import panel as pn
+import pytest
+
+import nanscope as ns
+from nanscope.engine.access import NO_FILE
+from nanscope.export.page import page_of, render
+from nanscope.state import Tab, Workspace
+from nanscope.views.tensors import TensorsView
+from nanscope.work import Request
+
+
+@pytest.fixture
+def workspace():
+    with Workspace() as opened:
+        opened.tab = Tab.TENSORS
+        yield opened
+
+
+@pytest.fixture
+def checkpoint(tmp_path):
+    bad = np.ones((30, 40), np.float16)
+    bad[7, 9], bad[8, 1] = np.nan, -np.inf
+    np.savez(tmp_path / "model.npz", **{"h.0.w": np.ones((4, 4)), "h.1.w": bad})
+    return tmp_path / "model.npz"
+
+
+def opened(workspace, *paths):
+    workspace.open(paths)
+    return TensorsView(workspace)
+
+
+def names(view):
+    return [cells[0][0] for cells in view.table.cells]
+
+
+def test_the_worst_tensor_is_shown_as_soon_as_a_file_opens(workspace, checkpoint):
+    view = opened(workspace, checkpoint)
+    assert "1 NaN, 1 -Inf in 1 of 2 tensors" in view.banner.object
+    assert names(view) == ["h.1.w", "h.0.w"]
+    assert np.argwhere(view.explorer.picture.nan).tolist() == [[7, 9]]
+    view.table.selected = 1
+    assert view.explorer.picture.shape == (4, 4)
+
+
+def test_the_example_is_never_blank(workspace):
+    assert TensorsView(workspace).explorer.picture is not None
+
+
+def test_arrays_in_memory_are_explored(workspace):
+    workspace.param.update(files=(), arrays={"fine": [1.0], "loss": np.array([1, np.inf])})
+    view = TensorsView(workspace)
+    assert names(view) == ["loss", "fine"]
+    assert view.explorer.picture.pos_inf.tolist() == [[0, 1]]
+    assert not pn.panel(view.repair).visible
+
+
+def test_a_report_that_is_handed_in_is_explored(workspace, checkpoint):
+    workspace.report = ns.scan_files(checkpoint)
+    assert TensorsView(workspace).explorer.picture.shape == (30, 40)
+
+
+def test_a_damaged_file_leaves_no_clean_verdict_standing(workspace, tmp_path):
+    np.save(tmp_path / "good.npy", np.ones(100))
+    (tmp_path / "cut.npy").write_bytes((tmp_path / "good.npy").read_bytes()[:-9])
+    view = opened(workspace, tmp_path / "good.npy")
+    assert 'data-verdict="clean"' in view.banner.object
+    workspace.open([tmp_path / "cut.npy"])
+    assert 'data-verdict="incomplete"' in view.banner.object
+    assert view.explorer.picture is None
+
+
+def test_a_raw_dump_is_read_once_its_type_and_shape_are_given(workspace, tmp_path):
+    np.float32([1, 2, 3, 4, np.nan, 6]).tofile(tmp_path / "dump.raw")
+    view = opened(workspace, tmp_path / "dump.raw")
+    assert pn.panel(view.reading).visible
+    view.reading.fields["dtype"].value, view.reading.fields["shape"].value = "float32", "2,3"
+    view.reading.button.clicks += 1
+    assert np.argwhere(view.explorer.picture.nan).tolist() == [[1, 1]]
+
+
+def test_replace_and_save_writes_a_copy_and_overwrites_nothing(workspace, checkpoint):
+    before = checkpoint.read_bytes()
+    form = opened(workspace, checkpoint).repair
+    form.fields["nan"].value, form.fields["neg_inf"].value = "0.5", "-inf"
+    form.button.clicks += 1
+    with np.load(checkpoint.with_name("model_repaired.npz")) as repaired:
+        assert (repaired["h.1.w"][7, 9], repaired["h.1.w"][8, 1]) == (0.5, -np.inf)
+    form.button.clicks += 1
+    assert "already exists" in form.task.error
+    form.target.value = str(checkpoint)
+    form.button.clicks += 1
+    assert "being read" in form.task.error
+    assert checkpoint.read_bytes() == before
+
+
+@pytest.mark.parametrize(("typed", "cause"), [("1e9", "does not fit"), ("zero", "not a number")])
+def test_a_bad_replacement_writes_nothing(workspace, checkpoint, typed, cause):
+    form = opened(workspace, checkpoint).repair
+    form.fields["nan"].value = typed
+    form.button.clicks += 1
+    assert cause in form.task.error
+    assert list(checkpoint.parent.iterdir()) == [checkpoint]
+
+
+def test_a_visitor_gets_a_download_and_cannot_write(checkpoint):
+    with Workspace(NO_FILE.also(checkpoint.parent)) as workspace:
+        form = opened(workspace, checkpoint).repair
+        assert form.button not in pn.panel(form).select(pn.widgets.Button)
+        form.target.value = str(checkpoint.with_name("mine.npz"))
+        form.button.clicks += 1
+        name, content = form.repaired_bytes(Request(workspace.runner, print))
+        assert list(workspace.scratch().glob("**/*.npz")) == []
+    assert list(checkpoint.parent.iterdir()) == [checkpoint]
+    with np.load(io.BytesIO(content)) as repaired:
+        assert (name, repaired["h.1.w"][7, 9]) == ("model_repaired.npz", 0)
+
+
+def test_the_saved_page_locates_and_pictures_what_is_bad(checkpoint):
+    report = ns.scan_files(checkpoint)
+    page = render(page_of(report))
+    assert "NaN at [7, 9]" in page
+    assert page.count('class="ns-figure"') == 3  # the heatmap, and the two by layer
+    checkpoint.unlink()
+    assert "No picture" in render(page_of(report))

@@ -189,6 +189,19 @@ class SetTrace:
             verdicts.append(Verdict.NON_FINITE)
         return max(verdicts, key=lambda verdict: verdict.severity, default=Verdict.CLEAN)
 
+    def position_of(self, origin: Origin) -> int:
+        """Of its record in the timeline."""
+        return next(i for i, record in enumerate(self.timeline) if record.site == origin.site)
+
+    def nearest_to_its_limit(self) -> int | None:
+        """The position of the step that is most worth a look when nothing went wrong."""
+
+        def closeness(position: int) -> tuple[bool, float]:
+            record = self.timeline[position]
+            return bool(record.sources), record.largest / record.limit if record.limit else -1
+
+        return max(range(len(self.timeline)), key=closeness, default=None)
+
 
 def worst_set(sets: Sequence[SetTrace]) -> int:
     """The position of the set with the worst verdict, and among those the least headroom."""

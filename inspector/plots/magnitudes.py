@@ -1,0 +1,83 @@
+"""The largest magnitude of every tensor in execution order, under its dtype's limit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import holoviews as hv
+
+from nanscope.engine.analysis.trace.origins import Health, Kind, Record
+from nanscope.engine.analysis.trace.wording import number
+from nanscope.engine.reports import printable
+from nanscope.engine.tensors.results import by_kind, list_kinds
+from nanscope.plots.histogram import decade_ticks
+from nanscope.plots.theme import ACCENT, BAD, INK, MARKS, WARN
+
+_FLOOR = -4  # decades; zeros and specks lie here, so that they do not flatten the climb
+
+
+def plotted(timeline: Sequence[Record]) -> list[int]:
+    """The positions of the records that get a point: the float tensors, and every origin."""
+    return [i for i, r in enumerate(timeline) if r.limit is not None or r.health is Health.ORIGIN]
+
+
+def magnitudes(timeline: Sequence[Record], *, height: int = 230) -> Any:
+    """A tensor with NaN or Inf stands above the limit, with the glyph of its worst kind."""
+    records = [timeline[position] for position in plotted(timeline)]
+    # The narrowest computed dtype is the one at risk; wider limits would squash the picture.
+    limits = {r.limit: r.dtype for r in records if r.limit and r.limit > 1e3}
+    limit = min(limits, default=1e4)
+    ceiling = math.log10(limit)
+    margin = (ceiling - _FLOOR) / 10
+    rows = [_row(order, record, ceiling, margin) for order, record in enumerate(records)]
+    columns = ["colour", "marker", "size", "alpha", "node", "note"]
+    points = hv.Points(rows, ["order", "magnitude"], columns).opts(
+        backend="bokeh",
+        color="colour",
+        marker="marker",
+        size="size",
+        alpha="alpha",
+        nonselection_alpha=0.55,
+        tools=["hover", "tap"],
+        hover_tooltips="<b>@node</b><br>@note",
+    )
+    line = hv.HLine(ceiling).opts(backend="bokeh", color=BAD, line_width=1, line_dash="dashed")
+    words = f"{limits[limit]} limit: {number(limit)}" if limits else ""
+    label = hv.Text(0, ceiling + margin / 5, words, fontsize=8, halign="left", valign="bottom")
+    return (line * label.opts(backend="bokeh", color=INK) * points).opts(
+        backend="bokeh",
+        xlabel="tensors, in execution order",
+        ylabel="largest magnitude",
+        xlim=(-0.5 - len(rows) / 100, len(rows) * 1.01 - 0.5),
+        ylim=(_FLOOR - margin / 2, ceiling + 1.8 * margin),
+        yticks=decade_ticks(_FLOOR, math.floor(ceiling), 5),
+        show_grid=True,
+        active_tools=[],
+        shared_axes=False,
+        responsive=True,
+        height=height,
+    )
+
+
+def _row(order: int, record: Record, ceiling: float, margin: float) -> tuple[object, ...]:
+    height = min(math.log10(max(record.largest, 10**_FLOOR)), ceiling + margin / 2)
+    is_stored = record.site.kind is Kind.INITIALIZER or record.op_type == "Constant"
+    colour, marker, size, alpha = (
+        (INK, "circle", 4, 0.4) if is_stored else (ACCENT, "circle", 5, 0.9)
+    )
+    note = f"{record.dtype}, up to {number(record.largest)}"
+    if record.counts.has_issues:
+        mark = MARKS[next(kind for kind, count in by_kind(record.counts).items() if count)]
+        colour, marker, size = mark.colour, mark.marker, 8
+        height, alpha = ceiling + margin, 0.35 if record.health is Health.HARMLESS else 1
+        note += f", and {list_kinds(record.counts)}"
+    elif record.health is Health.WRONG:
+        colour, marker, size = WARN, "square", 6
+    if record.health is Health.ORIGIN:
+        size = 15
+    name = (
+        record.name if record.iteration is None else f"{record.name}, iteration {record.iteration}"
+    )
+    return order, height, colour, marker, size, alpha, printable(name), f"{note} ({record.health})"

@@ -1,0 +1,58 @@
+import numpy as np
+
+from support.browser import expect, open_path, shown_banner, visible_text
+from support.models import save
+
+TWO_ORIGINS = """g (float[3,4] x) => (float[3,4] y) <float[4] mask = {0, 0, 0, -inf}> {
+    [zero] zeros = Sub(x, x)
+    ["<b>ratio</b>"] ratio = Div(zeros, zeros)
+    [scores] scores = Add(x, mask)
+    [weights] weights = Softmax(scores)
+    [mix] y = Mul(weights, ratio)
+}"""
+
+
+def test_from_a_model_through_its_origin_to_a_heatmap(visit, served):
+    page = visit("tab=trace")
+    expect(shown_banner(page)).to_contain_text("/final_norm/Pow overflows float16")
+    open_path(page, save(TWO_ORIGINS, served / "m.onnx"))
+    expect(shown_banner(page)).to_contain_text("<b>ratio</b> divides zero by zero")
+    expect(visible_text(page, "0 ÷ 0 is NaN")).to_be_visible()
+    output = page.locator(".ns-card", has=page.get_by_role("heading", name="Output", exact=True))
+    expect(output).to_contain_text("12 NaN")
+    expect(output.locator("canvas").first).to_be_visible()
+
+    page.get_by_role("button", name="zero", exact=True).click()
+    expect(output).to_contain_text("zeros")
+    expect(output).to_contain_text("all finite")
+
+    page.get_by_text("Show 1 harmless origin").click()
+    page.locator("tbody tr", has_text="mask").filter(visible=True).click()
+    expect(visible_text(page, "weights makes it harmless")).to_be_visible()
+
+
+def test_the_precision_switch_forecasts_an_overflow(visit, served):
+    text = "g (float[2] x) => (float[2] y) <float[2] w = {1e3, 1e3}> { [square] s = Mul(w, w)\n"
+    model = save(text + "y = Add(s, x) }", served / "m.onnx")
+    page = visit("tab=trace")
+    open_path(page, model)
+    expect(shown_banner(page)).to_have_attribute("data-verdict", "clean")
+    page.get_by_role("button", name="As float16").click()
+    expect(shown_banner(page)).to_contain_text("square overflows float16")
+    expect(visible_text(page, f"{np.finfo(np.float16).max.item() / 1e6:.4g}×")).to_be_visible()
+
+
+def test_cancel_stops_an_endless_loop_and_the_page_carries_on(visit, served):
+    endless = """g (float x) => (float y) <bool yes = {1}> {
+        y = Loop("", yes, x) <body = b (int64 i, bool go, float s) => (bool on, float t) {
+            on = Identity(go) \n t = Neg(s)
+        }>
+    }"""
+    page = visit("tab=trace")
+    expect(shown_banner(page)).to_have_attribute("data-verdict", "suspect")
+    open_path(page, save(endless, served / "endless.onnx"))
+    expect(visible_text(page, "strict run")).to_be_visible()
+    page.get_by_role("button", name="Cancel").filter(visible=True).click()
+    expect(visible_text(page, "Cancelled.")).to_be_visible()
+    open_path(page, save(TWO_ORIGINS, served / "m.onnx"))
+    expect(shown_banner(page)).to_have_attribute("data-verdict", "non_finite")

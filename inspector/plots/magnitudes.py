@@ -64,9 +64,8 @@ def magnitudes(timeline: Sequence[Record], *, height: int = 230) -> Any:
 def _row(order: int, record: Record, ceiling: float, margin: float) -> tuple[object, ...]:
     height = min(math.log10(max(record.largest, 10**_FLOOR)), ceiling + margin / 2)
     is_stored = record.site.kind is Kind.INITIALIZER or record.op_type == "Constant"
-    colour, marker, size, alpha = (
-        (INK, "circle", 4, 0.4) if is_stored else (ACCENT, "circle", 5, 0.9)
-    )
+    colour, size, alpha = (INK, 4, 0.4) if is_stored else (ACCENT, 5, 0.9)
+    marker = "circle"
     note = f"{record.dtype}, up to {number(record.largest)}"
     if record.counts.has_issues:
         mark = MARKS[next(kind for kind, count in by_kind(record.counts).items() if count)]

@@ -55,7 +55,8 @@ class _Side:
 
     def _show(self, *_: object) -> None:
         if self._tensors:
-            self.explorer.show(*self._tensors[self._choice.value][2:])
+            _, _, values, axis_names = self._tensors[self._choice.value]
+            self.explorer.show(values, axis_names=axis_names)
         else:
             self.explorer.clear()
 

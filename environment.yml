@@ -1,0 +1,8 @@
+name: nanscope
+channels:
+  - conda-forge
+dependencies:
+  - python>=3.11
+  - pip
+  - pip:
+      - .

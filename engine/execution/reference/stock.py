@@ -5,6 +5,8 @@ import importlib
 from collections.abc import Sequence
 from typing import Any
 
+from onnx import NodeProto
+
 from nanscope.engine.execution.reference.precision import schema_of
 from nanscope.engine.models.graph import Node
 from nanscope.engine.models.job import Value
@@ -19,8 +21,23 @@ _LABEL_KINDS = ("int64s", "ints", "strings")
 
 
 def run_stock(node: Node, inputs: Sequence[Value]) -> tuple[Any, ...]:
+    nameless = NodeProto(
+        op_type=node.op_type,
+        domain=node.domain,
+        attribute=node.proto.attribute,
+        input=[name and "x" for name in node.inputs],
+        output=[name and "y" for name in node.outputs],
+    )
+    operator = _operator(nameless.SerializeToString(), tuple(node.opsets.items()))
+    return tuple(operator.run(*inputs))
+
+
+# Making an operator takes longer than running it on the small tensors that most nodes have.
+@functools.lru_cache(maxsize=256)
+def _operator(serialised: bytes, opsets: tuple[tuple[str, int], ...]) -> Any:
     from onnx.reference import ReferenceEvaluator
 
+    node = Node.of(NodeProto.FromString(serialised), dict(opsets))
     schema = schema_of(node)
     kind = _operator_class(node.domain, node.op_type, node.opset) if schema else None
     if schema is None or kind is None:
@@ -40,7 +57,7 @@ def run_stock(node: Node, inputs: Sequence[Value]) -> tuple[Any, ...]:
     for attribute in node.proto.attribute:
         if attribute.name not in known:
             raise NotImplementedError(f"the attribute {attribute.name} at opset {node.opset}")
-    return tuple(operator.run(*inputs))
+    return operator
 
 
 def _refuse_unspecified(node: Node) -> None:
@@ -54,7 +71,6 @@ def _refuse_unspecified(node: Node) -> None:
         raise NotImplementedError(f"the scores of {node.op_type} for two classes")
 
 
-@functools.cache
 def _operator_class(domain: str, op_type: str, opset: int) -> Any:
     if domain not in _PACKAGES:
         return None

@@ -134,12 +134,12 @@ OURS: dict[str, dict[str, Callable[..., Any]]] = {
 # the question. Every other operator gets narrow floats as float32.
 AS_STORED = frozenset(
     """
-    Bernoulli BitCast Cast CastLike CenterCropPad Clip Compress Concat ConcatFromSequence DepthToSpace
-    DequantizeLinear Expand EyeLike Flatten Gather GatherElements GatherND Identity OneHot Optional
-    OptionalGetElement OptionalHasElement Pad QuantizeLinear RandomNormalLike
-    RandomUniformLike Reshape ReverseSequence SequenceAt SequenceConstruct SequenceErase SequenceInsert SequenceLength Shape
-    Size Slice SpaceToDepth Split SplitToSequence Squeeze TensorScatter Tile Transpose Trilu
-    Unsqueeze
+    Bernoulli BitCast Cast CastLike CenterCropPad Clip Compress Concat ConcatFromSequence
+    DepthToSpace DequantizeLinear Expand EyeLike Flatten Gather GatherElements GatherND Identity
+    OneHot Optional OptionalGetElement OptionalHasElement Pad QuantizeLinear RandomNormalLike
+    RandomUniformLike Reshape ReverseSequence SequenceAt SequenceConstruct SequenceErase
+    SequenceInsert SequenceLength Shape Size Slice SpaceToDepth Split SplitToSequence Squeeze
+    TensorScatter Tile Transpose Trilu Unsqueeze
     """.split()  # noqa: SIM905
 )
 

@@ -11,8 +11,8 @@ from nanscope.engine.tensors.dtypes import float_format, is_float
 
 
 def power(x: Array, exponent: Array) -> Array:
-    if exponent.size == 1 and exponent.ndim <= x.ndim and exponent.item() == 2:
-        return np.asarray(x * x)
+    if exponent.size == 1 and exponent.ndim <= x.ndim and exponent.item() in (2, 3):
+        return np.asarray(x * x if exponent.item() == 2 else x * x * x)  # many times faster
     if x.dtype.kind == "f" or (exponent.dtype.kind != "f" and (exponent >= 0).all()):
         return np.asarray(np.power(x, exponent.astype(x.dtype)))
     # numpy refuses negative powers of integers.

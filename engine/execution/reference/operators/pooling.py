@@ -36,8 +36,8 @@ def average_pool(x: Array, *, count_include_pad: int = 0, **geometry: Any) -> Ar
     counts = []
     for axis in windows.axes:
         low, high = (-axis.before, axis.size + axis.after) if count_include_pad else (0, axis.size)
-        # The text leaves open whether what ceil_mode reaches past the padding counts. In PyTorch,
-        # which it cites and which has no dilation here, it does not; in ONNX's dilated case it does.
+        # The specification leaves open whether what ceil_mode reaches past the padding counts.
+        # It does in ONNX's stored dilated case. It does not in PyTorch, which has no dilation here.
         if count_include_pad and axis.dilation > 1:
             high += axis.stride
         positions = axis.positions()

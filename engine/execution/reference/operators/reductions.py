@@ -99,7 +99,8 @@ def log_softmax(x: Array, axis: int) -> Array:
     # Leaving out the peak's own 1 keeps the digits of a confident row.
     peak = x.argmax(axis, keepdims=True)
     np.put_along_axis(others, peak, np.take_along_axis(others, peak, axis) - 1, axis)
-    return shifted - np.log1p(total(others, (axis,))).astype(x.dtype)
+    shifted -= np.log1p(total(others, (axis,))).astype(x.dtype)
+    return shifted
 
 
 def hardmax(x: Array, axis: int) -> Array:

@@ -170,10 +170,11 @@ def _terms(
         neighbours.append([(fold(place, size), size, weight) for place, weight in pairs])
     terms = []
     for corner in itertools.product(*neighbours):
-        indices, inside, weights = [], np.ones((), bool), np.ones((), dtype)
+        indices: list[Any] = []
+        inside, weights = np.ones((), bool), np.ones((), dtype)
         for place, size, weight in corner:
             within = (place >= 0) & (place < size)
             indices.append(np.where(within, place, 0).astype(np.intp))
             inside, weights = inside & within, weights * weight.astype(dtype)
-        terms.append(np.where(inside, image[(slice(None), *indices)], 0) * weights)
+        terms.append(np.where(inside, image[:, *indices], 0) * weights)
     return terms

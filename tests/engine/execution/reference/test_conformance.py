@@ -16,7 +16,7 @@ KNOWN_FAILURES = {
     ),
     r"logsoftmax_small_log_probability_float\d+_axis_-?\d_expanded(_ver18)?": (
         18,
-        "the spelled-out graph rounds 1 + tiny to 1 before Log; the stored output is the operator's",
+        "the spelled-out graph rounds 1 + tiny to 1 before Log; the stored output does not",
     ),
     r"attention_4d_causal_fp16_expanded": (
         1,

@@ -25,12 +25,12 @@ def assert_same(actual, expected, rtol=1e-6):
     np.testing.assert_allclose(actual, expected, rtol=rtol)
 
 
-@pytest.mark.parametrize(("dtype", "ulps"), [(np.float32, 2), (np.float64, 2)])
-def test_erf_is_right_to_its_last_places(dtype, ulps):
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_erf_is_right_to_its_last_places(dtype):
     rng = np.random.default_rng(0)
     x = np.concatenate([rng.uniform(-7, 7, 50_000), np.geomspace(1e-30, 1, 5_000)]).astype(dtype)
     expected = [math.erf(value) for value in x.tolist()]
-    assert_same(reference("Erf", x), expected, rtol=ulps * np.finfo(dtype).eps)
+    assert_same(reference("Erf", x), expected, rtol=2 * np.finfo(dtype).eps)
     assert_same(reference("Erf", np.array([NAN, INF, -INF, 0], dtype)), [NAN, 1, -1, 0])
 
 

@@ -42,8 +42,8 @@ class RunView(Viewer):
         self._rows: list[OutputCheck] = []
         self.task, self._banner = Task(workspace), Text()
         self._form = ModelForm(workspace)
-        self.every_node = pn.widgets.Checkbox(label="Every node", width=95)
-        self.loose_dims = pn.widgets.Checkbox(label="Allow a dimension name two sizes", width=230)
+        self.every_node = pn.widgets.Checkbox(label="Every node", width=105)
+        self.loose_dims = pn.widgets.Checkbox(label="Loose named dimensions", width=200)
         self._tf32 = pn.widgets.Checkbox(label="TF32", width=60)
         self.set_choice = pn.widgets.Select(label="Input set", width=260, visible=False)
         self._findings, self._signature = Text(), Text()

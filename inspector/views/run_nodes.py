@@ -83,4 +83,6 @@ class NodeErrors(Viewer):
     def _draw(self, node: NodeCheck, pair: Pair) -> None:
         note = node.reason or f"relative error {node.relative_error:.2g}"
         caption = html("{} {}<br>{}", code(node.name), muted(node.op_type), note)
-        self.explorer.display(pair, caption, Side.ERROR)
+        self.explorer.display(
+            pair, caption, Side.ERROR if node.reason or node.max_abs_error else Side.VALUES
+        )

@@ -70,7 +70,9 @@ class _Expectation:
 
     def offer(self, known: Sequence[_Known]) -> None:
         self._known = {one.declared.name: one for one in known}
-        self.tensor.options = {printable(name): name for name in self._known}
+        names = list(self._known)
+        chosen = self.tensor.value if self.tensor.value in names else next(iter(names), None)
+        self.tensor.param.update(options={printable(name): name for name in names}, value=chosen)
 
     def judge(self, bindings: Bindings) -> Markup:
         known = self._known.get(self.tensor.value)

@@ -8,15 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
 from nanscope.engine.analysis.agreement import Agreement, Precision, Tolerance
 from nanscope.engine.analysis.leaves import paired_leaves
-from nanscope.engine.analysis.run.executors import Executors, first_line
+from nanscope.engine.analysis.run.executors import Executors
 from nanscope.engine.analysis.run.pairs import badness, judge_all, judge_pair
-from nanscope.engine.errors import ModelError
-from nanscope.engine.execution import activity
+from nanscope.engine.analysis.run.report import Cause
 from nanscope.engine.execution.backends import backend_for
 from nanscope.engine.execution.events import Returned, Step
 from nanscope.engine.execution.stepper import Stepper
@@ -28,6 +28,13 @@ from nanscope.engine.models.session import plain_run
 from nanscope.engine.reports import counted
 from nanscope.engine.tensors.detection import count_nan_inf
 from nanscope.engine.tensors.results import Counts
+
+# Operators whose result can be larger than their operands. Log(0) is -Inf, but no overflow.
+_GROWING = frozenset(
+    {"Add", "Cast", "Conv", "ConvTranspose", "CumSum", "Div", "Einsum", "Exp", "FusedMatMul"}
+    | {"Gemm", "MatMul", "Mul", "Pow", "ReduceL1", "ReduceL2", "ReduceProd", "ReduceSum"}
+    | {"ReduceSumSquare", "Sub", "Sum"}
+)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -47,36 +54,41 @@ class Difference:
         return max((a for _, a in judge_all(outputs, reference, self.tolerances)), key=badness)
 
 
-def explain(difference: Difference) -> list[str]:
+Explanation: TypeAlias = dict[Cause, list[str]]
+
+
+def explain(difference: Difference) -> Explanation:
+    """Each cause, with the sentences that give its evidence."""
     model, values, provider = difference.model, difference.values, difference.provider
-    try:
-        with activity.stage("search for the cause"):
-            stepper = Stepper(model, values, backend_for(provider, difference.seed))
-            overflows = _overflows(stepper)
-            strict = {name: held.value for name, held in stepper.outputs.items()}
-            whole = plain_run(model, values, provider, optimise=False)
-            gaps = {
-                "kernels": difference.gap(strict, difference.expected),
-                "session": difference.gap(whole, strict),
-                "optimiser": difference.gap(difference.plain, whole),
-            }
-            causes = [step for step, gap in gaps.items() if not gap.agrees]
-            causes = causes or [max(gaps, key=lambda step: badness(gaps[step]))]
-            lines: list[str] = []
-            # In a model that amplifies rounding, any two float32 runs differ: that is one cause.
-            is_narrow = difference.precision is not Precision.FULL
-            if "session" in causes and (is_narrow or "kernels" not in causes):
-                lines += _whole_session(difference, gaps["session"], overflows)
-            if "optimiser" in causes:
-                lines.append(
-                    "Graph optimisation changes the numbers: with it, onnxruntime's outputs "
-                    f"differ from those without it {_by(gaps['optimiser'])}."
-                )
-            if "kernels" in causes:
-                lines += _amplification(difference, gaps["kernels"])
-            return lines
-    except ModelError as error:
-        return [f"The search for the cause stopped: {first_line(error)}"]
+    stepper = Stepper(model, values, backend_for(provider, difference.seed))
+    overflows = _overflows(stepper)
+    strict = {name: held.value for name, held in stepper.outputs.items()}
+    whole = plain_run(model, values, provider, optimise=False)
+    kernels, session, optimiser = gaps = (
+        difference.gap(strict, difference.expected),
+        difference.gap(whole, strict),
+        difference.gap(difference.plain, whole),
+    )
+    # Three gaps within the tolerance may add up past it; the widest then takes the blame.
+    widest = max(gaps, key=badness)
+    by_kernels, by_session, by_optimiser = (gap is widest or not gap.agrees for gap in gaps)
+    found: Explanation = {}
+    if by_session and difference.precision is not Precision.FULL:
+        found[Cause[difference.precision.name]] = list(
+            _wider_arithmetic(difference, session, overflows)
+        )
+    elif by_session and not by_kernels:  # where rounding is amplified, any two runs differ
+        found[Cause.WHOLE_GRAPH] = [
+            "onnxruntime gives other outputs for the whole graph than node by node, even without "
+            f"optimisation: they differ {_by(session)}. It rounds otherwise where weights are "
+            "constants, and runs Loop, If and Scan by itself."
+        ]
+    if by_optimiser:
+        found[Cause.OPTIMISATION] = [
+            "Graph optimisation changes the numbers: with it, onnxruntime's outputs differ from "
+            f"those without it {_by(optimiser)}."
+        ]
+    return found | _drift(difference, kernels) if by_kernels else found
 
 
 def _by(gap: Agreement) -> str:
@@ -106,31 +118,19 @@ def _overflows(stepper: Stepper) -> list[Node]:
     return sorted(found, key=lambda node: not found[node])
 
 
-_GROWING = frozenset(
-    {"Add", "Cast", "Conv", "ConvTranspose", "CumSum", "Div", "Einsum", "Exp", "FusedMatMul"}
-    | {"Gemm", "MatMul", "Mul", "Pow", "ReduceL1", "ReduceL2", "ReduceProd", "ReduceSum"}
-    | {"ReduceSumSquare", "Sub", "Sum"}
-)
-
-
 def _counts(values: list[Value]) -> Counts:
     arrays = (v for v in values if isinstance(v, np.ndarray) and v.dtype != object)
     return sum(map(count_nan_inf, arrays), Counts())
 
 
-def _whole_session(difference: Difference, gap: Agreement, overflows: list[Node]) -> Iterator[str]:
-    if difference.precision is Precision.FULL:
-        yield (
-            "onnxruntime gives other outputs for the whole graph than node by node, even without "
-            f"optimisation: they differ {_by(gap)}. It rounds otherwise where weights are "
-            "constants, and runs Loop, If and Scan by itself."
-        )
-        return
+def _wider_arithmetic(
+    difference: Difference, gap: Agreement, overflows: list[Node]
+) -> Iterator[str]:
     dtype = difference.precision.name.lower()
     where = "a CPU kernel" if difference.provider.is_cuda else "the CPU provider"
     yield (
-        f"onnxruntime computes {dtype} in float32: {where} does not round between nodes. "
-        f"Held in {dtype}, its own outputs differ {_by(gap)}."
+        f"The plain run is too precise: {where} does not round to {dtype} between nodes. "
+        f"Held in {dtype}, onnxruntime's own outputs differ {_by(gap)}."
     )
     if overflows:
         more = f", as do {counted(len(overflows) - 1, 'other node')}" if overflows[1:] else ""
@@ -140,20 +140,20 @@ def _whole_session(difference: Difference, gap: Agreement, overflows: list[Node]
         )
 
 
-def _amplification(difference: Difference, gap: Agreement) -> Iterator[str]:
+def _drift(difference: Difference, gap: Agreement) -> Explanation:
     node = _first_drift(difference)
     if node is not None and node.op_type == "Loop" and not any(node.inputs[1:2]):
-        yield (
+        line = (
             f"The two runs part at {node!r}, which has no condition input. The specification "
             "then ignores the condition that its body returns, but onnxruntime obeys it."
         )
-        return
-    yield (
+        return {Cause.LOOP_CONDITION: [line]}
+    line = (
         "The model amplifies rounding: on the same inputs each node agrees, but their small "
         f"errors grow until the outputs differ {_by(gap)}."
     )
-    if node is not None:
-        yield f"The two runs first drift past the tolerance at {node!r}."
+    start = [] if node is None else [f"The two runs first drift past the tolerance at {node!r}."]
+    return {Cause.AMPLIFICATION: [line, *start]}
 
 
 def _first_drift(difference: Difference) -> Node | None:

@@ -10,11 +10,12 @@ import numpy as np
 from nanscope.engine.analysis.agreement import Agreement, Tolerance
 from nanscope.engine.analysis.leaves import Pair, paired_leaves
 from nanscope.engine.analysis.run.draws import may_be_random, with_draws_as_inputs
-from nanscope.engine.analysis.run.explanation import Difference, explain
+from nanscope.engine.analysis.run.explanation import Difference, Explanation, explain
 from nanscope.engine.analysis.run.nodes import Evidence
 from nanscope.engine.analysis.run.pairs import judge_pair
 from nanscope.engine.analysis.run.reference_run import ReferenceRun
 from nanscope.engine.analysis.run.report import OutputCheck, SetResult
+from nanscope.engine.errors import ModelError
 from nanscope.engine.execution import activity
 from nanscope.engine.models.inputs import InputSet
 from nanscope.engine.models.job import Value
@@ -72,7 +73,8 @@ class Checker:
         differs = any(output.reason for output in outputs)
         if (differs or run.random_nodes or not run.outputs) and not run.every_node:
             run = self._reference(inputs.values, every_node=True)
-        explanations = []
+        causes: Explanation = {}
+        explanations: list[str] = []
         if differs and not run.judge.divergences:
             difference = Difference(
                 model=model,
@@ -84,7 +86,12 @@ class Checker:
                 tolerances=tolerances,
                 precision=max(map(run.precision, tolerances)),
             )
-            explanations = explain(difference)
+            try:
+                with activity.stage("search for the cause"):
+                    causes = explain(difference)
+            except ModelError as error:
+                explanations.append(f"The search for the cause stopped: {error}")
+        explanations += (line for lines in causes.values() for line in lines)
         if self.provider.tf32 and (differs or run.judge.divergences):
             explanations.append("TF32 is on: CUDA multiplies float32 with 10 bits of mantissa.")
         if not is_finite:
@@ -96,6 +103,7 @@ class Checker:
             nodes=tuple(run.judge.checks.values()),
             divergences=tuple(run.judge.divergences),
             unchecked=tuple(run.executors.unchecked.values()),
+            causes=tuple(causes),
             explanations=(*explanations, *_remarks(run, shared=model is not self.model)),
             warnings=(*result.warnings, *_warnings(run)),
         )

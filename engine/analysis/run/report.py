@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any, ClassVar
 
 from numpy.typing import NDArray
@@ -16,6 +17,15 @@ from nanscope.engine.reports import Report, Verdict, counted
 from nanscope.engine.tensors.results import Counts, list_kinds
 
 _SHOWN = 5
+
+
+class Cause(StrEnum):
+    FLOAT16 = "onnxruntime computes float16 in float32"
+    BFLOAT16 = "onnxruntime computes bfloat16 in float32"
+    WHOLE_GRAPH = "onnxruntime runs the whole graph otherwise than its nodes"
+    OPTIMISATION = "graph optimisation changes the numbers"
+    AMPLIFICATION = "the model amplifies rounding"
+    LOOP_CONDITION = "onnxruntime ends a loop early"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -81,6 +91,7 @@ class SetResult:
     nodes: tuple[NodeCheck, ...] = ()  # empty unless the check went node by node
     divergences: tuple[Finding, ...] = ()
     unchecked: tuple[Finding, ...] = ()
+    causes: tuple[Cause, ...] = ()  # of a difference for which no node is to blame
     explanations: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
@@ -121,7 +132,8 @@ class SetResult:
             rest = f", and at {counted(more, 'more node')}" if more else ""
             return f"onnxruntime and the reference part at {first.name} ({first.op_type}){rest}"
         if bad := next((output for output in self.outputs if output.reason), None):
-            return f"output {bad.name!r} is not what the reference gives, but no node is to blame"
+            why = ", and ".join(self.causes) or "no node is to blame"
+            return f"output {bad.name!r} is not what the reference gives: {why}"
         if self.unchecked:
             return f"{counted(len(self.unchecked), 'node')} could not be checked"
         if not self.checked:

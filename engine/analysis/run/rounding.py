@@ -6,16 +6,14 @@ This only ever withholds blame from a node. Outputs that differ still differ.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from nanscope.engine.analysis.agreement import Agreement
-from nanscope.engine.execution.backend import Backend
+from nanscope.engine.analysis.agreement import Agreement, Precision
+from nanscope.engine.execution.backend import Backend, UnsupportedNode
 from nanscope.engine.models.graph import Node
 from nanscope.engine.models.job import Value
 from nanscope.engine.tensors.comparison import compare
-from nanscope.engine.tensors.dtypes import float_format, is_float, is_integer
 
 # Operators that add many terms, in an order that the specification leaves open.
 _SUMMING = (
@@ -48,18 +46,28 @@ def _is_one_of(node: Node, families: Sequence[str]) -> bool:
 
 
 def _noise(node: Node, inputs: Sequence[Value], output: int, reference: Backend) -> float:
-    """How far the output moves when each input moves by a last place: far, where sums cancel."""
+    """How far the output moves when each input moves by a last place: far, where sums cancel.
+
+    Narrow floats are summed in float32, so it is float32's last place that counts for them.
+    """
     rng = np.random.default_rng(0)
-    exact = reference.run(node, inputs)[output]
-    moves = (
-        reference.run(node, [_jitter(value, rng) for value in inputs])[output] for _ in range(3)
-    )
-    return max(compare(moved, exact).max_abs_error for moved in moves)
+    wide = [_widened(value) for value in inputs]
+    try:
+        exact = reference.run(node, wide)[output]
+        moves = (reference.run(node, [_jitter(v, rng) for v in wide])[output] for _ in range(3))
+        return max(compare(moved, exact).max_abs_error for moved in moves)
+    except UnsupportedNode:
+        return 0.0
 
 
-def _jitter(value: Value, rng: np.random.Generator) -> Any:
-    if not isinstance(value, np.ndarray) or is_integer(value.dtype) or not is_float(value.dtype):
+def _widened(value: Value) -> Value:
+    is_narrow = isinstance(value, np.ndarray) and Precision.of(value) is not Precision.FULL
+    return np.asarray(value, np.float32) if is_narrow else value
+
+
+def _jitter(value: Value, rng: np.random.Generator) -> Value:
+    if not isinstance(value, np.ndarray) or value.dtype not in (np.float32, np.float64):
         return value
-    steps = rng.integers(-1, 2, value.shape, np.int8) * float_format(value.dtype).eps
-    with np.errstate(all="ignore"):
-        return np.asarray(value.astype(np.float64) * (1 + steps)).astype(value.dtype)
+    steps = rng.integers(-1, 2, value.shape, np.int8) * np.finfo(value.dtype).eps
+    with np.errstate(over="ignore"):
+        return np.asarray(value * (1 + steps), value.dtype)

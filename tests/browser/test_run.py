@@ -1,0 +1,50 @@
+import numpy as np
+
+from support.browser import expect, open_path, save_page, show_tab, shown_banner
+from support.models import save
+
+POOL = """g (float[batch, 4] x, float[batch, 4] mask) => (float[batch, 1] "<b>level</b>")
+    <int64[1] axes = {1}> {
+    m = Mul(x, mask)  l = Log(m)  ["a{b}"] "<b>level</b>" = ReduceMax(l, axes)}"""
+
+
+def fill(field, text):
+    field = field.filter(visible=True)
+    field.fill(str(text))
+    field.press("Enter")
+
+
+def test_from_a_model_through_its_shapes_to_a_divergent_nodes_heatmap(visit, served, tmp_path):
+    x = np.array([[1, 2, 3, 4], [1, -2, 3, 4]], np.float32)
+    np.savez(served / "good.npz", x=abs(x), mask=np.ones_like(x))
+    np.savez(served / "short.npz", x=x, mask=np.ones_like(x)[:1])
+    np.savez(served / "negative.npz", x=x, mask=np.ones_like(x))
+    page = visit("tab=run")
+    expect(shown_banner(page)).to_contain_text("computes float16 in float32")
+    open_path(page, save(POOL, served / "pool.onnx"))
+    expect(page.get_by_role("tab", name="Trace")).to_have_attribute("aria-selected", "true")
+    show_tab(page, "Run")
+    expect(shown_banner(page)).to_contain_text("generated inputs: x, mask")
+
+    def visible(text):
+        return page.get_by_text(text).filter(visible=True).first
+
+    inputs = page.get_by_placeholder("Path to inputs")
+    fill(inputs, served / "good.npz")
+    expect(shown_banner(page)).to_have_attribute("data-verdict", "agrees")
+    expect(visible("<b>level</b> float32 (2, 1)")).to_be_visible()
+    fill(page.get_by_label("Expected input shape"), "batch, 5")
+    expect(visible("axis 1: 4 ≠ 5")).to_be_visible()
+
+    fill(inputs, served / "short.npz")
+    expect(visible("axis 0 ('batch') is 1, but 'x' made it 2")).to_be_visible()
+    expect(page.locator(".ns-banner").filter(visible=True)).to_have_count(0)
+
+    fill(inputs, served / "negative.npz")
+    expect(shown_banner(page)).to_contain_text("part at a{b} (ReduceMax)")
+    chosen = page.locator(".ns-card", has=page.get_by_role("heading", name="Chosen node"))
+    expect(chosen.get_by_text("✕ 1 NaN").first).to_be_visible()
+    expect(chosen.locator("canvas").filter(visible=True).first).to_be_visible()
+    page.locator("tbody tr", has_text="Mul").filter(visible=True).click()
+    expect(chosen.get_by_text("relative error 0")).to_be_visible()
+    assert "a{b}" in save_page(page, tmp_path / "run.html").read_text()

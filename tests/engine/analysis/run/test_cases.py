@@ -1,0 +1,51 @@
+import json
+
+import pytest
+
+from nanscope.engine.analysis.leaves import leaves
+from nanscope.engine.analysis.run.check import check
+from nanscope.engine.errors import ModelError
+from nanscope.engine.models.job import Job
+from support.models import CASES
+from support.node_cases import mismatch, node_cases
+
+EXPECTED = {
+    path.parent.name: expected
+    for path in sorted(CASES.glob("*/expected.json"))
+    if (expected := json.loads(path.read_text())["run"])
+}
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_each_acceptance_case_gets_its_verdict(name):
+    report = check(Job(CASES / name / "model.onnx", (CASES / name / "inputs.npz",)))
+    document = json.loads(report.to_json())
+    assert document["verdict"] == EXPECTED[name]["verdict"]
+    first = next((divergence["name"] for divergence in document["divergences"]), None)
+    assert first == EXPECTED[name].get("first_divergence")
+    assert document["unchecked"] == []
+
+
+def departs(report, case, *, rtol, atol):
+    stored = dict(leaf for name, value in case.outputs.items() for leaf in leaves(name, value))
+    found = {output.name: output.value for output in report.outputs}
+    return any(mismatch(found.get(name), x, rtol=rtol, atol=atol) for name, x in stored.items())
+
+
+def test_on_onnxs_node_cases_the_check_sides_with_the_stored_outputs():
+    false_alarms, misses, caught, loaded = [], [], [], 0
+    for case in node_cases().values():
+        try:
+            report = check(Job(case.model, (case.inputs,)))
+        except ModelError:
+            continue
+        loaded += 1
+        # `non_finite` comes before `differs`, so look behind the verdict.
+        differs = report.divergences or any(output.reason for output in report.outputs)
+        if not departs(report, case, rtol=case.rtol, atol=case.atol):
+            false_alarms += [case.name] if differs else []
+        elif departs(report, case, rtol=1e-2, atol=1e-3) and "training_dropout" not in case.name:
+            (caught if differs else misses).append(case.name)
+    assert (false_alarms, misses) == ([], [])
+    assert loaded > 1700
+    assert caught

@@ -1,0 +1,277 @@
+import json
+import pickle
+
+import numpy as np
+import onnx
+import pytest
+
+from nanscope.engine.analysis.run import one_set, plain
+from nanscope.engine.analysis.run.check import check
+from nanscope.engine.analysis.run.node_tensors import node_tensors
+from nanscope.engine.analysis.run.report import Cause
+from nanscope.engine.errors import FileError, UsageError
+from nanscope.engine.execution.backend import UnsupportedNode
+from nanscope.engine.execution.onnxruntime_backend import OnnxRuntimeBackend
+from nanscope.engine.execution.reference.backend import ReferenceBackend
+from nanscope.engine.models.job import Job
+from nanscope.engine.models.model import load_model
+from nanscope.engine.models.providers import CPU
+from nanscope.engine.models.session import open_session
+from support.models import CASES, parse
+
+CHAIN = """g ({0}[8, 8] x) => ({0}[8, 8] y) {{
+    [square] a = MatMul(x, x)  [squash] b = Tanh(a)  [mean] m = ReduceMean(b)
+    [centre] c = Sub(b, m)  [last] y = Add(c, x)}}"""
+FLOAT_CHAIN = CHAIN.format("float")
+LOOP = """g (float[4] x) => (float[4] y) <int64 n = {5}, bool go = {1}> {
+    [loop] y = Loop(n, CONDITION, x) <body = b (int64 i, bool c, float[4] s) => (bool d, float[4] t)
+        <int64 two = {2}> {d = Less(i, two)  [sine] t = Sin(s)}>}"""
+NOISY = """g (float[64] x) => (float[64] y, float[64] steady)
+    {[draw] r = RandomNormalLike(x)  [mix] y = Add(x, r)  steady = Neg(x)}"""
+REDUCEMAX = CASES / "reducemax_drops_nan_only_in_onnxruntime"
+
+
+def run(text, *inputs, seed=0, provider="cpu", **options):
+    model = parse(text) if isinstance(text, str) else text
+    return check(Job(model, inputs, seed=seed, provider=provider), **options)
+
+
+def names(findings):
+    return [finding.name for finding in findings]
+
+
+@pytest.fixture
+def plant(monkeypatch):
+    """Pass the first output of one node of a backend through `change`."""
+
+    def planted(backend, name, change=lambda x: x * x.dtype.type(1.01)):
+        honest = backend.run
+
+        def run_node(self, node, inputs):
+            first, *rest = honest(self, node, inputs)
+            return [np.asarray(change(first)) if node.name == name else first, *rest]
+
+        monkeypatch.setattr(backend, "run", run_node)
+
+    return planted
+
+
+def refuse(_):
+    raise UnsupportedNode("the reference does not support this")
+
+
+def test_a_healthy_model_agrees_and_its_report_is_whole():
+    x = np.random.default_rng(0).standard_normal((8, 8)).astype(np.float32)
+    report = pickle.loads(pickle.dumps(run(FLOAT_CHAIN, {"x": x}, every_node=True)))
+    squashed = np.tanh(x @ x)
+    np.testing.assert_allclose(report.outputs[0].value, squashed - squashed.mean() + x, atol=1e-5)
+    document = json.loads(report.to_json())
+    assert (document["verdict"], document["provider"]) == ("agrees", "cpu")
+    assert (document["generated_inputs"], document["nodes_compared"]) == ([], 5)
+    (output,) = document["outputs"]
+    assert (output["name"], output["dtype"], output["shape"]) == ("y", "float32", [8, 8])
+    assert 0 < output["relative_error"] < 1e-5
+
+
+def test_generated_inputs_are_named_on_the_verdict_line():
+    report = run(FLOAT_CHAIN)
+    assert "generated inputs: x" in str(report).splitlines()[0]
+    assert json.loads(report.to_json())["generated_inputs"] == ["x"]
+
+
+@pytest.mark.parametrize("options", [{"check": False}, {"provider": "reference"}])
+def test_what_was_not_compared_is_clean_and_never_agrees(options):
+    report = run(FLOAT_CHAIN, **options)
+    assert report.verdict == "clean"
+    assert report.outputs[0].relative_error is None
+
+
+@pytest.mark.parametrize("name", ["square", "squash", "centre", "last"])
+def test_a_1_percent_error_in_the_reference_is_pinned_on_its_node(plant, name):
+    plant(ReferenceBackend, name)
+    report = run(FLOAT_CHAIN)
+    assert (report.verdict, names(report.divergences)) == ("differs", [name])
+    assert name in str(report).splitlines()[0]
+
+
+@pytest.mark.parametrize("dtype", ["float", "float16"])
+@pytest.mark.parametrize("name", ["square", "squash", "last"])
+def test_a_1_percent_error_in_onnxruntime_is_pinned_on_its_node(plant, dtype, name):
+    plant(OnnxRuntimeBackend, name)
+    assert names(run(CHAIN.format(dtype), every_node=True).divergences) == [name]
+
+
+def test_a_divergence_inside_a_loop_is_listed_once(plant):
+    plant(ReferenceBackend, "sine")
+    (divergence,) = run(LOOP.replace("CONDITION", "go")).divergences
+    assert divergence.name == "sine"
+    assert "in loop at iteration 0" in divergence.reason
+
+
+def test_a_sum_that_cancels_is_rounding_and_no_divergence():
+    x = np.random.default_rng(0).standard_normal(4096).astype(np.float32)
+    report = run(
+        "g (float[n] x) => (float[n] y) {[mean] m = ReduceMean(x)  y = Sub(x, m)}",
+        {"x": x - x.mean()},
+        every_node=True,
+    )
+    assert report.worst.nodes[0].relative_error > 1e-4
+    assert report.verdict == "agrees"
+
+
+def test_an_unread_dropout_mask_is_no_divergence():
+    model = parse("g (float[4] x) => (float[4] y) {y, mask = Dropout(x)}", opset=9)
+    assert run(model, every_node=True).verdict == "agrees"
+
+
+def test_a_node_that_the_reference_lacks_is_unchecked_and_the_rest_is_still_checked(plant):
+    plant(ReferenceBackend, "squash", refuse)
+    report = run(FLOAT_CHAIN)
+    assert (report.verdict, names(report.unchecked)) == ("incomplete", ["squash"])
+    plant(ReferenceBackend, "last")
+    report = run(FLOAT_CHAIN)
+    assert (report.verdict, names(report.divergences)) == ("differs", ["last"])
+
+
+def test_a_node_that_neither_executor_can_step_leaves_the_outputs_uncompared(plant):
+    plant(ReferenceBackend, "squash", refuse)
+    plant(OnnxRuntimeBackend, "squash", refuse)
+    report = run(FLOAT_CHAIN)
+    assert (report.verdict, report.outputs[0].relative_error) == ("incomplete", None)
+    assert "stopped here" in report.unchecked[0].reason
+
+
+def test_a_random_model_is_judged_with_the_draws_shared(plant):
+    report = run(NOISY)
+    assert (report.verdict, len(report.worst.nodes)) == ("agrees", 3)
+    assert [output.relative_error for output in report.outputs] == [0, 0]
+    plant(ReferenceBackend, "mix")
+    assert names(run(NOISY).divergences) == ["mix"]
+
+
+def test_draws_inside_a_loop_leave_only_the_nodes_to_judge(plant):
+    text = LOOP.replace("CONDITION", "go").replace(
+        "[sine] t = Sin(s)", "r = RandomUniformLike(s)  [mix] t = Add(s, r)"
+    )
+    report = run(text)
+    assert (report.verdict, report.outputs[0].relative_error) == ("agrees", None)
+    plant(OnnxRuntimeBackend, "mix")
+    assert names(run(text).divergences) == ["mix"]
+
+
+def test_only_outputs_with_float16_on_their_way_get_its_tolerance():
+    report = run(
+        """g (float[9] x) => (float[9] through, float[9] beside, float[9] shaped) {
+        half = Cast<to=10>(x)  through = Cast<to=1>(half)  beside = Neg(x)
+        shape = Shape(half)  shaped = Reshape(x, shape)}"""
+    )
+    assert [output.tolerance.relative for output in report.outputs] == [1e-2, 1e-4, 1e-4]
+
+
+def test_a_hidden_float16_overflow_is_explained():
+    case = CASES / "fp16_layernorm_square_overflow_zeroes_row"
+    job = Job(case / "model.onnx", (case / "inputs.npz",))
+    report = check(job)
+    assert report.worst.causes == (Cause.FLOAT16,)
+    assert "/norm/Pow (Pow) overflows" in str(report)
+    assert check(job, tolerance=1.0).verdict == "agrees"
+
+
+def test_amplified_rounding_is_explained():
+    report = run(
+        """g (float[999] x) => (float[999] y) <float big = {1e6}>
+        {t = Tanh(x)  s = Mul(t, big)  [sine] y = Sin(s)}"""
+    )
+    assert (report.verdict, report.divergences) == ("differs", ())
+    assert report.worst.causes == (Cause.AMPLIFICATION,)
+    assert "drift past the tolerance at sine" in str(report)
+
+
+def test_a_change_made_by_optimisation_is_explained(monkeypatch):
+    honest = plain.named_outputs
+    monkeypatch.setattr(plain, "named_outputs", lambda *a: {"y": honest(*a)["y"] * 1.01})
+    assert run(FLOAT_CHAIN).worst.causes == (Cause.OPTIMISATION,)
+
+
+def test_optimisation_is_checked_in_a_random_model_too(monkeypatch):
+    honest = one_set.plain_run
+    monkeypatch.setattr(one_set, "plain_run", lambda *a: {k: v * 2 for k, v in honest(*a).items()})
+    assert run(NOISY).worst.causes == (Cause.OPTIMISATION,)
+
+
+def test_a_loop_without_a_condition_is_explained():
+    assert run(LOOP.replace("CONDITION", '""')).worst.causes == (Cause.LOOP_CONDITION,)
+
+
+def test_a_branch_that_was_not_taken_is_a_warning():
+    report = run(
+        """g (bool c, float[2] x) => (float[2] y) {[choice] y = If(c)
+        <then_branch = t () => (float[2] a) {a = Neg(x)},
+         else_branch = e () => (float[2] b) {b = Abs(x)}>}"""
+    )
+    assert "choice (If)" in report.warnings[0]
+
+
+def test_the_worst_of_several_sets_leads():
+    ones = np.ones(2, np.float32)
+    report = run("g (float[2] x) => (float[2] y) {y = Log(x)}", {"x": ones}, {"x": -ones})
+    document = json.loads(report.to_json())
+    assert (document["verdict"], document["outputs"][0]["nan_count"]) == ("non_finite", 2)
+    assert [one["verdict"] for one in document["sets"]] == ["agrees", "non_finite"]
+
+
+def test_a_nan_inside_a_sequence_is_found():
+    report = run(
+        "g (float[2] x) => (seq(float[2]) s) {r = Sqrt(x)  s = SequenceConstruct(x, r)}",
+        {"x": np.array([1, -1], np.float32)},
+    )
+    assert [(o.name, o.counts.nan_count) for o in report.outputs] == [("s[0]", 0), ("s[1]", 1)]
+    assert report.verdict == "non_finite"
+
+
+def test_outputs_are_saved_under_their_names_and_nothing_is_overwritten(tmp_path):
+    text = (
+        "g (float[1] x) => (float[1] file, bfloat16[1] half) {file = Neg(x) half = Cast<to=16>(x)}"
+    )
+    target = tmp_path / "out.npz"
+    assert "bfloat16 as float32" in str(run(text, {"x": [1.5]}, save=target))
+    with pytest.raises(FileError, match="already exists"):
+        run(text, {"x": [9.0]}, save=target)
+    with np.load(target) as saved:
+        assert {name: x.tolist() for name, x in saved.items()} == {"file": [-1.5], "half": [1.5]}
+    run(text, {"x": [1.0]}, {"x": [2.0]}, save=target, force=True)
+    with np.load(target) as saved:
+        assert (saved["set1/file"], saved["set2/file"]) == (-1, -2)
+
+
+def test_the_inputs_cannot_be_saved_over(tmp_path):
+    np.savez(tmp_path / "in.npz", x=np.ones((8, 8), np.float32))
+    with pytest.raises(FileError, match="being read"):
+        run(FLOAT_CHAIN, tmp_path / "in.npz", save=tmp_path / "in.npz", force=True)
+
+
+def test_a_repro_holds_the_divergent_node_and_diverges_again(tmp_path):
+    check(Job(REDUCEMAX / "model.onnx", (REDUCEMAX / "inputs.npz",)), repro=tmp_path / "repro")
+    model = tmp_path / "repro" / "model.onnx"
+    assert [node.op_type for node in onnx.load(model).graph.node] == ["ReduceMax"]
+    assert names(check(Job(model, (tmp_path / "repro",))).divergences) == ["/pool/ReduceMax"]
+
+
+def test_no_repro_is_written_without_a_divergence(tmp_path):
+    assert "no repro" in run(FLOAT_CHAIN, repro=tmp_path / "repro").warnings[0]
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(UsageError, match="--no-check"):
+        run(FLOAT_CHAIN, repro=tmp_path / "repro", check=False)
+
+
+def test_a_nodes_tensors_can_be_computed_again(plant):
+    plant(OnnxRuntimeBackend, "squash")
+    report = run(FLOAT_CHAIN, every_node=True)
+    pair = node_tensors(report.job, 0, report.worst.nodes[1])
+    np.testing.assert_allclose(pair.value, pair.reference * 1.01, rtol=1e-5)
+
+
+def test_onnxruntime_tells_which_nodes_ran_on_the_cpu():
+    model = load_model(parse("g (float[2] x) => (float[2] y) {[first] y = Exp(x)}"))
+    session = open_session(model, CPU, options=plain.recording_placement())
+    assert [(n.name, n.op_type) for n in plain.nodes_off_cuda(session)] == [("first", "Exp")]

@@ -1,0 +1,144 @@
+import queue
+import threading
+
+import holoviews as hv
+import numpy as np
+import onnx
+import pytest
+
+from nanscope.engine.init import lab
+from nanscope.engine.init.results import Direction
+from nanscope.engine.init.schemes import PRESETS, SCHEMES
+from nanscope.state import Tab, Workspace
+from nanscope.views.init import InitView
+from nanscope.widgets.text import Text
+from support.models import parse
+
+
+@pytest.fixture
+def workspace():
+    with Workspace() as opened:
+        opened.tab = Tab.INIT
+        yield opened
+
+
+@pytest.fixture
+def view(workspace):
+    view = InitView(workspace)
+    view.network["width"].value = view.network["batch"].value = 32
+    return view
+
+
+def words(viewer):
+    return " ".join(str(text.object) for text in viewer.__panel__().select(Text))
+
+
+def test_a_mark_is_one_click_from_the_layer_that_overflowed(view):
+    button = next(b for b in view.marks[Direction.FORWARD] if "overflows" in b.label)
+    result = view.columns[3].trial.propagation
+    first_bad = int(np.flatnonzero(~np.isfinite(result.forward_rms))[0])
+    assert button.label.endswith(f"layer {first_bad}")
+    button.clicks += 1
+    picture = view.layer.explorer.picture
+    assert (picture.shape, picture.dtype) == ((32, 32), "float16")
+    assert picture.counts == result.layers[first_bad].forward.counts
+
+    view.network["depth"].value = 1
+    assert not view.layer.explorer.picture.counts.has_issues
+
+
+def test_gain_shape_and_framework_reach_the_formula_and_the_line(view):
+    he = view.columns[0]
+    view.shape.value = "8, 2, 5, 5"
+    assert "1.414 · √(1 / 50) = 0.2" in words(he)
+    assert "torch.nn.init.kaiming_normal_" in words(he)
+    he.gain.value = 2
+    assert he.gain_for.value == "custom"
+    assert "2 · √(1 / 50) = 0.2828" in words(he)
+    he.gain_for.value = "relu"
+    view.framework.value = view.framework.options["Keras"]
+    assert "√(1 / 80)" in words(he)
+    assert "keras.initializers.HeNormal()" in words(he)
+
+
+def test_bad_settings_are_explained_and_leave_no_stale_result(view):
+    normal = view.columns[3]
+    normal.fields["std"].value = -1
+    assert "std must not be negative" in words(normal)
+    assert "overflows" not in view.headline.object
+    assert view.columns[0].trial is not None
+    view.shape.value = "wide"
+    assert "is not a shape" in view.task.error
+    assert [column.trial for column in view.columns] == [None] * 4
+
+
+def test_every_scheme_can_be_drawn_even_where_nothing_survives(view):
+    for column in view.columns[1:]:
+        column.scheme.value = ""
+    view.network["depth"].value = 4
+    root = view.__panel__().get_root()
+    for name in (*SCHEMES, *PRESETS):
+        view.columns[0].scheme.value = name
+        assert view.columns[0].trial.propagation.initialiser.label in view.headline.object
+    view.__panel__()._cleanup(root)
+
+
+def test_dragging_a_slider_abandons_the_work_for_each_place_passed(
+    view, workspace, monkeypatch
+):
+    released, finished, real = threading.Event(), [], lab.propagate
+
+    def held_back(chosen, network, **options):
+        released.wait()
+        result = real(chosen, network, **options)
+        finished.append(network.depth)
+        return result
+
+    monkeypatch.setattr(lab, "propagate", held_back)
+    callbacks = queue.Queue()
+    workspace.dispatch = callbacks.put
+    before = set(threading.enumerate())
+    for depth in range(2, 12):
+        view.network["depth"].value = depth
+    threads = set(threading.enumerate()) - before
+    released.set()
+    for thread in threads:
+        thread.join()
+    while not callbacks.empty():
+        callbacks.get()()
+    assert finished == [11] * 4
+    assert "11 relu layers" in view.headline.object
+
+
+def test_a_real_weight_takes_its_fans_from_its_node(view, workspace, tmp_path):
+    model = parse("g (float[1, 200] x) => (float[1, 50] y) { y = MatMul(x, w) }")
+    trained = np.resize(np.float32([0.3, -0.3]), (200, 50))  # He would give a deviation of 0.1
+    model.graph.initializer.append(onnx.numpy_helper.from_array(trained, "w"))
+    onnx.save(model, tmp_path / "m.onnx")
+    workspace.files = (tmp_path / "m.onnx",)
+    assert "<dt>Fan in</dt><dd>200</dd>" in view.weight.summary.object
+    assert "MatMul" in view.weight.summary.object
+    assert ">3</td>" in view.weight.growth.object
+
+    np.savez(tmp_path / "c.npz", **{"<b>w</b>": trained, "bias": trained[0]})
+    workspace.files = (tmp_path / "c.npz",)
+    assert len(view.weight.table.cells) == 1
+    assert "<dt>Fan in</dt><dd>50</dd>" in view.weight.summary.object
+    assert "&lt;b&gt;w" in view.weight.summary.object
+
+
+def test_a_weight_without_a_finite_value_and_a_file_without_weights(view, workspace):
+    workspace.param.update(files=(), arrays={"w": np.full((3, 3), np.nan)})
+    assert "9 NaN" in view.weight.summary.object
+    workspace.arrays = {"ids": np.ones((3, 3), int)}
+    assert "No weights here" in view.weight.summary.object
+    assert view.weight.growth.object == ""
+
+
+def test_the_saved_page_holds_every_scheme_and_its_marks(view):
+    page = view._page()
+    titles = [section.title for section in page.sections]
+    assert {"He (Kaiming) normal", "PyTorch default", "Signal by depth"} <= set(titles)
+    blocks = page.sections[titles.index("Normal")].blocks
+    assert sum(isinstance(block, hv.Overlay) for block in blocks) == 2
+    assert any("signal overflows at layer" in str(block) for block in blocks)

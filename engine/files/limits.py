@@ -4,5 +4,5 @@ MAX_JSON_BYTES = 100_000_000  # a safetensors header or index; the format's own 
 MAX_NPY_HEADER_BYTES = 100_000
 MAX_NESTING = 100  # containers in a checkpoint, and folders
 MAX_RANK = 64  # numpy's own limit
-MAX_DENSE_BYTES = 4 << 30  # a sparse tensor, spelled out for viewing
+MAX_UNPACKED_BYTES = 4 << 30  # a sparse or compressed tensor, when it is wanted whole
 MAX_LINE_CHARACTERS = 64 << 20  # one row of a text table

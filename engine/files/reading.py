@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from nanscope.engine.access import ANY_FILE, AccessPolicy, PathLike
 from nanscope.engine.errors import FileError
 from nanscope.engine.files.failures import NotTensorsError, reading
+from nanscope.engine.files.formats.npz import members
 from nanscope.engine.files.options import NO_OPTIONS, ReadOptions
 from nanscope.engine.files.signatures import Format, identify
 from nanscope.engine.files.sources import Source, list_sources, real
@@ -38,6 +39,10 @@ def open_tensors(
 
 def read_arrays(path: PathLike, *, policy: AccessPolicy = ANY_FILE) -> dict[str, NDArray[Any]]:
     """Every tensor at `path` by name, aligned and in native byte order."""
+    if format_of(path, policy=policy) == Format.NPZ:
+        with reading(Path(path)):
+            if not any(members(Path(path))):
+                return {}  # the inputs of a model that has none
     arrays = {name: t.read() for name, t in open_tensors(path, policy=policy).by_name().items()}
     return {name: np.require(x, x.dtype.newbyteorder("="), "A") for name, x in arrays.items()}
 

@@ -30,7 +30,7 @@ _HEAD_BYTES = 16_384
 
 _CERTAIN = {
     rb"\x93NUMPY": Format.NPY,
-    rb"PK\x03\x04.{26}[^/\0]{0,255}/(data\.pkl|data/|code/|\.format_version)": Format.PYTORCH,
+    rb"PK\x03\x04.{26}(?![^\0]*\.npy)[^/\0]*/(data\.pkl|data/|code/|\.format_)": Format.PYTORCH,
     rb"PK(\x03\x04|\x05\x06)": Format.NPZ,
     rb"\x80[\x02-\x05](\x95.{8})?\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19": Format.PYTORCH,
     rb".{4}\0{4}\{\s*[\"}]": Format.SAFETENSORS,
@@ -57,6 +57,7 @@ _BY_SUFFIX = {
 _LFS_POINTER = b"version https://git-lfs"
 _PICKLE = rb"\x80[\x02-\x05][\x95\]}()cXU\x8c]"
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".ods")
 _FOREIGN = {
     b"\x89HDF\r\n": "an HDF5 file: export its arrays as .npz or .safetensors",
     b"GGUF": "a GGUF file: scan the checkpoint that it was made from",
@@ -68,10 +69,10 @@ _FOREIGN = {
     b"\x28\xb5\x2f\xfd": "compressed with zstd: unpack it first",
 }
 _TENSOR_SUFFIXES = (*_BY_SUFFIX, *_PICKLE_SUFFIXES, ".bin", ".raw", ".h5", ".gguf", ".msgpack")
-# Pictures, sound, documents, code and tokenizers: what lies beside a checkpoint.
+# Pictures, sound, documents, logs, code and tokenizers: what lies beside a checkpoint.
 _HARMLESS = re.compile(
     r".*\.(png|jpe?g|gif|webp|bmp|ico|svg|mp[34]|wav|flac|ogg|webm|pdf|docx|pptx|md|rst|html?"
-    r"|ya?ml|toml|ipynb|py[ci]?|so|dll|dylib|ttf|woff2?|spm|tiktoken|lock|metadata)"
+    r"|log|ya?ml|toml|ipynb|py[ci]?|so|dll|dylib|ttf|woff2?|spm|tiktoken|lock|metadata)"
     r"|(tokenizer|spiece|sentencepiece|spm).*\.model|\.ds_store|thumbs\.db",
     re.IGNORECASE,
 )
@@ -87,7 +88,10 @@ def identify(path: Path, options: ReadOptions, *, named: bool = True) -> Format:
         raise FileError(f"{path} is {'a folder' if path.is_dir() else 'not an ordinary file'}")
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
+    suffix = path.suffix.lower()
     found = _match(_CERTAIN, head)
+    if found == Format.NPZ and suffix in _WORKBOOK_SUFFIXES:
+        raise FileError(f"{path} is a workbook: save the sheet as CSV")
     if found and (named or found != Format.NPZ or not _HARMLESS.fullmatch(path.name)):
         return found
     if not named and is_harmless(path, head):
@@ -95,7 +99,6 @@ def identify(path: Path, options: ReadOptions, *, named: bool = True) -> Format:
     if not head:
         raise FileError(f"{path} is empty")
     refuse_lfs_pointer(path)
-    suffix = path.suffix.lower()
     # Fixed-width exports pad a table's labels with NULs.
     is_padded = _BY_SUFFIX.get(suffix) == Format.TABLE and encoding_of(head).startswith("utf-8")
     text = _as_text(head.replace(b"\0", b"") or head if is_padded else head)
@@ -161,10 +164,10 @@ def _is_index(path: PurePath, text: str) -> bool:
 
 
 def _looks_like_data(path: PurePath, text: str) -> bool:
-    """An index, or text with many lines that are mostly numbers or hold a fraction, NaN or Inf."""
+    """An index, or text with many lines of numbers, or of labels and measurements."""
     if _is_index(path, text):
         return True
-    if text.lstrip().startswith(("{", "<")):
+    if re.match(r'\s*([{<]|\[\s*[{"])', text):
         return False
     numeric_lines = 0
     lines = [line for line in text.splitlines() if line.strip()]
@@ -172,7 +175,8 @@ def _looks_like_data(path: PurePath, text: str) -> bool:
         words = re.findall(r'[^\s,;|"\[\]]+', line)
         numbers = sum(bool(_NUMBER.fullmatch(word)) for word in words)
         has_fraction = re.search(r"(?<![\w.=])\d+[.,]\d+(?![\d.])|(?i:\b(nan|inf)\b)", line)
-        numeric_lines += numbers > len(words) / 2 or bool(numbers and has_fraction)
+        is_row = 2 * numbers >= len(words) or re.search(r"[,;|]\S|\t", line)
+        numeric_lines += 2 * numbers > len(words) or bool(numbers and has_fraction and is_row)
     return numeric_lines > 0 and numeric_lines >= len(lines) / 3
 
 

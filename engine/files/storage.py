@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from nanscope.engine.errors import FileError
 from nanscope.engine.files.failures import reading
-from nanscope.engine.files.limits import MAX_DENSE_BYTES
+from nanscope.engine.files.limits import MAX_UNPACKED_BYTES
 from nanscope.engine.tensors.chunks import CHUNK_BYTES
 from nanscope.engine.tensors.dtypes import FLOAT_FORMATS, dtype_named
 
@@ -32,6 +32,15 @@ _MAP_MEMBER_FROM_BYTES = 64 << 20
 def is_packed(dtype: str) -> bool:
     """Whether files keep several values of this type in a byte. None of them has NaN or Inf."""
     return bool(re.match(r"float[46]_|u?int[124]$", dtype))
+
+
+def check_unpacked(nbytes: int, what: str) -> None:
+    """A small file must not be able to ask for all of the machine's memory."""
+    if nbytes > MAX_UNPACKED_BYTES:
+        raise FileError(
+            f"{what} unpacks to {nbytes:,} bytes, past the limit of "
+            f"{MAX_UNPACKED_BYTES >> 30} GiB: save it as a plain, uncompressed array"
+        )
 
 
 def carrier_of(dtype: str) -> np.dtype[Any]:
@@ -66,6 +75,9 @@ class Stream(ABC):
             return np.asarray(
                 np.memmap(self.path, self.carrier, "r", self.offset, shape, self.order)
             )
+        check_unpacked(
+            size * self.carrier.itemsize, f"{self.path}: an array of shape {list(shape)}"
+        )
         values = np.empty(size, self.carrier)
         filled = 0
         for chunk in self.chunks(0, size):
@@ -156,11 +168,7 @@ class Sparse:
 
     def read(self, shape: Shape) -> NDArray[Any]:
         size = math.prod(shape)
-        if size * self.values.itemsize > MAX_DENSE_BYTES:
-            raise FileError(
-                f"a sparse tensor of shape {list(shape)} is past the limit of "
-                f"{MAX_DENSE_BYTES >> 30} GiB when its zeros are filled in"
-            )
+        check_unpacked(size * self.values.itemsize, f"a sparse tensor of shape {list(shape)}")
         dense = np.zeros(size, self.values.dtype)
         dense[self.places] = self.values
         return dense.reshape(shape)

@@ -21,7 +21,7 @@ from nanscope.engine.files.failures import cause
 from nanscope.engine.files.formats.npz import members
 from nanscope.engine.files.limits import MAX_NESTING
 from nanscope.engine.files.options import ReadOptions
-from nanscope.engine.files.storage import Computed, Sparse, open_member
+from nanscope.engine.files.storage import Computed, Sparse, check_unpacked, open_member
 from nanscope.engine.files.tensor import Contents, NamedTensor, Problem, named_apart
 from nanscope.engine.tensors.arrays import as_array
 
@@ -131,6 +131,8 @@ def _tensor(torch: Any, path: Path, name: str, tensor: Any) -> NamedTensor:
         listed = tensor.detach().to_sparse_coo().coalesce()
         sparse = Sparse.of(as_array(listed.values()), listed.indices().numpy(), shape)
         return NamedTensor(path, name, sparse.values.dtype.name, shape, sparse)
+    if tensor.nbytes > tensor.untyped_storage().nbytes():
+        check_unpacked(tensor.nbytes, f"{path}: the broadcast tensor {name!r}")
     # One element is enough to learn the dtype, and whether it can be read at all.
     dtype = as_array(tensor.detach()[(slice(1),) * tensor.ndim]).dtype.name
     return NamedTensor(path, name, dtype, shape, Computed(partial(as_array, tensor)))

@@ -30,7 +30,7 @@ from nanscope.engine.files.tables.dialect import (
     rows_of,
 )
 from nanscope.engine.files.tables.grid import Grid
-from nanscope.engine.files.tables.layout import find_layout, is_counting
+from nanscope.engine.files.tables.layout import Layout, find_layout, is_counting
 from nanscope.engine.files.tensor import Contents, NamedTensor
 
 # The dialect and the layout are judged on this much of the file.
@@ -99,11 +99,8 @@ def _parse(
     full = [row for row in body if len(row.cells) >= layout.width]
     columns = ([(row.line, row.cells[i]) for row in full] for i in layout.numeric)
     grid = Grid(path, layout, options.decimal or choose_decimal(path, columns, delimiter, notes))
-    if options.skip_rows is None and not layout.headings and _may_be_numbered_header(body):
-        notes.append(
-            f"{path}: line {body[0].line} was read as values; "
-            f"if it numbers the columns, pass --skip-rows {body[0].line}"
-        )
+    if options.skip_rows is None:
+        notes += _doubts_about_the_start(path, first_rows, layout)
     above = first_rows[layout.start - 1].line if layout.start else 0
     rows = (row for row in rows_of(chain(sample, lines), delimiter) if row.line > above)
     for row in _value_rows(path, rows, layout.width, delimiter, notes):
@@ -128,8 +125,23 @@ def _unbracketed(lines: Iterable[Line]) -> Iterator[Line]:
     return ((number, _BRACKETS.sub("", text)) for number, text in lines)
 
 
-def _may_be_numbered_header(body: list[Row]) -> bool:
-    return len(body) > 1 and len(body[0].cells) > 2 and is_counting(body[0].cells)
+def _doubts_about_the_start(path: Path, rows: list[Row], layout: Layout) -> Iterator[str]:
+    first = rows[layout.start]
+    if (
+        not layout.headings
+        and first is not rows[-1]
+        and layout.width > 2
+        and is_counting(first.cells)
+    ):
+        yield (
+            f"{path}: line {first.line} was read as values; "
+            f"if it numbers the columns, pass --skip-rows {first.line}"
+        )
+    if any(is_value(cell) for row in rows[: layout.start] for cell in row.cells):
+        yield (
+            f"{path}: the lines above line {first.line} were left out as a title and header; "
+            "--skip-rows says where the values start"
+        )
 
 
 def _value_rows(

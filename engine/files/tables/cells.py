@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from enum import Enum, auto
+from functools import lru_cache
 
 
 class Cell(Enum):
@@ -45,6 +46,7 @@ _DRESSED = re.compile(
 )
 
 
+@lru_cache(maxsize=4096)  # each guess at the dialect and layout asks about the same cells
 def read_cell(text: str, decimal: str = ".") -> tuple[Cell, float]:
     """A number that only the other decimal mark explains is read with that mark."""
     text = _plain(text)
@@ -65,7 +67,11 @@ def kind_of(text: str) -> Cell:
 
 
 def is_value(text: str) -> bool:
-    return kind_of(text) in (Cell.NUMBER, Cell.NON_FINITE)
+    """A number, or a spelling of NaN or Inf that is more than a punctuation mark."""
+    kind = kind_of(text)
+    return kind in (Cell.NUMBER, Cell.NON_FINITE) or (
+        kind is Cell.MISSING and len(text.strip()) > 1
+    )
 
 
 def decimal_marks(text: str) -> str:

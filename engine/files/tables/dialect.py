@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,7 +62,9 @@ def choose_delimiter(
     ]
     clean = [mark for mark in plausible if not _leaves_numbers_joined(splits[mark], mark)]
     delimiter = next(iter(clean or plausible), ONE_COLUMN)
-    if delimiter == "," and _is_one_column(path, sample, decimal, notes):
+    if delimiter == "," and WHITESPACE in plausible and _are_decimal_commas(splits, decimal):
+        return WHITESPACE
+    if delimiter == "," and _is_one_column(path, sample, splits[","][0].line, decimal, notes):
         return ONE_COLUMN
     return delimiter
 
@@ -110,12 +113,31 @@ def _leaves_numbers_joined(rows: Sequence[Row], delimiter: str) -> bool:
     return 2 * sum(any(map(is_joined, row.cells)) for row in rows) > len(rows)
 
 
+def _are_decimal_commas(splits: dict[str, list[Row]], decimal: str | None) -> bool:
+    """In `a 1,5` the space separates, and not the comma, if that explains more of the rows."""
+    spaced = splits[WHITESPACE]
+    if not {row.line for row in splits[","]} <= {row.line for row in spaced} or any(
+        "," in cell and not is_value(cell) for row in spaced for cell in row.cells
+    ):
+        return False
+
+    def regular(rows: list[Row]) -> int:
+        return max(Counter(len(row.cells) for row in rows).values())
+
+    has_lost_nan = any(
+        kind_of(cell) is not Cell.NUMBER and is_value(cell)
+        for row in spaced
+        for cell in row.cells[1:]
+    )
+    return decimal == "," or has_lost_nan or regular(spaced) > regular(splits[","])
+
+
 def _is_one_column(
-    path: Path, sample: Sequence[Line], decimal: str | None, notes: list[str]
+    path: Path, sample: Sequence[Line], first: int, decimal: str | None, notes: list[str]
 ) -> bool:
     """Lines such as 1,5 are one column with decimal commas, or two columns of integers."""
     lines = [(number, text.strip()) for number, text in sample if text.strip()]
-    start = next(i for i, (_, text) in enumerate(lines) if _rows_with_values([(0, text)], ","))
+    start = sum(number < first for number, _ in lines)
     paired = [line for line in lines[start:] if "," in line[1]]
     alone = [line for line in lines[start:] if "," not in line[1]]
     if not paired or not all(_DECIMAL_COMMA.fullmatch(text) for _, text in paired):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from array import array
 from collections import Counter
@@ -52,19 +53,11 @@ class Grid:
 
     def add(self, row: Row) -> None:
         cells = self._fitted(row)
-        joined = "".join(cells)
-        # Python's float also takes 1_000 and foreign digits, and knows only the decimal point.
-        is_plain = joined.isascii() and "_" not in joined
-        if is_plain and self._decimal == "," and "." not in joined:
-            plain = [cell.replace(",", ".") for cell in cells]
-        else:
-            plain, is_plain = cells, is_plain and self._decimal == "."
-        try:
-            values = [float(cell) for cell in plain] if is_plain else None
-        except ValueError:
-            values = None
-        if values is None:
-            values = [self._read(row.line, index, cell) for index, cell in enumerate(cells)]
+        values = [self._plain(cell) for cell in cells]
+        if not math.isfinite(sum(values)):
+            for index, value in enumerate(values):
+                if not math.isfinite(value):
+                    values[index] = self._read(row.line, index, cells[index])
         self._values.extend(values)
         self._rows += 1
 
@@ -96,6 +89,15 @@ class Grid:
             f"{self._path}: line {row.line} has {counted(len(cells), 'cell')} where others have "
             f"{width:,}: it is truncated or damaged, or needs --delimiter or --skip-rows"
         )
+
+    def _plain(self, text: str) -> float:
+        """The quick way to read most cells; NaN for those that need a closer look."""
+        if self._decimal == ",":
+            text = text.replace(".", "_").replace(",", ".")
+        try:
+            return math.nan if "_" in text else float(text)  # float would take the label 1_2
+        except ValueError:
+            return math.nan
 
     def _read(self, line: int, index: int, text: str) -> float:
         kind, value = read_cell(text, self._decimal)

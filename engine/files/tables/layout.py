@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nanscope.engine.files.tables.cells import Cell, kind_of
+from nanscope.engine.files.tables.cells import Cell, is_value, kind_of
 from nanscope.engine.files.tables.dialect import Row
 
 _LONGEST_PREAMBLE = 50
@@ -23,9 +23,7 @@ class Layout:
 def find_layout(rows: Sequence[Row], *, has_preamble: bool) -> Layout | None:
     """None when no row has a value. `rows` are the file's first, without the empty ones."""
     kinds = [[kind_of(cell) for cell in row.cells] for row in rows]
-    body = [row for row in kinds if Cell.NUMBER in row or Cell.NON_FINITE in row] or [
-        row for row in kinds if Cell.MISSING in row and Cell.WORD not in row
-    ]
+    body = [kind for kind, row in zip(kinds, rows, strict=True) if any(map(is_value, row.cells))]
     if not body:
         return None
     # Of widths that are equally common, a row without words and then a later row is believed.
@@ -48,7 +46,7 @@ def find_layout(rows: Sequence[Row], *, has_preamble: bool) -> Layout | None:
         is_units = header + 2 < len(rows) and all(cell.strip() == "-" for cell in below.filled)
         return Layout(header + 1 + is_units, width, _aligned(rows[header].cells, width), numeric)
     start = 0
-    while start < len(rows) - 1 and _is_title(kinds[start], numeric, width):
+    while start < len(rows) - 1 and _is_title(kinds[start], numeric, width, _is_apart(rows, start)):
         start += 1
     if is_counting(rows[start].cells[1:]) and not rows[start].cells[0] and start + 1 < len(rows):
         return Layout(start + 1, width, rows[start].cells, numeric)  # pandas' default header
@@ -59,7 +57,9 @@ def is_counting(cells: Sequence[str]) -> bool:
     return bool(cells) and all(cell.strip() == str(index) for index, cell in enumerate(cells))
 
 
-def _find_header(kinds: Sequence[list[Cell]], numeric: list[int], width: int, has_row_names: bool) -> int | None:
+def _find_header(
+    kinds: Sequence[list[Cell]], numeric: list[int], width: int, has_row_names: bool
+) -> int | None:
     """The last row of words that has nothing like a row of values above it."""
     header = None
     widest_above = 0
@@ -73,20 +73,28 @@ def _find_header(kinds: Sequence[list[Cell]], numeric: list[int], width: int, ha
             header = index
         elif Cell.WORD not in row:
             break
-        elif not words and (Cell.NUMBER in row or Cell.NON_FINITE in row):
+        elif not words and len(row) <= width and (Cell.NUMBER in row or Cell.NON_FINITE in row):
             # "Epoch,5" may be a note above the header, if the header is wider.
             widest_above = max(widest_above, filled)
     return header
 
 
-def _is_title(row: list[Cell], numeric: list[int], width: int) -> bool:
+def _is_apart(rows: Sequence[Row], index: int) -> bool:
+    """Whether an empty row follows this one, but not the next."""
+    lines = [row.line for row in rows[index : index + 3]]
+    return lines[1] > lines[0] + 1 and lines[-1] <= lines[1] + 1
+
+
+def _is_title(row: list[Cell], numeric: list[int], width: int, is_apart: bool) -> bool:
     filled = [kind for kind in row if kind is not Cell.EMPTY]
     if filled[0] is not Cell.WORD:
         return False
     if len(filled) == 1:
         return True
     has_words_over_values = any(row[column] is Cell.WORD for column in numeric if column < len(row))
-    return len(row) != width and has_words_over_values
+    if len(row) == width:
+        return has_words_over_values and is_apart
+    return has_words_over_values or is_apart
 
 
 def _aligned(cells: list[str], width: int) -> list[str]:

@@ -27,6 +27,8 @@ def test_a_folder_is_walked_and_what_holds_no_tensors_is_counted(tmp_path):
         "logo.png": b"\x89PNG\r\n\x1a\n\0",
         "tokenizer.model": b"\n\x0e\0\x01",
         "._x.npy": b"\0\x05\x16\x07\0",
+        "notes.txt": b"trained for 3 epochs at a rate of 0.001",
+        "modules.json": b'[{"p": 0.1}]',
         ".gitkeep": b"",
     }
     for name, content in others.items():
@@ -34,7 +36,7 @@ def test_a_folder_is_walked_and_what_holds_no_tensors_is_counted(tmp_path):
     report = scan_files(tmp_path)
     assert (report.verdict, len(report.tensors)) == ("clean", 1)
     assert {file.name for file in report.passed_over} == others.keys()
-    assert "passed over 9 files" in str(report)
+    assert "passed over 11 files" in str(report)
 
 
 @pytest.mark.parametrize(
@@ -43,6 +45,7 @@ def test_a_folder_is_walked_and_what_holds_no_tensors_is_counted(tmp_path):
         ("w.h5", b"\x89HDF\r\n\x1a\n\0", "HDF5"),
         ("w.gguf", b"GGUF\x03\0\0\0", "GGUF"),
         ("w.npy.gz", b"\x1f\x8b\x08\0", "gzip"),
+        ("w.xlsx", b"PK\x03\x04", "save the sheet as CSV"),
         ("w.dump", BAD.tobytes(), "--dtype"),
         ("w.txt", b"1 2\n3 oops\n5 6\n", "'oops'"),
     ],

@@ -124,6 +124,22 @@ def test_an_enormous_npy_header_is_past_the_limit(tmp_path):
     assert "past the limit of 100,000" in only_error(scan_files(tmp_path))
 
 
+def test_a_compressed_array_too_large_to_hold_is_scanned_but_not_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(storage, "MAX_UNPACKED_BYTES", 100)
+    path = save_as("compressed", tmp_path, np.ones(99))
+    assert scan_files(path).verdict == "clean"
+    with pytest.raises(FileError, match="unpacks to 792 bytes, past the limit"):
+        read_arrays(path)
+
+
+def test_an_npz_may_be_empty_or_have_names_like_a_checkpoint(tmp_path):
+    np.savez(tmp_path / "none.npz")
+    np.savez(tmp_path / "tree.npz", **{"a/data/0": np.ones(1)})
+    assert read_arrays(tmp_path / "none.npz") == {}
+    assert scan_files(tmp_path / "none.npz").verdict == "incomplete"
+    assert list(read_arrays(tmp_path / "tree.npz")) == ["a/data/0"]
+
+
 def test_a_zip_member_that_is_no_array_is_not_passed_over(tmp_path):
     with zipfile.ZipFile(save_as("npz", tmp_path, np.ones(2)), "a") as archive:
         archive.writestr("README.md", "about")

@@ -78,6 +78,11 @@ def test_containers_may_loop_but_not_nest_without_end(tmp_path, torch):
     assert "limit of 100 nested" in only_error(scan_files(tmp_path / "deep.pt"))
 
 
+def test_one_value_broadcast_to_petabytes_is_refused(tmp_path, torch):
+    torch.save(torch.ones(1).expand(10**15), tmp_path / "a.pt")
+    assert "past the limit of 4 GiB" in only_error(scan_files(tmp_path))
+
+
 def test_without_torch_the_message_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with zipfile.ZipFile(tmp_path / "a.pt", "w") as archive:

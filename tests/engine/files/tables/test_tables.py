@@ -101,6 +101,10 @@ def test_the_usual_spellings_even_in_the_first_cell(read, spellings, value):
     ("text", "expected"),
     [
         ("7", [[7]]),
+        ("name a\nx nan\ny 57,76\n", [[NAN], [57.76]]),
+        ("name,a\nlayer 1,5\nlayer 2,NA\n", [[5], [NAN]]),
+        ("name,a\nlayer 0,NA\n", [[NAN]]),
+        ("Run 3 losses\n\nx 4 nan\ny 7 3\n", [[4, NAN], [7, 3]]),
         ("Results\n1;5\n2;7\n", [[1, 5], [2, 7]]),
         ("Two words\n4 5 6\n7 8 9\n", [[4, 5, 6], [7, 8, 9]]),
         ("1 2 nan", [[1, 2, NAN]]),
@@ -140,6 +144,7 @@ def test_small_tables(read, text, expected):
         ("1,2,3\n4,5,6,nan\n7,8,9", "line 2 has 4 cells"),
         ("1 loss=0.5\n2 loss=nan\n", "'loss=nan' is in a column that mixes numbers with text"),
         ('a,n\n1.5,x\n2.5,"y\nnan,z\n', "quote .* never closed"),
+        ("1,0.5 ms\n2,nan\n3,0.7 ms\n", "'nan' is in a column that mixes numbers with text"),
         ("a,b\n", "not a table of numbers"),
         ("just some words\nand more of them\n", "not a table of numbers"),
     ],

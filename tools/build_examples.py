@@ -74,6 +74,10 @@ def transformer(dtype: type) -> onnx.ModelProto:
         for name in ("tokens", "hidden")
     )
     graph = helper.make_graph(b.nodes, "transformer_block", inputs, outputs, b.weights)
+    element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    for name in (x, "/mlp/down/MatMul_output", "/final_norm/Pow_output", "/final_norm/Div_output"):
+        named = helper.make_tensor_value_info(name, element, ["batch", "token", "channel"])
+        graph.value_info.append(named)
     return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
 
 

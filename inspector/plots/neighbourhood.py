@@ -53,7 +53,7 @@ def neighbourhood(timeline: Sequence[Record], chosen: int) -> Markup:
         for column, (_, more) in enumerate(columns)
         if more
     ]
-    width, height = len(columns) * step_x - _GAP_X + 4, rows * step_y + (14 if notes else -6)
+    width, height = len(columns) * step_x - _GAP_X + 4, rows * step_y + (14 if notes else 0)
     present = {timeline[position].health for position in corners}
     return html(
         '<svg class="ns-graph" viewBox="0 0 {} {}" style="max-width: {}px">{}</svg><p>{}</p>',
@@ -88,6 +88,10 @@ def _columns(
 def _edge(source: tuple[float, float], target: tuple[float, float]) -> Markup:
     x1, y1 = source[0] + _WIDTH, source[1] + _HEIGHT / 2
     x2, y2 = target[0], target[1] + _HEIGHT / 2
+    if x2 - x1 > _GAP_X:  # it skips columns, so it goes round their boxes
+        low = max(y1, y2) + _HEIGHT / 2 + _GAP_Y / 2
+        route = (x1, y1, x1 + _GAP_X / 2, low, x2 - _GAP_X / 2, y2, x2)
+        return html('<path d="M{} {} H{} V{} H{} V{} H{}"/>', *route)
     return html('<path d="M{} {} C{} {} {} {} {} {}"/>', x1, y1, x1 + 14, y1, x2 - 14, y2, x2, y2)
 
 

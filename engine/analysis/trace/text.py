@@ -136,13 +136,13 @@ def place_sentence(origin: Origin) -> str:
 
 
 def fate_sentence(origin: Origin) -> str:
-    outputs = ", ".join(origin.outputs)
+    outputs = f"the output{'s' if origin.outputs[1:] else ''} {', '.join(origin.outputs)}"
     if origin.fate is Fate.REACHES_OUTPUT:
-        return f"It reaches {'the outputs' if origin.outputs[1:] else 'the output'} {outputs}"
+        return f"It reaches {outputs}"
     if origin.fate is Fate.ABSORBED:
         divides = origin.fate_op_type in ("Div", "Reciprocal")
         how = "divides by Inf, giving zeros" if divides else "turns it into finite, wrong numbers"
-        ending = f", which reach {outputs}" if outputs else ""
+        ending = f", which reach {outputs}" if origin.outputs else ""
         return f"{origin.fate_node} then {how}{ending}"
     if origin.fate is Fate.DORMANT:
         return "These inputs did not read the bad values; other inputs will"

@@ -61,8 +61,7 @@ def _tests_finiteness(step: Computation) -> Mask:
     """IsNaN and IsInf, and the ways that exporters spell them: x = x, and |x| < Inf."""
     if step.op in ops.COMPARISONS:
         against_inf = any(x.size == 1 and is_float(x.dtype) and np.isinf(x).all() for x in step.x)
-        with_a_bound = against_inf and step.x[0].size != step.x[1].size
-        return np.asarray(with_a_bound or step.values[0] is step.values[1])
+        return np.asarray(against_inf or step.values[0] is step.values[1])
     return np.asarray(step.op in ops.FINITENESS_TESTS)
 
 

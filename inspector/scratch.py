@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import secrets
 import subprocess
 import sys
 import tempfile
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 from nanscope import janitor
@@ -15,18 +16,34 @@ from nanscope.engine.errors import FileError
 
 
 class ScratchFolder:
-    """`tenant` gives, for the folder's path, a command to run for as long as it lasts."""
+    """Has its path from the start, and costs nothing until it is made."""
 
-    def __init__(self, tenant: Callable[[Path], Sequence[str]] = lambda _: ()) -> None:
-        try:
-            self.path = Path(tempfile.mkdtemp(prefix=PRIVATE_PREFIX)).resolve()
-        except OSError as error:
-            raise FileError(f"cannot make a temporary folder: {error.strerror}") from error
-        self.janitor = subprocess.Popen(
-            [sys.executable, "-I", "-S", janitor.__file__, str(self.path), *tenant(self.path)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,  # out of reach of Ctrl-C
-        )
-        self.close = weakref.finalize(self, self.janitor.communicate)
+    def __init__(self) -> None:
+        name = PRIVATE_PREFIX + secrets.token_hex(8)
+        self.path = Path(tempfile.gettempdir()).resolve() / name
+        self._janitor: subprocess.Popen[bytes] | None = None
+        self._end: Callable[[], object] = lambda: None
+
+    def make(self, *tenant: str) -> Path:
+        """Make the folder, once. `tenant` is a command to run for as long as it lasts."""
+        if self._janitor is None:
+            try:
+                self.path.mkdir(mode=0o700)
+            except OSError as error:
+                raise FileError(f"cannot make a temporary folder: {error.strerror}") from error
+            self._janitor = subprocess.Popen(
+                [sys.executable, "-I", "-S", janitor.__file__, str(self.path), *tenant],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,  # out of reach of Ctrl-C
+            )
+            self._end = weakref.finalize(self, self._janitor.communicate)
+        return self.path
+
+    @property
+    def tenant_exit_code(self) -> int | None:
+        return None if self._janitor is None else self._janitor.poll()
+
+    def close(self) -> None:
+        self._end()

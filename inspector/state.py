@@ -53,12 +53,12 @@ class Workspace(param.Parameterized):
 
     def __init__(self, policy: AccessPolicy = ANY_FILE, *, root: Path | None = None) -> None:
         super().__init__()
-        self.policy = policy.also(FOLDER)
+        self._scratch = ScratchFolder()
+        self.policy = policy.also(FOLDER, self._scratch.path)
         self.runner = Runner(timeout=None if policy == ANY_FILE else limits.VISITOR_RUN_SECONDS)
         # Hands a callback to the UI thread. Until a page sets it, slow work runs inline.
         self.dispatch: Dispatch | None = None
         self._root = root
-        self._scratch: ScratchFolder | None = None
         self.open_example(TRANSFORMER_FP16)
 
     def locate(self, path: PathLike) -> Path:
@@ -126,16 +126,11 @@ class Workspace(param.Parameterized):
     def scratch(self) -> Path:
         """This tab's own temporary folder."""
         with self.runner.while_open():
-            if self._scratch is None:
-                self._scratch = ScratchFolder()
-                self.policy = self.policy.also(self._scratch.path)
-            return self._scratch.path
+            return self._scratch.make()
 
     def close(self) -> None:
         self.runner.close()
-        if self._scratch is not None:
-            self._scratch.close()
-            self._scratch = None
+        self._scratch.close()
 
     def __enter__(self) -> Self:
         return self

@@ -22,7 +22,7 @@ _MAX_NESTING = 32
 
 @dataclass(frozen=True, slots=True)
 class Subject:
-    tabs: tuple[Tab, ...]  # none for a report that no tab shows
+    tabs: tuple[Tab, ...]  # none for a report that can only be read, as its saved page is
     paths: tuple[Path, ...] = ()  # the files that it is about
     state: Mapping[str, Any] = field(default_factory=dict)
 
@@ -74,22 +74,32 @@ def _files(paths: Any) -> Subject:
 
 
 def _report(report: Report) -> Subject:
-    """A report opens in its tab if its files are still there for that tab to go on with."""
+    """A report opens in its tab, with what that tab needs in order to go on from it."""
     tab = _REPORT_TABS.get(report.command)
-    record = report.provenance
-    files = tuple(Path(name).absolute() for name in record.files)
-    job: Job | None = getattr(report, "job", None)
+    files = tuple(Path(name) for name in report.provenance.files)
     state: dict[str, Any] = {"report": report, "tab": tab, "files": files, "other": None}
     if tab is Tab.TENSORS:
         return Subject((tab,), files, state)
+    if tab is Tab.COMPARE and len(files) == 2 and all(map(os.path.exists, files)):
+        return _comparison(report, _files(files))
+    job: Job | None = getattr(report, "job", None)
     if tab is None or job is None:
         return Subject((), state={"report": report})
-    other = getattr(report, "other", None)
-    named = [job.model, other, *job.inputs, *job.feeds.values()]
+    named = [job.model, *job.inputs, *job.feeds.values()]
     paths = tuple(Path(item) for item in named if isinstance(item, str | os.PathLike))
     on_disk = _is_path(job.model)
-    state |= {"job": job, "other": other, "files": paths[:1] if on_disk else ()}
+    state |= {"job": job, "files": paths[:1] if on_disk else ()}
     return Subject(_MODEL_TABS if on_disk else _MODEL_TABS[1:], paths, state)
+
+
+def _comparison(report: Report, pair: Subject) -> Subject:
+    record = report.provenance
+    inputs = tuple(Path(name) for name in record.input_files)
+    state = {**pair.state, "report": report, "tab": Tab.COMPARE}
+    if "job" in state:
+        run = {"seed": record.seed or 0, "provider": record.provider or "cpu"}
+        state["job"] = replace(state["job"], inputs=inputs, **run)
+    return Subject((Tab.COMPARE,), (*pair.paths, *inputs), state)
 
 
 def _named_arrays(value: object, *keys: str) -> Iterator[tuple[str, Any]]:

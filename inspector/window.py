@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shutil
-from pathlib import Path
 
 from nanscope.scratch import ScratchFolder
 
@@ -32,16 +31,14 @@ _QUIET = (
 
 
 def open_window(url: str) -> ScratchFolder | None:
-    """The window's profile, whose janitor lasts as long as the window; None without a browser."""
+    """The window's profile, whose tenant is the browser; None if there is no such browser."""
     browser = next(filter(None, map(shutil.which, _BROWSERS)), None)
     if browser is None:
         return None
-
-    def command(profile: Path) -> list[str]:
-        # With the user's own profile, a running browser would take the window and we would lose it.
-        flags = [f"--app={url}", f"--user-data-dir={profile}", "--window-size=1440,900", *_QUIET]
-        if hasattr(os, "geteuid") and os.geteuid() == 0:
-            flags += ["--no-sandbox", "--test-type"]  # Chromium's sandbox refuses to run as root
-        return [browser, *flags]
-
-    return ScratchFolder(command)
+    # With the user's own profile, a running browser would take the window and we would lose it.
+    profile = ScratchFolder()
+    flags = [f"--app={url}", f"--user-data-dir={profile.path}", "--window-size=1440,900", *_QUIET]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags += ["--no-sandbox", "--test-type"]  # Chromium's sandbox refuses to run as root
+    profile.make(browser, *flags)
+    return profile

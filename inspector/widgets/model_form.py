@@ -73,8 +73,7 @@ class ModelForm(Viewer):
 
     def _edit(self, **changes: Any) -> None:
         if not self._showing:
-            job = self._workspace.job
-            self._workspace.job = replace(job, policy=self._workspace.policy, **changes)
+            self._workspace.job = replace(self._workspace.job, **changes)
 
     def _use_inputs(self, paths: list[Path]) -> None:
         self._edit(inputs=tuple(paths))

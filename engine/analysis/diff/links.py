@@ -20,6 +20,9 @@ def link_tensors(a: FlatModel, b: FlatModel, boundary: Boundary) -> dict[str, Li
     """For A's inputs, loop variables and computed tensors, the tensor of B that may match."""
     fixed = dict(boundary.inputs) | dict(_loop_variables(a, b))
     named = {name: name for name in a.producers if _is_namesake(a, b, name)}
+    for node in b.sites:  # optimisers store [0, -1] for a computed shape, under its name
+        if node.op_type == "Reshape" and b.is_stored(shape := node.inputs[-1]):
+            named.pop(shape, None)
     # Exporters that number their tensors give the same names to different ones, so the names
     # count only if they explain as many of B's nodes as the structure alone does.
     by_name, by_structure = _Matcher(a, b, named | fixed), _Matcher(a, b, fixed)

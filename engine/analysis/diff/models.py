@@ -41,10 +41,10 @@ def diff_models(
 
 
 def _weights(pair: ModelPair) -> Iterator[TensorDiff]:
-    for name, link in pair.weight_links.items():
+    for name in pair.weight_links:
         if name not in pair.boundary.outputs:
-            theirs = link.decoded(pair.b.stored(link.name))
-            yield tensor_diff(name, Role.WEIGHT, theirs, pair.a.stored(name))
+            ours, theirs = pair.weights(name)
+            yield tensor_diff(name, Role.WEIGHT, theirs, ours)
 
 
 def _compared(
@@ -127,7 +127,7 @@ def _explained(
     return replace(
         result,
         tensors=tuple(row for row in result.tensors if row.name not in local.reused),
-        suspects=name_suspects(pair.a, effects.alone, local.errors, weight_errors, unlike),
+        suspects=name_suspects(pair, effects.alone, local.errors, weight_errors, unlike),
         skipped=(*result.skipped, *reused),
         warnings=tuple(warnings),
     )

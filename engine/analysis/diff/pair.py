@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from nanscope.engine.analysis.diff.boundary import feeds_for, match_boundary
 from nanscope.engine.analysis.diff.draws import SharedDraws, number_streams
 from nanscope.engine.analysis.diff.flat import FlatModel
@@ -14,6 +16,7 @@ from nanscope.engine.execution.backends import backend_for
 from nanscope.engine.models.job import Job, ModelSource, Value
 from nanscope.engine.models.model import load_model
 from nanscope.engine.models.providers import resolve_provider
+from nanscope.engine.tensors.dtypes import Array
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +45,14 @@ class ModelPair:
 
     def feeds(self, values: Mapping[str, Value]) -> Feeds:
         return Feeds(values, feeds_for(self.b.model, self.boundary, values))
+
+    def weights(self, name: str) -> tuple[Array, Array]:
+        """A's weight and B's, less any axes of length 1 that an optimiser gave it."""
+        link = self.weight_links[name]
+        ours = np.asarray(self.a.stored(name))
+        theirs = np.asarray(link.decoded(self.b.stored(link.name)))
+        alike = ours.squeeze().shape == theirs.squeeze().shape
+        return ours, theirs.reshape(ours.shape) if alike else theirs
 
     def fresh_backend(self) -> SharedDraws:
         """A backend whose random nodes start from the beginning."""

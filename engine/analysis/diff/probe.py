@@ -49,8 +49,9 @@ def _badness(twins: tuple[Value, Value]) -> tuple[bool, float, float]:
 
 def _computed(job: Job, other: Any, name: str, set_index: int) -> Iterator[tuple[Value, Value]]:
     pair = ModelPair(job, other)
-    link = pair.links.get(name) or pair.weight_links.get(name)
-    if link is None:
+    if name in pair.weight_links:
+        return iter([pair.weights(name)])
+    if (link := pair.links.get(name)) is None:
         raise UsageError(f"B has no twin of {name!r}")
     feeds = pair.feeds(input_sets(pair.a.model, job)[set_index].values)
     ours, theirs = _values(pair, pair.a, feeds.a, name), _values(pair, pair.b, feeds.b, link.name)

@@ -132,16 +132,18 @@ def _suspect_table(suspects: Sequence[Suspect]) -> Iterator[str]:
         yield f"{errors}   {name} ({suspect.op_type}{fused})"
     if len(suspects) > _LISTED:
         yield f"{len(suspects) - _LISTED:,} more (--json lists them)"
-    if math.isinf(suspects[0].output_error):
-        yield "inf stands for a NaN, an Inf, another shape or a failed run"
+    if any(math.isinf(one.output_error + one.local_error) for one in suspects[:_LISTED]):
+        yield "inf marks a NaN, an Inf, another shape or a failed run; `nanscope trace` says more"
 
 
 def _coverage(result: SetDiff) -> Iterator[str]:
     weights = [row for row in result.tensors if row.role is Role.WEIGHT]
     computed = counted(len(result.tensors) - len(weights), "computed tensor")
     text = f"lined up {computed} and {counted(len(weights), 'weight')}"
-    worst = max(weights, key=TensorDiff.badness, default=None)
-    if worst is not None and worst.distance:
+    # Converters move epsilons and mask fillers by huge factors, so scalars come last.
+    changed = (row for row in weights if row.distance)
+    worst = max(changed, key=lambda row: (math.prod(row.shape) > 1, row.distance), default=None)
+    if worst is not None:
         text += f"; of the weights, {worst.name} differs most, by {worst.distance:.3g}"
     yield text
     if result.skipped:

@@ -44,6 +44,13 @@ class TensorDiff:
         """Whether the verdict rests on it."""
         return self.role in (Role.OUTPUT, Role.TENSOR)
 
+    @property
+    def summary(self) -> str:
+        text = f"relative error {self.relative_error:.3g}"
+        if self.mismatched:
+            text = f"{self.mismatched:,} unlike in being NaN or Inf; elsewhere, {text}"
+        return self.reason or text
+
     def badness(self) -> tuple[bool, float, float]:
         return self.reason is not None, self.distance, self.relative_error
 

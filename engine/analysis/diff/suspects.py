@@ -4,34 +4,43 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
+import numpy as np
+
 from nanscope.engine.analysis.diff.flat import FlatModel, is_constant
+from nanscope.engine.analysis.diff.handover import cast
+from nanscope.engine.analysis.diff.pair import ModelPair
 from nanscope.engine.analysis.diff.regions import Region, weight_size
 from nanscope.engine.analysis.diff.results import Suspect
 from nanscope.engine.models.graph import Node
+from nanscope.engine.tensors.dtypes import Array, is_float
 
 # A Loop or If is listed only if its effect is this many times that of all the suspects in it.
 _UNEXPLAINED = 2
+# Searching B's weights for A's means sorting them, which is kept for the main suspects.
+_LOOKED_INTO = 3
+_LARGEST_SEARCHED = 1 << 22
 
 
 def name_suspects(
-    a: FlatModel,
+    pair: ModelPair,
     effects: Mapping[Region, float],
     local: Mapping[Region, float],
     weight_errors: Mapping[str, float],
     unlike: Collection[str],
 ) -> tuple[Suspect, ...]:
     """Worst first. `unlike` holds the tensors whose shape or range kept them from being cuts."""
+    a = pair.a
     inner: dict[Node, float] = {}
     for region, effect in effects.items():
         for owner in a.sites[region.last].owners:
             inner[owner] = inner.get(owner, 0.0) + effect
+    largest = max(effects.values(), default=0.0)
     suspects: dict[Node, Suspect] = {}
     for region in sorted(effects, key=lambda r: (-effects[r], a.sites[r.last].index)):
         if effects[region] <= _UNEXPLAINED * inner.get(region.last, 0.0):
             continue
-        node = max(
-            reversed(region.members), key=lambda node: _blame(a, node, weight_errors, unlike)
-        )
+        thorough = len(suspects) < _LOOKED_INTO and effects[region] >= largest / 100
+        node = _culprit(pair, region, weight_errors, unlike, thorough=thorough)
         suspects.setdefault(
             node,
             Suspect(
@@ -48,10 +57,44 @@ def name_suspects(
     return tuple(suspects.values())
 
 
-def _blame(
-    a: FlatModel, node: Node, weight_errors: Mapping[str, float], unlike: Collection[str]
-) -> tuple[float, ...]:
+def _culprit(
+    pair: ModelPair,
+    region: Region,
+    weight_errors: Mapping[str, float],
+    unlike: Collection[str],
+    *,
+    thorough: bool,
+) -> Node:
     """Of fused nodes: the first to go astray, or the one with the worst weight, or the largest."""
-    astray = -a.sites[node].index if any(name in unlike for name in node.outputs) else -len(a.sites)
-    weight_error = max((weight_errors.get(name, 0.0) for name in node.inputs), default=0.0)
-    return astray, weight_error, weight_size(a, node)
+    a = pair.a
+    if astray := [node for node in region.members if any(x in unlike for x in node.outputs)]:
+        return astray[0]
+    has_rivals = thorough and sum(bool(weight_size(a, node)) for node in region.members) > 1
+
+    def weight_error(name: str) -> float:
+        if name in weight_errors or not (has_rivals and a.is_stored(name)):
+            return weight_errors.get(name, 0.0)
+        return _share_lost(np.asarray(a.stored(name)), pair.b, region)
+
+    return max(
+        reversed(region.members),
+        key=lambda node: (max(map(weight_error, node.inputs), default=0.0), weight_size(a, node)),
+    )
+
+
+def _share_lost(weight: Array, b: FlatModel, region: Region) -> float:
+    """How much of a weight is in none of B's, which may have joined it to others and renamed it."""
+    if weight.size < 2 or not is_float(weight.dtype):
+        return 0.0
+    names = {name for node in region.theirs.nodes for name in node.inputs if b.is_stored(name)}
+    theirs = (np.asarray(b.stored(name)) for name in names)
+    hosts = [
+        host
+        for host in theirs
+        if weight.size <= host.size <= _LARGEST_SEARCHED and is_float(host.dtype)
+    ]
+    found = np.zeros(weight.size, np.bool_)
+    for host in hosts:
+        ours = np.asarray(cast(weight, host.dtype)).astype(np.float64).ravel()
+        found |= np.isin(ours, host.astype(np.float64))
+    return 1 - float(found.mean()) if hosts else 0.0

@@ -162,3 +162,23 @@ def test_inputs_are_narrowed_to_the_integers_that_b_takes():
     text = "g ({0}[2] x) => ({0}[2] y) {{ y = Neg(x) }}"
     a, b = parse(text.format("int64")), parse(text.format("int32"))
     assert diff(Job(a, ({"x": np.array([1, 2])},)), b).verdict == "agrees"
+
+
+@pytest.mark.parametrize(("weight", "node"), [("w1", "query"), ("w2", "key")])
+def test_a_damaged_weight_is_found_after_it_was_joined_to_another(weight, node):
+    a = """g (float[N, 8] x) => (float[N, 16] y) {
+        [query] q = MatMul(x, w1) [key] k = MatMul(x, w2) y = Concat<axis = 1>(q, k)
+    }"""
+    w = damaged(weight)
+    b = with_weights(
+        "g (float[N, 8] x) => (float[N, 16] y) { y = Gemm(x, both) }",
+        {"both": np.hstack([w["w1"], w["w2"]])},
+    )
+    assert names(run(with_weights(a, weights()), b)) == [node]
+
+
+def test_a_shape_that_an_optimiser_has_spelled_differently_is_no_difference():
+    text = "g (float[N, 8] x) => (float[N, 8] y) {{ {} y = Reshape(x, shape) }}"
+    b = with_weights(text.format(""), {"shape": np.array([0, -1])})
+    report = run(parse(text.format("shape = Shape(x)")), b)
+    assert {row.name: row.relative_error for row in report.tensors} == {"y": 0}

@@ -228,7 +228,7 @@ def test_b_must_be_able_to_take_the_inputs_of_a():
     a = parse("g (float[N] x) => (float[N] y) { y = Neg(x) }")
     with pytest.raises(ShapeError, match="takes the input 'z'"):
         run(a, parse("g (float[N] x, float[N] z) => (float[N] y) { y = Add(x, z) }"), vector(1))
-    with pytest.raises(ShapeError, match="cannot take the inputs of A.*'x'"):
+    with pytest.raises(ShapeError, match=r"cannot take the inputs of A.*'x'"):
         run(a, parse("g (float[3] x) => (float[3] y) { y = Neg(x) }"), vector(1))
 
 

@@ -1,0 +1,38 @@
+import numpy as np
+import onnx
+
+from support.browser import expect, save_page, shown_banner
+from support.layers import batch, damaged, dense
+
+
+def choose(page, what, path):
+    field = page.get_by_placeholder(f"Path to {what}", exact=True).filter(visible=True)
+    field.fill(str(path))
+    field.press("Enter")
+
+
+def test_from_two_models_through_the_suspect_to_its_heatmaps(visit, served, tmp_path):
+    broken = damaged("w2")
+    broken["w2"][3, 3] = np.nan
+    onnx.save(dense(), served / "a.onnx")
+    onnx.save(dense(broken), served / "b.onnx")
+    np.savez(served / "x.npz", **batch())
+    page = visit("tab=compare")
+    expect(shown_banner(page)).to_contain_text("the main suspect is")
+
+    choose(page, "A", served / "a.onnx")
+    expect(page.get_by_text("Nothing to compare yet")).to_be_visible()
+    expect(page.locator(".ns-banner").filter(visible=True)).to_have_count(0)
+    choose(page, "inputs (.npz)", served / "x.npz")
+    choose(page, "B", served / "b.onnx")
+    expect(shown_banner(page)).to_contain_text("the main suspect is second")
+
+    def pane(title):
+        return page.locator(".ns-card", has=page.get_by_role("heading", name=title, exact=True))
+
+    expect(pane("A").get_by_text("all finite")).to_be_visible()
+    expect(pane("B").get_by_text("✕ 16 NaN").first).to_be_visible()
+    expect(pane("|B − A|").locator("canvas").filter(visible=True).first).to_be_visible()
+    pane("Tensors").locator("tbody tr", has_text="w2").click()
+    expect(pane("B").get_by_text("✕ 1 NaN").first).to_be_visible()
+    assert "second" in save_page(page, tmp_path / "diff.html").read_text()

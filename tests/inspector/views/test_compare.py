@@ -1,0 +1,102 @@
+import numpy as np
+import onnx
+import pytest
+
+from nanscope.engine.analysis.diff.analysis import diff
+from nanscope.engine.errors import UsageError
+from nanscope.engine.models.job import Job
+from nanscope.engine.tensors.view import View, Window
+from nanscope.export.diff import sections
+from nanscope.state import Tab, Workspace
+from nanscope.views.compare import CompareView
+from support.layers import batch, damaged, dense, weights
+
+
+@pytest.fixture(scope="module")
+def opened():
+    with Workspace() as workspace:
+        workspace.tab = Tab.COMPARE
+        view = CompareView(workspace)
+        yield workspace, view, view.report
+
+
+@pytest.fixture
+def models(opened, tmp_path):
+    workspace, view, _ = opened
+    onnx.save(dense(), tmp_path / "a.onnx")
+    onnx.save(dense(damaged("w2")), tmp_path / "b.onnx")
+    np.savez(tmp_path / "x.npz", **batch())
+    workspace.open([tmp_path / "a.onnx", tmp_path / "b.onnx"], [tmp_path / "x.npz"])
+    return view
+
+
+def shown(view):
+    return [explorer.picture.extreme for explorer in view.heatmaps.explorers]
+
+
+def column(table):
+    return [cells[0][0] for cells in table.cells]
+
+
+def test_it_opens_on_the_examples_with_float32_as_the_reference(opened):
+    report = opened[2]
+    assert report.verdict == "differs"
+    assert report.labels[0].endswith("transformer_fp32.onnx")
+    assert report.suspects[0].op_type == "Pow"
+
+
+def test_the_main_suspects_tensor_is_drawn_and_the_three_heatmaps_zoom_together(models):
+    assert column(models.suspects) == ["second"]
+    a, b, difference = shown(models)
+    np.testing.assert_allclose(difference, abs(a - b), atol=1e-6)
+    assert difference[:, 0].any()
+    assert not difference[:, 1:].any()
+    models.heatmaps.explorers[2].go_to(View(0, 1, window=Window(range(2, 5), range(3))))
+    assert [picture.shape for picture in shown(models)] == [(3, 3)] * 3
+
+
+def test_any_tensor_can_be_chosen(models):
+    models.tensors.selected = column(models.tensors).index("w2")
+    np.testing.assert_array_equal(shown(models)[0], weights()["w2"])
+    assert models.suspects.selected is None
+
+
+def test_swapping_and_the_tolerance_compare_again(models):
+    models.sides.swap()
+    assert models.report.labels[0].endswith("b.onnx")
+    models.tolerance.value = 1.0
+    assert models.report.verdict == "agrees"
+    models.tolerance.value = None
+
+
+def test_no_verdict_stands_beside_a_file_that_cannot_be_read(models, tmp_path):
+    (tmp_path / "empty.onnx").touch()
+    models.sides.choose(1, [tmp_path / "empty.onnx"])
+    assert models.report is None
+    assert "empty.onnx" in models.task.error
+
+
+def test_two_tensor_files_are_chosen_one_after_the_other(models, tmp_path):
+    np.savez(tmp_path / "a.npz", **weights())
+    np.savez(tmp_path / "b.npz", **damaged("w3"))
+    with pytest.raises(UsageError, match="open A first"):
+        models.sides.choose(1, [tmp_path / "b.npz"])
+    models.sides.choose(0, [tmp_path / "a.npz"])
+    assert models.report is None
+    models.sides.choose(1, [tmp_path / "b.npz"])
+    assert column(models.tensors)[0] == "w3"
+    assert shown(models)[2].max() == pytest.approx(0.5)
+
+
+def test_a_report_that_is_handed_in_shows_its_own_pictures(opened):
+    workspace, view, _ = opened
+    workspace.report = report = diff(Job(dense(), (batch(),)), dense(damaged("w3")))
+    assert view.report is report
+    assert not shown(view)[2][:, 1:].any()
+
+
+def test_the_saved_page_lists_what_was_not_compared():
+    report = diff(Job(weights()), damaged("w1") | {"<b>": np.ones(1)})
+    page = {section.title: section.blocks for section in sections(report)}
+    assert "&lt;b&gt;" in page["Not compared"][0]
+    assert list(page)[-1] == "w1"

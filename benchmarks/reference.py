@@ -15,9 +15,9 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from light_models import with_he_weights
 from measure import best_seconds, nanscope_command, plain_run_command, print_table, process_cost
 from onnx.reference import ReferenceEvaluator
-from real_models import with_he_weights
 
 from nanscope.engine.execution.reference.backend import ReferenceBackend
 from nanscope.engine.execution.stepper import strict_run

@@ -15,9 +15,9 @@ def asset(name: str) -> str:
     return (_FOLDER / name).read_text(encoding="utf-8")
 
 
-def script(name: str) -> str:
+def script(*names: str) -> str:
     """A component's module, with the helpers that all of them share."""
-    return asset("scripts/dom.js") + asset(f"scripts/{name}.js")
+    return "".join(asset(f"scripts/{name}.js") for name in ("dom", *names))
 
 
 def stylesheet(*names: str) -> str:

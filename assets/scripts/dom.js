@@ -13,3 +13,7 @@ function follow(model, names, draw) {
   model.on(names, draw);
   draw();
 }
+
+function frameOf(view) {
+  return view.model.css_classes.includes("ns-frame") ? view : frameOf(view.parent);
+}

@@ -1,4 +1,7 @@
-export function render({ model }) {
+export function render({ model, view }) {
+  layOutOnce(frameOf(view));
+  guardUndrawnInputs();
+  clearWholeCanvases();
   const tabs = model.tabs.map((tab) => element(
     "button", { role: "tab", onclick: () => { model.value = tab; } },
     tab[0].toUpperCase() + tab.slice(1),

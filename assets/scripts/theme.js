@@ -1,11 +1,7 @@
-function frameOf(view) {
-  return view.model.css_classes.includes("ns-frame") ? view.el : frameOf(view.parent);
-}
-
 export function render({ model, view }) {
   const jupyter = () => document.body.dataset.jpThemeLight;
   // In someone else's page, only our own frame changes colour.
-  const target = () => (model.whole_page ? document.documentElement : frameOf(view));
+  const target = () => (model.whole_page ? document.documentElement : frameOf(view).el);
   const apply = (scheme) => { target().style.colorScheme = scheme; };
 
   function toggle() {

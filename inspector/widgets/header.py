@@ -23,7 +23,7 @@ class TabBar(JSComponent):
     value = param.String()
     icon = param.String()
 
-    _esm = script("tabs")
+    _esm = script("frame", "tabs")
 
 
 class ThemeButton(JSComponent):

@@ -1,0 +1,33 @@
+// Repairs to BokehJS, which a page that changes as much as ours runs into.
+
+// It lays out and paints the whole page after every single change, which is slow, and can catch a
+// plot between its old data and its new. Once before each frame is enough.
+function layOutOnce(frame) {
+  const layOut = Object.getPrototypeOf(frame).invalidate_layout.bind(frame);
+  let pending = false;
+  frame.invalidate_layout = () => {
+    if (pending) return;
+    pending = true;
+    requestAnimationFrame(() => {
+      pending = false;
+      if (frame.el.isConnected) layOut();
+    });
+  };
+}
+
+// An input that changes before it is first drawn throws, and the rest of that message is lost.
+// Drawing reads the newest values anyway.
+function guardUndrawnInputs() {
+  const input = Bokeh.require("@bokehjs/models/widgets/input_widget").InputWidgetView.prototype;
+  const connect = Object.getPrototypeOf(input).connect;
+  input.connect = function (signal, slot) {
+    return connect.call(this, signal, (...args) => this.input_el && slot.apply(this, args));
+  };
+}
+
+// It clears a canvas from half a pixel in, so a transparent plot keeps a sliver of its past.
+function clearWholeCanvases() {
+  Bokeh.require("@bokehjs/core/util/canvas").CanvasLayer.prototype.clear = function () {
+    this.ctx.clearRect(-1, -1, this.bbox.width + 2, this.bbox.height + 2);
+  };
+}

@@ -16,7 +16,8 @@ from nanscope.engine.execution import activity
 # or about as many values as can be computed in the time that calling a node takes.
 VALUES_PER_UNIT = 10_000
 _WORK = 300_000
-_FEWEST_RUNS = 48
+# A large model may take ten times that, to have a fair number of runs; a huge one gets a few.
+_FAIR_RUNS, _FEWEST_RUNS = 48, 8
 # When the outputs agree nobody is waiting for a culprit, so a share of the effort will do.
 _SHARE_IF_AGREEING = 4
 # A group is split for as long as it might hide one of this many worst suspects.
@@ -32,7 +33,8 @@ class Effects:
 
 def allowed_runs(work: float, *, sets: int, agrees: bool) -> int:
     """How many regions may be measured one by one, if one run of A takes `work`."""
-    runs = max(_FEWEST_RUNS, int(_WORK / max(work * sets, 1)))
+    affordable = _WORK / max(work * sets, 1)
+    runs = int(max(affordable, min(10 * affordable, _FAIR_RUNS), _FEWEST_RUNS))
     return runs // _SHARE_IF_AGREEING if agrees else runs
 
 

@@ -69,6 +69,8 @@ class Side:
     def _results(self, event: Step | Returned) -> Iterator[tuple[str, Value]]:
         self.work += 1
         for own, held in zip(event.node.inputs, event.inputs, strict=True):
+            if own in self._flat.weights and event.node.op_type != "Gather":
+                self.work += getattr(held.value, "size", 0) / VALUES_PER_UNIT
             if own not in self._flat.producers:
                 for name in self._names.get(own, ()):
                     self._note_dtype(name, held.value)

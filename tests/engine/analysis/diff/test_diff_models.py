@@ -255,7 +255,6 @@ def test_the_reference_provider_names_the_same_suspect():
 
 def test_a_sensitive_node_is_found_among_more_than_can_be_measured_alone(monkeypatch):
     monkeypatch.setattr(ranking, "_WORK", 0)
-    monkeypatch.setattr(ranking, "_FEWEST_RUNS", 8)
     branches = " ".join(f"p{i} = Mul(x, w{i})" for i in range(40))
     others = ", ".join(f"p{i}" for i in range(40) if i != 23)
     text = f"""g (float[2] x) => (float[2] y) {{

@@ -69,7 +69,7 @@ def mask(chunk: Stored, kinds: Collection[Kind] = ALL_KINDS) -> Array:
     if len(kinds) == len(ALL_KINDS):
         if layout.itemsize >= 4:
             return ~np.isfinite(layout.decode(bits))
-        return np.equal(bits & layout.inf_bits, layout.inf_bits)
+        return np.asarray((bits & layout.inf_bits) == layout.inf_bits)
     return reduce(np.logical_or, (_ieee_mask(bits, layout, kind) for kind in kinds))
 
 
@@ -133,7 +133,7 @@ def _tally_ieee(bits: Array, layout: FloatFormat, positive: int, negative: int) 
 
 def _ieee_mask(bits: Array, layout: FloatFormat, kind: Kind) -> Array:
     if kind is Kind.NAN:
-        return np.greater(bits & (layout.sign_bit - 1), layout.inf_bits)
+        return np.asarray((bits & (layout.sign_bit - 1)) > layout.inf_bits)
     return np.equal(bits, layout.inf_bits | (layout.sign_bit if kind is Kind.NEG_INF else 0))
 
 

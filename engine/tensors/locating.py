@@ -30,7 +30,7 @@ def locations(
     count, mask = (kernel.plain_tally, kernel.plain_mask) if plain else (kernel.tally, kernel.mask)
     for offset, piece in _pieces_from(tensor, start, backwards):
         chunk = flattened(piece)
-        if not any(count(chunk)):
+        if not any(n for kind, n in zip(ALL_KINDS, count(chunk), strict=True) if kind in kinds):
             continue
         flags = mask(chunk, kinds)
         cut = max(start - offset, 0)
@@ -46,13 +46,19 @@ def locations(
                 )
 
 
-def neighbour(x: object, flat_index: int | None, *, backwards: bool = False) -> Location | None:
-    """The next (or previous) bad value after `flat_index`, wrapping round; None if all is clean."""
+def neighbour(
+    x: object,
+    flat_index: int | None,
+    kinds: tuple[Kind, ...] = ALL_KINDS,
+    *,
+    backwards: bool = False,
+) -> Location | None:
+    """The next (or previous) bad value after `flat_index`, wrapping round; None if none."""
     tensor = as_stored(x)
     edge = tensor.data.size if backwards else 0
     starts = [edge] if flat_index is None else [flat_index + (not backwards), edge]
     for start in starts:
-        if found := next(locations(tensor, start=start, backwards=backwards), None):
+        if found := next(locations(tensor, kinds, start=start, backwards=backwards), None):
             return found
     return None
 

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import compress
 
 import numpy as np
 
 from nanscope.engine.reports import counted
 from nanscope.engine.tensors import kernel
-from nanscope.engine.tensors.arrays import Stored, as_stored
-from nanscope.engine.tensors.chunks import CHUNK_BYTES, Block, blocks
+from nanscope.engine.tensors.arrays import as_stored
+from nanscope.engine.tensors.chunks import CHUNK_BYTES, Block, blocks, flattened
 from nanscope.engine.tensors.dtypes import Array
 from nanscope.engine.tensors.locating import unravel
-from nanscope.engine.tensors.results import format_coordinates
+from nanscope.engine.tensors.results import ALL_KINDS, Kind, format_coordinates
 
 AxisNames = Sequence[str | None]
 
+_NOWHERE, _SCATTERED = "nowhere", "scattered"
 _LISTED = 3
+_NEARLY = 0.9
 # What one step along an axis is called, by a word in the axis's ONNX name.
 _NOUNS = {
     "batch": "sample",
@@ -39,16 +42,30 @@ def describe_pattern(mask: Array, axis_names: AxisNames = ()) -> str:
 
 
 def describe_bad_values(x: object, axis_names: AxisNames = ()) -> str:
-    """`describe_pattern` for the NaN and Inf of a tensor, without holding its whole mask."""
+    """`describe_pattern` for the NaN and Inf of a tensor, without holding its whole mask.
+
+    Kinds that make no pattern together, such as a mask and a fault, are described one by one.
+    """
     tensor = as_stored(x)
+    present: set[Kind] = set()
 
-    def flags(block: Block) -> Array | None:
-        chunk: Stored = tensor.holding(tensor.data[(*block, np.newaxis)]).packed()
-        if chunk.is_integer or not any(kernel.tally(chunk.holding(chunk.data.reshape(-1)))):
-            return None
-        return kernel.mask(chunk)[..., 0]
+    def describe(kinds: tuple[Kind, ...]) -> str:
+        def flags(block: Block) -> Array | None:
+            piece = tensor.holding(tensor.data[block or ...])
+            chunk = flattened(piece)
+            here = set(compress(ALL_KINDS, kernel.tally(chunk)))
+            present.update(here)
+            return kernel.mask(chunk, kinds).reshape(piece.shape) if here & set(kinds) else None
 
-    return _describe(tensor.shape, flags, axis_names)
+        return _describe(tensor.shape, flags, axis_names)
+
+    together = _NOWHERE if tensor.is_integer else describe(ALL_KINDS)
+    if together != _SCATTERED or len(present) == 1:
+        return together
+    apart = {kind: describe((kind,)) for kind in ALL_KINDS if kind in present}
+    if set(apart.values()) == {_SCATTERED}:
+        return together
+    return "; ".join(f"{kind.label}: {sentence}" for kind, sentence in apart.items())
 
 
 def _describe(
@@ -72,7 +89,7 @@ def _describe(
         if len(shape) >= 2 and shape[-1] == shape[-2]:
             offsets += _diagonals(found, block)
     if count == 0:
-        return "nowhere"
+        return _NOWHERE
     if count == math.prod(shape):
         return "every value" if count > 1 else "its only value"
     if count == 1:
@@ -97,8 +114,10 @@ def _triangle(shape: tuple[int, ...], count: int, offsets: list[int]) -> str | N
     planes, low, high = math.prod(shape[:-2]), min(offsets), max(offsets)
     if low == high == 0 and count == planes * side:
         return "the whole diagonal"
-    if count == planes * side * (side - 1) // 2 and (low > 0 or high < 0):
-        return "everything above the diagonal" if low > 0 else "everything below the diagonal"
+    share = count / (planes * side * (side - 1) // 2)
+    if share > _NEARLY and (low > 0 or high < 0):
+        amount = "everything" if share == 1 else "nearly everything"
+        return f"{amount} {'above' if low > 0 else 'below'} the diagonal"
     return None
 
 
@@ -112,31 +131,32 @@ class _Axis:
         self.last = self.size - 1 - int(touched[::-1].argmax())
         self.listed = np.flatnonzero(touched).tolist() if self.count <= _LISTED else []
         nouns = [_noun(a, len(shape), name) for a, name in enumerate(names)]
-        noun, name = nouns[axis], names[axis]
-        unique = noun is not None and nouns.count(noun) == 1
-        self.noun = noun if unique and noun else "position"
-        label = name if name and list(names).count(name) == 1 else f"axis {axis}"
-        self.suffix = "" if unique else f" along {label}"
+        name = names[axis]
+        self.noun = nouns[axis] if nouns.count(nouns[axis]) == 1 else None
+        self.label = name if name and list(names).count(name) == 1 else f"axis {axis}"
 
     @property
     def is_run(self) -> bool:
         return self.last - self.first + 1 == self.count
 
     @property
-    def amount(self) -> str:
-        return counted(self.count, self.noun) + self.suffix
-
-    @property
-    def which(self) -> str:
-        """The indices themselves where that is short, else their number."""
+    def indices(self) -> str | None:
+        """The indices themselves, where that is short."""
         if self.count == 1:
-            return f"{self.noun} {self.first}{self.suffix}"
+            return str(self.first)
         if self.is_run and self.count > 2:
-            return f"{self.noun}s {self.first} to {self.last}{self.suffix}"
-        if self.listed:
-            others = ", ".join(map(str, self.listed[:-1]))
-            return f"{self.noun}s {others} and {self.last}{self.suffix}"
-        return self.amount
+            return f"{self.first} to {self.last}"
+        return f"{', '.join(map(str, self.listed[:-1]))} and {self.last}" if self.listed else None
+
+    def by_noun(self) -> str:
+        """'rows 3 and 9', '6 channels'."""
+        if self.indices is None:
+            return counted(self.count, str(self.noun))
+        return f"{self.noun}{'s' if self.count > 1 else ''} {self.indices}"
+
+    def by_label(self) -> str:
+        """'axis 1 at 3 and 9', 'axis 2 at 6 positions'."""
+        return f"{self.label} at {self.indices or counted(self.count, 'position')}"
 
 
 def _noun(axis: int, rank: int, name: str | None) -> str | None:
@@ -148,12 +168,15 @@ def _noun(axis: int, rank: int, name: str | None) -> str | None:
 def _sentence(axes: list[_Axis], count: int) -> str:
     partial = [axis for axis in axes if axis.count < axis.size]
     if count == math.prod(axis.count for axis in axes):  # every crossing of the touched indices
-        if len(axes) == 1:
-            return axes[0].which if axes[0].is_run or axes[0].listed else "scattered"
-        places = " of ".join(axis.which for axis in reversed(partial))
-        return places if len(partial) == len(axes) else f"all of {places}"
+        if len(axes) == 1 and axes[0].indices is None:
+            return _SCATTERED
+        return _phrase(partial, "all of " if len(partial) < len(axes) else "", "every value")
     # Name an axis only if chance would have touched many more of its indices.
     narrow = [axis for axis in partial if axis.count <= min(count, axis.size) / 2]
-    if not narrow:
-        return "scattered"
-    return "within " + " of ".join(axis.which for axis in reversed(narrow))
+    return _phrase(narrow, "within ", "some values") if narrow else _SCATTERED
+
+
+def _phrase(axes: list[_Axis], before_nouns: str, subject: str) -> str:
+    if all(axis.noun for axis in axes):
+        return before_nouns + " of ".join(axis.by_noun() for axis in reversed(axes))
+    return f"{subject} with " + ", ".join(axis.by_label() for axis in axes)

@@ -47,7 +47,8 @@ def pool(
         grid.add(block)
         return 0
 
-    limit = 2 * CHUNK_BYTES // max(plane.itemsize, 1 if tensor.format else 8)
+    # Larger than the kernel's chunks, since each block costs more Python here.
+    limit = 4 * CHUNK_BYTES // max(plane.itemsize, 1 if tensor.format else 8)
     fold(add, blocks(grid.source.shape, limit), max, 0, nbytes=plane.nbytes)
     heights, widths = _sizes(window.rows, row_step), _sizes(window.columns, column_step)
     nan, pos_inf, neg_inf, extreme = (
@@ -139,7 +140,7 @@ def _reduce(ufunc: np.ufunc, array: Array, axis: int, head: int, step: int, dtyp
     if size <= (head or step):
         return np.asarray(ufunc.reduce(array, axis, dtype, keepdims=True))
     if axis == array.ndim - 1:
-        starts = np.arange(head - step if head else 0, size, step).clip(0)
+        starts = np.maximum(np.arange(head - step if head else 0, size, step), 0)
         return ufunc.reduceat(array, starts, axis, dtype)
     # reduceat is many times slower than reduce across rows.
     first, middle, last = np.split(array, [head, size - (size - head) % step], axis)

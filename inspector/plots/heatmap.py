@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import holoviews as hv
-import numpy as np
 
 from nanscope.engine.tensors.picture import Background, Picture
-from nanscope.plots.heatmap_layers import EDGE_PIXELS, Scene, decorate
+from nanscope.plots.heatmap_layers import decorate
+from nanscope.plots.heatmap_scene import EDGE_PIXELS, Scene
 from nanscope.plots.theme import FINITE, MARKS
 
 
@@ -28,7 +27,7 @@ def heatmap(
         height=height,
         palette=palette,
     )
-    return scene_image(scene)
+    return scene_image(scene, lambda plot, _: decorate(plot, scene))
 
 
 def usual_background(picture: Picture) -> Background:
@@ -36,24 +35,19 @@ def usual_background(picture: Picture) -> Background:
     return Background.VALUE if picture.values_per_cell == 1 else Background.LOG_MAGNITUDE
 
 
-def scene_image(scene: Scene) -> Any:
-    """One frame of a heatmap, static or live."""
-    picture = scene.picture
-    # The colour mapper's own cases paint the bad cells: NaN, above the scale and below it.
-    levels = np.select(
-        [grid > 0 for grid in picture.by_kind.values()], [np.nan, 2, -1], scene.shades.levels
-    )
-    top, left = picture.window.rows.start - 0.5, picture.window.columns.start - 0.5
-    rows, columns = levels.shape
-    bounds = (left, top, left + columns * picture.column_step, top + rows * picture.row_step)
+def scene_image(scene: Scene, hook: Callable[[Any, object], object]) -> Any:
+    """The image and its axes. `hook` is to `decorate` the plot."""
+    data = {name: column[0] for name, column in scene.layers["image"].items()}
+    bounds = (data["x"], data["y"], data["x"] + data["dw"], data["y"] + data["dh"])
+    shade = hv.Dimension("shade", range=(0, 1))
     nan, above, below = (mark.colour for mark in MARKS.values())
-    return hv.Image(levels[::-1].astype(np.float32), bounds=bounds).opts(
+    return hv.Image(data["image"][::-1], bounds=bounds, vdims=[shade]).opts(
         backend="bokeh",
         cmap=list(scene.palette),
-        clim=(0, 1),
         clipping_colors={"NaN": nan, "max": above, "min": below},
         colorbar=True,
-        colorbar_opts={"width": 8, "padding": 0, "margin": EDGE_PIXELS + 8},
+        colorbar_opts={"width": 8, "padding": EDGE_PIXELS + 2},
+        border=EDGE_PIXELS + 4,
         invert_yaxis=True,
         apply_ranges=False,
         responsive=True,
@@ -63,5 +57,5 @@ def scene_image(scene: Scene) -> Any:
         tools=["pan", "box_zoom", "wheel_zoom", "reset"],
         active_tools=["pan", "wheel_zoom"] if scene.wheel else ["box_zoom"],
         shared_axes=False,
-        hooks=[partial(decorate, scene)],
+        hooks=[hook],
     )

@@ -10,7 +10,7 @@ import numpy as np
 
 from nanscope.engine.tensors.dtypes import float_format
 from nanscope.engine.tensors.statistics import Statistics
-from nanscope.plots.heatmap_layers import short_number
+from nanscope.plots.labels import short_number
 from nanscope.plots.theme import ACCENT, INK, SERIES
 
 # The types that people convert to, with a short name and a colour for each.

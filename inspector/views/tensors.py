@@ -61,7 +61,7 @@ class TensorsView(Viewer):
         self.explorer = TensorExplorer(workspace)
         self.repair = RepairForm(workspace)
         self._title = Text()
-        self._overview = stack()
+        self._overview = stack(Text())  # Bokeh warns of an empty layout
         self._overview_card = card("Layer by layer", self._overview)
         self._table_card = card("", self.table)
         heading = toolbar(self._title, SavePage(workspace, self._page))
@@ -119,7 +119,7 @@ class TensorsView(Viewer):
             figures.insert(0, bad_share_by_layer(listing.layers))
         # HoloViews holds these streams weakly.
         self._taps = [hv.streams.Tap(source=f, subscribers=[self._choose_layer]) for f in figures]
-        self._overview.objects = [plot(figure) for figure in figures]
+        self._overview.objects = [plot(figure) for figure in figures] or [Text()]
 
     def _choose_layer(self, x: float | None, **_: object) -> None:
         if self._listing and x is not None and 0 <= round(x) < len(self._listing.layers):

@@ -17,7 +17,14 @@ from nanscope.engine.tensors.locating import neighbour
 from nanscope.engine.tensors.pattern import AxisNames, describe_bad_values
 from nanscope.engine.tensors.picture import Background, Picture
 from nanscope.engine.tensors.pooling import pool
-from nanscope.engine.tensors.results import Counts, Location, format_coordinates, percentage
+from nanscope.engine.tensors.results import (
+    ALL_KINDS,
+    Counts,
+    Location,
+    by_kind,
+    format_coordinates,
+    percentage,
+)
 from nanscope.engine.tensors.statistics import statistics
 from nanscope.engine.tensors.view import View, Window
 from nanscope.plots.heatmap import usual_background
@@ -74,7 +81,11 @@ class TensorExplorer:
         self._background.param.watch(lambda _: self._paint(move=False), "value")
         whole = self._button("Whole tensor", self.show_whole)
         self._live_controls = (self._previous, self._next, whole)
-        self._controls = toolbar(*self._live_controls, self._background, visible=False)
+        # Without it, one NaN could not be reached among the many −Inf of a mask.
+        self.sought = pn.widgets.Select(width=115, margin=0)
+        self._controls = toolbar(
+            self._previous, self._next, self.sought, whole, self._background, visible=False
+        )
         self._layout = stack(
             self._placeholder,
             self._headline,
@@ -139,6 +150,7 @@ class TensorExplorer:
         if (subject := self._subject) is None:
             return
         after = self.focus.flat_index if self.focus else None
+        kinds = self.sought.value
 
         def arrive(found: Location | None) -> None:
             if found and self._view:
@@ -147,9 +159,8 @@ class TensorExplorer:
                 rows, columns = self._height // height - 2, self._canvas.width // width
                 self.go_to(self._view.around(found.coordinates, rows, columns))
 
-        self._drawing.start(
-            lambda _: neighbour(subject.tensor, after, backwards=backwards), arrive, label="Seeking"
-        )
+        seek = partial(neighbour, subject.tensor, after, kinds, backwards=backwards)
+        self._drawing.start(lambda _: seek(), arrive, label="Seeking")
 
     def __panel__(self) -> Viewable:
         return self._layout
@@ -200,6 +211,10 @@ class TensorExplorer:
         self._previous.disabled = self._next.disabled = not picture.counts.has_issues
         for control in self._live_controls:
             control.visible = self._subject is not None
+        present = [kind for kind, count in by_kind(picture.counts).items() if count]
+        choices = {"of any kind": ALL_KINDS} | {f"only {MARKS[k].label}": (k,) for k in present}
+        several = self._subject is not None and len(present) > 1
+        self.sought.param.update(options=choices, value=ALL_KINDS, visible=several)
         self._controls.visible = True
         self._must_move = True
         self._draw(picture)

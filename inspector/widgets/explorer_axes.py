@@ -13,7 +13,8 @@ from panel.viewable import Viewable
 from nanscope.engine.reports import printable
 from nanscope.engine.tensors.picture import Picture
 from nanscope.engine.tensors.view import View
-from nanscope.plots.heatmap_layers import axis_label
+from nanscope.markup import html
+from nanscope.plots.labels import axis_label
 from nanscope.widgets.layout import toolbar
 from nanscope.widgets.text import Text
 
@@ -23,12 +24,12 @@ class _OtherAxis:
 
     def __init__(self, on_change: Callable[[int, int | None], None]) -> None:
         self._axis = 0
-        self._name = Text(sizing_mode=None, align="center")
-        self.slider = pn.widgets.IntSlider(
-            show_value=False, tooltips=False, width=130, margin=0, align="center"
-        )
-        self.pooled = pn.widgets.Checkbox(label="pool", margin=0, align="center")
-        self.layout = pn.Row(self._name, self.slider, self.pooled, margin=0, styles={"gap": "12px"})
+        self._name = Text()
+        centred = {"margin": (0, 0, 0, 8), "align": "center"}
+        self.slider = pn.widgets.IntSlider(show_value=False, tooltips=False, width=110, **centred)
+        self.pooled = pn.widgets.Checkbox(label="pool", **centred)
+        controls = pn.Row(self.slider, self.pooled, height=30, margin=0, styles={"gap": "6px"})
+        self.layout = pn.Column(self._name, controls, width=185, margin=0)
         self.slider.param.watch(lambda event: on_change(self._axis, event.new), "value")
         self.pooled.param.watch(
             lambda event: on_change(self._axis, None if event.new else self.slider.value), "value"
@@ -38,7 +39,8 @@ class _OtherAxis:
         self._axis = axis
         size, index = picture.shape[axis], dict(picture.view.fixed).get(axis)
         state = f"all {size:,}" if index is None else f"at {index}"
-        self._name.object = f"{axis_label(axis, picture.axis_names)}: {state}"
+        name = axis_label(axis, picture.axis_names)
+        self._name.object = html('<span class="ns-label">{}: {}</span>', name, state)
         position = min(self.slider.value or 0, size - 1) if index is None else index
         self.slider.param.update(end=size - 1, value=position)
         self.pooled.value = index is None
@@ -52,7 +54,7 @@ class AxisControls:
         self._view = View(None, None)
         self._showing = False
         self.rows, self.columns = (
-            pn.widgets.Select(label=label, width=170, margin=0) for label in ("Rows", "Columns")
+            pn.widgets.Select(label=label, width=160, margin=0) for label in ("Rows", "Columns")
         )
         self.rows.param.watch(partial(self._choose, "row_axis", "column_axis"), "value")
         self.columns.param.watch(partial(self._choose, "column_axis", "row_axis"), "value")

@@ -6,15 +6,19 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
+from weakref import WeakSet
 
 import holoviews as hv
+from panel.io import unlocked
 from panel.viewable import Viewable
 
 from nanscope.engine.tensors.picture import Background, Picture
 from nanscope.engine.tensors.view import Window
 from nanscope.plots.heatmap import scene_image
-from nanscope.plots.heatmap_layers import Scene
+from nanscope.plots.heatmap_layers import decorate
+from nanscope.plots.heatmap_scene import Scene
 from nanscope.widgets.layout import plot, stack
+from nanscope.widgets.text import Text
 
 Span = tuple[float, float] | None
 
@@ -27,28 +31,28 @@ class Canvas:
         self.width = Scene.width
         self._on_zoom = on_zoom
         self._height, self._palette, self._wheel = height, palette, wheel
-        self._frames = hv.streams.Pipe()
-        self._layout = stack(css_classes=["ns-heatmap"])
+        self._plots: WeakSet[Any] = WeakSet()  # one for each place where this is displayed
+        self._layout = stack(Text(), visible=False)  # Bokeh warns of an empty layout
 
     def draw(
         self, picture: Picture, background: Background, *, focus: tuple[int, int] | None, move: bool
     ) -> None:
         """`move` takes the axes to the picture's window; after a zoom they are there already."""
+        is_first = self.scene is None
         visit = 0 if self.scene is None else self.scene.visit + move
-        self._send(
-            Scene(
-                picture=picture,
-                background=background,
-                focus=focus,
-                visit=visit,
-                width=self.width,
-                height=self._height,
-                palette=self._palette,
-                wheel=self._wheel,
-            )
+        scene = Scene(
+            picture=picture,
+            background=background,
+            focus=focus,
+            visit=visit,
+            width=self.width,
+            height=self._height,
+            palette=self._palette,
+            wheel=self._wheel,
         )
-        if not self._layout.objects:
-            self._layout.objects = [plot(self._live_image())]
+        self._send(scene)
+        if is_first:
+            self._layout.objects = [plot(self._live_image(scene))]
         self._layout.param.update(visible=True, styles={"opacity": "1", "pointer-events": "auto"})
 
     def dim(self) -> None:
@@ -62,11 +66,22 @@ class Canvas:
         return self._layout
 
     def _send(self, scene: Scene) -> None:
+        # Not through a DynamicMap: each of its frames makes Bokeh walk the whole page's models,
+        # which takes longer than pooling a gigabyte.
         self.scene = scene
-        self._frames.send(scene)
+        for shown in self._plots:
+            if shown.document is not None:
+                with unlocked():  # a widget's callback does not hold the document's lock
+                    decorate(shown, scene)
+                shown.push()
 
-    def _live_image(self) -> Any:
-        image = hv.DynamicMap(lambda data: scene_image(data), streams=[self._frames])
+    def _attach(self, shown: Any, _element: object) -> None:
+        if self.scene is not None:
+            self._plots.add(shown)
+            decorate(shown, self.scene)
+
+    def _live_image(self, scene: Scene) -> Any:
+        image = scene_image(scene, self._attach)
         # HoloViews holds these streams weakly.
         self._ranges = hv.streams.RangeXY(source=image, subscribers=[self._zoomed])
         self._size = hv.streams.PlotSize(source=image, subscribers=[self._resized])

@@ -30,16 +30,15 @@ def statistics_facts(found: Statistics | None) -> Markup:
 class Summary:
     def __init__(self, *, histograms: bool) -> None:
         self.facts = Text()
-        self._values, self._magnitudes = plot(), plot()
-        self._plots = row(stack(self._values), stack(self._magnitudes), visible=False)
+        self._plots = row(Text(), visible=False)  # Bokeh warns of an empty layout
         self._layout = stack(self.facts, *([self._plots] if histograms else []))
         self._histograms = histograms
 
     def show(self, found: Statistics | None) -> None:
         self.facts.object = statistics_facts(found)
         if found is not None and self._histograms:
-            self._values.object = value_histogram(found)
-            self._magnitudes.object = magnitude_histogram(found)
+            histograms = (value_histogram(found), magnitude_histogram(found))
+            self._plots.objects = [stack(plot(histogram)) for histogram in histograms]
         self._plots.visible = found is not None
 
     def clear(self) -> None:

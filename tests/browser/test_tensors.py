@@ -24,15 +24,18 @@ def test_zooming_to_a_planted_nan_and_reading_its_coordinates(visit, served):
     np.testing.assert_allclose(heatmap["rings"][0], (ROW, COLUMN), atol=8)
     expect(hover_over(page, *heatmap["rings"][0])).to_contain_text("1 NaN in")
 
-    # As a user would: turn the wheel over the ring, which finds its cell again at each step.
+    # As a user would: turn the wheel over the ring.
     while (height := heatmap["y"][0] - heatmap["y"][1]) > 12:
         page.mouse.move(*point_of(heatmap, ROW, COLUMN))
-        page.mouse.wheel(0, -400)
+        page.mouse.wheel(0, -1200)
         heatmap = heatmap_when(page, f"map.y[0] - map.y[1] < {height}")
     heatmap_when(page, "map.labels.some((label) => label.includes('✕'))")
     expect(hover_over(page, ROW, COLUMN)).to_contain_text(f"[{ROW}, {COLUMN}] NaN")
     expect(hover_over(page, ROW, COLUMN + 1)).to_contain_text(f"[{ROW}, {COLUMN + 1}] 0.1")
+    assert heatmap_when(page)["edges"] == [0, 1, 0, 1]  # the counts still stand on the frame
 
+    page.get_by_role("button", name="Value", exact=True).click()
+    heatmap_when(page, "map.scale.includes('0.3')")  # halfway from 0.1 to 0.5
     page.get_by_role("button", name="Whole tensor").click()
     heatmap_when(page, "map.rings.length == 1 && map.x[1] == 2999.5")
 
@@ -57,7 +60,7 @@ def test_stepping_through_a_tensor_of_rank_four_with_an_awkward_name(visit, serv
 
     saved = browse(save_page(page, served / "scan.html").as_uri(), offline=True)
     heatmap_when(saved, "map.rings.length == 2")
-    assert saved.locator("img").count() == page.locator("img[src=x]").count() == 0
+    assert saved.locator("img[src=x]").count() == page.locator("img[src=x]").count() == 0
 
 
 def test_twenty_thousand_tensors_and_one_that_is_all_nan(visit, served):

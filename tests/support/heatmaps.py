@@ -2,18 +2,25 @@
 
 from support.browser import PATIENCE
 
-# The first heatmap in sight: its axes' ends, its frame on the page, its rings and its labels.
+# The first heatmap in sight: its axes' ends, its frame on the page, the rows that its
+# image spans, its rings, its labels, its colour scale and the ranges of its edge counts.
 _READ = """() => {
   for (const view of Bokeh.index.all_views()) {
-    const layer = (name) => view.model.renderers?.find?.((r) => r.name === name)?.data_source.data;
+    const sources = view.model.type === "Figure" ? view.model.renderers : [];
+    const layer = (name) => sources.find((r) => r.data_source?.name === name)?.data_source.data;
     if (!layer("rings") || !view.el.checkVisibility() || !view.frame.bbox.width) continue;
     const box = view.el.getBoundingClientRect(), frame = view.frame.bbox;
     const { x_range: x, y_range: y } = view.model, rings = layer("rings");
+    const cells = sources.find((r) => r.glyph?.type === "Image").data_source.data;
     return {
+      edges: [view.model.extra_x_ranges, view.model.extra_y_ranges]
+        .map((ranges) => ranges.edge ?? ranges.get("edge")).flatMap((r) => [r.start, r.end]),
+      scale: [...view.model.right.find((m) => m.type === "ColorBar").major_label_overrides.values()],
+      rows: cells.dh[0],
       x: [x.start, x.end], y: [y.start, y.end],
       frame: [box.left + frame.left, box.top + frame.top, frame.width, frame.height],
       rings: [...rings.x].map((column, i) => [rings.y[i], column]),
-      labels: [...layer("values").text],
+      labels: layer("values").dark.map((text, i) => text || layer("values").light[i]),
     };
   }
 }"""

@@ -21,8 +21,8 @@ TEXT = ("batch", "sequence", "hidden")
         ((50,), s_[::7], (), "scattered"),
         ((1, 8, 64), s_[0, 1:5:3, 3:60:10], TEXT, "6 channels of tokens 1 and 4"),
         ((2, 8, 16), s_[1, 4], TEXT, "all of token 4 of sample 1"),
-        ((2, 8, 16), s_[:, 4], (), "all of position 4 along axis 1"),
-        ((2, 8, 16), s_[:, 4], (None, "bins", None), "all of position 4 along bins"),
+        ((2, 8, 16), s_[:, 4], (), "every value with axis 1 at 4"),
+        ((2, 8, 16), s_[:, 4], (None, "bins", None), "every value with bins at 4"),
         ((40, 40), s_[[1, 9, 22, 35], [30, 2, 17, 8]], (), "scattered"),
         ((40, 40), s_[[1, 1, 1, 9, 9], [3, 8, 20, 5, 30]], (), "within rows 1 and 9"),
         ((2, 9, 9), s_[:, *np.triu_indices(9, 1)], (), "everything above the diagonal"),
@@ -36,3 +36,11 @@ def test_the_sentence_names_the_pattern(tiny_chunks, shape, where, names, senten
     assert describe_pattern(mask, names) == sentence
     x = np.where(mask, np.inf, 1).astype(np.float16, order="F")
     assert describe_bad_values(x, names) == sentence
+
+
+def test_a_fault_is_told_apart_from_the_mask_that_it_lies_in(tiny_chunks):
+    x = np.triu(np.full((50, 50), -np.inf), 1)
+    x[30] = np.nan
+    assert (
+        describe_bad_values(x) == "NaN: all of row 30; -Inf: nearly everything above the diagonal"
+    )

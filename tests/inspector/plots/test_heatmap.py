@@ -13,22 +13,32 @@ LARGEST = np.finfo(np.float64).max
 
 
 def layer(figure, name):
-    return figure.select(name=name)[0].data_source.data
+    return figure.select(name=name)[0].data
 
 
 def test_a_lone_nan_gets_a_ring_of_its_colour():
     x = np.zeros((2000, 3000), np.float16)
     x[1999, 40] = np.nan
     rings = layer(hv.render(heatmap(pool(x))), "rings")
-    assert rings["colour"] == [MARKS["nan"].colour]
+    assert [np.isfinite(rings[kind]).sum() for kind in MARKS] == [1, 0, 0]
     assert (rings["y"][0], rings["x"][0]) == pytest.approx((1999, 40), abs=8)
 
 
 def test_large_cells_show_their_values_and_glyphs():
     figure = hv.render(heatmap(pool([[0.125, np.nan], [-np.inf, 65504]])))
-    assert layer(figure, "values")["text"] == ["0.125", "✕ NaN", "▼ −Inf", "65504"]
+    labels = layer(figure, "values")
+    assert labels["light"] == ["0.125", "", "", ""]
+    assert labels["dark"] == ["", "✕ NaN", "▼ −Inf", "65504"]
     assert list(figure.select_one(ColorBar).major_label_overrides.values())[-1] == "65504"
     assert (figure.y_range.start, figure.y_range.end) == (1.5, -0.5)
+
+
+def test_a_tensor_that_is_all_nan_is_drawn_in_that_colour_with_no_ring():
+    figure = hv.render(heatmap(pool(np.full((300, 300), np.nan))))
+    image = figure.renderers[0]
+    assert np.isnan(image.data_source.data["image"][0]).all()
+    assert image.glyph.color_mapper.nan_color == MARKS["nan"].colour
+    assert len(layer(figure, "rings")["x"]) == 0
 
 
 def test_axis_names_are_neither_formats_nor_tex():

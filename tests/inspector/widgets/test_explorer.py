@@ -57,6 +57,15 @@ def test_next_and_previous_visit_each_bad_value_and_move_the_axes(explorer):
     assert (figure.x_range.start, figure.x_range.end) == (-0.5, 499.5)
 
 
+def test_a_nan_can_be_reached_among_the_infinities_of_a_mask(explorer):
+    x = np.triu(np.full((50, 50), -np.inf), 1)
+    x[30, 4] = np.nan
+    explorer.show(x)
+    explorer.sought.value = explorer.sought.options["only NaN"]
+    explorer.step()
+    assert explorer.focus.coordinates == (30, 4)
+
+
 def test_other_axes_are_pooled_or_stepped(explorer):
     explorer.show(planted((4, 6, 8), (3, 1, 2)), axis_names=("batch", "sequence", None))
     (batch,) = explorer.axes.others

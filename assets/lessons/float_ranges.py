@@ -113,7 +113,7 @@ LESSON = Lesson(
             controls=(Slider("x", "x", 10, 400, 300),),
             compute=squares,
             question="What is the largest whole x that float16 can square?",
-            answer="255. The square of 256 is 65,536, just past float16's largest value, 65,504.",
+            answer="Only 255. The square of 256 is 65,536, and float16 ends at 65,504.",
         ),
         Step(
             title="Small gradients underflow",

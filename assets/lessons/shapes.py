@@ -31,8 +31,9 @@ def loss(prediction: str, batch: int) -> Finding:
             matrix(f"prediction {perfect.shape}", perfect),
             "−",
             matrix(f"target {target.shape}", target),
+            "=",
+            matrix(f"error {error.shape}", error),
         ),
-        matrix(f"error {error.shape}", error),
     )
 
 

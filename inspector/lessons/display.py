@@ -2,24 +2,52 @@
 
 from __future__ import annotations
 
-from panel.viewable import Viewable
+from typing import Any
+
+from panel.viewable import Viewable, Viewer
 
 from nanscope.lessons.figures import Finding
 from nanscope.markup import html
 from nanscope.resources import asset
-from nanscope.widgets.layout import card, plot, styled
+from nanscope.widgets.layout import card, styled
+from nanscope.widgets.live_plot import LivePlot
 from nanscope.widgets.text import Text
 
 STYLE = asset("styles/lesson.css")
 
 
-def panes(finding: Finding) -> list[Viewable]:
-    sentence = html('<p class="ns-finding" role="status">{}</p>', finding.sentence)
-    return [
-        Text(figure, stylesheets=[STYLE]) if isinstance(figure, str) else plot(figure)
-        for figure in (sentence, *finding.figures)
-    ]
+class FindingCard(Viewer):
+    """Until it is cleared it redraws in place, so that nothing flickers as a slider moves."""
+
+    def __init__(self, **params: Any) -> None:
+        super().__init__()
+        self._panes: list[Text | LivePlot] = []
+        self._layout = card("", **params)
+
+    def draw(self, finding: Finding) -> None:
+        sentence = html('<p class="ns-finding" role="status">{}</p>', finding.sentence)
+        figures = (sentence, *finding.figures)
+        are_text = [isinstance(figure, str) for figure in figures]
+        is_new = are_text != [isinstance(pane, Text) for pane in self._panes]
+        if is_new:
+            self._panes = [Text(stylesheets=[STYLE]) if text else LivePlot() for text in are_text]
+        for pane, figure in zip(self._panes, figures, strict=True):
+            if isinstance(pane, Text):
+                pane.object = figure
+            else:
+                pane.draw(figure)
+        if is_new:
+            self._layout[:] = self._panes
+
+    def clear(self) -> None:
+        self._panes = []
+        self._layout.clear()
+
+    def __panel__(self) -> Viewable:
+        return self._layout
 
 
 def standalone(finding: Finding) -> Viewable:
-    return styled(card("", *panes(finding)), max_width=860)
+    shown = FindingCard()
+    shown.draw(finding)
+    return styled(shown, max_width=860)

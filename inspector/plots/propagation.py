@@ -59,7 +59,7 @@ def depth_plot(
         hv.Labels(names, axes, "text").opts(
             text_color=INK, text_font_size=f"{text}px", text_baseline="bottom"
         ),
-        _lines(predicted, axes).opts(line_dash="dashed", line_width=text / 9),
+        _lines(predicted, axes).opts(line_dash=(7, 5), line_width=text / 9),
         _lines(measured, axes).opts(line_width=text / 5),
         hv.Points(points or [_NO_POINT], axes, ["colour", "marker", "event"]).opts(
             color="colour", marker="marker", size=text + 3, hover_tooltips="@event"

@@ -24,8 +24,8 @@ def weights_plot(
     reaches = [law.mean + side * 2.5 * law.std for law in laws.values() for side in (-1, 1)]
     span = edges[-1] - edges[0]
     # A law far wider than the sample is drawn as far as it matters: as a flat line.
-    low = max(min([edges[0], *reaches]), edges[0] - span) - span / 20
-    high = min(max([edges[-1], *reaches]), edges[-1] + span) + span / 20
+    low = max(min([edges[0], *reaches]), edges[0] - span / 3) - span / 20
+    high = min(max([edges[-1], *reaches]), edges[-1] + span / 3) + span / 20
     x = np.linspace(low, high, 400)
     with np.errstate(all="ignore"):
         densities = {colour: law.density(x) for colour, law in laws.items()}

@@ -33,6 +33,8 @@ from nanscope.work import Request
 
 _FIRST_SCHEMES = ("kaiming_normal", "xavier_normal", "pytorch_default", "normal")
 _DTYPES = ("float64", "float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")
+# The heatmap opens just under the buttons, which on a small screen is out of sight.
+_SCROLL_TO_BUTTON = 'Bokeh.index.find_one(source)?.el.scrollIntoView({behavior: "smooth"})'
 
 
 class InitView(Viewer):
@@ -145,4 +147,6 @@ class InitView(Viewer):
         return [*buttons]
 
     def _button(self, direction: Direction, label: str, colour: str, layer: int) -> Button:
-        return Button(label=label, on_click=lambda _: self.layer.open(direction, colour, layer))
+        button = Button(label=label, on_click=lambda _: self.layer.open(direction, colour, layer))
+        button.js_on_click(code=_SCROLL_TO_BUTTON)
+        return button

@@ -12,12 +12,11 @@ from panel.viewable import Viewable, Viewer
 
 from nanscope.assets.lessons import LESSONS
 from nanscope.lessons.commands import Commands
-from nanscope.lessons.display import STYLE, panes
-from nanscope.lessons.figures import Finding
+from nanscope.lessons.display import STYLE, FindingCard
 from nanscope.lessons.source import Choice, Control, Setting, Step
 from nanscope.markup import Tone, notice
 from nanscope.state import Tab, Workspace
-from nanscope.widgets.layout import card, row, stack, toolbar
+from nanscope.widgets.layout import row, stack, toolbar
 from nanscope.widgets.task import Task
 from nanscope.widgets.text import Text
 
@@ -46,7 +45,7 @@ class LessonsView(Viewer):
         self.problems = Text()
         self.controls = toolbar()
         self.task = Task(workspace)
-        self.finding = card("", min_height=540)
+        self.finding = FindingCard(min_height=590)
         self._explanation, self._question = (
             pn.pane.Markdown(
                 margin=0,
@@ -120,7 +119,7 @@ class LessonsView(Viewer):
         self._explanation.object = f"## {step.title}\n\n{step.explanation}"
         self._question.object = _QUESTION.format(question=step.question, answer=step.answer)
         self.controls.objects = [self._widget(control) for control in step.controls]
-        self._draw(None)
+        self.finding.clear()
         self._compute()
 
     def _widget(self, control: Control) -> pn.widgets.Widget:
@@ -147,13 +146,10 @@ class LessonsView(Viewer):
         self._write_address()
         self.task.start(
             lambda request: step.run(settings, Commands(request, policy)),
-            self._draw,
+            self.finding.draw,
             label="Computing",
-            failed=partial(self._draw, None),
+            failed=self.finding.clear,
         )
-
-    def _draw(self, finding: Finding | None) -> None:
-        self.finding.objects = panes(finding) if finding else []
 
     def _write_address(self, *_: object) -> None:
         # The address is ours only where it names a lesson or this tab: not inside another page.

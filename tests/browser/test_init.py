@@ -15,4 +15,4 @@ def test_from_a_slider_to_the_heatmap_of_the_layer_that_overflowed(visit):
 
     page.get_by_role("button", name="overflows at layer").first.click()
     expect(page.locator(".ns-badge.ns-tone-pos-inf").first).to_contain_text("+Inf")
-    expect(page.get_by_role("button", name="Next bad value")).to_be_visible()
+    expect(page.get_by_role("button", name="Next bad value")).to_be_in_viewport()

@@ -11,7 +11,6 @@ from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.analysis.diff.report import DiffReport
 from nanscope.engine.analysis.diff.results import SetDiff, TensorDiff
-from nanscope.engine.analysis.fix.report import FixReport
 from nanscope.engine.models.job import Job, ModelSource
 from nanscope.engine.reports import printable
 from nanscope.export import diff as parts
@@ -47,7 +46,7 @@ class CompareView(Viewer):
         self.set_choice = pn.widgets.Select(label="Input set", width=260, visible=False)
         self.suspects = Table(parts.SUSPECT_COLUMNS, max_height=300)
         self.tensors = Table(parts.TENSOR_COLUMNS, searchable=True, max_height=290)
-        self.heatmaps = Heatmaps(workspace)
+        self.heatmaps, self.fix = Heatmaps(workspace), FixPanel(workspace)
         self._plot, self._legend, self._gaps = plot(), Text(), Text()
         self._layout = self._lay_out()
         self.suspects.param.watch(self._select_suspect, "selected")
@@ -55,15 +54,12 @@ class CompareView(Viewer):
         self.set_choice.param.watch(self._show_set, "value")
         self.tolerance.param.watch(lambda _: self._refresh(), "value")
         workspace.follow(Tab.COMPARE, self._refresh, "job", "other", "files", "report")
-        # After `follow`, so that a fix report is seen here before the panel takes it.
-        self.fix = FixPanel(workspace)
-        self._fix_frame.append(self.fix)
 
     def __panel__(self) -> Viewable:
         return self._layout
 
     def _lay_out(self) -> Viewable:
-        self._form, self._fix_frame = toolbar(ModelForm(self._workspace)), stack()
+        self._form, self._fix_frame = toolbar(ModelForm(self._workspace)), stack(self.fix)
         self._plot_card = card("", self._legend, self._plot)
         self._suspects_card = card("Suspects", Text(muted(parts.SUSPECTS_HINT)), self.suspects)
         self._gaps_card = card("Not compared", self._gaps)
@@ -93,7 +89,7 @@ class CompareView(Viewer):
             self._banner.object = placeholder(
                 "Nothing to compare yet", f"Open as B a second {noun}."
             )
-        elif not isinstance(self._workspace.report, FixReport):
+        else:
             (job, other), tolerance = self._compared, self.tolerance.value
             self.task.start(
                 lambda request: request.call(_DIFF, job, other, tolerance=tolerance),
@@ -150,8 +146,9 @@ class CompareView(Viewer):
         self._plot.object = chart
 
     def _tap(self, names: list[str], index: list[int]) -> None:
-        if index:
-            self._go_to(names[index[-1]])
+        # HoloViews calls this without the document's lock.
+        if index and self._workspace.dispatch is not None:
+            self._workspace.dispatch(partial(self._go_to, names[index[-1]]))
 
     def _select_suspect(self, *_: object) -> None:
         if self.suspects.selected is not None:

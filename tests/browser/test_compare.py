@@ -4,6 +4,11 @@ import onnx
 from support.browser import expect, save_page, shown_banner
 from support.layers import batch, damaged, dense
 
+SELECT_FIRST_POINT = """() => {
+    const sources = [...Bokeh.documents[0].all_models].filter(model => model.data?.tensor)
+    sources.at(-1).selected.indices = [0]
+}"""
+
 
 def choose(page, what, path):
     field = page.get_by_placeholder(f"Path to {what}", exact=True).filter(visible=True)
@@ -35,4 +40,6 @@ def test_from_two_models_through_the_suspect_to_its_heatmaps(visit, served, tmp_
     expect(pane("|B − A|").locator("canvas").filter(visible=True).first).to_be_visible()
     pane("Tensors").locator("tbody tr", has_text="w2").click()
     expect(pane("B").get_by_text("✕ 1 NaN").first).to_be_visible()
+    page.evaluate(SELECT_FIRST_POINT)
+    expect(page.get_by_text("h1 [16, 8], float32 in A")).to_be_visible()
     assert "second" in save_page(page, tmp_path / "diff.html").read_text()

@@ -182,3 +182,16 @@ def test_a_shape_that_an_optimiser_has_spelled_differently_is_no_difference():
     b = with_weights(text.format(""), {"shape": np.array([0, -1])})
     report = run(parse(text.format("shape = Shape(x)")), b)
     assert {row.name: row.relative_error for row in report.tensors} == {"y": 0}
+
+
+def test_the_casts_of_a_mixed_precision_converter_hide_no_suspect():
+    runtime()
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+
+    options = {"keep_io_types": True, "node_block_list": ["second"]}
+    assert run(dense(), convert_float_to_float16(dense(), **options)).verdict == "agrees"
+    report = run(dense(), convert_float_to_float16(dense(damaged("w2")), **options))
+    expected = relative(forward(X["x"], damaged("w2")), forward(X["x"], weights()))
+    assert names(report)[0] == "second"
+    assert report.suspects[0].output_error == pytest.approx(expected, rel=0.02)
+    assert report.suspects[1].output_error < 1e-3

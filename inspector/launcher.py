@@ -3,28 +3,22 @@
 from __future__ import annotations
 
 import asyncio
-import errno
 import signal
-import socket
 import sys
 import threading
 import webbrowser
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
-from functools import partial
 from typing import TYPE_CHECKING
 
+from nanscope import listening
 from nanscope.engine.access import PathLike
-from nanscope.engine.errors import UsageError
 from nanscope.startup import Startup
 from nanscope.window import open_window
 
 if TYPE_CHECKING:
     from panel.io.server import Server
-    from panel.viewable import Viewable
 
-LOOPBACK = "127.0.0.1"
-_USUAL_PORT = 5006
 _POLL_SECONDS = 0.25
 
 
@@ -39,37 +33,22 @@ def serve(
     window: bool = False,
 ) -> None:
     """Serve the dashboard at `/` until Ctrl-C, or until its window closes."""
-    from bokeh.settings import settings
-
-    address = LOOPBACK if address in (None, "localhost") else address
-    # Other origins mean a proxy in front, and so visitors from other machines.
-    trusted = address == LOOPBACK and not settings.allowed_ws_origin()
-    startup = Startup.of(files, inputs=inputs, root=root, trusted=trusted)
+    address = listening.address_or_loopback(address)
+    startup = Startup.of(files, inputs=inputs, root=root, trusted=listening.is_private(address))
     startup.workspace().close()  # a wrong name is reported here, not on the page
-
-    from nanscope.visit import whole_page
-
-    page = partial(whole_page, startup.workspace)
-    run(page, port=port, address=address or "0.0.0.0", browser=browser, window=window)
+    _run(startup, address, port, browser=browser, window=window)
 
 
-def run(
-    page: Callable[[], Viewable],
-    *,
-    port: int | None,
-    address: str = LOOPBACK,
-    browser: bool = True,
-    window: bool = False,
-) -> None:
+def _run(startup: Startup, address: str, port: int | None, *, browser: bool, window: bool) -> None:
     async def main() -> None:
-        server, url = start(page, port=port, address=address)
+        server, url = _start(startup, address, listening.free_port(address, port))
         print(f"nanscope is at {url}  (Ctrl-C stops it)", flush=True)
         try:
             if window:
                 await _until_window_closes(server, url)
                 return
             if browser:
-                open_in_browser(url)
+                _open_in_browser(url)
             await asyncio.Event().wait()
         finally:
             server.stop()
@@ -81,23 +60,24 @@ def run(
         asyncio.run(main())
 
 
-def start(
-    page: Callable[[], Viewable], *, port: int | None, address: str = LOOPBACK
-) -> tuple[Server, str]:
+def _start(startup: Startup, address: str, port: int) -> tuple[Server, str]:
     """Begin serving on the running event loop. Returns the server and its URL."""
+    # Imported late, so that a wrong file or port is reported without seconds of waiting.
+    from bokeh.core.validation import silence
+    from bokeh.core.validation.warnings import EMPTY_LAYOUT
     from panel.io.application import build_applications
     from panel.io.resources import DIST_DIR
     from panel.io.server import Server, get_static_routes
 
-    from nanscope.visit import TITLE
+    from nanscope.visit import TITLE, whole_page
 
-    port = _free_port(address, port)
-    hosts = _host_names(address)
+    silence(EMPTY_LAYOUT)  # the place of a tab that is not built yet
+    origins = listening.origins(address, port)
     server = Server(
-        build_applications({"/": lambda: page()}, title=TITLE),
+        build_applications({"/": lambda: whole_page(startup.workspace)}, title=TITLE),
         port=port,
         address=address,
-        allow_websocket_origin=[f"{host}:{port}" for host in hosts],
+        allow_websocket_origin=origins,
         extra_patterns=get_static_routes({}),
         ico_path=DIST_DIR / "images" / "favicon.ico",
         # A closed tab's worker and uploads go within seconds.
@@ -105,10 +85,10 @@ def start(
         unused_session_lifetime_milliseconds=10_000,
     )
     server.start()
-    return server, f"http://{hosts[0]}:{port}/"
+    return server, f"http://{origins[0]}/"
 
 
-def open_in_browser(url: str) -> None:
+def _open_in_browser(url: str) -> None:
     # A text-mode browser would block the server until it quits.
     threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
@@ -116,7 +96,7 @@ def open_in_browser(url: str) -> None:
 async def _until_window_closes(server: Server, url: str) -> None:
     window = open_window(url)
     if window is None:
-        open_in_browser(url)
+        _open_in_browser(url)
     visited = False
     try:
         # The page's end counts too: some browsers outlive their last window.
@@ -128,37 +108,7 @@ async def _until_window_closes(server: Server, url: str) -> None:
                     return
                 print("No window could be opened; trying the default browser.", file=sys.stderr)
                 window = None
-                open_in_browser(url)
+                _open_in_browser(url)
     finally:
         if window is not None:
             window.close()
-
-
-def _free_port(address: str, wanted: int | None) -> int:
-    if wanted is not None and not 0 <= wanted <= 65535:
-        raise UsageError(f"--port must be between 0 and 65535, not {wanted}")
-    if ":" in address:
-        raise UsageError(f"--address takes a host name or an IPv4 address, not {address!r}")
-    try:
-        with socket.create_server((address, _USUAL_PORT if wanted is None else wanted)) as probe:
-            return int(probe.getsockname()[1])
-    except OSError as error:
-        if error.errno != errno.EADDRINUSE:
-            raise UsageError(f"cannot listen on {address}: {error.strerror}") from error
-        if wanted is None:
-            return _free_port(address, 0)
-        raise UsageError(f"port {wanted} is in use: choose another with --port") from error
-
-
-def _host_names(address: str) -> list[str]:
-    """The names by which a browser may reach `address`, the one to print first."""
-    local = ["localhost", LOOPBACK]
-    if address == LOOPBACK:
-        return local
-    if address != "0.0.0.0":
-        return [address]
-    name = socket.gethostname().lower()
-    with suppress(OSError):
-        full, aliases, numbers = socket.gethostbyname_ex(name)
-        local += [full.lower(), *aliases, *numbers]
-    return [name, f"{name}.local", *local]

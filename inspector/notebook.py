@@ -12,13 +12,13 @@ from typing import Any, ClassVar
 import panel as pn
 from panel.viewable import Viewable, Viewer
 
-from nanscope import launcher
+from nanscope import listening
 from nanscope.dashboard import Dashboard
 from nanscope.export.page import page_of
 from nanscope.markup import banner
 from nanscope.state import Workspace
 from nanscope.subjects import Subject, subject_of
-from nanscope.visit import attach
+from nanscope.visit import TITLE, attach
 from nanscope.widgets.download import SavePage
 from nanscope.widgets.layout import stack, styled, toolbar
 from nanscope.widgets.sections import section_cards
@@ -48,16 +48,34 @@ class Inspector(Viewer):
             return self._served(trusted=False)
         return self._local
 
-    def show(self, port: int | None = None, *, open: bool = True) -> None:  # type: ignore[override]
-        """Serve this on 127.0.0.1: until Ctrl-C in a script, in the background in a notebook."""
-        page = partial(self._served, trusted=True)
-        if _running_loop() is None:
-            launcher.run(page, port=port, browser=open)
-            return
-        _, url = launcher.start(page, port=port)
-        print(f"nanscope is at {url}")
-        if open:
-            launcher.open_in_browser(url)
+    def show(
+        self,
+        title: str | None = None,
+        port: int = 0,
+        address: str | None = None,
+        websocket_origin: str | None = None,
+        threaded: bool = False,
+        verbose: bool = True,
+        open: bool = True,
+        location: Any = True,
+        **kwargs: Any,
+    ) -> Any:
+        """Panel's `show`, but on 127.0.0.1 unless another address is given."""
+        address = listening.address_or_loopback(address)
+        port = listening.free_port(address, port)
+        trusted = listening.is_private(address) and websocket_origin is None
+        return pn.serve(
+            lambda: self._served(trusted=trusted),
+            port=port,
+            address=address,
+            websocket_origin=websocket_origin or listening.origins(address, port),
+            title=title or TITLE,
+            threaded=threaded,
+            verbose=verbose,
+            show=open,
+            location=location,
+            **kwargs,
+        )
 
     def __repr__(self) -> str:
         return "<nanscope inspector: display it in a notebook, or call .show()>"
@@ -78,8 +96,8 @@ class Inspector(Viewer):
         workspace = self._subject.workspace(trusted=True)
         view, start = self._frame(workspace)
         start()  # inline, so that the cell's output holds the result
-        if (loop := _running_loop()) is not None:
-            workspace.dispatch = partial(_call_on, loop)
+        with suppress(RuntimeError):  # with no event loop, it stays inline
+            workspace.dispatch = partial(_call_on, asyncio.get_running_loop())
         return view
 
     def _served(self, *, trusted: bool) -> Viewable:
@@ -99,12 +117,6 @@ class Inspector(Viewer):
         save = toolbar(SavePage(workspace, lambda: page))
         body = stack(Text(banner(report)), save, *section_cards(page.sections), margin=16)
         return styled(body), lambda: None
-
-
-def _running_loop() -> asyncio.AbstractEventLoop | None:
-    with suppress(RuntimeError):
-        return asyncio.get_running_loop()
-    return None
 
 
 def _call_on(loop: asyncio.AbstractEventLoop, callback: Callable[[], None]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,6 +11,7 @@ import panel as pn
 from panel.io.resources import LOCAL_DIST
 from panel.io.state import set_curdoc
 from panel.viewable import Viewable
+from tornado.websocket import WebSocketClosedError
 
 from nanscope.dashboard import Dashboard
 from nanscope.engine.errors import NanscopeError
@@ -70,8 +72,14 @@ def attach(workspace: Workspace) -> None:
     # browser has no page, and would take its stylesheets from a CDN.
     local = f"{pn.state.rel_path}/{LOCAL_DIST}" if pn.state.rel_path else LOCAL_DIST
     document.template_variables.setdefault("dist_url", local)
+    logging.getLogger("asyncio").addFilter(_is_news)
     workspace.dispatch = dispatch
     document.on_session_destroyed(close)
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """A tab that closes while we write to it is no error, though Panel logs a traceback."""
+    return not (record.exc_info and isinstance(record.exc_info[1], WebSocketClosedError))
 
 
 def _argument(name: str) -> str:

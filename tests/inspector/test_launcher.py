@@ -11,10 +11,10 @@ def policy_for(monkeypatch):
     """The policy that a visitor would get, found without listening anywhere."""
 
     def find(**options):
-        pages = []
-        monkeypatch.setattr(launcher, "run", lambda page, **_: pages.append(page))
+        started = []
+        monkeypatch.setattr(launcher, "_run", lambda startup, *_, **__: started.append(startup))
         launcher.serve(**options)
-        with pages[0].args[0]() as workspace:
+        with started[0].workspace() as workspace:
             return workspace.policy
 
     return find

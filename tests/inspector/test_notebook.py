@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import nanscope as ns
+from nanscope.markup import banner
 from nanscope.state import Tab
 from nanscope.subjects import subject_of
 from nanscope.widgets.text import Text
@@ -57,6 +58,19 @@ def test_a_report_is_shown_as_it_is(tmp_path):
     shown = text_of(ns.inspect(report))
     assert 'data-verdict="non_finite"' in shown
     assert "culprit" in shown
+
+
+def test_every_other_kind_of_report_shows_its_verdict(tmp_path):
+    model, inputs = save(LOG, tmp_path / "m.onnx"), {"x": np.array([2, 3], np.float32)}
+    reports = [
+        ns.scan_files(save(LOG.replace("{ [", "<float w = {1}> { ["), tmp_path / "w.onnx")),
+        ns.run(model, inputs),
+        ns.diff(model, model, inputs),
+        ns.diff(parse(LOG), parse(LOG), inputs),
+        ns.fix(model, inputs),
+    ]
+    for report in reports:
+        assert banner(report) in text_of(ns.inspect(report))
 
 
 def test_a_served_inspector_opens_only_its_own_files(tmp_path):

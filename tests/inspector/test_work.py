@@ -72,7 +72,8 @@ def test_a_scratch_folder_and_its_tenant_go_when_their_owner_is_killed():
     owner = """
 import sys, time
 from nanscope.scratch import ScratchFolder
-folder = ScratchFolder(lambda _: [sys.executable, "-c", "import time; time.sleep(1000)"])
+folder = ScratchFolder()
+folder.make(sys.executable, "-c", "import time; time.sleep(1000)")
 (folder.path / "upload").touch()
 print(folder.path, flush=True)
 time.sleep(1000)

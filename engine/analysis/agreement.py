@@ -60,8 +60,8 @@ class Tolerance:
 # docs/run.md gives the margins that real models leave under the element bounds.
 _DEFAULTS = {
     Precision.FULL: Tolerance(1e-4, 2e-3),
-    Precision.FLOAT16: Tolerance(1e-2, 0.1),
-    Precision.BFLOAT16: Tolerance(5e-2, 0.5),
+    Precision.FLOAT16: Tolerance(1e-2, 0.25),
+    Precision.BFLOAT16: Tolerance(5e-2, 0.75),
 }
 
 

@@ -121,23 +121,19 @@ def _draw(
     if dtype == "bool":
         return rng.integers(1 if _ZEROS.search(name) else 2, size=shape, dtype=np.uint8)
     if "int" in dtype:
-        return _integers(declared, shape, rng, consumers, sequence_length)
+        limit = consumers.index_limit(declared.name)
+        if limit is None and _LENGTHS.search(name):
+            return np.full(shape, sequence_length, np.int32)
+        return _integers(name, dtype, shape, rng, limit)
     if consumers.needs_positive(declared.name) or dtype == "float8_e8m0fnu":
         return rng.random(shape, np.float32) + np.float32(0.5)
     return rng.standard_normal(shape, np.float64 if dtype == "float64" else np.float32)
 
 
 def _integers(
-    declared: Declared,
-    shape: tuple[int, ...],
-    rng: np.random.Generator,
-    consumers: Consumers,
-    sequence_length: int,
+    name: str, dtype: str, shape: tuple[int, ...], rng: np.random.Generator, limit: int | None
 ) -> NDArray[Any]:
-    name = declared.name.lower()
-    limit = consumers.index_limit(declared.name)
-    bits = int(re.sub(r"\D", "", str(declared.dtype)))
-    is_signed = not str(declared.dtype).startswith("u")
+    bits, is_signed = int(re.sub(r"\D", "", dtype)), not dtype.startswith("u")
     end = min(1 << (bits - is_signed), limit or 1 << 31, (1 << 31) - 1)
     if _ZEROS.search(name):
         return np.zeros(shape, np.uint8)
@@ -145,7 +141,5 @@ def _integers(
         return np.broadcast_to(np.arange(shape[-1]) % end, shape).copy()
     if limit is not None or bits == 8:  # indices, or pixels
         return rng.integers(end, size=shape, dtype=np.int32)
-    if _LENGTHS.search(name):
-        return np.full(shape, sequence_length, np.int32)
     # Small and never zero, so that they are safe as counts and as divisors.
     return rng.integers(1, min(end, 4), size=shape, dtype=np.int32)

@@ -60,7 +60,7 @@ def findings(report: RunReport, result: SetResult) -> Markup:
 
 
 def signature_table(signature: Signature, shapes: Mapping[str, Sequence[int]]) -> Markup:
-    sides = (("input", signature.inputs), ("output", signature.outputs))
+    sides = (("in", signature.inputs), ("out", signature.outputs))
     rows = (
         (
             Cell(role, Tone.MUTED),

@@ -67,7 +67,7 @@ class RunView(Viewer):
         self._findings_card = card("Findings", self._findings)
         self._outputs_card = card("Outputs", self.outputs, self.explorer)
         self._model_cards = stack(
-            card("Signature", self._signature), card("Expected shapes", self.shapes), width=600
+            card("Signature", self._signature), card("Expected shapes", self.shapes), width=680
         )
         self._node_cards = stack(self.nodes)
         return stack(

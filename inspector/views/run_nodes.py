@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from functools import partial
 
 import holoviews as hv
@@ -33,16 +34,17 @@ class NodeErrors(Viewer):
         self.table = Table(NODE_COLUMNS, searchable=True, max_height=360)
         self.explorer = PairExplorer(workspace)
         self._details = row(
-            card("Nodes, worst first", self.table, width=600),
+            card("Nodes, worst first", self.table, width=680),
             card("Chosen node", self._task, self.explorer),
         )
-        self._layout = stack(card("Error by node", self._hint, self._plot), self._details)
+        self._chart = stack(self._plot)
+        self._layout = stack(card("Error by node", self._hint, self._chart), self._details)
         self.table.param.watch(self._select, "selected")
 
     def display(self, report: RunReport, set_index: int) -> None:
         result = report.sets[set_index]
         self._report, self._set_index, self._rows = report, set_index, nodes_worst_first(result)
-        self._plot.visible = self._details.visible = bool(self._rows)
+        self._chart.visible = self._details.visible = bool(self._rows)
         self._plot.object = None
         if self._rows:
             self._hint.object = muted("Both executors were given the same inputs at each node.")
@@ -64,14 +66,18 @@ class NodeErrors(Viewer):
         return self._layout
 
     def _tap(self, nodes: tuple[NodeCheck, ...], index: list[int]) -> None:
-        if index and nodes[index[0]] in self._rows:
-            self.table.selected = self._rows.index(nodes[index[0]])
+        def choose() -> None:
+            if index and nodes[index[0]] in self._rows:
+                self.table.selected = self._rows.index(nodes[index[0]])
+
+        # HoloViews calls its subscribers without the document's lock.
+        (self._workspace.dispatch or operator.call)(choose)
 
     def _select(self, *_: object) -> None:
         self.explorer.clear()
         report, set_index = self._report, self._set_index
         if report is None or self.table.selected is None:
-            self._task.start(lambda _: None, lambda _: None, label="")  # outdates what is under way
+            self._task.reset()
             return
         node, job = self._rows[self.table.selected], self._workspace.job
         self._task.start(

@@ -6,6 +6,14 @@ from support.models import save
 POOL = """g (float[batch, 4] x, float[batch, 4] mask) => (float[batch, 1] "<b>level</b>")
     <int64[1] axes = {1}> {
     m = Mul(x, mask)  l = Log(m)  ["a{b}"] "<b>level</b>" = ReduceMax(l, axes)}"""
+FIRST_POINT = """() => {
+    const plot = [...Bokeh.index.all_views()].find(
+        (view) => view.model.below?.[0]?.axis_label?.startsWith?.("nodes"));
+    const {order, error} = plot.model.renderers.at(-1).data_source.data;
+    const {left, top} = plot.el.getBoundingClientRect();
+    const {x_scale, y_scale} = plot.frame;
+    return [left + x_scale.compute(order[0]), top + y_scale.compute(error[0])];
+}"""
 
 
 def fill(field, text):
@@ -45,6 +53,7 @@ def test_from_a_model_through_its_shapes_to_a_divergent_nodes_heatmap(visit, ser
     chosen = page.locator(".ns-card", has=page.get_by_role("heading", name="Chosen node"))
     expect(chosen.get_by_text("✕ 1 NaN").first).to_be_visible()
     expect(chosen.locator("canvas").filter(visible=True).first).to_be_visible()
-    page.locator("tbody tr", has_text="Mul").filter(visible=True).click()
-    expect(chosen.get_by_text("relative error 0")).to_be_visible()
+    page.get_by_role("heading", name="Error by node").evaluate("e => e.scrollIntoView()")
+    page.mouse.click(*page.evaluate(FIRST_POINT))
+    expect(chosen.get_by_text("m Mul")).to_be_visible()
     assert "a{b}" in save_page(page, tmp_path / "run.html").read_text()

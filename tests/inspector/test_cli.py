@@ -24,9 +24,9 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("arguments", "verdict", "code"),
     [
-        (["scan", SINGLE], "clean", 0),
+        (["scan", INPUTS[1]], "clean", 0),
         (["scan", str(CHECKPOINT.path)], "non_finite", 1),
-        (["scan", SINGLE, "missing.npy"], "incomplete", 2),
+        (["scan", INPUTS[1], "missing.npy"], "incomplete", 2),
         (["run", SINGLE, *INPUTS], "agrees", 0),
         (["run", SINGLE, "--no-check"], "clean", 0),
         (["run", HALF, *INPUTS], "differs", 1),

@@ -64,7 +64,10 @@ class TraceReport(Report):
         return {
             "provider": self.provenance.provider,
             **_set_fields(self.worst),
-            "sets": [{"verdict": one.verdict, **_set_fields(one)} for one in self.sets],
+            "sets": [
+                {"label": one.label, "verdict": one.verdict, **_set_fields(one)}
+                for one in self.sets
+            ],
         }
 
 
@@ -76,7 +79,6 @@ def _set_fields(trace: SetTrace) -> dict[str, Any]:
         "saturated": trace.forecast.saturated,
     }
     return {
-        "inputs": trace.label,
         "generated_inputs": trace.generated_inputs,
         "plain_run_finite": trace.plain_run_finite,
         "primary": trace.primary and trace.primary.name,

@@ -74,7 +74,7 @@ def test_the_worst_input_set_leads_and_all_are_listed():
     model = parse("g (float x) => (float y) { y = Log(x) }")
     sets = tuple({"x": np.array(x, np.float32)} for x in (1, -1, 2))
     document = json.loads(trace(Job(model, sets)).to_json())
-    assert (document["verdict"], document["inputs"]) == ("non_finite", "set 2")
+    assert (document["verdict"], document["primary"]) == ("non_finite", "y")
     assert [one["verdict"] for one in document["sets"]] == ["clean", "non_finite", "clean"]
 
 

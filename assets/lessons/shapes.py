@@ -8,7 +8,7 @@ from nanscope.lessons.commands import Commands
 from nanscope.lessons.figures import Finding, matrix, number, side_by_side, table
 from nanscope.lessons.source import Choice, Lesson, Slider, Step
 
-TARGETS = np.array([1.0, 3, 4, 7, 9])
+TARGETS = np.array([1.0, 3, 4, 7])
 FEATURES = np.array([[1.0, 2, 3], [10, 20, 30], [4, 4, 7], [0, 5, 1], [6, 2, 1]])
 MODEL = onnx.parser.parse_model("""
     <ir_version: 10, opset_import: ["": 18]>
@@ -88,7 +88,7 @@ def named(ns: Commands, mask_rows: int, mask_columns: int) -> Finding:
 
 
 PREDICTION = Choice("prediction", "The prediction is", ("a column", "flat"))
-BATCH = Slider("batch", "Batch", 1, 5, 4)
+BATCH = Slider("batch", "Batch", 1, 4, 4)
 
 LESSON = Lesson(
     "Shapes: what broadcasting hides",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -13,12 +14,14 @@ from panel.viewable import Viewable, Viewer
 from nanscope.assets.lessons import LESSONS
 from nanscope.lessons.commands import Commands
 from nanscope.lessons.display import STYLE, FindingCard
+from nanscope.lessons.figures import Finding
 from nanscope.lessons.source import Choice, Control, Setting, Step
 from nanscope.markup import Tone, notice
 from nanscope.state import Tab, Workspace
 from nanscope.widgets.layout import row, stack, toolbar
 from nanscope.widgets.task import Task
 from nanscope.widgets.text import Text
+from nanscope.work import Request
 
 _QUESTION = """<div class="ns-question">
 
@@ -37,6 +40,7 @@ class LessonsView(Viewer):
         self._workspace = workspace
         self._number = 0
         self._settings: dict[str, Setting] = {}
+        self._one_at_a_time = threading.Lock()
         self._location = pn.state.location
         large: dict[str, Any] = {"stylesheets": [STYLE]}
         titles = {f"{number}. {lesson.title}": number for number, lesson in LESSONS.items()}
@@ -144,12 +148,14 @@ class LessonsView(Viewer):
     def _compute(self) -> None:
         step, settings, policy = self._step, dict(self._settings), self._workspace.policy
         self._write_address()
-        self.task.start(
-            lambda request: step.run(settings, Commands(request, policy)),
-            self.finding.draw,
-            label="Computing",
-            failed=self.finding.clear,
-        )
+
+        def work(request: Request) -> Finding:
+            # A step cannot be stopped midway, so the positions that a slider passed never begin.
+            with self._one_at_a_time:
+                request.progress()
+                return step.run(settings, Commands(request, policy))
+
+        self.task.start(work, self.finding.draw, label="Computing", failed=self.finding.clear)
 
     def _write_address(self, *_: object) -> None:
         # The address is ours only where it names a lesson or this tab: not inside another page.

@@ -14,8 +14,7 @@ class LivePlot(Viewer):
     def __init__(self) -> None:
         super().__init__()
         self._pane = plot()
-        # Bokeh never clears a canvas's outermost pixels, where a hidden plot's lines end up.
-        self._layout = stack(self._pane, visible=False, styles={"clip-path": "inset(1px)"})
+        self._layout = stack(self._pane, visible=False)
         self._pipe = hv.streams.Pipe()
 
     def draw(self, element: hv.Overlay | None) -> None:

@@ -83,9 +83,7 @@ def test_every_scheme_can_be_drawn_even_where_nothing_survives(view):
     view.__panel__()._cleanup(root)
 
 
-def test_dragging_a_slider_abandons_the_work_for_each_place_passed(
-    view, workspace, monkeypatch
-):
+def test_dragging_a_slider_abandons_the_work_for_each_place_passed(view, workspace, monkeypatch):
     released, finished, real = threading.Event(), [], lab.propagate
 
     def held_back(chosen, network, **options):

@@ -18,9 +18,10 @@ _TOOLTIPS = [("node", "@name"), ("largest", "@shown")]
 def precision_plot(report: FixReport, *, height: int = 300) -> hv.Overlay:
     """Each node's largest magnitude in the float32 run, in execution order."""
     places = [min(max(peak.largest, _LOWEST), _HIGHEST) for peak in report.peaks]
-    order = hv.Dimension("order", label="node, in execution order")
+    order = hv.Dimension("order", label="node, in execution order", range=(-1, len(places)))
     reach = (min(places, default=1.0) / 4, max([_LIMIT, *places]) * 4)
-    largest = hv.Dimension("largest", label="largest magnitude", range=reach)
+    cut = ", cut at 10¹²" if _HIGHEST in places else ""
+    largest = hv.Dimension("largest", label=f"largest magnitude{cut}", range=reach)
     layers = []
     for label, kept, colour, marker in (
         ("float16", False, ACCENT, "circle"),
@@ -48,8 +49,7 @@ def precision_plot(report: FixReport, *, height: int = 300) -> hv.Overlay:
         logy=True,
         height=height,
         responsive=True,
-        legend_position="top",
-        legend_cols=len(layers),
+        legend_position="right",
         show_grid=True,
         active_tools=["pan"],
     )

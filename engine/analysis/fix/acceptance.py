@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from onnx import checker, shape_inference
 
+from nanscope.engine.analysis.fix.attempts import Attempts
 from nanscope.engine.analysis.fix.output import Draft
-from nanscope.engine.analysis.fix.verification import Standard, Unfixable, Verifier
+from nanscope.engine.analysis.fix.verification import Unfixable, Verifier
 from nanscope.engine.errors import ModelError
 from nanscope.engine.models.model import Model
 from nanscope.engine.models.providers import make_session
-from nanscope.engine.models.session import named_outputs
+from nanscope.engine.models.session import named_outputs, plain_run
 
 _NO_KERNEL = re.compile(r"Could not find an implementation for (\w+)\(")
 
@@ -38,21 +40,25 @@ def pass_checker(draft: Draft, source: Model) -> list[str]:
     return [f"{how} refuses the source, and the new model too: {flaw}"]
 
 
-def pass_plain_run(
-    draft: Draft, standard: Standard, verifier: Verifier, *, is_random: bool
-) -> list[str]:
-    """Run the model as its users will. Warns if onnxruntime's optimiser changes the answer."""
+def pass_plain_run(draft: Draft, attempts: Attempts, verifier: Verifier) -> list[str]:
+    """Run the model as its users will. Warns if that gives another answer than the strict run."""
+    standard = attempts.standards[0]
+    values = standard.inputs.values
     try:
-        session = make_session(draft.source, verifier.runtime)
-        outputs = named_outputs(session, standard.inputs.values)
+        outputs = named_outputs(make_session(draft.source, verifier.runtime), values)
     except ModelError as error:
         message = f"the new model passes a strict run, but {error}"
         if missing := _NO_KERNEL.search(str(error)):
             raise MissingKernel(message, missing.group(1)) from error
         raise Unfixable(message) from error
-    if is_random or (problem := verifier.compare(outputs, standard).problem) is None:
+    if attempts.is_random or (problem := verifier.compare(outputs, standard).problem) is None:
         return []
-    return [f"unlike the strict run, a plain run of the new model differs from float32: {problem}"]
+    warning = f"a plain run of the new model differs from the strict float32 run ({problem})"
+    with suppress(ModelError):
+        outputs = plain_run(attempts.in_float32, values, verifier.runtime)
+        if verifier.compare(outputs, standard).problem is not None:
+            warning += "; so does a plain run in float32, which `nanscope run` looks into"
+    return [warning]
 
 
 def _flaw(source: bytes | str | Path, *, full: bool) -> str | None:

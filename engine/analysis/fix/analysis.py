@@ -103,9 +103,7 @@ def _deliver(
         converted = attempts.verified_model()
         try:
             with activity.stage("check of the new model"), destination.drafting(converted) as draft:
-                notes = pass_checker(draft, source)
-                first = attempts.standards[0]
-                notes += pass_plain_run(draft, first, verifier, is_random=attempts.is_random)
+                notes = pass_checker(draft, source) + pass_plain_run(draft, attempts, verifier)
         except MissingKernel as missing:
             if not attempts.keep_operator(missing.op_type):
                 raise

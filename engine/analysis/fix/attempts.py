@@ -9,6 +9,7 @@ from nanscope.engine.analysis.fix.calibration import Calibration
 from nanscope.engine.analysis.fix.convert import Converter
 from nanscope.engine.analysis.fix.marks import source_key
 from nanscope.engine.analysis.fix.planning import Planner, Reason
+from nanscope.engine.analysis.fix.regions import joined
 from nanscope.engine.analysis.fix.report import Ground, Kept, Peak
 from nanscope.engine.analysis.fix.schemas import WIDE, element
 from nanscope.engine.analysis.fix.search import blame
@@ -21,9 +22,9 @@ _SEARCHES = 4
 # The first search aims at this share of the tolerance, and each later one at half the last.
 _FIRST_TARGET = 0.7
 # A search may step about this many nodes in all, in no fewer and no more runs than these.
-_SEARCH_STEPS, _FEWEST_RUNS, _MOST_RUNS = 150_000, 8, 64
-# Reading this many weights takes about as long as stepping one node.
-_WEIGHTS_PER_STEP = 20_000
+_SEARCH_STEPS, _FEWEST_RUNS, _MOST_RUNS = 300_000, 8, 64
+# Reading or writing this many values takes about as long as stepping one node.
+_VALUES_PER_STEP = 50_000
 # Keeping a node in float32 costs some speed, even if it has no weights.
 _NODE_COST = 1000
 
@@ -40,20 +41,20 @@ class Attempts:
         wide = self._converter.convert("float32")
         # A float32 model is its own standard. Any other is held to its weights, run in float32.
         is_wide = set(wide.precisions.values()) <= {WIDE}
+        self.in_float32 = source if is_wide else wide.model
         calibration = Calibration((lambda node: node.key) if is_wide else source_key)
         with activity.stage("float32 run"):
-            standard = source if is_wide else wide.model
-            self.standards = [verifier.calibrate(standard, s, calibration) for s in sets]
+            self.standards = [verifier.calibrate(self.in_float32, s, calibration) for s in sets]
         self.planner = Planner(wide, calibration)
         self.first_nan = calibration.first_nan
         self.is_random = any(record.random for record in calibration.records.values())
         self.outcomes: list[Outcome] = []
         self.retyped_inputs: list[str] = []
         self._chosen = self.planner.first_plan(margin)
-        self._plan = self.planner.joined(self._chosen)
+        self._plan = joined(self.planner, self._chosen)
         self._searches = 0
-        weights = sum(record.weights for record in calibration.records.values())
-        steps = 1 + calibration.steps // len(sets) + weights // _WEIGHTS_PER_STEP
+        values = sum(e.size for r in calibration.records.values() for e in r.extents.values())
+        steps = 1 + calibration.steps // len(sets) + values // _VALUES_PER_STEP
         self._runs = min(max(_SEARCH_STEPS // steps, _FEWEST_RUNS), _MOST_RUNS)
 
     @property
@@ -91,7 +92,7 @@ class Attempts:
             worst = max(failing, key=lambda outcome: outcome.excess)
             with activity.stage("search for the nodes that lose accuracy"):
                 more = self._blame(worst.standard) if self.converted else {}
-            plan = self.planner.joined(more | self._chosen)
+            plan = joined(self.planner, more | self._chosen)
             gains_nothing = set(self.planner.computing) <= set(plan) and not self.planner.lifting
             if not more or gains_nothing:
                 raise Unfixable(
@@ -106,7 +107,7 @@ class Attempts:
         keys = [k for k in nodes if nodes[k].op_type == op_type and k not in self._plan]
         reason = Reason(Ground.OPERATOR, f"onnxruntime has no float16 kernel for {op_type}")
         self._chosen |= dict.fromkeys(keys, reason)
-        self._plan = self.planner.joined(self._chosen)
+        self._plan = joined(self.planner, self._chosen)
         return bool(keys)
 
     def _blame(self, standard: Standard) -> dict[str, Reason]:

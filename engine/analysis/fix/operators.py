@@ -60,6 +60,10 @@ MOVERS = CASTS | {
 # Operators whose result grows with the square of an activation, if one of their inputs does.
 SQUARE_KEEPERS = MOVERS | {"Add", "Clip", "Max", "ReduceMean", "ReduceSum", "Sub", "Sum"}
 
+# Operators whose error follows the absolute error of their input, however large that input is.
+ABSOLUTE_READERS = frozenset({"Cos", "LogSoftmax", "Sin", "Softmax"})
+ARITHMETIC = frozenset({"Add", "Div", "Mul", "Neg", "Sub"})
+
 
 def standard_operator(node: Node) -> str:
     """The name under which these tables know a node: "" for one of another domain."""

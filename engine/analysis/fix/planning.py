@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from nanscope.engine.analysis.fix.calibration import OUTSIDE, Calibration, Extent, Record
 from nanscope.engine.analysis.fix.convert import Conversion
-from nanscope.engine.analysis.fix.operators import CASTS, MOVERS, standard_operator
+from nanscope.engine.analysis.fix.operators import (
+    ABSOLUTE_READERS,
+    ARITHMETIC,
+    CASTS,
+    MOVERS,
+    standard_operator,
+)
 from nanscope.engine.analysis.fix.report import Ground
 from nanscope.engine.analysis.fix.schemas import HALF, WIDE
 from nanscope.engine.tensors.dtypes import float_format
@@ -18,6 +24,8 @@ from nanscope.engine.tensors.dtypes import float_format
 _HALF = float_format("float16")
 # Below this, float16 has fewer than five bits left for a constant.
 _FAINT_CONSTANT = 16 * _HALF.smallest_subnormal
+# From here on, neighbouring float16 values lie 1/64 or more apart.
+_COARSE = 16
 # An epsilon guards the first node after these, which only pass the guarded value on.
 _AFTER_EPSILON = MOVERS | {"Sqrt", "Reciprocal", "Pow"}
 
@@ -35,12 +43,12 @@ class Planner:
         self.precisions = {node.key: precision for node, precision in source.precisions.items()}
         self.records = calibration.records
         self._refusals = {node.key: why for node, why in source.refusals.items()}
-        self._readers: dict[str, set[str]] = defaultdict(set)
+        self.readers: dict[str, set[str]] = defaultdict(set)
         for key, record in self.records.items():
             for maker in record.sources:
-                self._readers[maker].add(key)
+                self.readers[maker].add(key)
         for key in calibration.delivering:
-            self._readers[key].add(OUTSIDE)
+            self.readers[key].add(OUTSIDE)
         # The nodes that ran, can be converted, and compute something themselves.
         self.computing = [
             key for key in self.records if key in self.precisions and not self.nodes[key].subgraphs
@@ -54,33 +62,11 @@ class Planner:
             *self._out_of_range(margin),
             *self._epsilons(),
             *self._integer_chains(),
+            *self._coarse_arguments(),
         ):
             if key in self.nodes:
                 plan.setdefault(key, reason)
         return plan
-
-    def joined(self, plan: Mapping[str, Reason]) -> dict[str, Reason]:
-        """The plan, and the nodes without which a float32 region would have casts inside it."""
-        wide = {*plan, OUTSIDE}
-        movers = {key for key in self.computing if key not in wide and self._moves(key)}
-        fed = [key for key in movers if self._is_fed(key, wide)]
-        after = _spread(fed, self._readers.__getitem__, movers)
-        feeding = [key for key in movers if self._readers[key] & wide]
-        before = _spread(feeding, self._sources, movers)
-        between = after & before
-        wide = {*plan, *between}
-        for key in self.computing:
-            sides = (self._sources(key), self._readers[key])
-            if not self.records[key].weights and all(side and side <= wide for side in sides):
-                between.add(key)
-        reason = Reason(Ground.REGION, "it lies between float32 tensors, which it would only round")
-        result = dict.fromkeys(between, reason) | dict(plan)
-        for key in self.computing:
-            for outer in self.records[key].within if key in result else ():
-                if outer in self.precisions:
-                    text = f"it passes values to and from {self.nodes[key].name}, which is float32"
-                    result.setdefault(outer, Reason(Ground.REGION, text))
-        return result
 
     def _is_mostly_half(self) -> bool:
         balance = 0
@@ -117,12 +103,8 @@ class Planner:
                 # A constant is what it is on any input, so it needs no margin.
                 elif extent.largest * needed > _HALF.max and not extent.constant:
                     room = f"{_spell(_HALF.max / extent.largest)} times below float16's 65,504"
-                    why = (
-                        f"a square needs {margin:g}²"
-                        if extent.square
-                        else f"the margin is {margin:g}"
-                    )
-                    text = f"{_reaches(extent)}, only {room} ({why})"
+                    why = "a square needs {:g}²" if extent.square else "the margin is {:g}"
+                    text = f"{_reaches(extent)}, only {room} ({why.format(margin)})"
                     yield key, Reason(Ground.RANGE, text)
                 elif 0 < extent.largest < _HALF.smallest_normal and not extent.constant:
                     text = f"{_reaches(extent)} at most, where float16 has few digits or none"
@@ -138,8 +120,8 @@ class Planner:
             text = f"its constant {faint.largest:.3g} would become {rounded:.3g} in float16"
             yield key, Reason(Ground.UNDERFLOW, text)
             text = f"it relies on the {faint.largest:.3g} that {self.nodes[key].name} brings in"
-            for passing in _spread([key], self._readers.__getitem__, passers):
-                for reader in self._readers[passing]:
+            for passing in spread([key], self.readers.__getitem__, passers):
+                for reader in self.readers[passing]:
                     yield reader, Reason(Ground.UNDERFLOW, text)
 
     def _integer_chains(self) -> Iterator[tuple[str, Reason]]:
@@ -150,10 +132,10 @@ class Planner:
         for key, record in self.records.items():
             if not record.makes_integers or key not in self.nodes:
                 continue
-            chain = _spread([key], self._sources, untaken)
+            chain = spread([key], self.sources, untaken)
             cost = sum(self.records[member].weights for member in chain)
             if cost > allowance:  # It is most of the model: stop at the nearest weights.
-                chain = _spread([key], self._sources, weightless)
+                chain = spread([key], self.sources, weightless)
             else:
                 allowance -= cost
                 untaken -= chain
@@ -161,19 +143,28 @@ class Planner:
             text = f"it feeds {self.nodes[key].name}, which casts to integers"
             yield from ((member, Reason(Ground.INTEGERS, text)) for member in chain)
 
-    def _sources(self, key: str) -> set[str]:
+    def _coarse_arguments(self) -> Iterator[tuple[str, Reason]]:
+        """Attention scores and phases: rounding a large one moves the result by percents."""
+        coarse = {
+            key: standard_operator(self.nodes[key])
+            for key in self.computing
+            if self.records[key].largest >= _COARSE and not self.records[key].weights
+        }
+        passing = {key for key, operator in coarse.items() if operator in ARITHMETIC | MOVERS}
+        products = {key for key, operator in coarse.items() if operator in ("MatMul", "Einsum")}
+        for key, operator in coarse.items():
+            if operator not in ABSOLUTE_READERS:
+                continue
+            chain = spread([key], self.sources, passing)
+            chain |= products.intersection(s for member in chain for s in self.sources(member))
+            # Alone, the reader gains nothing: its input would be rounded all the same.
+            for member in chain if len(chain) > 1 else ():
+                size = _spell(self.records[member].largest)
+                text = f"its values reach {size}, where float16's steps are coarse for {operator}"
+                yield member, Reason(Ground.COARSE, text)
+
+    def sources(self, key: str) -> set[str]:
         return self.records.get(key, Record()).sources
-
-    def _moves(self, key: str) -> bool:
-        """Whether a node only hands values on, and is not a look-up in a table of weights."""
-        record = self.records[key]
-        is_table = record.weights and record.varies(outputs=True)
-        return standard_operator(self.nodes[key]) in MOVERS and not is_table
-
-    def _is_fed(self, key: str, wide: Collection[str]) -> bool:
-        record = self.records[key]
-        is_first = not record.sources and not record.varies(outputs=False)
-        return is_first or any(source in wide for source in record.sources)
 
     def _passes_epsilon(self, key: str) -> bool:
         operator = standard_operator(self.nodes[key])
@@ -182,7 +173,7 @@ class Planner:
         return is_reciprocal or operator in _AFTER_EPSILON
 
 
-def _spread(
+def spread(
     start: Iterable[str], neighbours: Callable[[str], set[str]], through: set[str]
 ) -> set[str]:
     reached = set(start)

@@ -20,13 +20,14 @@ class Ground(StrEnum):
 
     RANGE = "too close to float16's limit of 65,504"
     UNDERFLOW = "too small for float16"
+    COARSE = "too coarse for a Softmax or a sine"
     INTEGERS = "on the way to a cast to integers"
     ACCURACY = "needed to meet the tolerance"
     RANDOM = "drawing random numbers"
     NOT_RUN = "not run by these inputs"
     OPERATOR = "not convertible"
     ALREADY = "float32 already"
-    REGION = "joining float32 neighbours"
+    REGION = "completing a float32 region"
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ import pytest
 from nanscope.engine.analysis.fix import output as output_module
 from nanscope.engine.analysis.fix.analysis import fix
 from nanscope.engine.analysis.fix.convert import convert
+from nanscope.engine.analysis.fix.marks import remove_marks
 from nanscope.engine.errors import FileError, UsageError
 from nanscope.engine.models.job import Job
 from nanscope.engine.models.model import load_model
@@ -135,6 +136,19 @@ def test_a_square_gets_the_margin_squared():
     assert list(reasons(fixed(text, {"x": np.float32([1, 5])}))) == ["s", "r"]
 
 
+def test_large_scores_are_not_rounded_on_their_way_to_a_softmax():
+    text = """g (float[2] x) => (float[2] y) <float k = {0.999}> {
+        a = Abs(x)  b = Mul(a, k)  c = Add(b, k)  d = Softmax(c)  y = Neg(d) }"""
+    assert fixed(text, {"x": np.float32([4, 5])}).kept == ()
+    assert list(reasons(fixed(text, {"x": np.float32([40, 41])}))) == ["b", "c", "d"]
+
+
+def test_a_region_ends_after_the_node_that_scales_its_result():
+    text = """g (float[2] x) => (float[2] y) <float k = {0.3}> {
+        e = Exp(x)  l = Log(e)  scaled = Mul(l, k)  y = Neg(scaled) }"""
+    assert list(reasons(fixed(text, {"x": np.float32([4, 12])}))) == ["e", "l", "scaled"]
+
+
 def test_an_error_past_the_tolerance_keeps_the_nodes_to_blame_and_no_others():
     assert fixed(cancelling_model(), norm_inputs(1), tolerance=0.5).kept == ()
     report = fixed(cancelling_model(), norm_inputs(1))
@@ -233,6 +247,15 @@ def test_a_state_that_overflows_in_a_loop_is_lifted_with_its_loop():
     assert set(reasons(report)) == {"loop", "grow", "log"}
     outputs, _ = stepped(report.content, {"x": np.float16([1, 2])})
     np.testing.assert_allclose(outputs["y"], np.log([8.0**8, 2 * 8.0**8]), rtol=1e-3)
+
+
+def test_a_bfloat16_model_becomes_one_that_onnxruntime_can_run():
+    source = convert(load_model(norm_model()), "bfloat16").proto
+    remove_marks(source)
+    report = fixed(source, norm_inputs())
+    assert "square" in reasons(report)
+    expected = norm_in_numpy(norm_inputs()["x"])
+    assert distance(plainly(report.content, norm_inputs()), expected) < 0.01
 
 
 def test_a_second_fix_changes_nothing():

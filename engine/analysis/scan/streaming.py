@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import heapq
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -14,7 +14,7 @@ import numpy as np
 from nanscope.engine.analysis.scan.report import TensorScan
 from nanscope.engine.errors import FileError
 from nanscope.engine.files.failures import reading
-from nanscope.engine.files.storage import Extent, Shape, Sparse, Stream
+from nanscope.engine.files.storage import Extent, Shape, Sparse, Stream, ZipMember
 from nanscope.engine.files.tensor import NamedTensor, Problem
 from nanscope.engine.tensors.arrays import Stored, as_stored, from_bits
 from nanscope.engine.tensors.chunks import flattened, fold, pieces
@@ -130,6 +130,9 @@ def _chunks(span: _Span) -> Iterator[Stored]:
             "saves bfloat16 and float8: name its type with --dtype"
         )
     if not tensor.is_numeric:
+        # Only the checksum can show that this text is not numbers under a damaged header.
+        if isinstance(storage, ZipMember):
+            deque(storage.chunks(span.start, span.stop), maxlen=0)
         return
     with reading(tensor.file):
         if isinstance(storage, Stream):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -133,6 +134,8 @@ def named_tensor(path: Path, file: OnnxFile, name: str, weight: Weight) -> Named
     dtype = helper.tensor_dtype_to_np_dtype(weight.data_type)
     storage: Storage = Computed(partial(file.read, weight))
     if dtype.hasobject:
+        if len(weight.string_data) != math.prod(shape):
+            raise FileError(f"{path} is damaged: {name!r} claims to be text, but does not hold it")
         return NamedTensor(path, name, "string", shape, storage)
     tensor = NamedTensor(path, name, dtype_name(dtype), shape, storage)
     if weight.data_location != TensorProto.EXTERNAL or is_packed(tensor.dtype) or not tensor.size:

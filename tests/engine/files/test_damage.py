@@ -34,7 +34,7 @@ def torch_bytes():
 
 
 def torch_arrays(path):
-    loaded = pytest.importorskip("torch").load(path, weights_only=True)
+    loaded = pytest.importorskip("torch").load(path, weights_only=True, mmap=True)
     return [tensor.numpy() for tensor in loaded.values()]
 
 
@@ -97,9 +97,20 @@ def test_a_corrupt_file_is_an_error_or_is_read_as_its_own_library_reads_it(sampl
         assert report.verdict != "clean"
         return
     with warnings.catch_warnings(action="ignore"):
-        arrays = [x for x in oracle(path) if x.dtype.kind in "fc"]
+        fields = [x[n] if n else x for x in oracle(path) for n in x.dtype.names or [None]]
+        arrays = [x for x in fields if x.dtype.kind not in "OSU"]
         expected = sum(np.count_nonzero(~np.isfinite(x)) for x in arrays)
     assert report.counts.total_issues == expected
+
+
+def test_numbers_whose_type_was_corrupted_into_text_are_not_skipped(tmp_path):
+    x = np.full(5000, np.nan, "f4")
+    (tmp_path / "x.npz").write_bytes(written(np.savez, x=x, y=np.ones(1)).replace(b"<f4", b"<U1"))
+    model = model_with(x=x, y=np.ones(1))
+    model.graph.initializer[0].data_type = onnx.TensorProto.STRING
+    onnx.save(model, tmp_path / "x.onnx")
+    for name in ("x.npz", "x.onnx"):
+        assert "is damaged" in only_error(scan_files(tmp_path / name))
 
 
 @pytest.mark.parametrize("name", [*FORMATS, "x.csv", "x.bin", "model.safetensors.index.json"])

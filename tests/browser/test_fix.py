@@ -14,7 +14,7 @@ def test_a_model_is_fixed_and_downloaded_from_the_compare_tab(visit, served, tmp
     page.get_by_label("Margin").press("Tab")
     page.get_by_role("button", name="Fix", exact=True).click()
     expect(page.locator(".ns-banner[data-verdict=verified]")).to_contain_text("generated inputs")
-    expect(page.locator("tbody tr", has_text="square").filter(visible=True)).to_contain_text(
+    expect(page.locator("tbody tr", has_text="Pow").filter(visible=True)).to_contain_text(
         "a square needs 500²"
     )
     with page.expect_download() as download:

@@ -117,9 +117,9 @@ class TensorsView(Viewer):
         figures = [largest_by_layer(listing.layers)] if several else []
         if several and listing.report.counts.has_issues:
             figures.insert(0, bad_share_by_layer(listing.layers))
-        # HoloViews holds these streams weakly.
-        self._taps = [hv.streams.Tap(source=f, subscribers=[self._choose_layer]) for f in figures]
-        self._overview.objects = [plot(figure) for figure in figures] or [Text()]
+        for figure in figures:
+            hv.streams.Tap(source=figure, subscribers=[self._choose_layer])
+        self._overview.objects = [Text(), *map(plot, figures)]
 
     def _choose_layer(self, x: float | None, **_: object) -> None:
         if self._listing and x is not None and 0 <= round(x) < len(self._listing.layers):

@@ -160,7 +160,7 @@ class TensorExplorer:
                 self.go_to(self._view.around(found.coordinates, rows, columns))
 
         seek = partial(neighbour, subject.tensor, after, kinds, backwards=backwards)
-        self._drawing.start(lambda _: seek(), arrive, label="Seeking")
+        self._drawing.start(lambda _: seek(), arrive, label="Seeking", failed=self._stay)
 
     def __panel__(self) -> Viewable:
         return self._layout

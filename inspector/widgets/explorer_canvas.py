@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
-from weakref import WeakSet
 
 import holoviews as hv
 from panel.io import unlocked
@@ -31,7 +31,7 @@ class Canvas:
         self.width = Scene.width
         self._on_zoom = on_zoom
         self._height, self._palette, self._wheel = height, palette, wheel
-        self._plots: WeakSet[Any] = WeakSet()  # one for each place where this is displayed
+        self._plots = weakref.WeakSet[Any]()  # one for each place where this is displayed
         self._layout = stack(Text(), visible=False)  # Bokeh warns of an empty layout
 
     def draw(
@@ -75,16 +75,18 @@ class Canvas:
                     decorate(shown, scene)
                 shown.push()
 
-    def _attach(self, shown: Any, _element: object) -> None:
-        if self.scene is not None:
-            self._plots.add(shown)
-            decorate(shown, self.scene)
-
     def _live_image(self, scene: Scene) -> Any:
-        image = scene_image(scene, self._attach)
-        # HoloViews holds these streams weakly.
-        self._ranges = hv.streams.RangeXY(source=image, subscribers=[self._zoomed])
-        self._size = hv.streams.PlotSize(source=image, subscribers=[self._resized])
+        # HoloViews keeps hooks in a global table, which must not keep a closed tab alive.
+        canvas = weakref.proxy(self)
+
+        def attach(shown: Any, _element: object) -> None:
+            canvas._plots.add(shown)
+            decorate(shown, canvas.scene)
+
+        image = scene_image(scene, attach)
+        # Transient, or a zoom back to the same window after we moved the axes would be dropped.
+        hv.streams.RangeXY(source=image, subscribers=[self._zoomed], transient=True)
+        hv.streams.PlotSize(source=image, subscribers=[self._resized])
         return image
 
     def _zoomed(self, x_range: Span, y_range: Span) -> None:

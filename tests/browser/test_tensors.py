@@ -39,6 +39,10 @@ def test_zooming_to_a_planted_nan_and_reading_its_coordinates(visit, served):
     page.get_by_role("button", name="Whole tensor").click()
     heatmap_when(page, "map.rings.length == 1 && map.x[1] == 2999.5")
 
+    overview = page.locator(".ns-card", has_text="Layer by layer").locator(".bk-Figure").last
+    overview.click(position={"x": 150, "y": 90})  # the first layer's bar
+    expect(page.get_by_role("heading", name="h.0.w")).to_be_visible()
+
 
 def test_stepping_through_a_tensor_of_rank_four_with_an_awkward_name(visit, served, browse):
     name = "<b>x</b> ![](x) a{b} $$y$$ \x1b[31m.0.w"

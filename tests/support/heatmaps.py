@@ -12,10 +12,11 @@ _READ = """() => {
     const box = view.el.getBoundingClientRect(), frame = view.frame.bbox;
     const { x_range: x, y_range: y } = view.model, rings = layer("rings");
     const cells = sources.find((r) => r.glyph?.type === "Image").data_source.data;
+    const bar = view.model.right.find((model) => model.type === "ColorBar");
     return {
       edges: [view.model.extra_x_ranges, view.model.extra_y_ranges]
         .map((ranges) => ranges.edge ?? ranges.get("edge")).flatMap((r) => [r.start, r.end]),
-      scale: [...view.model.right.find((m) => m.type === "ColorBar").major_label_overrides.values()],
+      scale: [...(bar.major_label_overrides.values?.() ?? [])],
       rows: cells.dh[0],
       x: [x.start, x.end], y: [y.start, y.end],
       frame: [box.left + frame.left, box.top + frame.top, frame.width, frame.height],

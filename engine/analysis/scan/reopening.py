@@ -23,6 +23,15 @@ class Reopener:
         self._open: dict[tuple[Path, str], NamedTensor] = {}
 
     def tensor(self, scan: TensorScan) -> NamedTensor:
+        found = self._find(scan)
+        if (found.dtype, found.shape) != (scan.dtype, scan.shape):
+            raise FileError(
+                f"{scan.file}: {scan.name!r} now reads as {found.dtype} {list(found.shape)}, "
+                f"but was scanned as {scan.dtype} {list(scan.shape)}"
+            )
+        return found
+
+    def _find(self, scan: TensorScan) -> NamedTensor:
         key = (scan.file, scan.name)
         if found := self._open.get(key):
             return found

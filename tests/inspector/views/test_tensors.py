@@ -1,8 +1,11 @@
+import gc
 import io
+import weakref
 
 import numpy as np
 import panel as pn
 import pytest
+from bokeh.document import Document
 
 import nanscope as ns
 from nanscope.engine.access import NO_FILE
@@ -55,6 +58,20 @@ def test_arrays_in_memory_are_explored(workspace):
     assert names(view) == ["loss", "fine"]
     assert view.explorer.picture.pos_inf.tolist() == [[0, 1]]
     assert not pn.panel(view.repair).visible
+
+
+def test_a_closed_tab_lets_go_of_its_arrays():
+    x = np.full((3, 3), np.nan)
+    alive = weakref.ref(x)
+    with Workspace() as workspace:
+        workspace.param.update(files=(), arrays={"h.0.w": x, "h.1.w": [1.0]}, tab=Tab.TENSORS)
+        layout = pn.panel(TensorsView(workspace))
+        root = layout.get_root(Document())
+        layout._cleanup(root)
+        del pn.state._views[root.ref["id"]]  # as Panel does when a session ends
+    del x, workspace, layout, root
+    gc.collect()
+    assert alive() is None
 
 
 def test_a_report_that_is_handed_in_is_explored(workspace, checkpoint):

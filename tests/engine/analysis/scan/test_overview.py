@@ -69,9 +69,12 @@ def test_a_shard_is_reopened_by_way_of_the_index_that_was_allowed(tmp_path):
         Reopener(report, NO_FILE).tensor(report.tensors[0])
 
 
-def test_a_tensor_that_has_left_its_file_is_an_error(tmp_path):
+@pytest.mark.parametrize(
+    ("now", "message"), [({"other": [1.0]}, "no longer holds 'w'"), ({"w": [1, 2]}, "now reads as")]
+)
+def test_a_tensor_that_has_changed_since_its_scan_is_an_error(tmp_path, now, message):
     np.savez(tmp_path / "x.npz", w=[1.0])
     report = ns.scan_files(tmp_path / "x.npz")
-    np.savez(tmp_path / "x.npz", other=[1.0])
-    with pytest.raises(ns.FileError, match="no longer holds 'w'"):
+    np.savez(tmp_path / "x.npz", **now)
+    with pytest.raises(ns.FileError, match=message):
         Reopener(report, ANY_FILE).tensor(report.tensors[0])

@@ -33,7 +33,7 @@ class _WithReference:
         self.name = first.name
         self.notes: list[str] = []
         self._first = first
-        self._replaced: dict[str, None] = {}
+        self._replaced: dict[str, dict[str, None]] = {}
 
     @cached_property
     def _reference(self) -> Backend:
@@ -49,11 +49,9 @@ class _WithReference:
                 raise UnsupportedNode(
                     f"onnxruntime refuses it ({refusal}), and so does the reference ({error})"
                 ) from error
-        tensors = (value for value in (*inputs, *outputs) if isinstance(value, np.ndarray))
-        dtype = next((f" on {tensor.dtype}" for tensor in tensors), "")
-        self._replaced[f"{node.op_type}{dtype}"] = None
-        self.notes[:] = [
-            f"the reference computed what onnxruntime ({self.name}) has no kernel for: "
-            + ", ".join(self._replaced)
-        ]
+        dtypes = [value.dtype for value in (*inputs, *outputs) if isinstance(value, np.ndarray)]
+        dtype = next((str(dtype) for dtype in dtypes if dtype.kind != "b"), "these values")
+        self._replaced.setdefault(dtype, {})[node.op_type] = None
+        listed = "; ".join(f"{', '.join(ops)} on {on}" for on, ops in self._replaced.items())
+        self.notes[:] = [f"the reference computed what onnxruntime has no kernel for: {listed}"]
         return outputs

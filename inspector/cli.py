@@ -41,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         message = "ran out of memory"
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    print(f"nanscope: {printable(message)}", file=sys.stderr)
+    _complain(message)
     return TROUBLE
 
 
@@ -69,6 +69,9 @@ def _report(command: str, options: dict[str, Any]) -> int:
         check_target(page, force=force, sources=named)
     report = _REPORTS[command](**options)
     _print(report.to_json() if as_json else str(report))
+    if as_json or not sys.stdout.isatty():  # whoever reads the errors may not see the report
+        for error in getattr(report, "errors", ()):
+            _complain(error.message)
     if page is not None:
         from nanscope.export.page import write_page
 
@@ -84,6 +87,10 @@ def _paths(value: object) -> Iterator[Path]:
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _paths(item)
+
+
+def _complain(message: str) -> None:
+    print(f"nanscope: {printable(message)}", file=sys.stderr)
 
 
 def _print(text: str) -> None:

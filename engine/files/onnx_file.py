@@ -136,8 +136,10 @@ def open_onnx(path: PathLike, policy: AccessPolicy = ANY_FILE) -> OnnxFile:
         proto = ModelProto.FromString(without_weights(data, path.name))
     except EOFError as error:
         raise FileError(f"{path} is truncated, or is not an ONNX model") from error
+    except RecursionError as error:
+        raise FileError(f"{path} cannot be read: {error}") from error
     except (ValueError, DecodeError) as error:
-        raise FileError(f"{path} is not an ONNX model, or is damaged") from error
+        raise FileError(f"{path} is not an ONNX model, or is damaged: {error}") from error
     return OnnxFile(proto, path, policy)
 
 

@@ -29,7 +29,7 @@ def without_weights(data: memoryview, location: str) -> bytes:
 
 def _slim(data: memoryview, start: int, end: int, message: str, location: str, depth: int) -> bytes:
     if depth > MAX_DEPTH:
-        raise ValueError(f"messages are nested more than {MAX_DEPTH} deep")
+        raise RecursionError(f"its parts are nested more than {MAX_DEPTH} deep")
     if message == "tensor":
         return _slim_tensor(data, start, end, location)
     parts: list[bytes | memoryview] = []

@@ -44,7 +44,7 @@ def visit(browser, server, lessons: list[int]) -> list[str]:
         for (page, _), lesson in zip(pages, lessons, strict=True):
             page.goto(f"{server.url}?lesson={lesson}", wait_until="commit")
         for page, _ in pages:
-            expect(page.locator("canvas").filter(visible=True).first).to_be_visible()
+            expect(page.locator(".ns-question")).to_be_visible()
             show_tab(page, "Trace")
         for page, problems in pages:
             expect(page.get_by_text(TRANSFORMER_FP16.path.name).first).to_be_visible()

@@ -2,24 +2,35 @@
 
 from __future__ import annotations
 
-import importlib
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from markupsafe import Markup
 from panel.viewable import Viewable, Viewer
 
-# A browser learns of our own components only as its page loads, which is before a tab is built.
-import nanscope.widgets.download
-import nanscope.widgets.table  # noqa: F401
 from nanscope.assets.examples import FOLDER
 from nanscope.engine.reports import counted
 from nanscope.markup import Tone, badge, code, html, join, muted
 from nanscope.state import Tab, Workspace, source_name
+from nanscope.views.compare import CompareView
+from nanscope.views.init import InitView
+from nanscope.views.lessons import LessonsView
+from nanscope.views.run import RunView
+from nanscope.views.tensors import TensorsView
+from nanscope.views.trace import TraceView
 from nanscope.widgets.header import header
 from nanscope.widgets.layout import stack, styled
 from nanscope.widgets.text import Text
 
+# Imported before any is built: a browser learns of our own components only as its page loads.
+_VIEWS: Mapping[Tab, Callable[[Workspace], Viewer]] = {
+    Tab.TENSORS: TensorsView,
+    Tab.TRACE: TraceView,
+    Tab.RUN: RunView,
+    Tab.COMPARE: CompareView,
+    Tab.INIT: InitView,
+    Tab.LESSONS: LessonsView,
+}
 _NAMES_SHOWN = 3
 
 
@@ -51,9 +62,7 @@ class Dashboard(Viewer):
         current = self._workspace.tab
         self._subject.object = _subject(self._workspace)
         if not self._places[current].objects:
-            module = importlib.import_module(f"nanscope.views.{current}")
-            view = getattr(module, f"{current.title()}View")(self._workspace)
-            self._places[current].append(view)
+            self._places[current].append(_VIEWS[current](self._workspace))
         for tab, place in self._places.items():
             place.visible = tab is self._workspace.tab
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 import panel as pn
+from bokeh.document import Document
 from panel.io.resources import LOCAL_DIST
 from panel.io.state import set_curdoc
 from panel.viewable import Viewable
@@ -55,7 +56,7 @@ def attach(workspace: Workspace) -> None:
 
     def dispatch(callback: Callable[[], None]) -> None:
         def draw() -> None:
-            with set_curdoc(document), pn.io.hold(document):
+            with set_curdoc(document), pn.io.hold(document), _one_walk(document):
                 callback()
 
         # A document that was destroyed meanwhile has lost its attributes.
@@ -75,6 +76,22 @@ def attach(workspace: Workspace) -> None:
     logging.getLogger("asyncio").addFilter(_is_news)
     workspace.dispatch = dispatch
     document.on_session_destroyed(close)
+
+
+@contextmanager
+def _one_walk(document: Document) -> Iterator[None]:
+    """Bokeh walks all of a page's models for each plot that is replaced: do so once, at the end.
+
+    Its own `freeze` would walk them even after a change of text, such as a step of progress.
+    """
+    wanted: list[bool] = []
+    vars(document.models)["recompute"] = lambda: wanted.append(True)
+    try:
+        yield
+    finally:
+        del vars(document.models)["recompute"]
+        if wanted:
+            document.models.recompute()
 
 
 def _is_news(record: logging.LogRecord) -> bool:

@@ -18,11 +18,17 @@ function layOutOnce(frame) {
 // An input that changes before it is first drawn throws, and the rest of that message is lost.
 // Drawing reads the newest values anyway.
 function guardUndrawnInputs() {
-  const input = Bokeh.require("@bokehjs/models/widgets/input_widget").InputWidgetView.prototype;
-  const connect = Object.getPrototypeOf(input).connect;
-  input.connect = function (signal, slot) {
-    return connect.call(this, signal, (...args) => this.input_el && slot.apply(this, args));
-  };
+  const widgets = (name) => Bokeh.require(`@bokehjs/models/widgets/${name}`);
+  const drawnParts = [
+    [widgets("input_widget").InputWidgetView, "input_el"],
+    [widgets("toggle_input").ToggleInputView, "label_el"],
+  ];
+  for (const [{ prototype }, part] of drawnParts) {
+    const connect = Object.getPrototypeOf(prototype).connect;
+    prototype.connect = function (signal, slot) {
+      return connect.call(this, signal, (...args) => this[part] && slot.apply(this, args));
+    };
+  }
 }
 
 // It clears a canvas from half a pixel in, so a transparent plot keeps a sliver of its past.

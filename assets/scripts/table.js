@@ -1,6 +1,7 @@
 const BATCH = 150; // rows are added as they scroll into sight
 
 export function render({ model }) {
+  let rows = [];
   let order = [];
   let sorting = null;
   const search = element("input", {
@@ -15,7 +16,7 @@ export function render({ model }) {
     element("table", {}, element("thead", {}, head), body),
   );
 
-  const isNumeric = (column) => model.cells.some((row) => row[column][2] !== null);
+  const isNumeric = (column) => rows.some((row) => row[column][2] !== null);
   const align = (column) => head.children[column].className;
 
   function drawHead() {
@@ -33,7 +34,6 @@ export function render({ model }) {
   }
 
   function arrange() {
-    const rows = model.cells;
     const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
     order = [...rows.keys()].filter((index) => {
       const text = rows[index].map((cell) => cell[0]).join(" ").toLowerCase();
@@ -56,7 +56,7 @@ export function render({ model }) {
 
   function extend(count) {
     for (const index of order.slice(body.children.length, count)) {
-      const cells = model.cells[index].map(([text, tone], column) => element(
+      const cells = rows[index].map(([text, tone], column) => element(
         "td", { class: align(column) + (tone ? ` ns-toned ns-tone-${tone}` : "") }, text,
       ));
       const chosen = index === model.selected;
@@ -91,7 +91,12 @@ export function render({ model }) {
 
   search.hidden = !model.searchable;
   box.style.maxHeight = `${model.rows_height}px`;
-  follow(model, ["cells", "columns"], () => { drawHead(); arrange(); highlight(); });
+  follow(model, ["payload", "columns"], () => {
+    rows = JSON.parse(model.payload);
+    drawHead();
+    arrange();
+    highlight();
+  });
   model.on("selected", highlight);
   return element("div", {}, search, box, none);
 }

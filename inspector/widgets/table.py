@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import math
 import sys
 from collections.abc import Iterable, Sequence
@@ -19,7 +20,8 @@ class Table(JSComponent):
     """`selected` indexes the rows as they were given, however the user sorts them."""
 
     columns = param.List()
-    cells = param.List(doc="For each row, each cell's text, tone and sort key.")
+    # One string, because Bokeh walks through every list on the page whenever the layout changes.
+    payload = param.String(default="[]")
     selected = param.Integer(default=None, allow_None=True)
     searchable = param.Boolean()
     rows_height = param.Integer()
@@ -41,12 +43,17 @@ class Table(JSComponent):
             **{"sizing_mode": "stretch_width", "margin": 0, **params},
         )
 
+    @property
+    def cells(self) -> list[list[Any]]:
+        """For each row, each cell's text, tone and sort key."""
+        return list(json.loads(self.payload))
+
     def show(self, rows: Iterable[Sequence[object]], *, selected: int | None = 0) -> None:  # type: ignore[override]
         """Replace the rows. Watchers of `selected` hear of it even if the index stays the same."""
         cells = [[_encode(Cell.of(value)) for value in row] for row in rows]
         chosen = selected if selected is not None and selected < len(cells) else None
         unmoved = chosen == self.selected
-        self.param.update(cells=cells, selected=chosen)
+        self.param.update(payload=json.dumps(cells), selected=chosen)
         if unmoved:
             self.param.trigger("selected")
 

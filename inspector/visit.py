@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import logging
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import panel as pn
 from bokeh.document import Document
+from bokeh.server.connection import ServerConnection
 from panel.io.resources import LOCAL_DIST
 from panel.io.state import set_curdoc
 from panel.viewable import Viewable
@@ -73,7 +75,8 @@ def attach(workspace: Workspace) -> None:
     # browser has no page, and would take its stylesheets from a CDN.
     local = f"{pn.state.rel_path}/{LOCAL_DIST}" if pn.state.rel_path else LOCAL_DIST
     document.template_variables.setdefault("dist_url", local)
-    logging.getLogger("asyncio").addFilter(_is_news)
+    for name in ("asyncio", "bokeh.server.protocol_handler"):
+        logging.getLogger(name).addFilter(_is_news)
     workspace.dispatch = dispatch
     document.on_session_destroyed(close)
 
@@ -95,8 +98,11 @@ def _one_walk(document: Document) -> Iterator[None]:
 
 
 def _is_news(record: logging.LogRecord) -> bool:
-    """A tab that closes while we write to it is no error, though Panel logs a traceback."""
-    return not (record.exc_info and isinstance(record.exc_info[1], WebSocketClosedError))
+    """A tab that closes with messages on their way is no error, though a traceback is logged."""
+    _, error, trace = record.exc_info or (None, None, None)
+    raised_in = [frame.f_code for frame, _ in traceback.walk_tb(trace)][-1:]
+    session_is_gone = raised_in == [vars(ServerConnection)["session"].fget.__code__]
+    return not (session_is_gone or isinstance(error, WebSocketClosedError))
 
 
 def _argument(name: str) -> str:

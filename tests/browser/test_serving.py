@@ -18,6 +18,7 @@ from support.browser import (
     upload,
     visible_text,
     wait_until,
+    watched_page,
 )
 from support.models import parse, save
 
@@ -126,15 +127,18 @@ def test_the_launcher_serves_both_names_and_its_death_leaves_nothing(browse, tmp
         wait_until(lambda: not any(server.temporary.iterdir()), "its files are gone")
 
 
-def test_a_classroom_password_keeps_strangers_out(browse, tmp_path):
+def test_a_classroom_password_keeps_strangers_out(browser, tmp_path):
     options = ["--basic-auth", "open-sesame", "--cookie-secret", "for-this-test"]
-    with panel_serve(tmp_path, options=options) as server:
-        page = browse(server.url)
+    with panel_serve(tmp_path, options=options) as server, watched_page(browser) as watched:
+        page, problems = watched
+        page.goto(server.url)
         expect(page.locator("[name=password]")).to_be_visible()
+        problems.clear()  # Panel's login page asks for its logo, and is refused
         page.locator("[name=username]").fill("ada")
         page.locator("[name=password]").fill("open-sesame")
         page.keyboard.press("Enter")
         expect(shown_banner(page)).to_be_visible()
+        assert problems == []
 
 
 @pytest.mark.parametrize("way", ["servable", "show"])

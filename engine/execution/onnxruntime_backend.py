@@ -5,6 +5,7 @@ A session boundary is the only thing that makes the CPU provider round to float1
 
 from __future__ import annotations
 
+import re
 import zlib
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from onnxruntime import InferenceSession
 
 _MAX_SESSIONS = 512
+# Some kernels say only when they run that they lack a type or a mode.
+_LATE_REFUSAL = re.compile(r"not (yet )?(supported|implemented)|unsupported", re.IGNORECASE)
 # Each session has its own thread pool, so only the costly operators get one.
 _THREADED = ("MatMul", "Gemm", "Conv", "Attention", "Einsum", "LSTM", "GRU", "Softmax")
 
@@ -45,7 +48,13 @@ class OnnxRuntimeBackend:
         if not node.domain and node.op_type in CONTAINER_OPERATORS:
             return [CONTAINER_OPERATORS[node.op_type](*inputs)]
         feeds = {f"x{index}": value for index, value in enumerate(inputs) if value is not None}
-        results = iter(run_session(self._session(node, inputs), feeds))
+        session = self._session(node, inputs)
+        try:
+            results = iter(run_session(session, feeds))
+        except ModelError as error:
+            if _LATE_REFUSAL.search(str(error)):
+                raise UnsupportedNode(str(error)) from error
+            raise
         return [next(results) if name else None for name in node.outputs]
 
     def _session(self, node: Node, inputs: Sequence[Value]) -> InferenceSession:

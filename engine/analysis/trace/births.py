@@ -38,7 +38,7 @@ class Registrar:
 
     def stored(self, tensor: Array) -> list[tuple[Flow, Mask]]:
         def explain(first: tuple[int, ...]) -> Diagnosis:
-            return Diagnosis(Cause.STORED, f"it holds {number(float(tensor[first].real))}")
+            return Diagnosis(Cause.STORED, f"the first is {number(float(tensor[first].real))}")
 
         # A lone constant is a fill value, which the model may well never choose.
         is_weight = tensor.size > 1 if self.node else self.site.kind is Kind.INITIALIZER

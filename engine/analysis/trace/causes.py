@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import suppress
 
 import numpy as np
@@ -102,7 +103,7 @@ def _from_finite(
         return Cause.STORED, "it is written into the model or its text"
     if op in ops.REDUCTIONS and operands[0].size == 0:
         return Cause.EMPTY_REDUCTION, "it reduces an axis of length 0"
-    if op in ops.MOVERS and not step.node.attribute("reduction"):
+    if any(not math.isfinite(attribute.f) for attribute in step.node.proto.attribute):
         return Cause.STORED, "it is written into the node's attributes"
     if op == "BatchNormalization" and step.is_elementwise:
         variance = operands[4][0] + step.node.attribute("epsilon", 1e-5)
@@ -110,6 +111,8 @@ def _from_finite(
             return Cause.DOMAIN, f"its variance is {number(operands[4][0])}"
         if variance == 0:
             return _by_zero(is_nan), "its variance and its epsilon add up to 0"
+    if op == "LRN" and step.node.attribute("bias", 1) == 0 and is_nan:
+        return Cause.ZERO_OVER_ZERO, "it normalises zeros, with no bias"
     if op in ("Div", "Mod") and operands[1][0] == 0:
         return _by_zero(operands[0][0] == 0), ""
     if _is_at_a_pole(op, operands):

@@ -37,6 +37,11 @@ class Computation:
         training = self.op == "BatchNormalization" and any(self.node.outputs[1:])
         return self.op in ops.ELEMENTWISE or (self.op in ops.PER_CHANNEL and not training)
 
+    @property
+    def extreme(self) -> str:
+        """The operator, or Max or Min for a scatter that reduces by one of those."""
+        return {"max": "Max", "min": "Min"}.get(self.node.attribute("reduction", ""), self.op)
+
     def steers(self, masks: Masks) -> bool:
         """Whether the masked elements decide a shape or a place, rather than a value."""
         if self.op in ops.SHAPED_BY_VALUES:
@@ -110,6 +115,12 @@ class Computation:
             return [rows if self.op in ops.ROW_WISE else rows.reshape(y.shape) for y in self.y]
         if self.op == "MaxPool":
             return [self.rerun({0: masks[0].astype(np.float32)})[0] > 0] * len(self.y)
+        if self.op == "GridSample" and set(masks) == {1}:
+            return [np.asarray(masks[1].any(axis=-1))[:, np.newaxis]]
+        if any(position in masks for position in ops.COORDINATES.get(self.op, ())):
+            return self._filled(True)
+        if self.op in ops.RECURRENT and self._is_only_padding(masks):
+            return self._filled(False)
         if self.op == "MatMul":
             return [self._matrix_product(masks, suspect)]
         return self._probed(masks)
@@ -182,9 +193,18 @@ class Computation:
         found = [nan_mask(y) if is_float(y.dtype) else np.ones(y.shape, bool) for y in results]
         if self.op == "EmbedLayerNormalization":  # its integer output only counts the mask
             found[1:2] = self._filled(False)[1:2]
-        if self.op in ops.NAN_CARRIERS or any(mask.any() for mask in found):
+        if self.op in ops.NAN_CARRIERS:
             return found
-        return self._filled(True)
+        # Another kernel may just have skipped the NaN.
+        return [mask if mask.any() else np.asarray(True) for mask in found]
+
+    def _is_only_padding(self, masks: Masks) -> bool:
+        """Whether the masked steps of a recurrent input all lie past `sequence_lens`."""
+        if set(masks) != {0} or len(self.values) < 5 or self.values[4] is None:
+            return False
+        steps = np.asarray(masks[0].any(axis=-1))
+        time, entry = np.nonzero(steps.T if self.node.attribute("layout", 0) else steps)
+        return bool(np.all(time >= self.x[4][entry]))
 
 
 def _as_pure_mover(node: Node) -> Node:

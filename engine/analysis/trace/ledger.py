@@ -127,6 +127,11 @@ def _origin(identifier: str, strands: list[Strand]) -> Origin:
     counts = sum((strand.birth.counts for strand in together), Counts())
     ends = {Fate.ABSORBED: worst.absorbed_at, Fate.MASKED: worst.masked_at}
     end = None if worst.fate is None else ends.get(worst.fate)
+    detail = birth.diagnosis.detail
+    if all(strand.fate is not worst.fate for strand in together):
+        later = worst.birth
+        when = "later" if later.place.iteration is None else f"in iteration {later.place.iteration}"
+        detail += f"; the harm comes {when}, where {later.diagnosis.detail}"
     return Origin(
         id=identifier,
         name=birth.name,
@@ -139,7 +144,7 @@ def _origin(identifier: str, strands: list[Strand]) -> Origin:
         dtype=birth.dtype,
         shape=birth.shape,
         first_place=birth.first_place,
-        detail=birth.diagnosis.detail,
+        detail=detail,
         operands=birth.diagnosis.operands,
         pattern=birth.pattern,
         fate_node=end.name if end else None,

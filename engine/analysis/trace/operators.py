@@ -61,14 +61,26 @@ REDUCTIONS = _names(
 )
 SOFTMAXES = _names("Hardmax LogSoftmax Softmax")
 # Each output element reads one row of the first input.
-ROW_WISE = SOFTMAXES | _names("LpNormalization TopK")
+ROW_WISE = SOFTMAXES | _names("LpNormalization Multinomial TopK")
 ATTENTIONS = _names("Attention GroupQueryAttention MultiHeadAttention")
 
 # A NaN always gets through these, so a probe that finds none shows that it was not read.
 NAN_CARRIERS = _names(
     """AveragePool Conv ConvTranspose CumSum DeformConv Einsum EmbedLayerNormalization GridSample
-    LpPool Resize RoiAlign STFT Upsample NegativeLogLikelihoodLoss RotaryEmbedding"""
+    LpPool NegativeLogLikelihoodLoss Resize RotaryEmbedding SoftmaxCrossEntropyLoss STFT
+    Upsample"""
 )
+# But not through the inputs that say where to read, which are given here.
+COORDINATES = {
+    "DeformConv": (2,),
+    "GridSample": (1,),
+    "Resize": (1, 2, 3),
+    "STFT": (1, 3),
+    "Upsample": (1,),
+}
+RECURRENT = _names("GRU LSTM RNN")
+# They choose a place in each row. Given: the sign of the infinity that rules a place out.
+CHOOSERS = {"ArgMax": -1, "ArgMin": 1, "Hardmax": -1, "Multinomial": -1}
 
 # Given a true infinity, their finite answer is the right one.
 SATURATING = (

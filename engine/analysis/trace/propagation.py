@@ -45,7 +45,7 @@ class Propagation:
         ]
         carry = {State.LIVE: self._live, State.COVERED: self._covered, State.WRONG: self._wrong}
         for flow, masks in self._incoming().items():
-            if step.steers(masks):
+            if step.steers(masks) and not vanishing.expects_inf(step, masks):
                 self.steering |= flow.strands
             carry[flow.state](flow, masks)
 
@@ -132,7 +132,7 @@ class Propagation:
         if not any(bad.any() for bad in self._bad):
             return self._bad
         step, infinity = self.step, sign * np.inf
-        data = range(len(step.x)) if step.is_elementwise else [0]
+        data = range(len(step.x)) if step.is_elementwise else ops.MOVERS.get(step.op) or [0]
         rivals = step.readers(_occupied({p: np.asarray(step.x[p] != infinity) for p in data}))
         return [
             reader & (~rival | (y == infinity))
@@ -184,7 +184,7 @@ def _trail_of(step: Computation) -> Trail:
 def _losing_sign(step: Computation, position: int) -> int:
     if step.op == "Clip":
         return (0, -1, 1)[position]
-    return ops.LOSING_SIGN.get(step.op, 0)
+    return ops.LOSING_SIGN.get(step.extreme, 0)
 
 
 def _fails_at_zero(step: Computation) -> bool:

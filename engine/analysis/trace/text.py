@@ -19,7 +19,7 @@ _ROWS_SHOWN = 5
 # For each cause: what the origin does, and what to do about it.
 _CAUSES = {
     Cause.STORED: (
-        "is stored with bad values",
+        "holds bad values",
         "Restore it from a good checkpoint; `nanscope scan` finds the last good one.",
     ),
     Cause.OVERFLOW: (
@@ -116,6 +116,8 @@ def advice(origin: Origin) -> str:
         return "Nothing needs doing."
     if origin.kind is Kind.INPUT:
         return "Look at the code that prepares this input."
+    if origin.cause is Cause.STORED and origin.neg_inf_count == origin.counts.total_issues:
+        return "If this is a mask, a masked place is being used: follow it in the Trace tab."
     if origin.site.optimised:
         return "Lower onnxruntime's graph optimisation level, and report it with --repro."
     if origin.cause is Cause.DIVISION_BY_ZERO and (origin.op_type or "").startswith("Q"):

@@ -21,10 +21,10 @@ def right_despite_nan(step: Computation) -> Mask:
 
 def right_despite_inf(step: Computation, masks: Masks, trail: Trail) -> Mask:
     """For an infinity that is exact, or whose true value is not known."""
-    if step.op in ops.SATURATING or step.op in ops.FINITENESS_TESTS:
+    if step.op in ops.CHOOSERS:
+        return _has_a_choice(step)
+    if step.extreme in ops.SATURATING | ops.FINITENESS_TESTS or expects_inf(step, masks):
         return np.asarray(True)
-    if step.op in ops.ATTENTIONS:
-        return np.asarray(_is_attention_mask(step, masks))
     if step.op in ops.CASTS or step.op == "QuantizeLinear":
         # A cast to float8 and a quantiser clip, as they do with any large value.
         return np.asarray(set(masks) == {0} and not _is_cast_to_integer(step))
@@ -43,8 +43,10 @@ def right_despite_overflow(
     step: Computation, masks: Masks, trail: Trail, result: Array, wide: Array
 ) -> Mask:
     """For an infinity that stands for a known number: does wider arithmetic give the same?"""
-    if step.op in ops.ATTENTIONS and _is_attention_mask(step, masks):
+    if expects_inf(step, masks):
         return np.asarray(True)
+    if step.op == "Multinomial":  # another run would only draw other numbers
+        return _has_a_choice(step)
     if not is_float(result.dtype):
         return np.asarray(_tests_finiteness(step) | (result == wide))
     limits = float_format(result.dtype)
@@ -65,9 +67,24 @@ def _tests_finiteness(step: Computation) -> Mask:
     return np.asarray(step.op in ops.FINITENESS_TESTS)
 
 
-def _is_attention_mask(step: Computation, masks: Masks) -> bool:
-    # Query, key and value come first.
-    return all(p > 2 and np.all(step.x[p][mask] < 0) for p, mask in masks.items())
+def expects_inf(step: Computation, masks: Masks) -> bool:
+    """Whether the masked values are infinities with a plain meaning in these inputs."""
+    values = {position: step.x[position][mask] for position, mask in masks.items()}
+    if step.op in ops.ATTENTIONS:  # a mask; query, key and value come first
+        return all(position > 2 and np.all(x == -np.inf) for position, x in values.items())
+    if step.op == "Gemm":
+        return set(masks) == {2} and step.node.attribute("beta", 1) == 0
+    # Scores, a score threshold, non-zero values, and inputs that saturate gates.
+    allowed = {"NonMaxSuppression": {1, 4}, "NonZero": {0}, "GRU": {0}, "LSTM": {0}, "RNN": {0}}
+    return masks.keys() <= allowed.get(step.op, set()) and all(
+        np.isinf(x).all() for x in values.values()
+    )
+
+
+def _has_a_choice(step: Computation) -> Mask:
+    """A row in which every place is ruled out still gets one of them."""
+    open_places = step.x[0] != ops.CHOOSERS[step.op] * np.inf
+    return step.readers({0: np.asarray(open_places)})[0]
 
 
 def _is_cast_to_integer(step: Computation) -> bool:

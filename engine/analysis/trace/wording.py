@@ -12,7 +12,11 @@ _POWERS = {2.0: "²", 3.0: "³"}
 def number(value: float) -> str:
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else "+Inf" if value > 0 else "-Inf"
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e6 else f"{value + 0.0:.4g}"
+    if 100 <= abs(value) < 1e6:
+        return f"{value:,.0f}"
+    short = f"{value + 0.0:.4g}"
+    # Being just past 1 is the whole fault of many an Acos.
+    return f"{value:.8g}" if short in ("1", "-1") else short
 
 
 def formula(op_type: str, operands: Sequence[float]) -> str:

@@ -23,6 +23,7 @@ both_backends = pytest.mark.parametrize("provider", ["cpu", "reference"])
         ("Sqrt(a)", [1, -4], [0, 0], "domain", "sqrt(-4) is NaN"),
         ("Acos(a)", [1, 1.5], [0, 0], "domain", "acos(1.5) is NaN"),
         ("Pow(a, b)", [1, -2], [1, 0.5], "domain", "(-2) ^ 0.5 is NaN"),
+        ("Acos(a)", [1, 1.0000002], [0, 0], "domain", "acos(1.0000002) is NaN"),
         ("Sin(a)", [1, inf], [0, 0], "domain", "sin(+Inf) is NaN"),
         ("Sub(a, b)", [1, inf], [1, inf], "inf_minus_inf", "(+Inf) − (+Inf) is NaN"),
         ("ReduceSum(a)", [inf, -inf], [0, 0], "inf_minus_inf", "adds up +Inf and -Inf"),

@@ -74,3 +74,16 @@ def test_nodes_with_one_name_get_different_ids():
     text = "g (float x) => (float y) { [n] a = Log(x) \n [n] b = Sqrt(x) \n y = Add(a, b) }"
     report = traced(text, x=-1)
     assert [(origin.name, origin.id) for origin in report.origins] == [("n", "n"), ("n", "n#2")]
+
+
+def test_a_harmless_first_occurrence_points_to_the_harmful_one():
+    report = traced(
+        """g (float[3,1] x) => (float[3,1] y) {
+            y = Scan(x) <num_scan_inputs = 1, body = b (float[1] item) => (float[1] back) {
+                log = Log(item) \n back = Exp(log)
+            }>
+        }""",
+        x=[[0], [1], [-3]],
+    )
+    assert (report.primary.iteration, report.primary.fate) == (0, "reaches_output")
+    assert "the harm comes in iteration 2, where log(-3) is NaN" in report.primary.detail

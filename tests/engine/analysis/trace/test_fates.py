@@ -231,3 +231,40 @@ def test_a_nan_fill_value_that_is_not_chosen_is_masked():
         c=[0, 0],
     )
     assert findings(report) == [("fill", "stored", "masked")]
+
+
+@pytest.mark.parametrize(
+    ("signature", "body", "inputs", "fate"),
+    [
+        (
+            "float[1,1,1,2] x, float[1,1,2,2] image",
+            'y = GridSample<mode="nearest">(image, x)',
+            {"x": [[[[nan, 0]]]], "image": [[[[1, 2], [3, 4]]]]},
+            "absorbed",
+        ),
+        ("float[2] x", "i = ArgMax(x) \n y = Cast<to=1>(i)", {"x": [-inf, -inf]}, "absorbed"),
+        ("float[1,2] x", "i = Multinomial(x) \n y = Cast<to=1>(i)", {"x": [[-inf, 0]]}, "masked"),
+        (
+            "float[2] x, int64[2] at, float[2] new",
+            'y = ScatterElements<reduction="max">(x, at, new)',
+            {"x": [-inf, -inf], "at": [0, 1], "new": [1, 2]},
+            "masked",
+        ),
+        (
+            "float[1,1,2] x, float[1,2,4] boxes, int64[1] most",
+            "i = NonMaxSuppression(boxes, x, most) \n y = Cast<to=1>(i)",
+            {"x": [[[-inf, 1]]], "boxes": [[[0, 0, 1, 1], [2, 2, 3, 3]]], "most": [1]},
+            "masked",
+        ),
+        (
+            "float[2,1,1] x, float[1,1,1] w, int32[1] length",
+            'y = RNN<hidden_size=1>(x, w, w, "", length)',
+            {"x": [[[1]], [[nan]]], "w": [[[1]]], "length": [1]},
+            "masked",
+        ),
+        ("float[2] x", "q, y, z = DynamicQuantizeLinear(x)", {"x": [-inf, 1]}, "reaches_output"),
+    ],
+)
+def test_operators_that_sample_select_or_skip(signature, body, inputs, fate):
+    report = traced(f"g ({signature}) => (float[] y) {{ {body} }}", **inputs)
+    assert findings(report) == [("x", "stored", fate)]

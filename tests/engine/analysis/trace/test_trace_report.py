@@ -125,3 +125,14 @@ def test_a_forecast_ranks_headroom_and_reports_both_ends_of_the_range():
     assert (report.verdict, report.worst.label) == ("clean", "set 2")
     assert (forecast.headroom[0].name, forecast.least_headroom) == ("square", 65504 / 256)
     assert ([row.name for row in forecast.flushed], forecast.saturated) == (["eps"], ("mask",))
+
+
+def test_a_kernel_that_refuses_only_when_it_runs_is_replaced_too():
+    report = traced(
+        """g (float16[1] x, int64[1] at) => (float16[1] y) {
+            y = ScatterElements<reduction="add">(x, at, x)
+        }""",
+        x=[4e4],
+        at=[0],
+    )
+    assert findings(report) == [("y", "overflow", "reaches_output")]

@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from argparse import Namespace
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Set, ValuesView
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from datetime import date
 from pathlib import Path
+from types import NoneType, SimpleNamespace
 from typing import Any, cast
+
+import numpy as np
 
 from nanscope.engine.access import ANY_FILE, NO_FILE
 from nanscope.engine.errors import UsageError
@@ -18,6 +24,8 @@ from nanscope.state import Tab, Workspace
 _MODEL_TABS = (Tab.TENSORS, Tab.TRACE, Tab.RUN, Tab.COMPARE)
 _REPORT_TABS = {"scan": Tab.TENSORS, "trace": Tab.TRACE, "run": Tab.RUN, "diff": Tab.COMPARE}
 _MAX_NESTING = 32
+_NO_NUMBERS = (str, NoneType, os.PathLike, date, type, np.dtype)
+_TORCH_SETTINGS = ("torch.device", "torch.dtype")
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,14 +55,15 @@ def subject_of(anything: object) -> Subject:
     if isinstance(anything, bytes) or type(anything).__name__ == "ModelProto":
         state = {"job": Job(cast("ModelSource", anything)), "other": None, "tab": Tab.TRACE}
         return Subject(_MODEL_TABS[1:], state=state)
-    weights: Callable[[], object] | None = getattr(anything, "state_dict", None)
     arrays: dict[str, Any] = {}
-    for name, array in _named_arrays(weights() if callable(weights) else anything):
+    for name, array in _named_arrays(anything):
         if name in arrays:
             raise UsageError(f"two of these arrays would both be called {name!r}: rename one")
         arrays[name] = array
     if not arrays:
-        raise UsageError("there is nothing to inspect in an empty dict")
+        raise UsageError(
+            f"there is nothing to inspect: this {type(anything).__name__} has no numbers"
+        )
     return Subject((Tab.TENSORS,), state={"arrays": arrays, "files": (), "tab": Tab.TENSORS})
 
 
@@ -102,18 +111,55 @@ def _comparison(report: Report, pair: Subject) -> Subject:
     return Subject((Tab.COMPARE,), (*pair.paths, *inputs), state)
 
 
-def _named_arrays(value: object, *keys: str) -> Iterator[tuple[str, Any]]:
+def _named_arrays(value: object, *keys: str) -> Iterator[tuple[str, object]]:
+    """An entry that cannot be read, yet may hold numbers, is kept for the scan to report."""
     if len(keys) > _MAX_NESTING:
         raise UsageError(f"{keys[0]!r} is nested more than {_MAX_NESTING} deep")
-    if isinstance(value, Mapping):
-        for key, item in value.items():
-            yield from _named_arrays(item, *keys, str(key))
+    if keys and _holds_no_numbers(value):
         return
     name = ".".join(keys) or "array"
-    try:
-        yield name, as_array(value)
-    except UsageError as error:
-        if keys:
-            raise UsageError(f"{name!r}: {error}") from error
-        kinds = "an array, a dict of arrays, a path, a model or a report"
-        raise UsageError(f"inspect takes {kinds}; {error}") from error
+    if (entries := _named_entries(value)) is None:
+        try:
+            yield name, as_array(value)
+            return
+        except UsageError as error:
+            entries = _numbered_entries(value)
+            if entries is None and not keys:
+                kinds = "an array, a dict or list of arrays, a path, a model or a report"
+                raise UsageError(f"inspect takes {kinds}; {error}") from error
+    if entries is None:
+        yield name, value
+    for key, item in entries or ():
+        yield from _named_arrays(item, *keys, str(key))
+
+
+def _holds_no_numbers(value: object) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind in "UT"
+    kind = type(value)
+    return isinstance(value, _NO_NUMBERS) or f"{kind.__module__}.{kind.__name__}" in _TORCH_SETTINGS
+
+
+def _named_entries(value: object) -> Iterable[tuple[object, object]] | None:
+    """The parts of what is never to be read as one array."""
+    if isinstance(value, type):
+        return None
+    if callable(state_dict := getattr(value, "state_dict", None)):
+        value = state_dict()
+    if isinstance(value, Mapping):
+        return value.items()
+    if isinstance(value, Namespace | SimpleNamespace):
+        return vars(value).items()
+    if is_dataclass(value) and not hasattr(value, "__array__"):
+        return [(part.name, getattr(value, part.name, None)) for part in fields(value)]
+    # numpy would take a mapping that is not a dict for the list of its keys.
+    if isinstance(value, list | tuple) and any(issubclass(k, Mapping) for k in {*map(type, value)}):
+        return enumerate(value)
+    return None
+
+
+def _numbered_entries(value: object) -> Iterable[tuple[object, object]] | None:
+    """The parts of a collection that did not make one array."""
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return enumerate(value.flat)
+    return enumerate(value) if isinstance(value, list | tuple | deque | Set | ValuesView) else None

@@ -26,6 +26,31 @@ def test_nested_names_are_joined_with_dots():
     assert list(subject_of({"model": {"w": BAD, 0: BAD}}).state["arrays"]) == ["model.w", "model.0"]
 
 
+def test_containers_are_walked_and_only_what_holds_no_numbers_is_left_out():
+    thing = {"note": "text", "ragged": [np.ones(3), BAD], "groups": [{"lr": 0.1, "fused": None}]}
+    thing |= {"mixed": ("loss", np.nan), "set": {np.inf}}
+    names = ["ragged.0", "ragged.1", "groups.0.lr", "mixed.1", "set.0"]
+    assert list(subject_of(thing).state["arrays"]) == names
+
+
+def test_an_entry_that_may_hide_numbers_is_named_and_is_not_clean():
+    shown = text_of(ns.inspect({"w": np.ones(2), "opaque": iter([np.nan])}))
+    assert 'data-verdict="incomplete"' in shown
+    assert "opaque" in shown
+
+
+def test_an_optimizer_is_read_alone_or_in_a_checkpoint():
+    torch = pytest.importorskip("torch")
+    weight = torch.ones(2, requires_grad=True)
+    weight.grad = torch.tensor(BAD)
+    adam = torch.optim.Adam([weight])
+    adam.step()
+    assert np.isnan(subject_of(adam).state["arrays"]["state.0.exp_avg"][1])
+    arrays = subject_of({"adam": adam, "device": weight.device}).state["arrays"]
+    assert arrays["adam.param_groups.0.lr"] == 0.001
+    assert "device" not in arrays
+
+
 def test_names_that_collide_lose_no_array():
     with pytest.raises(ns.NanscopeError, match=r"'a\.b'"):
         ns.inspect({"a.b": BAD, "a": {"b": np.ones(2)}})
@@ -35,7 +60,7 @@ def test_names_that_collide_lose_no_array():
     ("thing", "message"),
     [
         (None, "inspect takes an array"),
-        ({"w": BAD, "note": "text"}, "'note': cannot read text"),
+        ({"note": "text", "more": [None]}, "nothing to inspect"),
         ({}, "nothing to inspect"),
         ("absent.npy", "there is no file absent.npy"),
     ],

@@ -17,10 +17,14 @@ from nanscope.engine.tensors.locating import unravel
 from nanscope.engine.tensors.results import ALL_KINDS, Kind, format_coordinates
 
 AxisNames = Sequence[str | None]
+_Flags = Callable[[Block], Array | None]  # a block's mask, or None if nothing in it is bad
 
 _NOWHERE, _SCATTERED = "nowhere", "scattered"
 _LISTED = 3
 _NEARLY = 0.9
+_MOST = 0.75  # the share of the bad values that whole lines must hold to lead the sentence
+_COUNTED_AXIS = 2**22  # the longest axis for which a count per index is worth its memory
+_WITHIN, _ONE_VALUE = "within ", "one value"
 # What one step along an axis is called, by a word in the axis's ONNX name.
 _NOUNS = {
     "batch": "sample",
@@ -60,17 +64,20 @@ def describe_bad_values(x: object, axis_names: AxisNames = ()) -> str:
         return _describe(tensor.shape, flags, axis_names)
 
     together = _NOWHERE if tensor.is_integer else describe(ALL_KINDS)
-    if together != _SCATTERED or len(present) == 1:
+    if not _is_vague(together) or len(present) == 1:
         return together
     apart = {kind: describe((kind,)) for kind in ALL_KINDS if kind in present}
-    if set(apart.values()) == {_SCATTERED}:
+    telling = [s for s in apart.values() if not _is_vague(s) and not s.startswith(_ONE_VALUE)]
+    if not telling and (together != _SCATTERED or set(apart.values()) == {_SCATTERED}):
         return together
     return "; ".join(f"{kind.label}: {sentence}" for kind, sentence in apart.items())
 
 
-def _describe(
-    shape: tuple[int, ...], flags: Callable[[Block], Array | None], axis_names: AxisNames
-) -> str:
+def _is_vague(sentence: str) -> bool:
+    return sentence == _SCATTERED or sentence.startswith(_WITHIN)
+
+
+def _describe(shape: tuple[int, ...], flags: _Flags, axis_names: AxisNames) -> str:
     touched = [np.zeros(size, np.bool_) for size in shape]
     count = 0
     first: tuple[int, ...] = ()
@@ -93,10 +100,48 @@ def _describe(
     if count == math.prod(shape):
         return "every value" if count > 1 else "its only value"
     if count == 1:
-        return f"one value, at {format_coordinates(first)}"
+        return f"{_ONE_VALUE}, at {format_coordinates(first)}"
     names = [axis_names[axis] if axis < len(axis_names) else None for axis in range(len(shape))]
-    axes = [_Axis(a, shape, names, touched[a]) for a in range(len(shape)) if shape[a] > 1]
-    return _triangle(shape, count, offsets) or _sentence(axes, count)
+    sentence = _triangle(shape, count, offsets) or _sentence(shape, names, touched, count)
+    if _is_vague(sentence) and (lines := _whole_lines(shape, flags, touched, count)):
+        held = _crossings(lines)
+        return f"{_sentence(shape, names, lines, held)}, and {count - held:,} more"
+    return sentence
+
+
+def _crossings(chosen: list[Array]) -> int:
+    return math.prod(int(np.count_nonzero(indices)) for indices in chosen)
+
+
+def _whole_lines(
+    shape: tuple[int, ...], flags: _Flags, touched: list[Array], count: int
+) -> list[Array] | None:
+    """The indices, by axis, of rows or slices that are bad throughout and hold most bad values."""
+
+    def spans_an_axis(chosen: list[Array]) -> bool:
+        return any(indices.size > 1 and indices.all() for indices in chosen)
+
+    if max(shape) > _COUNTED_AXIS or not spans_an_axis(touched):
+        return None
+    totals = [np.zeros(size, np.int64) for size in shape]
+    for block in blocks(shape, CHUNK_BYTES // 4):
+        if (found := flags(block)) is not None and found.any():
+            for axis, part in enumerate(block):
+                others = tuple(a for a in range(len(shape)) if a != axis)
+                totals[axis][part] += found.sum(axis=others, dtype=np.int32)
+    chosen = []
+    for total in totals:
+        heavy = total > total.max() / 2
+        chosen.append(heavy if total[heavy].sum() >= _MOST * count else total > 0)
+    if not (_MOST * count <= _crossings(chosen) < count and spans_an_axis(chosen)):
+        return None
+    for block in blocks(shape, CHUNK_BYTES // 4):
+        inside = [indices[part] for indices, part in zip(chosen, block, strict=True)]
+        if _crossings(inside) and (
+            (found := flags(block)) is None or not found[np.ix_(*inside)].all()
+        ):
+            return None
+    return chosen
 
 
 def _diagonals(found: Array, block: Block) -> list[int]:
@@ -154,9 +199,12 @@ class _Axis:
             return counted(self.count, str(self.noun))
         return f"{self.noun}{'s' if self.count > 1 else ''} {self.indices}"
 
-    def by_label(self) -> str:
-        """'axis 1 at 3 and 9', 'axis 2 at 6 positions'."""
-        return f"{self.label} at {self.indices or counted(self.count, 'position')}"
+    def by_label(self, *, after_count: bool) -> str:
+        """'position 4 of axis 1', '2 positions of axis 1 (3 and 9)', and after that '6 of bins'."""
+        if self.count == 1:
+            return f"position {self.first} of {self.label}"
+        amount = f"{self.count:,}" if after_count else counted(self.count, "position")
+        return f"{amount} of {self.label}" + (f" ({self.indices})" if self.indices else "")
 
 
 def _noun(axis: int, rank: int, name: str | None) -> str | None:
@@ -165,18 +213,25 @@ def _noun(axis: int, rank: int, name: str | None) -> str | None:
     return {1: ("position",), 2: ("row", "column")}.get(rank, (None,) * rank)[axis]
 
 
-def _sentence(axes: list[_Axis], count: int) -> str:
+def _sentence(shape: tuple[int, ...], names: AxisNames, touched: list[Array], count: int) -> str:
+    axes = [_Axis(a, shape, names, touched[a]) for a in range(len(shape)) if shape[a] > 1]
     partial = [axis for axis in axes if axis.count < axis.size]
     if count == math.prod(axis.count for axis in axes):  # every crossing of the touched indices
         if len(axes) == 1 and axes[0].indices is None:
             return _SCATTERED
-        return _phrase(partial, "all of " if len(partial) < len(axes) else "", "every value")
+        if count == shape[-1] and touched[-1].all() and not all(axis.noun for axis in partial):
+            return f"all of row [{', '.join(str(along.argmax()) for along in touched[:-1])}, :]"
+        return _phrase(partial, "all of " if len(partial) < len(axes) else "", "every value at ")
     # Name an axis only if chance would have touched many more of its indices.
     narrow = [axis for axis in partial if axis.count <= min(count, axis.size) / 2]
-    return _phrase(narrow, "within ", "some values") if narrow else _SCATTERED
+    return _phrase(narrow, _WITHIN, _WITHIN) if narrow else _SCATTERED
 
 
-def _phrase(axes: list[_Axis], before_nouns: str, subject: str) -> str:
+def _phrase(axes: list[_Axis], before_nouns: str, before_labels: str) -> str:
     if all(axis.noun for axis in axes):
         return before_nouns + " of ".join(axis.by_noun() for axis in reversed(axes))
-    return f"{subject} with " + ", ".join(axis.by_label() for axis in axes)
+    *others, last = (
+        axis.by_label(after_count=place > 0 and axes[place - 1].count > 1)
+        for place, axis in enumerate(axes)
+    )
+    return before_labels + (f"{', '.join(others)} and {last}" if others else last)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import cmath
 import numbers
 import pickle
 import re
@@ -11,14 +11,16 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nanscope.engine.access import AccessPolicy
 from nanscope.engine.errors import FileError, UsageError
-from nanscope.engine.files.failures import cause
+from nanscope.engine.files.failures import cause, reading
 from nanscope.engine.files.formats.npz import members
+from nanscope.engine.files.formats.pytorch_numpy import PickledArray, allowing_plain_numpy
 from nanscope.engine.files.limits import MAX_NESTING
 from nanscope.engine.files.options import ReadOptions
 from nanscope.engine.files.storage import Computed, Sparse, check_unpacked, open_member
@@ -27,6 +29,7 @@ from nanscope.engine.tensors.arrays import as_array
 
 _LEGACY_START = b"\x80"
 _SEQUENCES = (list, tuple, set, frozenset)
+_INEXACT = (float, complex, np.inexact)
 
 
 def read(path: Path, policy: AccessPolicy, options: ReadOptions) -> Contents:
@@ -39,24 +42,27 @@ def read(path: Path, policy: AccessPolicy, options: ReadOptions) -> Contents:
             "pip install 'nanscope[torch]'"
         ) from error
     tensors = []
-    problems = []
+    problems: list[Problem] = []
     notes = []
     with warnings.catch_warnings(action="ignore"):
-        for key, value in _leaves(path, _load(torch, path, mappable), None, set(), 0):
+        saved = _load_all(torch, path, mappable, problems)
+        for key, value in (leaf for one in saved for leaf in _leaves(path, one, None, {}, 0)):
             name = path.stem if key is None else key
             if torch.is_tensor(value) or torch.is_storage(value):
                 try:
                     tensors.append(_tensor(torch, path, name, value))
                 except (UsageError, RuntimeError, ValueError) as error:
                     problems.append(Problem(path, f"{path}: {name!r}: {cause(error)}"))
-            elif isinstance(value, float | list):
+            elif isinstance(value, np.ndarray):
+                tensors.append(_array(path, name, value))
+            elif isinstance(value, list) or _is_non_finite(value):
                 # A plain Inf is usually "the best loss so far", but a plain NaN is never meant.
-                plain = np.array(value, np.float64)
+                plain = np.array(value)
+                plain = plain.astype(np.complex128 if plain.dtype.kind == "c" else np.float64)
                 if np.isnan(plain).any():
-                    storage = Computed(plain.copy)
-                    tensors.append(NamedTensor(path, name, "float64", plain.shape, storage))
-                elif np.isinf(plain).any():
-                    notes.append(f"{path}: {name!r} holds Inf, as a Python float, not a tensor")
+                    tensors.append(_array(path, name, plain))
+                else:
+                    notes.append(f"{path}: {name!r} holds Inf, as a plain number, not a tensor")
     return Contents(named_apart(tensors), tuple(problems), tuple(notes))
 
 
@@ -83,44 +89,93 @@ def _check_container(path: Path) -> bool:
     return all(info.compress_type == zipfile.ZIP_STORED for info, _ in listed)
 
 
-def _load(torch: Any, path: Path, mappable: bool) -> object:
+def _load_all(torch: Any, path: Path, mappable: bool, problems: list[Problem]) -> list[object]:
+    """In the format from before 1.6, several objects may be saved one after another."""
+    with path.open("rb") as file:
+        if not file.peek(1).startswith(_LEGACY_START):
+            return [_load(torch, path, path, mappable)]
+        saved = [_load(torch, path, file)]
+        while following := file.peek(1):
+            try:
+                if not following.startswith(_LEGACY_START):
+                    raise FileError(f"{path} is damaged: other data follows its checkpoint")
+                with reading(path):
+                    saved.append(_load(torch, path, file))
+            except FileError as error:
+                problems.append(Problem(path, str(error)))
+                break
+    return saved
+
+
+def _load(torch: Any, path: Path, source: Path | BinaryIO, mappable: bool = False) -> object:
     try:
-        with torch.sparse.check_sparse_tensor_invariants():
-            return torch.load(path, map_location="cpu", weights_only=True, mmap=mappable)
+        with torch.sparse.check_sparse_tensor_invariants(), allowing_plain_numpy(torch):
+            return torch.load(source, map_location="cpu", weights_only=True, mmap=mappable)
     except pickle.UnpicklingError as error:
         wanted = re.search(r"GLOBAL (\S+)", str(error))
         found = (
             f"that calls {wanted[1]}" if wanted else "that is damaged or holds more than tensors"
         )
         raise FileError(
-            f"{path} is a pickle {found}, and is never run: "
-            "save only tensors, as in torch.save(model.state_dict(), ...)"
+            f"{path} is a pickle {found}, and is never run: if you trust the file, open it with "
+            "torch.load(path, weights_only=False), torch.save its tensors alone, and scan that"
         ) from error
     except (EOFError, RuntimeError) as error:
         raise FileError(f"{path} is truncated or damaged: {cause(error)}") from error
 
 
 def _leaves(
-    path: Path, value: object, name: str | None, seen: set[int], depth: int
+    path: Path, value: object, name: str | None, seen: dict[int, object], depth: int
 ) -> Iterator[tuple[str | None, object]]:
-    """What the containers hold, under dotted names. A list of plain numbers stays whole."""
-    if not isinstance(value, (Mapping, *_SEQUENCES)):
+    """What containers and attributes hold, under dotted names. A list of numbers stays whole."""
+    if isinstance(value, PickledArray):
+        value = value.values
+    is_container = isinstance(value, (Mapping, *_SEQUENCES)) or getattr(value, "is_nested", False)
+    if not is_container:
         yield name, value
-        return
+        if not _attributes(value):
+            return
     if depth >= MAX_NESTING:
         raise FileError(f"{path} is past the limit of {MAX_NESTING} nested containers")
     # A pickle may hold a container inside itself, or the same one a billion times.
     if id(value) in seen:
         return
-    seen.add(id(value))
-    if not isinstance(value, Mapping) and all(isinstance(v, numbers.Real) for v in value):
-        if any(isinstance(v, float) and not math.isfinite(v) for v in value):
+    seen[id(value)] = value
+    if isinstance(value, _SEQUENCES) and all(isinstance(v, numbers.Complex) for v in value):
+        if any(map(_is_non_finite, value)):
             yield name, list(value)
         return
-    for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
-        yield from _leaves(
-            path, item, str(key) if name is None else f"{name}.{key}", seen, depth + 1
-        )
+    for key, item in _parts(value):
+        yield from _leaves(path, item, key if name is None else f"{name}.{key}", seen, depth + 1)
+
+
+def _parts(value: Any) -> Iterator[tuple[str, object]]:
+    if isinstance(value, Mapping):
+        for index, (key, item) in enumerate(value.items()):
+            if isinstance(key, tuple) or hasattr(key, "untyped_storage"):
+                yield f"keys.{index}", key  # an optimiser's own state has tensors for keys
+            yield str(index if hasattr(key, "untyped_storage") else key), item
+    elif isinstance(value, _SEQUENCES):
+        yield from ((str(index), item) for index, item in enumerate(value))
+    elif getattr(value, "is_nested", False):
+        yield from ((str(index), item) for index, item in enumerate(value.unbind()))
+        return
+    yield from _attributes(value).items()
+
+
+def _attributes(value: object) -> dict[str, object]:
+    """A storage's one attribute is its own bytes, and a class's or function's are not data."""
+    if callable(value) or hasattr(value, "_untyped_storage"):
+        return {}
+    return getattr(value, "__dict__", {})
+
+
+def _is_non_finite(value: object) -> bool:
+    return isinstance(value, _INEXACT) and not cmath.isfinite(value)
+
+
+def _array(path: Path, name: str, values: NDArray[Any]) -> NamedTensor:
+    return NamedTensor(path, name, values.dtype.name, values.shape, Computed(lambda: values))
 
 
 def _tensor(torch: Any, path: Path, name: str, tensor: Any) -> NamedTensor:

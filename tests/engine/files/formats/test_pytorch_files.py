@@ -1,6 +1,7 @@
 import argparse
 import sys
 import zipfile
+from collections import OrderedDict
 
 import numpy as np
 import pytest
@@ -64,7 +65,54 @@ def test_a_checkpoint_that_was_zipped_again_is_not_misread(tmp_path, torch):
 
 def test_a_checkpoint_with_objects_is_refused_as_a_pickle(tmp_path, torch):
     torch.save({"args": argparse.Namespace(), "w": torch.ones(1)}, tmp_path / "a.pt")
-    assert "is a pickle that calls argparse.Namespace" in only_error(scan_files(tmp_path))
+    message = only_error(scan_files(tmp_path))
+    assert "is a pickle that calls argparse.Namespace" in message
+    assert "if you trust the file" in message
+
+
+def test_every_object_saved_into_one_file_is_read(tmp_path, torch):
+    with (tmp_path / "a.pt").open("wb") as file:
+        for value in (1.0, 2.0, torch.nan):
+            torch.save({"w": torch.tensor([value])}, file, _use_new_zipfile_serialization=False)
+    report = scan_files(tmp_path)
+    assert (places(report), report.errors) == ({"w#3": [(0,)]}, ())
+    with (tmp_path / "a.pt").open("ab") as file:
+        torch.save(torch.ones(1), file)
+    report = scan_files(tmp_path)
+    assert "other data follows" in only_error(report)
+    assert len(report.tensors) == 3
+
+
+def test_attributes_keys_and_complex_numbers_are_not_skipped(tmp_path, torch):
+    weight, state = torch.nn.Parameter(torch.ones(1)), OrderedDict()
+    weight.extra = torch.tensor([1, torch.nan])
+    state.scale = torch.tensor([torch.inf])
+    by_tensor = {torch.tensor([torch.nan]): 1}
+    nan = complex(0, np.nan)
+    torch.save(
+        {"w": weight, "s": state, "t": by_tensor, "c": nan, "l": [1, nan]}, tmp_path / "a.pt"
+    )
+    expected = {"w.extra": [(1,)], "s.scale": [(0,)], "t.keys.0": [(0,)], "c": [()], "l": [(1,)]}
+    assert places(scan_files(tmp_path)) == expected
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_plain_numpy_values_are_read(tmp_path, torch, zipped):
+    array = np.asfortranarray([[1, 2, np.nan], [4, 5, 6]], ">f4")
+    state = {"a": array, "acc": np.float64(0.5), "loss": np.float32("nan"), "e": np.empty((0, 2))}
+    state |= {"rng": np.random.RandomState(0).get_state(), "name": np.str_("run")}
+    allowed = set(torch.serialization.get_safe_globals())
+    torch.save(state, tmp_path / "a.pt", _use_new_zipfile_serialization=zipped)
+    report = scan_files(tmp_path)
+    assert (places(report), report.errors) == ({"a": [(0, 2)], "loss": [()]}, ())
+    np.testing.assert_array_equal(read_arrays(tmp_path / "a.pt")["a"], array)
+    assert set(torch.serialization.get_safe_globals()) == allowed
+
+
+@pytest.mark.parametrize("dtype", [object, [("x", object)]])
+def test_numpy_arrays_of_objects_are_refused_as_a_pickle(tmp_path, torch, dtype):
+    torch.save({"o": np.zeros(2, dtype), "w": torch.ones(1)}, tmp_path / "a.pt")
+    assert "is a pickle" in only_error(scan_files(tmp_path))
 
 
 def test_containers_may_loop_but_not_nest_without_end(tmp_path, torch):

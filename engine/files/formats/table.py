@@ -20,7 +20,13 @@ from nanscope.engine.files.limits import MAX_LINE_CHARACTERS
 from nanscope.engine.files.options import ReadOptions
 from nanscope.engine.files.signatures import encoding_of
 from nanscope.engine.files.storage import Computed
-from nanscope.engine.files.tables.cells import Cell, is_value, kind_of
+from nanscope.engine.files.tables.cells import (
+    Cell,
+    is_printed_value,
+    is_value,
+    kind_of,
+    mentions_non_finite,
+)
 from nanscope.engine.files.tables.dialect import (
     WHITESPACE,
     Line,
@@ -83,7 +89,7 @@ def _lines(path: Path, file: TextIO, skip: int) -> Iterator[Line]:
 def _parse(
     path: Path, lines: Iterator[Line], options: ReadOptions, notes: list[str]
 ) -> NDArray[np.float64]:
-    sample = _take_sample(lines)
+    sample, only_tabs = _take_sample(lines)
     delimiter = options.delimiter
     if sample and (declared := _EXCEL_SEPARATOR.fullmatch(sample[0][1])):
         delimiter = delimiter or declared[1]
@@ -93,6 +99,7 @@ def _parse(
     delimiter = delimiter or choose_delimiter(path, sample, options.decimal, notes)
     first_rows = [row for row in rows_of(sample, delimiter) if row.filled]
     layout = find_layout(first_rows, has_preamble=options.skip_rows is None)
+    _refuse_printed_values(path, first_rows[: layout.start] if layout else first_rows, layout)
     if layout is None:
         raise NotTensorsError(f"{path} is not a table of numbers: its first rows hold none")
     body = first_rows[layout.start :]
@@ -102,27 +109,44 @@ def _parse(
     if options.skip_rows is None:
         notes += _doubts_about_the_start(path, first_rows, layout)
     above = first_rows[layout.start - 1].line if layout.start else 0
-    rows = (row for row in rows_of(chain(sample, lines), delimiter) if row.line > above)
-    for row in _value_rows(path, rows, layout.width, delimiter, notes):
+    first_lines = sorted(sample + only_tabs)
+    rows = (row for row in rows_of(chain(first_lines, lines), delimiter) if row.line > above)
+    for row in _value_rows(path, rows, layout.width, delimiter, above, notes):
         grid.add(row)
     return grid.finish(notes)
 
 
-def _take_sample(lines: Iterator[Line]) -> list[Line]:
-    sample = []
+def _take_sample(lines: Iterator[Line]) -> tuple[list[Line], list[Line]]:
+    """The first lines with any text, and apart from them the empty rows of a TSV."""
+    sample: list[Line] = []
+    only_tabs: list[Line] = []
     characters = 0
     for line in lines:
         if line[1].strip():
             sample.append(line)
             characters += len(line[1])
+        elif "\t" in line[1] and len(only_tabs) < _SAMPLE_LINES:
+            only_tabs.append(line)
         is_long = characters > _SAMPLE_CHARACTERS and len(sample) >= _FEWEST_SAMPLE_LINES
         if is_long or len(sample) == _SAMPLE_LINES:
             break
-    return sample
+    return sample, only_tabs
 
 
 def _unbracketed(lines: Iterable[Line]) -> Iterator[Line]:
     return ((number, _BRACKETS.sub("", text)) for number, text in lines)
+
+
+def _refuse_printed_values(path: Path, unread: list[Row], layout: Layout | None) -> None:
+    """Values such as tensor(nan) must not pass for a header, or their file for prose."""
+    for row in unread:
+        for index, cell in enumerate(row.cells):
+            if is_printed_value(cell):
+                advice = f"; if that line is a header, pass --skip-rows {row.line}" * bool(layout)
+                raise FileError(
+                    f"{path}: row {row.line}, column {index + 1}: {cell.strip()[:40]!r} is not a "
+                    f"plain real number: save such values as .npy{advice}"
+                )
 
 
 def _doubts_about_the_start(path: Path, rows: list[Row], layout: Layout) -> Iterator[str]:
@@ -137,7 +161,8 @@ def _doubts_about_the_start(path: Path, rows: list[Row], layout: Layout) -> Iter
             f"{path}: line {first.line} was read as values; "
             f"if it numbers the columns, pass --skip-rows {first.line}"
         )
-    if any(is_value(cell) for row in rows[: layout.start] for cell in row.cells):
+    left_out = (cell for row in rows[: layout.start] for cell in row.cells)
+    if any(is_value(cell) or mentions_non_finite(cell) for cell in left_out):
         yield (
             f"{path}: the lines above line {first.line} were left out as a title and header; "
             "--skip-rows says where the values start"
@@ -145,9 +170,9 @@ def _doubts_about_the_start(path: Path, rows: list[Row], layout: Layout) -> Iter
 
 
 def _value_rows(
-    path: Path, rows: Iterable[Row], width: int, delimiter: str, notes: list[str]
+    path: Path, rows: Iterable[Row], width: int, delimiter: str, above: int, notes: list[str]
 ) -> Iterator[Row]:
-    """Without empty rows, and without the remarks that close a table."""
+    """Without empty rows, and without the remarks that close a table. `above` ends its header."""
     remarks: list[Row] = []
     gap: int | None = None
     last_line = 0
@@ -156,13 +181,13 @@ def _value_rows(
         if "\n" in joined:
             _refuse_open_quote(path, row, width, delimiter)
         if not joined.strip() and not (width == 1 and row.cells == [""]):
-            if last_line and len(row.cells) > 1:
+            if len(row.cells) > 1:
                 gap = gap or row.line
         elif last_line and _is_remark(row, width, delimiter, row.line > last_line + 1):
             remarks.append(row)
         else:
-            if width == 1 and 0 < last_line < row.line - 1:
-                gap = gap or last_line + 1
+            if width == 1 and 0 < (last_line or above) < row.line - 1:
+                gap = gap or (last_line or above) + 1
             yield from remarks
             yield row
             remarks.clear()

@@ -44,6 +44,15 @@ _DRESSED = re.compile(
     rf"(?P<digits>[.,]?\d(?:.*[\d.,])?)"
     rf"(?P<late_sign>-)?\s*(?:(?P<percent>%)|{_CURRENCY})?(?(open)\))"
 )
+_REAL = r"(\d++(\.\d*+)?(e[-+]?\d+)?|nan|inf)"
+_PRINTED = re.compile(
+    # A complex number; a value as torch or numpy prints it; a list, but not an interval.
+    rf"(?<![\w.])({_REAL} ?[-+]{{1,2}} ?{_REAL}(?-i:j|i|im)|(nan|inf)j)(?!\w)"
+    rf"|\b(tensor|array|(np|numpy)\.\w+)\([\[\s]*[-+]?{_REAL}"
+    r"|^\s*\[(?!.*\))[-+\d\s,\[]*(\d\.\d*(e[-+]?\d+)?|nan|inf)\s*([,\]]|\s[-+\dni]|$)",
+    re.IGNORECASE,
+)
+_NON_FINITE_WORD = re.compile(r"(?<!\w)(nan|inf|infinity)(?!\w)", re.IGNORECASE)
 
 
 @lru_cache(maxsize=4096)  # each guess at the dialect and layout asks about the same cells
@@ -72,6 +81,15 @@ def is_value(text: str) -> bool:
     return kind in (Cell.NUMBER, Cell.NON_FINITE) or (
         kind is Cell.MISSING and len(text.strip()) > 1
     )
+
+
+def is_printed_value(text: str) -> bool:
+    """Numbers in a form that is not read, yet is no label: (1+2j), tensor(0.5), [0.1, nan]."""
+    return bool(_PRINTED.search(text))
+
+
+def mentions_non_finite(text: str) -> bool:
+    return bool(_NON_FINITE_WORD.search(text))
 
 
 def decimal_marks(text: str) -> str:

@@ -6,6 +6,7 @@ import math
 import re
 from array import array
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,12 +15,17 @@ from numpy.typing import NDArray
 
 from nanscope.engine.errors import FileError
 from nanscope.engine.files.failures import NotTensorsError
-from nanscope.engine.files.tables.cells import Cell, read_cell
+from nanscope.engine.files.tables.cells import (
+    Cell,
+    is_printed_value,
+    mentions_non_finite,
+    read_cell,
+)
 from nanscope.engine.files.tables.dialect import Row
 from nanscope.engine.files.tables.layout import Layout
 from nanscope.engine.reports import counted
 
-_NAMES_NON_FINITE = re.compile(r"(?<![a-z])(nan|inf|infinity)j?(?![a-z_])", re.IGNORECASE)
+_NAMES_NON_FINITE = re.compile(r"(?<![a-z])(nan|inf|infinity)(j|im?)?(?![a-z_])", re.IGNORECASE)
 _HAS_FRACTION = re.compile(r"(?<![\w.])\d+[.,]\d+(?![\d.])")
 _SHOWN_CHARACTERS = 40
 _SHOWN_LABELS = 8
@@ -39,6 +45,7 @@ class _Column:
     kinds: Counter[Cell] = field(default_factory=Counter)
     first_word: _Place | None = None
     first_non_finite: _Place | None = None  # alone or inside a word, as in loss=nan
+    first_printed: _Place | None = None  # such as (1+2j)
     has_fraction_in_word: bool = False
 
 
@@ -72,6 +79,7 @@ class Grid:
             names = ", ".join(self._name(index) for index in labels[:_SHOWN_LABELS])
             rest = f" and {len(labels) - _SHOWN_LABELS:,} more" * (len(labels) > _SHOWN_LABELS)
             notes.append(f"{self._path}: left out as labels: {names}{rest}")
+            notes += self._doubts_about(labels)
         return values if len(kept) == self._layout.width else values.take(kept, axis=1)
 
     def _fitted(self, row: Row) -> list[str]:
@@ -107,6 +115,8 @@ class Grid:
         if kind is Cell.WORD:
             column.first_word = column.first_word or _Place(line, self._rows, text)
             column.has_fraction_in_word |= bool(_HAS_FRACTION.search(text))
+            if not column.first_printed and is_printed_value(text):
+                column.first_printed = _Place(line, self._rows, text)
         if kind is Cell.NON_FINITE or _NAMES_NON_FINITE.search(text):
             column.first_non_finite = column.first_non_finite or _Place(line, self._rows, text)
         column.kinds[kind] += 1
@@ -151,11 +161,21 @@ class Grid:
             )
         for index in labels:
             column = self._columns[index]
-            if column.first_non_finite and column.has_fraction_in_word:
+            if column.first_non_finite and (column.has_fraction_in_word or column.first_printed):
                 raise FileError(
                     f"{self._at(column.first_non_finite, index)} is in a column that mixes "
                     "numbers with text: keep only the numbers, or pass --delimiter"
                 )
+
+    def _doubts_about(self, labels: list[int]) -> Iterator[str]:
+        for index in labels:
+            column = self._columns[index]
+            if place := column.first_printed:
+                yield f"{self._at(place, index)} looks numeric, but its column was not checked"
+            elif (place := column.first_non_finite) and (
+                mentions_non_finite(place.text) or read_cell(place.text)[0] is Cell.NON_FINITE
+            ):
+                yield f"{self._at(place, index)} spells NaN or Inf, but was taken for a label"
 
     def _at(self, place: _Place, index: int) -> str:
         text = place.text.strip()[:_SHOWN_CHARACTERS]

@@ -194,3 +194,48 @@ def test_a_line_without_end_is_past_the_limit(read, monkeypatch):
     monkeypatch.setattr(table, "MAX_LINE_CHARACTERS", 100)
     with pytest.raises(FileError, match="past the limit of 100 characters"):
         read("1," * 60)
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("row", [0, 1, 2])
+def test_a_row_of_nan_from_pandas_is_left_out_but_never_silently(read, separator, header, row):
+    values = [[1.5, 2.5], [3.5, 4.5]]
+    frame = pd.DataFrame([*values[:row], [NAN, NAN], *values[row:]], columns=["a", "b"])
+    found, notes = read(frame.to_csv(sep=separator, header=header, index=False))
+    same(found, values)
+    assert f"not read as NaN; the first is line {row + header + 1}" in notes
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "tensor(nan)\n1.0\n2.0\n",
+        "np.float32(0.5)\n1.0\n",
+        "(1+2j),(nan+0j)\n1,2\n3,4\n",
+        "(1.0e+00+2.0e+00j), (nan+0.0e+00j)\n",
+        "step,z\n1,(1+2j)\n2,(nan+0j)\n",
+        "step,z\n1,tensor(1)\n2,tensor(inf)\n",
+    ],
+)
+def test_printed_values_pass_for_no_header_label_or_prose(tmp_path, text):
+    (tmp_path / "t.csv").write_text(text)
+    with pytest.raises(FileError, match=r"t\.csv: row \d, column \d"):
+        open_tensors(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        ("step,z\n1,(1+2j)\n2,(3+0j)\n", "'(1+2j)' looks numeric"),
+        ("n,state\n1,ok\n2,nan\n3,ok\n", "row 3, column 2 ('state'): 'nan' spells NaN"),
+        ("loss=nan\n1.5\n2.5\n", "left out as a title and header"),
+        ("loss\n\n1.5\n2.5\n", "the first is line 2"),
+    ],
+)
+def test_what_was_left_out_but_may_be_values_is_mentioned(read, text, note):
+    assert note in read(text)[1]
+
+
+def test_headings_with_brackets_are_only_headings(read):
+    assert read('x[0],f(1),num_nan,"[0.0, 0.5)"\n1.5,2,3,4\n')[1] == ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -140,6 +141,11 @@ def _unsigned(array: Array, layout: FloatFormat) -> Array:
 
 
 def _converted(x: Any) -> Array:
+    if isinstance(x, Mapping):  # numpy would make an array of its keys
+        raise UsageError(
+            f"cannot read this {type(x).__name__} as one array: it is a collection, so pass "
+            "each of its values, or give its file's path to scan_files"
+        )
     try:
         return np.asarray(x)
     except Exception as error:  # a foreign __array__ may raise anything
@@ -171,6 +177,8 @@ def _is_torch(x: object) -> bool:
 def _from_torch(tensor: Any) -> Stored:
     torch = sys.modules["torch"]
     name = str(tensor.dtype).removeprefix("torch.")
+    if tensor.is_nested:
+        raise UsageError("a nested torch tensor has no one shape: pass each of tensor.unbind()")
     try:
         tensor = tensor.detach()
         if tensor.is_quantized:
@@ -185,5 +193,5 @@ def _from_torch(tensor: Any) -> Stored:
             return from_bits(tensor.view(integers).numpy(), name)
         return as_stored(tensor.numpy())
     except (RuntimeError, TypeError) as error:
-        cause = str(error).partition("\n")[0]
+        cause = str(error).partition("\n")[0].partition(". ")[0]  # the rest may list every backend
         raise UsageError(f"cannot read this torch {name} tensor: {cause}") from error

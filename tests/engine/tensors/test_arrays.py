@@ -111,3 +111,20 @@ def test_scanning_bits_imports_neither_torch_nor_ml_dtypes():
         "assert not {'torch', 'ml_dtypes'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_collection_is_called_one(tmp_path):
+    np.savez(tmp_path / "z.npz", w=np.ones(2))
+    with np.load(tmp_path / "z.npz") as archive:
+        for collection in (archive, dict(archive)):
+            with pytest.raises(ns.NanscopeError, match=r"collection.*scan_files"):
+                ns.count_nan_inf(collection)
+
+
+@pytest.mark.filterwarnings("ignore:.*nested tensors")
+@pytest.mark.parametrize("layout", ["strided", "jagged"])
+def test_a_nested_torch_tensor_gets_a_short_message(layout):
+    torch = pytest.importorskip("torch")
+    parts = [torch.ones(2), torch.ones(3)]
+    with pytest.raises(ns.NanscopeError, match=r"^a nested torch tensor .{,60}unbind\(\)$"):
+        ns.count_nan_inf(torch.nested.nested_tensor(parts, layout=getattr(torch, layout)))

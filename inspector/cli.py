@@ -11,6 +11,7 @@ from typing import Any
 
 from nanscope import api
 from nanscope.arguments import build_parser
+from nanscope.engine.analysis.scan.report import ScanReport, text_without_errors
 from nanscope.engine.errors import NanscopeError, UsageError
 from nanscope.engine.reports import Report, Verdict, printable
 from nanscope.engine.writing import check_target
@@ -68,10 +69,12 @@ def _report(command: str, options: dict[str, Any]) -> int:
             raise UsageError(f"--html {page} is named for something else too: choose another name")
         check_target(page, force=force, sources=named)
     report = _REPORTS[command](**options)
-    _print(report.to_json() if as_json else str(report))
-    if as_json or not sys.stdout.isatty():  # whoever reads the errors may not see the report
-        for error in getattr(report, "errors", ()):
+    if isinstance(report, ScanReport):
+        _print(report.to_json() if as_json else text_without_errors(report))
+        for error in report.errors:
             _complain(error.message)
+    else:
+        _print(report.to_json() if as_json else str(report))
     if page is not None:
         from nanscope.export.page import write_page
 

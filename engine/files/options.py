@@ -60,6 +60,13 @@ class ReadOptions:
             skip_rows=skip_rows,
         )
 
+    def fits(self, shape: Shape) -> bool:
+        """Whether `shape` is the one that was asked for, if any was."""
+        wanted = shape if self.shape is None else self.shape
+        return len(wanted) == len(shape) and all(
+            asked in (-1, length) for asked, length in zip(wanted, shape, strict=True)
+        )
+
 
 NO_OPTIONS = ReadOptions()
 

@@ -80,7 +80,7 @@ class Contents:
     problems: tuple[Problem, ...] = ()
     notes: tuple[str, ...] = ()  # what the user should know about how it was read
     companions: tuple[Path, ...] = ()  # other files that hold its values
-    passed_over: tuple[Path, ...] = ()  # files in a folder that hold no tensors
+    passed_over: tuple[Path, ...] = ()  # files in a folder that were not read as tensors
 
     @classmethod
     def joined(cls, parts: Sequence[Contents]) -> Contents:

@@ -120,3 +120,15 @@ def test_a_progress_bar_is_drawn_only_on_a_terminal(on_terminal, monkeypatch):
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     ns.scan_files(CHECKPOINT.path)
     assert ("%|" in stream.getvalue()) == on_terminal
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_a_damaged_file_is_one_line_on_standard_error(tmp_path, flags, capsys):
+    np.save("good.npy", np.ones(2))
+    (tmp_path / "bad.npy").touch()
+    assert main(["scan", ".", *flags]) == 2
+    out, err = capsys.readouterr()
+    assert err == "nanscope: bad.npy is empty\n"
+    assert "1 file not fully read" in out
+    assert ("bad.npy is empty" in out) == bool(flags)
+    assert "error: bad.npy is empty" in str(ns.scan_files("."))

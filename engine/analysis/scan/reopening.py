@@ -19,7 +19,8 @@ class Reopener:
         self, report: ScanReport, policy: AccessPolicy, options: ReadOptions = NO_OPTIONS
     ) -> None:
         self._named = [Path(file) for file in report.provenance.files]
-        self._policy, self._options = policy, options
+        self._policy = policy
+        self._options = report.read_options if options == NO_OPTIONS else options
         self._open: dict[tuple[Path, str], NamedTensor] = {}
 
     def tensor(self, scan: TensorScan) -> NamedTensor:

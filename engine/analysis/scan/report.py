@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar
 
-from nanscope.engine.files.tensor import Problem
+from nanscope.engine.files.options import NO_OPTIONS, ReadOptions
+from nanscope.engine.files.tensor import Problem, holds_numbers
 from nanscope.engine.reports import Report, Verdict, counted
 from nanscope.engine.tensors.results import Counts, Location, format_coordinates, list_kinds
 
 _SHOWN_TENSORS = 20
 _SHOWN_PLACES = 3
-_SHOWN_FILES = 3
+_SHOWN_NAMES = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +50,7 @@ class ScanReport(Report):
     errors: tuple[Problem, ...] = ()
     passed_over: tuple[Path, ...] = ()
     early_termination: bool = False
+    read_options: ReadOptions = NO_OPTIONS  # with which its tensors can be opened again
 
     @cached_property
     def counts(self) -> Counts:
@@ -60,8 +64,9 @@ class ScanReport(Report):
 
     @property
     def headline(self) -> str:
-        files = len({tensor.file for tensor in self.tensors})
-        tensors = counted(len(self.tensors), "tensor")
+        checked = [tensor for tensor in self.tensors if holds_numbers(tensor.dtype)]
+        files = len({tensor.file for tensor in checked})
+        tensors = counted(len(checked), "tensor")
         if files > 1:
             tensors += f" in {files:,} files"
         unread = f"{counted(len({error.file for error in self.errors}), 'file')} not fully read"
@@ -70,7 +75,7 @@ class ScanReport(Report):
         elif self.counts.has_issues:
             bad = sum(tensor.counts.has_issues for tensor in self.tensors)
             found = f"{list_kinds(self.counts)} in {bad:,} of {tensors}"
-        elif not self.tensors:
+        elif not checked:
             return "nothing was checked"
         elif self.errors:
             return f"{unread}; no NaN or Inf in the {tensors} that could be checked"
@@ -78,7 +83,8 @@ class ScanReport(Report):
             found = f"no NaN or Inf in {tensors} ({counted(self.counts.total_elements, 'value')})"
         return f"{found}; {unread}" if self.errors else found
 
-    def _details(self) -> list[str]:
+    def _details(self, *, with_errors: bool = True) -> list[str]:
+        errors = self.errors if with_errors else ()
         bad = [tensor for tensor in self.tensors if tensor.counts.has_issues]
         lines: list[str] = []
         file = None
@@ -89,14 +95,13 @@ class ScanReport(Report):
             lines += self._describe(tensor)
         if len(bad) > _SHOWN_TENSORS:
             lines.append(f"and {len(bad) - _SHOWN_TENSORS:,} more tensors (--json lists them all)")
-        if lines and (self.errors or self.passed_over or self.warnings):
+        if lines and (errors or self.passed_over or self.warnings):
             lines.append("")
-        lines += [f"error: {error.message}" for error in self.errors]
+        lines += [f"error: {error.message}" for error in errors]
         if self.passed_over:
-            names = ", ".join(file.name for file in self.passed_over[:_SHOWN_FILES])
-            rest = ", ..." if len(self.passed_over) > _SHOWN_FILES else ""
+            names = first_few(file.name for file in self.passed_over)
             files = counted(len(self.passed_over), "file")
-            lines.append(f"passed over {files} with no tensors: {names}{rest}")
+            lines.append(f"passed over {files}, not read as tensors: {names}")
         return lines
 
     def _describe(self, tensor: TensorScan) -> list[str]:
@@ -131,3 +136,13 @@ class ScanReport(Report):
             "passed_over": self.passed_over,
             "early_termination": self.early_termination,
         }
+
+
+def text_without_errors(report: ScanReport) -> str:
+    """The text report, for a caller that shows the errors elsewhere."""
+    return report._text(report._details(with_errors=False))
+
+
+def first_few(names: Iterable[str]) -> str:
+    shown = list(islice(names, _SHOWN_NAMES + 1))
+    return ", ".join(shown[:_SHOWN_NAMES]) + ", ..." * (len(shown) > _SHOWN_NAMES)

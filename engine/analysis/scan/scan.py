@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
 from pathlib import Path
@@ -14,13 +14,13 @@ from numpy.typing import DTypeLike
 from nanscope.engine.access import ANY_FILE, AccessPolicy, PathLike
 from nanscope.engine.analysis.scan.one_file import FileScan, scan_opened
 from nanscope.engine.analysis.scan.remote import scan_on
-from nanscope.engine.analysis.scan.report import ScanReport
+from nanscope.engine.analysis.scan.report import ScanReport, TensorScan, first_few
 from nanscope.engine.errors import UsageError
-from nanscope.engine.files.options import ReadOptions
+from nanscope.engine.files.options import NO_OPTIONS, ReadOptions
 from nanscope.engine.files.reading import claimed_by, open_source
 from nanscope.engine.files.sources import Source, list_sources
 from nanscope.engine.files.tensor import Contents, Problem, holds_numbers
-from nanscope.engine.reports import Provenance
+from nanscope.engine.reports import Provenance, counted
 
 Progress: TypeAlias = Callable[[int, int, str], object]
 
@@ -42,6 +42,7 @@ def scan_files(
 
     A file that cannot be read is listed in `errors`, and the others are still scanned.
     `dtype` and `shape` describe raw dumps; `delimiter`, `decimal` and `skip_rows`, text tables.
+    `dtype` also names the bits in a numpy array of unsigned integers or opaque bytes.
     An `executor` gets one task for each file. `progress(done_bytes, total_bytes, label)` may be
     called from any thread, one call at a time.
     """
@@ -65,7 +66,7 @@ def scan_files(
                 break
     scanned += [FileScan(file, (), rest) for file, rest in listing.unread()]
     is_claimed = claimed_by(result.rest for result in scanned)
-    return _report([r for r in scanned if not is_claimed(r.file)], named, fail_fast)
+    return _report([r for r in scanned if not is_claimed(r.file)], named, options, fail_fast)
 
 
 def scan_contents(contents: Contents, *, progress: Progress | None = None) -> ScanReport:
@@ -76,7 +77,7 @@ def scan_contents(contents: Contents, *, progress: Progress | None = None) -> Sc
     result = scan_opened(
         Path(), contents, False, lambda share: meter.show(share * meter.total, label)
     )
-    return _report([result], files, fail_fast=False)
+    return _report([result], files, NO_OPTIONS, fail_fast=False)
 
 
 class _Meter:
@@ -123,7 +124,9 @@ def _scan_here(
         done += source.size
 
 
-def _report(scanned: Sequence[FileScan], named: Sequence[PathLike], fail_fast: bool) -> ScanReport:
+def _report(
+    scanned: Sequence[FileScan], named: Sequence[PathLike], options: ReadOptions, fail_fast: bool
+) -> ScanReport:
     rest = Contents.joined([result.rest for result in scanned])
     tensors = tuple(tensor for result in scanned for tensor in result.tensors)
     errors = rest.problems
@@ -134,6 +137,24 @@ def _report(scanned: Sequence[FileScan], named: Sequence[PathLike], fail_fast: b
         errors=errors,
         passed_over=rest.passed_over,
         early_termination=fail_fast and any(result.has_issues for result in scanned),
-        warnings=rest.notes,
+        read_options=options,
+        warnings=(*rest.notes, *_caveats(tensors, options)),
         provenance=Provenance(files=tuple(os.fspath(path) for path in named)),
     )
+
+
+def _caveats(tensors: Sequence[TensorScan], options: ReadOptions) -> Iterator[str]:
+    """One line for each way in which the scan did less than it may seem to have done."""
+
+    def listed(some: Sequence[TensorScan]) -> str:
+        return first_few(f"{t.name!r} ({t.dtype} {list(t.shape)}) in {t.file.name}" for t in some)
+
+    if texts := [t for t in tensors if not holds_numbers(t.dtype)]:
+        yield f"{counted(len(texts), 'array')} not checked, holding no numbers: {listed(texts)}"
+    if options.dtype and (others := [t for t in tensors if t.dtype != options.dtype]):
+        yield (
+            f"--dtype {options.dtype} applies only to raw dumps, and to unsigned or opaque numpy "
+            f"arrays of the same width; it was ignored for {listed(others)}"
+        )
+    if options.shape is not None and (others := [t for t in tensors if not options.fits(t.shape)]):
+        yield f"--shape applies only to raw dumps; it was ignored for {listed(others)}"

@@ -35,14 +35,18 @@ class Header:
         return self.length + math.prod(self.shape) * self.dtype.itemsize
 
     def carrier(self, options: ReadOptions) -> np.dtype[Any]:
-        return carrier_of(name) if (name := self._stands_for(options)) else self.dtype
+        name = self._stands_for(options)
+        if name is None:
+            return self.dtype
+        is_big = options.big_endian or self.dtype.str.startswith(">")
+        return carrier_of(name).newbyteorder(">") if is_big else carrier_of(name)
 
     def dtype_name(self, options: ReadOptions) -> str:
         return self._stands_for(options) or self.dtype.name
 
     def _stands_for(self, options: ReadOptions) -> str | None:
-        """numpy saves bfloat16 and float8 as opaque bytes, which only the user can name."""
-        opaque = self.dtype.kind == "V" and not self.dtype.names
+        """bfloat16 and float8 are saved as opaque bytes or bits, which only the user can name."""
+        opaque = self.dtype.kind in "Vu" and not self.dtype.names
         if opaque and options.dtype and carrier_of(options.dtype).itemsize == self.dtype.itemsize:
             return options.dtype
         return None

@@ -36,7 +36,7 @@ def test_a_folder_is_walked_and_what_holds_no_tensors_is_counted(tmp_path):
     report = scan_files(tmp_path)
     assert (report.verdict, len(report.tensors)) == ("clean", 1)
     assert {file.name for file in report.passed_over} == others.keys()
-    assert "passed over 11 files" in str(report)
+    assert "passed over 11 files, not read as tensors" in str(report)
 
 
 @pytest.mark.parametrize(

@@ -78,3 +78,9 @@ def test_a_tensor_that_has_changed_since_its_scan_is_an_error(tmp_path, now, mes
     np.savez(tmp_path / "x.npz", **now)
     with pytest.raises(ns.FileError, match=message):
         Reopener(report, ANY_FILE).tensor(report.tensors[0])
+
+
+def test_a_raw_dump_is_reopened_as_it_was_scanned(tmp_path):
+    np.float32([1, 2, 3, 4]).tofile(tmp_path / "x.bin")
+    report = ns.scan_files(tmp_path / "x.bin", dtype="float32", shape="2,2")
+    assert Reopener(report, ANY_FILE).tensor(report.tensors[0]).read().tolist() == [[1, 2], [3, 4]]

@@ -145,3 +145,28 @@ def test_a_zip_member_that_is_no_array_is_not_passed_over(tmp_path):
         archive.writestr("README.md", "about")
         archive.writestr("more.safetensors", bytes(40))
     assert "'more.safetensors' is not a .npy array" in only_error(scan_files(tmp_path))
+
+
+@pytest.mark.parametrize("carrier", ["<u2", ">u2"])
+def test_dtype_names_the_bits_in_an_unsigned_array(tmp_path, carrier):
+    bits = np.array([0x3F80, 0x7FC0, 0xFF80], carrier)  # 1, NaN and -Inf
+    np.save(tmp_path / "a.npy", bits)
+    np.savez_compressed(tmp_path / "b.npz", b=bits)
+    report = scan_files(tmp_path, dtype="bfloat16")
+    assert (places(report), report.warnings) == ({"a": [(1,), (2,)], "b": [(1,), (2,)]}, ())
+
+
+def test_a_dtype_or_shape_that_does_not_apply_is_a_warning(tmp_path):
+    np.save(tmp_path / "a.npy", np.ones(4, np.int16))
+    dtype, shape = scan_files(tmp_path, dtype="bfloat16", shape="2,2").warnings
+    assert dtype.startswith("--dtype")
+    assert shape.startswith("--shape")
+    assert "ignored for 'a' (int16 [4])" in dtype
+    assert scan_files(tmp_path, dtype="int16", shape=-1).warnings == ()
+
+
+def test_text_is_not_counted_among_the_tensors_checked(tmp_path):
+    np.savez(tmp_path / "a.npz", w=np.ones(3), o=np.array(["1.0", "nan"]))
+    report = scan_files(tmp_path)
+    assert report.headline == "no NaN or Inf in 1 tensor (3 values)"
+    assert "not checked, holding no numbers: 'o'" in report.warnings[0]

@@ -47,4 +47,6 @@ for (const counts of kinds) {
   for (let i = 0; i < column.cells; i++) inRow += Number(counts[y.index * column.cells + i]);
   for (let i = 0; i < row.cells; i++) inColumn += Number(counts[i * column.cells + x.index]);
 }
-return inRow + inColumn ? `bad values in sight: ${whole(inRow)} across, ${whole(inColumn)} down` : "";
+if (!inRow && !inColumn) return "";
+const these = ({ size }, noun) => (size > 1 ? `these ${noun}s` : `this ${noun}`);
+return `bad values shown: ${whole(inRow)} in ${these(y, "row")}, ${whole(inColumn)} in ${these(x, "column")}`;

@@ -47,6 +47,14 @@ if (Math.abs(end - start) < 0.999) {
   const half = end > start ? 0.5 : -0.5;
   cb_obj.setv({ start: middle - half, end: middle + half });
 }"""
+# BokehJS renews a tooltip after each paint only while the frame is where the last mouse move found
+# it, and a zoom shifts the frame whenever it changes the width of a tick label.
+_RENEW_HOVER = """
+const view = cb_context.index.find_one(hover);
+if (view?._current_bbox) {
+  view._current_bbox = view.plot_view.frame.bbox.clone();
+  view.plot_view.request_repaint();
+}"""
 _INKS = {"dark": "#10151c", "light": "#f2f5f7"}
 
 
@@ -120,15 +128,17 @@ class _Layers:
         formatter = CustomJSHover(
             args={"cells": self._sources["cells"]}, code=asset("scripts/heatmap_hover.js")
         )
-        self._figure.add_tools(
-            HoverTool(
-                renderers=[image],
-                tooltips=_TOOLTIP,
-                formatters={"$x": formatter},
-                point_policy="follow_mouse",
-                visible=False,
-            )
+        hover = HoverTool(
+            renderers=[image],
+            tooltips=_TOOLTIP,
+            formatters={"$x": formatter},
+            point_policy="follow_mouse",
+            visible=False,
         )
+        self._figure.add_tools(hover)
+        renew = CustomJS(args={"hover": hover}, code=_RENEW_HOVER)
+        self._figure.js_on_change("inner_width", renew)
+        self._figure.js_on_change("inner_height", renew)
 
     def _add_edges(self) -> None:
         """The bars stand on the frame's edge, outside which only annotations may draw."""

@@ -15,15 +15,15 @@ from nanscope.engine.errors import NanscopeError
 from nanscope.engine.reports import counted
 from nanscope.engine.tensors.pattern import describe_bad_values
 from nanscope.engine.tensors.pooling import pool
-from nanscope.engine.tensors.results import by_kind, format_coordinates
+from nanscope.engine.tensors.results import ALL_KINDS, Kind, by_kind, format_coordinates
 from nanscope.export.content import Section
 from nanscope.marks import MARKS
 from nanscope.markup import Cell, Tone, code, counts, grid, html, join, muted, notice
 
-COLUMNS = ("Tensor", "Shape", "Bad", "Largest")
 _PICTURES = 6
 _PROBLEMS = 20
-_TONES = (Tone.NAN, Tone.POS_INF, Tone.NEG_INF)
+_PASSED_OVER = 20
+_TONES = dict(zip(ALL_KINDS, (Tone.NAN, Tone.POS_INF, Tone.NEG_INF), strict=True))
 
 # A tensor's values and the names of its axes.
 Loader = Callable[[TensorScan], tuple[object, Sequence[str | None]]]
@@ -42,6 +42,8 @@ def sections(report: ScanReport, load: Loader | None = None) -> list[Section]:
     load = load or file_loader(Reopener(report, ANY_FILE))
     tensors = worst_first(report.tensors)
     found = [Section("Not read", [problems(report)])] if report.errors else []
+    if report.passed_over:
+        found.append(Section("Passed over", [passed_over(report)]))
     bad = [tensor for tensor in tensors if tensor.counts.has_issues]
     found += [Section(tensor.name, _details(tensor, load)) for tensor in bad[:_PICTURES]]
     if len(by_layer := layers(report.tensors)) > 1:
@@ -52,18 +54,27 @@ def sections(report: ScanReport, load: Loader | None = None) -> list[Section]:
         found.append(Section("Layer by layer", [*shares, largest_by_layer(by_layer, height=180)]))
     if tensors:
         rows = ((*row, t.dtype) for row, t in zip(table_rows(tensors), tensors, strict=True))
-        found.append(Section("Tensors, worst first", [grid((*COLUMNS, "Type"), rows)]))
+        found.append(
+            Section("Tensors, worst first", [grid((*table_columns(tensors), "Type"), rows)])
+        )
     return found
 
 
+def table_columns(tensors: Sequence[TensorScan]) -> list[str]:
+    """Each kind of bad value that occurs has a column, in its own colour."""
+    kinds = [MARKS[kind].label for kind in _kinds_in(tensors)]
+    return ["Tensor", "Shape", *(kinds or ["Bad"]), "Largest"]
+
+
 def table_rows(tensors: Sequence[TensorScan]) -> list[tuple[object, ...]]:
-    """A row under COLUMNS for each tensor."""
+    """A row under `table_columns` for each tensor."""
+    kinds = _kinds_in(tensors) or ALL_KINDS[:1]
     many_files = len({tensor.file for tensor in tensors}) > 1
     return [
         (
             f"{tensor.name} · {tensor.file.name}" if many_files else tensor.name,
             Cell("×".join(map(str, tensor.shape)) or "scalar", sort=tensor.counts.total_elements),
-            _bad_values(tensor),
+            *(_bad_values(tensor, kind) for kind in kinds),
             tensor.largest if tensor.counts.total_elements > tensor.counts.total_issues else None,
         )
         for tensor in tensors
@@ -78,17 +89,29 @@ def problems(report: ScanReport) -> Markup:
     return notice("\n".join(lines), Tone.BAD) if lines else Markup()
 
 
+def passed_over(report: ScanReport) -> str:
+    files = report.passed_over
+    inside = len({file.parent for file in files}) == 1
+    names = ", ".join(file.name if inside else str(file) for file in files[:_PASSED_OVER])
+    if len(files) > _PASSED_OVER:
+        names += f" and {len(files) - _PASSED_OVER:,} more, which `nanscope scan --json` lists"
+    return f"passed over {counted(len(files), 'file')} with no tensors: {names}"
+
+
 def describe(tensor: TensorScan) -> Markup:
     return muted(f"{tensor.dtype} {format_coordinates(tensor.shape)} in {tensor.file.name}")
 
 
-def _bad_values(tensor: TensorScan) -> Cell:
-    if not tensor.counts.has_issues:
-        checked = tensor.counts.total_elements or 0 in tensor.shape
-        return Cell("none" if checked else "not numbers", Tone.MUTED, sort=0)
-    kinds = zip(by_kind(tensor.counts).items(), _TONES, strict=True)
-    present = [(f"{MARKS[kind].glyph} {count:,}", tone) for (kind, count), tone in kinds if count]
-    return Cell(" ".join(text for text, _ in present), present[0][1], tensor.counts.total_issues)
+def _kinds_in(tensors: Sequence[TensorScan]) -> list[Kind]:
+    found = [by_kind(tensor.counts) for tensor in tensors if tensor.counts.has_issues]
+    return [kind for kind in ALL_KINDS if any(each[kind] for each in found)]
+
+
+def _bad_values(tensor: TensorScan, kind: Kind) -> Cell:
+    if count := by_kind(tensor.counts)[kind]:
+        return Cell(f"{MARKS[kind].glyph} {count:,}", _TONES[kind], count)
+    checked = tensor.counts.total_elements or 0 in tensor.shape
+    return Cell("none" if checked else "not numbers", Tone.MUTED, sort=0)
 
 
 def _details(tensor: TensorScan, load: Loader) -> list[Any]:

@@ -15,7 +15,7 @@ from nanscope.engine.tensors.results import by_kind
 from nanscope.plots.histogram import NARROW_TYPES, decade_ticks
 from nanscope.plots.theme import INK, MARKS, plain_label
 
-_TICKS = 4
+_AXIS_LETTERS = 60  # that fit along the axis in the dashboard's side column
 _TICK_LETTERS = 14
 
 
@@ -68,15 +68,13 @@ def _bars(
         (place - 0.4, floor, place + 0.4, top, colour, printable(layers[place].name), note)
         for place, top, colour, note in bars
     ]
-    step = math.ceil(len(layers) / _TICKS)
-    named = range(step // 2, len(layers), step)
     return hv.Rectangles(boxes, vdims=["colour", "layer", "note"]).opts(
         backend="bokeh",
         color="colour",
         line_color="colour",
         xlim=(-0.6, len(layers) - 0.4),
         ylim=(floor, ceiling),
-        xticks=[(place, _tick(layers[place].name)) for place in named],
+        xticks=_ticks(layers),
         yticks=decade_ticks(floor, ceiling, 4),
         xlabel="",
         default_tools=[],
@@ -87,6 +85,23 @@ def _bars(
         responsive=True,
         height=height,
     )
+
+
+def _ticks(layers: Sequence[Layer]) -> list[tuple[int, str]]:
+    """As many names as fit: bad layers first, worst first, then those that overflow float16."""
+    limit = float_format("float16").max
+    names = [_tick(layer.name) for layer in layers]
+    urgency = [(*by_kind(layer.counts).values(), layer.largest > limit) for layer in layers]
+    named: list[int] = []
+    for place in sorted(range(len(layers)), key=urgency.__getitem__, reverse=True):
+        gap = 0.5 if any(urgency[place]) else 2
+        if all(
+            abs(place - other) * _AXIS_LETTERS / len(layers)
+            >= (len(names[place]) + len(names[other])) / 2 + gap
+            for other in named
+        ):
+            named.append(place)
+    return [(place, names[place]) for place in sorted(named)]
 
 
 def _tick(name: str) -> str:

@@ -17,7 +17,6 @@ from nanscope.engine.analysis.scan.reopening import Reopener
 from nanscope.engine.analysis.scan.report import ScanReport, TensorScan
 from nanscope.engine.analysis.scan.scan import scan_files
 from nanscope.engine.files.options import ReadOptions
-from nanscope.engine.reports import counted
 from nanscope.export import scan as scan_page
 from nanscope.export.content import Page
 from nanscope.plots.overview import bad_share_by_layer, largest_by_layer
@@ -26,11 +25,20 @@ from nanscope.views.tensors_options import ReadingForm
 from nanscope.views.tensors_repair import RepairForm
 from nanscope.widgets.download import SavePage
 from nanscope.widgets.explorer import TensorExplorer
-from nanscope.widgets.layout import card, plot, row, stack, toolbar
+from nanscope.widgets.layout import card, plot, stack, toolbar
 from nanscope.widgets.table import Table
 from nanscope.widgets.task import Task
 from nanscope.widgets.text import Text
 from nanscope.work import Request
+
+# One under another, unless there is a table and the heatmap keeps enough width beside it.
+_SIDE_BY_SIDE = """
+@container (min-width: 1150px) {
+  :host(.ns-listed) {
+    display: grid !important; grid-template: auto 1fr / 500px minmax(0, 1fr); align-items: start;
+  }
+  :host(.ns-listed) > .ns-explorer { grid-area: 1 / 2 / span 2; }
+}"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,13 +48,15 @@ class _Listing:
     report: ScanReport
     load: scan_page.Loader
     tensors: list[TensorScan]
+    columns: list[str]
     rows: list[tuple[object, ...]]
     layers: list[Layer]
 
     @classmethod
     def of(cls, report: ScanReport, load: scan_page.Loader) -> _Listing:
         tensors = worst_first(report.tensors)
-        return cls(report, load, tensors, scan_page.table_rows(tensors), layers(report.tensors))
+        columns, rows = scan_page.table_columns(tensors), scan_page.table_rows(tensors)
+        return cls(report, load, tensors, columns, rows, layers(report.tensors))
 
 
 class TensorsView(Viewer):
@@ -56,8 +66,7 @@ class TensorsView(Viewer):
         self._listing: _Listing | None = None
         self.task, self.banner, self._problems = Task(workspace), Text(), Text()
         self.reading = ReadingForm(self._scan)
-        self.table = Table(scan_page.COLUMNS, searchable=True, max_height=400)
-        self.table.param.watch(self._select, "selected")
+        self.table = self._new_table(scan_page.table_columns([]))
         self.explorer = TensorExplorer(workspace)
         self.repair = RepairForm(workspace)
         self._title = Text()
@@ -65,16 +74,23 @@ class TensorsView(Viewer):
         self._overview_card = card("Layer by layer", self._overview)
         self._table_card = card("", self.table)
         heading = toolbar(self._title, SavePage(workspace, self._page))
-        self._results = row(
-            stack(self._table_card, self._overview_card, self.repair, width=500),
-            card("", heading, self.explorer),
-            visible=False,
+        self._cards = stack(
+            self._table_card,
+            card("", heading, self.explorer, css_classes=["ns-explorer"]),
+            stack(self._overview_card, self.repair),
+            stylesheets=[_SIDE_BY_SIDE],
         )
+        self._results = stack(self._cards, visible=False, styles={"container-type": "inline-size"})
         self._layout = stack(self.banner, self._problems, self.task, self.reading, self._results)
         workspace.follow(Tab.TENSORS, self._open, "files", "arrays", "report")
 
     def __panel__(self) -> Viewable:
         return self._layout
+
+    def _new_table(self, columns: list[str]) -> Table:
+        table = Table(columns, searchable=True, max_height=400)
+        table.param.watch(self._select, "selected")
+        return table
 
     def _open(self) -> None:
         self.reading.reset()
@@ -103,11 +119,16 @@ class TensorsView(Viewer):
         self._listing, report = listing, listing.report
         notes = list(report.warnings)
         if report.passed_over:
-            notes.append(f"passed over {counted(len(report.passed_over), 'file')} with no tensors")
+            notes.append(scan_page.passed_over(report))
         self.banner.object = markup.verdict_banner(report.verdict, report.headline, notes)
         self._problems.object = scan_page.problems(report)
         if report.errors and self._workspace.files:
             self.reading.offer([error.message for error in report.errors])
+        if self.table.columns != listing.columns:
+            # A new one, because a browser may draw between a change of columns and that of rows.
+            self.table = self._table_card[-1] = self._new_table(listing.columns)
+        self._table_card.visible = several = len(listing.tensors) > 1
+        self._cards.css_classes = ["ns-stack", *(["ns-listed"] if several else [])]
         self._results.visible = bool(listing.tensors)
         self.table.show(listing.rows)
         self._draw_overview(listing)

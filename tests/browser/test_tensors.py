@@ -30,6 +30,9 @@ def test_zooming_to_a_planted_nan_and_reading_its_coordinates(visit, served):
         page.mouse.wheel(0, -1200)
         heatmap = heatmap_when(page, f"map.y[0] - map.y[1] < {height}")
     heatmap_when(page, "map.labels.some((label) => label.includes('✕'))")
+    # The mouse has not moved since the last turn of the wheel.
+    expect(page.locator(".ns-hover").filter(visible=True)).to_contain_text(f"[{ROW}, {COLUMN}] NaN")
+    expect(hover_over(page, ROW + 1, COLUMN)).to_contain_text("0 in this row, 1 in this column")
     expect(hover_over(page, ROW, COLUMN)).to_contain_text(f"[{ROW}, {COLUMN}] NaN")
     expect(hover_over(page, ROW, COLUMN + 1)).to_contain_text(f"[{ROW}, {COLUMN + 1}] 0.1")
     assert heatmap_when(page)["edges"] == [0, 1, 0, 1]  # the counts still stand on the frame
@@ -42,6 +45,13 @@ def test_zooming_to_a_planted_nan_and_reading_its_coordinates(visit, served):
     overview = page.locator(".ns-card", has_text="Layer by layer").locator(".bk-Figure").last
     overview.click(position={"x": 150, "y": 90})  # the first layer's bar
     expect(page.get_by_role("heading", name="h.0.w")).to_be_visible()
+
+
+def test_the_heatmap_gets_the_width_of_a_narrow_page(visit, served):
+    page = open_checkpoint(visit, served, {name: np.ones((9, 9), np.float32) for name in "ab"})
+    heatmap_when(page, "map.frame[0] > 500")  # beside the table
+    page.set_viewport_size({"width": 950, "height": 900})
+    heatmap_when(page, "map.frame[0] < 200 && map.frame[2] > 600")
 
 
 def test_stepping_through_a_tensor_of_rank_four_with_an_awkward_name(visit, served, browse):

@@ -9,7 +9,10 @@ from bokeh.document import Document
 
 import nanscope as ns
 from nanscope.engine.access import NO_FILE
+from nanscope.engine.analysis.scan.memory import scan_arrays
+from nanscope.engine.analysis.scan.overview import layers
 from nanscope.export.page import page_of, render
+from nanscope.plots.overview import bad_share_by_layer
 from nanscope.state import Tab, Workspace
 from nanscope.views.tensors import TensorsView
 from nanscope.work import Request
@@ -46,6 +49,23 @@ def test_the_worst_tensor_is_shown_as_soon_as_a_file_opens(workspace, checkpoint
     assert np.argwhere(view.explorer.picture.nan).tolist() == [[7, 9]]
     view.table.selected = 1
     assert view.explorer.picture.shape == (4, 4)
+
+
+def test_each_kind_has_its_own_colour_in_the_table(workspace, checkpoint):
+    table = opened(workspace, checkpoint).table
+    assert table.columns[2:4] == ["NaN", "−Inf"]
+    assert table.cells[0][2:4] == [["✕ 1", "nan", 1], ["▼ 1", "neg-inf", 1]]
+
+
+def test_files_that_were_passed_over_are_named(workspace, checkpoint):
+    (checkpoint.parent / "README.md").write_text("# A model")
+    assert "README.md" in opened(workspace, checkpoint.parent).banner.object
+
+
+@pytest.mark.parametrize("bad", [0, 37, 99])
+def test_a_bad_layer_is_labelled(bad):
+    report = scan_arrays({f"h.{i}.w": [np.nan if i == bad else 1.0] for i in range(100)})
+    assert (bad, f"h.{bad}") in bad_share_by_layer(layers(report.tensors)).opts["xticks"]
 
 
 def test_the_example_is_never_blank(workspace):

@@ -68,11 +68,12 @@ class Workspace(param.Parameterized):
             found = Path(os.path.expanduser(found))  # noqa: PTH111 (Path's raises on ~nobody)
         if self._root is not None:
             found = self._root / found
-        self.policy.check(found)
+        # The messages repeat what was typed: a visitor need not learn where the root lies.
+        self.policy.check(found, shown=path)
         if not os.path.exists(found):  # noqa: PTH110 (Path's raises on a long name)
-            raise FileError(f"there is no file {found}")
+            raise FileError(f"there is no file {path}")
         if not (found.is_file() or found.is_dir()):
-            raise FileError(f"{found} is a pipe or a device, not a file")
+            raise FileError(f"{path} is a pipe or a device, not a file")
         return found
 
     def open(self, paths: Iterable[PathLike], inputs: Iterable[PathLike] = ()) -> None:

@@ -40,7 +40,7 @@ class Download(JSComponent):
     ) -> None:
         super().__init__(label=label, **{"margin": 0, **params})
         self._make = make
-        self._file_name = ""
+        self._file_name, self._size = "", 0
         self._unsent = memoryview(b"")
         self._task = Task(workspace)
         self._task.param.watch(self._mirror, ["busy", "error"])
@@ -56,12 +56,16 @@ class Download(JSComponent):
 
     def _begin(self, file: tuple[str, bytes]) -> None:
         self._file_name, self._unsent = file[0], memoryview(file[1])
+        self._size = len(file[1])
         self._send_chunk()
 
     def _send_chunk(self) -> None:
         data = base64.b64encode(self._unsent[:_CHUNK_BYTES]).decode()
         self._unsent = self._unsent[_CHUNK_BYTES:] or memoryview(b"")  # an empty view would pin it
-        self._send_msg({"name": self._file_name, "data": data, "last": not self._unsent})
+        sent = 1 - len(self._unsent) / max(self._size, 1)
+        self._send_msg(
+            {"name": self._file_name, "data": data, "sent": sent, "last": not self._unsent}
+        )
 
 
 class SavePage(Download):

@@ -54,5 +54,5 @@ def test_inspect_is_live_in_jupyterlab_with_no_other_line(lab, browse):
     arrays.locator("tbody tr").filter(has_text="second").click()
     expect(visible_text(arrays, "388")).to_be_visible()
     show_tab(report, "Tensors")
-    expect(report.locator("[data-verdict=clean]")).to_be_visible()
+    expect(visible_text(report, "mlp.down.weight")).to_be_visible()
     assert page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count() == 0

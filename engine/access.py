@@ -26,10 +26,10 @@ class AccessPolicy:
             return self
         return replace(self, allowed=(*self.allowed, *(_real(path) for path in paths)))
 
-    def check(self, path: PathLike) -> Path:
+    def check(self, path: PathLike, *, shown: PathLike | None = None) -> Path:
         """Return `path`, links unresolved, if it may be read; a refusal hides whether it exists."""
         if not self._allows(_real(path)):
-            raise FileError(f"{path} is outside the files that this server may open")
+            raise FileError(f"{shown or path} is outside the files that this server may open")
         return Path(path)
 
     def follow(self, source: Path, location: str) -> Path:

@@ -37,3 +37,13 @@ function clearWholeCanvases() {
     this.ctx.clearRect(-1, -1, this.bbox.width + 2, this.bbox.height + 2);
   };
 }
+
+// A checkbox ignores a click on its label.
+function makeLabelsClickable() {
+  const { prototype } = Bokeh.require("@bokehjs/models/widgets/checkbox").CheckboxView;
+  const render = prototype.render;
+  prototype.render = function () {
+    render.call(this);
+    this.label_el.onclick = () => this.checkbox_el.click();
+  };
+}

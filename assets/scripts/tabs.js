@@ -2,6 +2,7 @@ export function render({ model, view }) {
   layOutOnce(frameOf(view));
   guardUndrawnInputs();
   clearWholeCanvases();
+  makeLabelsClickable();
   const tabs = model.tabs.map((tab) => element(
     "button", { role: "tab", onclick: () => { model.value = tab; } },
     tab[0].toUpperCase() + tab.slice(1),

@@ -31,7 +31,8 @@ def tensor_diff(
             row = _leaf(name, role, theirs, ours, tolerance)
             inner = row.reason and leaf != name
             rows.append(replace(row, reason=f"in {leaf}, {row.reason}") if inner else row)
-    return max(rows, key=TensorDiff.badness, default=TensorDiff(name=name, role=role))
+    worst = max(rows, key=TensorDiff.badness, default=TensorDiff(name=name, role=role))
+    return replace(worst, has_values=any(row.has_values for row in rows))
 
 
 def _leaf(name: str, role: Role, b: Array, a: Array, tolerance: Tolerance | None) -> TensorDiff:
@@ -39,6 +40,7 @@ def _leaf(name: str, role: Role, b: Array, a: Array, tolerance: Tolerance | None
         name=name,
         role=role,
         shape=a.shape,
+        has_values=a.size > 0,
         dtype_a=dtype_name(a.dtype),
         dtype_b=dtype_name(b.dtype),
     )

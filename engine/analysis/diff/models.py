@@ -35,7 +35,7 @@ def diff_models(
         result = _compared(pair, runs, weights, tolerance)
         if not result.failures and any(row.distance for row in result.tensors):
             result = _explained(result, pair, fed, runs, len(sets))
-        warnings = (*one.warnings, *result.warnings, *_cautions(result))
+        warnings = (*one.warnings, *result.warnings, *_cautions(result), *_not_run(runs))
         results.append(replace(result, label=one.label, generated=one.generated, warnings=warnings))
     return tuple(results)
 
@@ -133,11 +133,18 @@ def _explained(
     )
 
 
+def _not_run(runs: SideBySide) -> Iterator[str]:
+    in_a, in_b = ([] if side.failure else side.branches.warnings() for side in (runs.a, runs.b))
+    for warning in dict.fromkeys([*in_a, *in_b]):
+        where = "A" if warning not in in_b else "A and B" if warning in in_a else "B"
+        yield f"in {where}, {warning}"
+
+
 def _cautions(result: SetDiff) -> Iterator[str]:
     for row in result.judged:
         if row.reason is None and row.dtype_a:
             size = math.prod(row.shape)
-            if size == 0:
+            if not row.has_values:
                 yield f"output {row.name!r} is empty in both models"
             elif row.finite < size:
                 yield (

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from nanscope.engine.analysis.diff.results import Role, SetDiff, Suspect, TensorDiff
+from nanscope.engine.analysis.notes import generated_elsewhere, generated_note, some
 from nanscope.engine.reports import Report, Verdict, counted
 
 _LISTED = 5
@@ -51,9 +52,8 @@ class DiffReport(Report):
         text = _headline(worst, "output" if self.of_models else "tensor")
         if len(self.sets) > 1:
             text += f" (worst of {len(self.sets)} input sets: {worst.label})"
-        if worst.generated:
-            text += f" (generated inputs: {_some(worst.generated)})"
-        return text
+        others = ((one.label, one.generated) for one in self.sets if one is not worst)
+        return text + generated_note(worst.generated) + generated_elsewhere(others)
 
     def _details(self) -> list[str]:
         worst = self.worst
@@ -63,13 +63,13 @@ class DiffReport(Report):
             lines.append(f"{len(worst.differing) - _LISTED:,} more differ (--json lists them)")
         for letter, names in (("A", worst.only_a), ("B", worst.only_b)):
             if names:
-                lines.append(f"only in {letter}: {_some(names, 2 * _LISTED)}")
+                lines.append(f"only in {letter}: {some(names, 2 * _LISTED)}")
         if worst.differing and worst.suspects:
             lines += ["", *_suspect_table(worst.suspects), ""]
         if self.of_models:
             lines += _coverage(worst)
         if len(self.sets) > 1:
-            lines += [f"{one.label}: {one.verdict}{_worst_error(one)}" for one in self.sets]
+            lines += map(_set_line, self.sets)
         return lines
 
     def _json_fields(self) -> dict[str, Any]:
@@ -102,6 +102,8 @@ def _headline(result: SetDiff, noun: str) -> str:
         return f"not everything could be compared: {result.failures[0]}"
     if not judged:
         return f"A and B have no {noun} in common, so nothing was compared"
+    if not result.has_values:
+        return f"every {noun} that A and B share is empty, so no value was compared"
     error = judged[0].relative_error
     subject = f"the {noun}" if len(judged) == 1 else f"all {len(judged):,} {noun}s"
     if result.verdict is Verdict.INCOMPLETE:
@@ -147,19 +149,15 @@ def _coverage(result: SetDiff) -> Iterator[str]:
         text += f"; of the weights, {worst.name} differs most, by {worst.distance:.3g}"
     yield text
     if result.skipped:
-        names = _some([skipped.name for skipped in result.skipped])
+        names = some([skipped.name for skipped in result.skipped])
         yield f"not lined up, since the name stands for something else in B: {names}"
     if result.differing and not result.suspects:
         yield "no node changes the outputs when it alone is computed B's way"
 
 
-def _worst_error(result: SetDiff) -> str:
-    return f", relative error {result.judged[0].distance:.3g}" if result.judged else ""
-
-
-def _some(names: Sequence[str], limit: int = _LISTED) -> str:
-    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(names[:limit]) + more
+def _set_line(result: SetDiff) -> str:
+    error = f", relative error {result.judged[0].distance:.3g}" if result.has_values else ""
+    return f"{result.label}: {result.verdict}{error}{generated_note(result.generated)}"
 
 
 def _set_fields(result: SetDiff) -> dict[str, Any]:

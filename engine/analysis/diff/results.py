@@ -31,6 +31,7 @@ class TensorDiff:
     relative_error: float = 0.0
     mismatched: int = 0  # places that are unlike in being NaN or Inf, and unequal strings
     finite: int = 0  # places that are finite on both sides
+    has_values: bool = False  # false for an empty tensor, and a sequence of nothing else
     comparable: bool = True  # false if the two cannot be laid over one another
     tolerance: float | None = None  # outputs and the tensors of files are judged
     reason: str | None = None  # why they disagree
@@ -108,9 +109,13 @@ class SetDiff:
         return [tensor for tensor in self.judged if tensor.reason is not None]
 
     @property
+    def has_values(self) -> bool:
+        return any(tensor.has_values for tensor in self.tensors if tensor.decides)
+
+    @property
     def verdict(self) -> Verdict:
         if self.differing:
             return Verdict.DIFFERS
-        if self.failures or self.only_a or self.only_b or not self.judged:
+        if self.failures or self.only_a or self.only_b or not self.has_values:
             return Verdict.INCOMPLETE
         return Verdict.AGREES

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from nanscope.engine.analysis.branches import Branches
 from nanscope.engine.analysis.diff.errors import tensor_diff
 from nanscope.engine.analysis.diff.flat import FlatModel
 from nanscope.engine.analysis.diff.handover import DType, dtype_of, overflows
@@ -15,7 +16,7 @@ from nanscope.engine.analysis.diff.pair import Feeds, ModelPair
 from nanscope.engine.analysis.diff.ranking import VALUES_PER_UNIT
 from nanscope.engine.analysis.diff.results import Role, TensorDiff
 from nanscope.engine.analysis.lineage import Lineage
-from nanscope.engine.execution.events import Held, Returned, Step
+from nanscope.engine.execution.events import Entered, Held, Returned, Step
 from nanscope.engine.execution.stepper import NodeError, Stepper
 from nanscope.engine.models.job import Value
 from nanscope.engine.tensors.dtypes import is_integer
@@ -37,6 +38,7 @@ class Side:
         self.dtypes: dict[str, DType] = {}
         self.waiting: dict[str, deque[Value]] = defaultdict(deque)
         self.waiting_bytes = 0
+        self.branches = Branches(flat.graph)
         self._flat = flat
         self._names = names
         self._stepper = Stepper(flat.model, feeds, pair.fresh_backend(), graph=flat.graph)
@@ -62,6 +64,8 @@ class Side:
                 lineage.watch(event)
                 if isinstance(event, Step | Returned):
                     yield from self._results(event)
+                elif isinstance(event, Entered):
+                    self.branches.enter(event.graph)
         except NodeError as error:
             self.failure = error
         self.running = False

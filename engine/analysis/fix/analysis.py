@@ -91,6 +91,7 @@ def fix(
         kept=attempts.kept,
         sets=tuple(outcome.checked for outcome in attempts.outcomes),
         lifted=attempts.planner.lifting,
+        widened=attempts.widened,
         converted=len(attempts.converted),
         peaks=attempts.peaks,
     )
@@ -124,13 +125,13 @@ def _about_inputs(sets: Sequence[InputSet]) -> list[str]:
     if generated:
         return [
             f"the calibration used generated inputs ({generated}), and real ones may reach far "
-            "larger values: pass some with --inputs"
+            "larger values: give it real ones"
         ]
     if len(sets) >= _ENOUGH_SETS and sum(map(_samples, sets)) >= _ENOUGH_SAMPLES:
         return []
     return [
         f"the calibration inputs are few ({counted(len(sets), 'set')}), and only the margin covers "
-        "others: repeat --inputs with more, and odder, ones"
+        "others: add more, and odder, input sets"
     ]
 
 
@@ -153,7 +154,7 @@ def _about_result(attempts: Attempts) -> list[str]:
     if (excess := max(outcome.excess for outcome in attempts.outcomes)) > _COMFORTABLE_SHARE:
         notes.append(
             f"these inputs use {excess:.0%} of the error allowed, so others may pass it: "
-            "a smaller --tolerance leaves more room"
+            "a smaller tolerance leaves more room"
         )
     chains = [kept for kept in attempts.kept if kept.ground is Ground.INTEGERS]
     if planner.lifting and chains:
@@ -173,6 +174,6 @@ def _about_result(attempts: Attempts) -> list[str]:
     if retyped := attempts.retyped_inputs:
         notes.append(
             f"{counted(len(retyped), 'weight')} that the source also lists as inputs, such as "
-            f"{retyped[0]!r}, changed type: one that you feed through --inputs keeps it"
+            f"{retyped[0]!r}, changed type: one that an input set feeds keeps it"
         )
     return notes

@@ -41,6 +41,7 @@ class Attempts:
         wide = self._converter.convert("float32")
         # A float32 model is its own standard. Any other is held to its weights, run in float32.
         is_wide = set(wide.precisions.values()) <= {WIDE}
+        self.widened = not is_wide
         self.in_float32 = source if is_wide else wide.model
         calibration = Calibration((lambda node: node.key) if is_wide else source_key)
         with activity.stage("float32 run"):
@@ -82,6 +83,9 @@ class Attempts:
 
     def verified_model(self) -> Model:
         while True:
+            if not (self.converted or self.widened):
+                self.outcomes = []
+                raise Unfixable("no node can be made float16, so the model would stay as it is")
             model = self._converter.convert("float16", self._plan).model
             with activity.stage("strict run of the new model"):
                 self.outcomes = [self._verifier.verify(model, s) for s in self.standards]
@@ -95,9 +99,10 @@ class Attempts:
             plan = joined(self.planner, more | self._chosen)
             gains_nothing = set(self.planner.computing) <= set(plan) and not self.planner.lifting
             if not more or gains_nothing:
+                ending = " (only all-float32 would pass)" if gains_nothing else ""
                 raise Unfixable(
-                    "no mix of float16 and float32 that was tried meets the tolerance; on "
-                    f"{worst.standard.inputs.label}, {worst.problem}"
+                    f"no mix of float16 and float32 that was tried meets the tolerance{ending}; "
+                    f"on {worst.standard.inputs.label}, {worst.problem}"
                 )
             self._chosen, self._plan = more | self._chosen, plan
 

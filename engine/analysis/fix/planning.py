@@ -91,7 +91,7 @@ class Planner:
         for key, node in self.nodes.items():
             inside = (n.key for g in node.subgraphs.values() for b in g.walk() for n in b.nodes)
             if any(self.precisions.get(k, HALF) != HALF and k not in self.records for k in inside):
-                yield key, Reason(Ground.NOT_RUN, "no input ran one of its parts")
+                yield key, Reason(Ground.AROUND_NOT_RUN, "no input ran one of its parts")
 
     def _out_of_range(self, margin: float) -> Iterator[tuple[str, Reason]]:
         for key, record in self.records.items():

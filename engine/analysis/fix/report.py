@@ -25,6 +25,7 @@ class Ground(StrEnum):
     ACCURACY = "needed to meet the tolerance"
     RANDOM = "drawing random numbers"
     NOT_RUN = "not run by these inputs"
+    AROUND_NOT_RUN = "around a branch or body that was not run"
     OPERATOR = "not convertible"
     ALREADY = "float32 already"
     REGION = "completing a float32 region"
@@ -71,6 +72,7 @@ class FixReport(Report):
     sets: tuple[Checked, ...] = ()
     output: Path | None = None  # where the model was written
     lifted: bool = False  # whether the source was float16 already
+    widened: bool = False  # whether the standard is the source's narrow weights, run in float32
     converted: int = 0  # how many nodes are float16
     peaks: tuple[Peak, ...] = ()
     sizes: tuple[int, int] | None = None  # in bytes, before and after
@@ -95,8 +97,9 @@ class FixReport(Report):
         note = ", on generated inputs" if self.generated_inputs else ""
         if self.failure is not None:
             return f"{self.failure}{note}"
+        standard = "a float32 run of its own weights" if self.widened else "float32"
         return (
-            f"the new model matches float32 (relative error {self.relative_error:.2g}) "
+            f"the new model matches {standard} (relative error {self.relative_error:.2g}) "
             f"at {self.size_ratio:.0%} of the size{note}"
         )
 
@@ -116,8 +119,11 @@ class FixReport(Report):
         if self.kept or self.converted:
             state = "are now" if self.lifted else "stay"
             total = counted(len(self.kept) + self.converted, "node")
-            count = f"{len(self.kept):,} of {total} {state} float32"
-            lines.append(count if self.failure is None else f"In the last attempt, {count}")
+            count = f"{len(self.kept):,} of {total}"
+            if self.failure is None:
+                lines.append(f"{count} {state} float32")
+            else:
+                lines.append(f"The last attempt had {count} in float32")
         counts = Counter(kept.ground for kept in self.kept)
         for ground in filter(counts.get, Ground):
             first = next(kept for kept in self.kept if kept.ground is ground)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from nanscope.engine.access import PathLike
@@ -82,11 +82,19 @@ def check(
         sets=results,
         cpu_nodes=cpu_nodes,
         written=tuple(written),
-        warnings=tuple(dict.fromkeys([*notes, *(w for one in results for w in one.warnings)])),
+        warnings=tuple(dict.fromkeys([*notes, *_set_warnings(results)])),
         provenance=Provenance(
             files=files, input_files=input_files, provider=provider.name, seed=job.seed
         ),
     )
+
+
+def _set_warnings(results: Sequence[SetResult]) -> Iterator[str]:
+    """A warning that holds for only some of the sets says for which."""
+    for one in results:
+        for warning in one.warnings:
+            is_clear = one.label in warning or all(warning in other.warnings for other in results)
+            yield warning if is_clear else f"{one.label}: {warning}"
 
 
 def _worst_evidence(judged: Sequence[tuple[SetResult, Evidence | None]]) -> Evidence | None:

@@ -57,8 +57,8 @@ class Difference:
 Explanation: TypeAlias = dict[Cause, list[str]]
 
 
-def explain(difference: Difference) -> Explanation:
-    """Each cause, with the sentences that give its evidence."""
+def explain(difference: Difference) -> tuple[Explanation, Node | None]:
+    """Each cause with the sentences that give its evidence, and the first hidden overflow."""
     model, values, provider = difference.model, difference.values, difference.provider
     stepper = Stepper(model, values, backend_for(provider, difference.seed))
     overflows = _overflows(stepper)
@@ -88,7 +88,10 @@ def explain(difference: Difference) -> Explanation:
             "Graph optimisation changes the numbers: with it, onnxruntime's outputs differ from "
             f"those without it {_by(optimiser)}."
         ]
-    return found | _drift(difference, kernels) if by_kernels else found
+    if by_kernels:
+        found |= _drift(difference, kernels)
+    is_hidden = overflows and found.keys() & {Cause.FLOAT16, Cause.BFLOAT16}
+    return found, overflows[0] if is_hidden else None
 
 
 def _by(gap: Agreement) -> str:

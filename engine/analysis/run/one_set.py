@@ -74,6 +74,7 @@ class Checker:
         if (differs or run.random_nodes or not run.outputs) and not run.every_node:
             run = self._reference(inputs.values, every_node=True)
         causes: Explanation = {}
+        overflow = None
         explanations: list[str] = []
         if differs and not run.judge.divergences:
             difference = Difference(
@@ -88,7 +89,7 @@ class Checker:
             )
             try:
                 with activity.stage("search for the cause"):
-                    causes = explain(difference)
+                    causes, overflow = explain(difference)
             except ModelError as error:
                 explanations.append(f"The search for the cause stopped: {error}")
         explanations += (line for lines in causes.values() for line in lines)
@@ -104,6 +105,7 @@ class Checker:
             divergences=tuple(run.judge.divergences),
             unchecked=tuple(run.executors.unchecked.values()),
             causes=tuple(causes),
+            hidden_overflow=None if overflow is None else overflow.name,
             explanations=(*explanations, *_remarks(run, shared=model is not self.model)),
             warnings=(*result.warnings, *_warnings(run)),
         )
@@ -167,7 +169,5 @@ def _remarks(run: ReferenceRun, *, shared: bool) -> Iterator[str]:
 
 def _warnings(run: ReferenceRun) -> Iterator[str]:
     yield from run.executors.notes
-    if run.skipped:
-        count = len(run.skipped)
-        more = f" and {counted(count - 1, 'other node')}" if count > 1 else ""
-        yield f"these inputs left a branch or body of {run.skipped[0]!r}{more} unrun and unchecked"
+    if run.outputs:  # a run that stopped says so itself
+        yield from run.branches.warnings()

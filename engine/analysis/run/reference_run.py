@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from nanscope.engine.analysis.agreement import Precision, Tolerance
+from nanscope.engine.analysis.branches import Branches
 from nanscope.engine.analysis.lineage import Lineage, ancestry
 from nanscope.engine.analysis.run.executors import Executors
 from nanscope.engine.analysis.run.nodes import NodeJudge
 from nanscope.engine.execution import activity
 from nanscope.engine.execution.backend import is_random
-from nanscope.engine.execution.events import Entered, Held, Returned, Step
+from nanscope.engine.execution.events import Entered, Held, Step
 from nanscope.engine.execution.stepper import NodeError, Stepper
 from nanscope.engine.models.graph import Node
 from nanscope.engine.models.job import Value
@@ -37,7 +38,7 @@ class ReferenceRun:
         self.outputs: dict[str, Held] = {}
         self.random_nodes: dict[str, Node] = {}
         self.draws: dict[str, Value] | None = {}  # None once one is made inside a subgraph or call
-        self.skipped: list[Node] = []  # those with a subgraph that never ran
+        self.branches = Branches(model.graph)
         self._tolerance = tolerance
         self.judge.enter(model.graph)
         with activity.stage("check node by node" if every_node else "reference run"):
@@ -63,18 +64,14 @@ class ReferenceRun:
 
     def _run(self, stepper: Stepper) -> None:
         lineage = Lineage()
-        entered: set[str] = set()
-        callers: dict[str, Node] = {}
         try:
             for event in stepper:
                 lineage.watch(event)
                 if isinstance(event, Step):
                     self._step(event)
                 elif isinstance(event, Entered):
-                    entered.add(event.graph.key)
+                    self.branches.enter(event.graph)
                     self.judge.enter(event.graph)
-                elif isinstance(event, Returned):
-                    callers[event.node.key] = event.node
                 del event  # or its inputs would stay alive through the next node
         except NodeError as error:
             if isinstance(error.__cause__, MemoryError):
@@ -83,11 +80,6 @@ class ReferenceRun:
             reason = f"the check stopped here, before all later nodes: {error.reason}"
             self.executors.give_up(error.node, reason)
         self.outputs = stepper.outputs
-        self.skipped = [
-            node
-            for node in callers.values()
-            if any(graph.key not in entered for graph in node.subgraphs.values())
-        ]
 
     def _step(self, step: Step) -> None:
         if is_random(step.node, [held.value for held in step.inputs]):

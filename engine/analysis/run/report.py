@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 from numpy.typing import NDArray
 
 from nanscope.engine.analysis.agreement import Agreement, Tolerance
+from nanscope.engine.analysis.notes import generated_elsewhere, generated_note
 from nanscope.engine.models.axes import format_dims
 from nanscope.engine.models.job import Job
 from nanscope.engine.models.signature import Signature
@@ -92,6 +93,7 @@ class SetResult:
     divergences: tuple[Finding, ...] = ()
     unchecked: tuple[Finding, ...] = ()
     causes: tuple[Cause, ...] = ()  # of a difference for which no node is to blame
+    hidden_overflow: str | None = None  # the first node that overflows in true float16
     explanations: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
@@ -120,8 +122,12 @@ class SetResult:
 
     @property
     def headline(self) -> str:
-        note = f" (generated inputs: {_some(self.generated)})" if self.generated else ""
-        return self._answer() + note
+        return self._answer() + generated_note(self.generated)
+
+    def _explained(self, cause: Cause) -> str:
+        if self.hidden_overflow and cause in (Cause.FLOAT16, Cause.BFLOAT16):
+            return f"{cause}, which hides an overflow at {self.hidden_overflow}"
+        return cause
 
     def _answer(self) -> str:
         outputs = counted(len(self.outputs), "output")
@@ -132,12 +138,16 @@ class SetResult:
             rest = f", and at {counted(more, 'more node')}" if more else ""
             return f"onnxruntime and the reference part at {first.name} ({first.op_type}){rest}"
         if bad := next((output for output in self.outputs if output.reason), None):
-            why = ", and ".join(self.causes) or "no node is to blame"
+            why = ", and ".join(map(self._explained, self.causes)) or "no node is to blame"
             return f"output {bad.name!r} is not what the reference gives: {why}"
         if self.unchecked:
             return f"{counted(len(self.unchecked), 'node')} could not be checked"
+        is_empty = not any(output.counts.total_elements for output in self.outputs)
         if not self.checked:
-            return f"no NaN or Inf in {outputs}; nothing was compared with the reference"
+            found = "the outputs are empty" if is_empty else f"no NaN or Inf in {outputs}"
+            return f"{found}; nothing was compared with the reference"
+        if is_empty:
+            return "the outputs are empty, so only their shapes were compared with the reference"
         if any(output.agreement is None for output in self.outputs):
             return f"onnxruntime matches the reference on {counted(len(self.nodes), 'node')}"
         nodes = f" and {counted(len(self.nodes), 'node')}" if self.nodes else ""
@@ -181,9 +191,11 @@ class RunReport(Report):
 
     @property
     def headline(self) -> str:
+        worst = self.worst
         if len(self.sets) == 1:
-            return self.worst.headline
-        return f"{self.worst.headline}; worst of {len(self.sets)} input sets: {self.worst.label}"
+            return worst.headline
+        note = generated_elsewhere((s.label, s.generated) for s in self.sets if s is not worst)
+        return f"{worst.headline}; worst of {len(self.sets)} input sets: {worst.label}{note}"
 
     def _details(self) -> list[str]:
         worst = self.worst
@@ -196,7 +208,7 @@ class RunReport(Report):
         lines += _listed("Nodes that fell to the CPU:", self.cpu_nodes)
         lines += ["", *worst.explanations] if worst.explanations else []
         if len(self.sets) > 1:
-            lines += ["", *(f"{result.verdict:<11} {result.label}" for result in self.sets)]
+            lines += ["", *map(_set_line, self.sets)]
         return [*lines, "", f"Ran on {self.provider}.", *self.written]
 
     def _json_fields(self) -> dict[str, Any]:
@@ -215,9 +227,8 @@ def worst_of(sets: Sequence[SetResult]) -> SetResult:
     return max(sets, key=lambda result: (result.verdict.severity, result.largest_error))
 
 
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _SHOWN} more" if len(names) > _SHOWN else ""
-    return ", ".join(names[:_SHOWN]) + more
+def _set_line(result: SetResult) -> str:
+    return f"{result.verdict:<11} {result.label}{generated_note(result.generated)}"
 
 
 def _output_lines(output: OutputCheck) -> Iterator[str]:

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
+from nanscope.engine.analysis.notes import generated_elsewhere
 from nanscope.engine.analysis.trace import text
 from nanscope.engine.analysis.trace.origins import Origin, SetTrace, worst_set
 from nanscope.engine.models.job import Job
@@ -49,7 +50,9 @@ class TraceReport(Report):
 
     @property
     def headline(self) -> str:
-        return text.headline(self.worst)
+        worst = self.worst
+        others = ((one.label, one.generated_inputs) for one in self.sets if one is not worst)
+        return text.headline(worst) + generated_elsewhere(others)
 
     def _details(self) -> list[str]:
         provider = self.provenance.provider

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from nanscope.engine.analysis.notes import generated_note
 from nanscope.engine.analysis.trace.origins import Cause, Fate, Forecast, Kind, Origin, SetTrace
 from nanscope.engine.analysis.trace.wording import number
 from nanscope.engine.models.job import Job
@@ -204,6 +205,7 @@ def set_lines(sets: Sequence[SetTrace], worst: SetTrace) -> list[str]:
         line = f"{one.label}: {one.verdict}" + (f", {one.primary.name}" if one.primary else "")
         if one.forecast:
             line += f", least headroom {number(one.forecast.least_headroom)}×"
+        line += generated_note(one.generated_inputs)
         if one is worst:
             line += " (comes closest, shown above)" if one.forecast else " (shown above)"
         lines.append(line)

@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from nanscope.engine.analysis.branches import Branches
 from nanscope.engine.analysis.trace.origins import Kind
 from nanscope.engine.execution.events import Place
 from nanscope.engine.execution.stepper import MAX_NESTING, constant_value
 from nanscope.engine.models.graph import Graph, Node
 from nanscope.engine.models.model import Model
 from nanscope.engine.tensors.dtypes import Array
-
-_MOST_BRANCHES_NAMED = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,26 +25,10 @@ class Weight:
     read: Callable[[], Array]
 
 
-class Coverage:
+class Coverage(Branches):
     def __init__(self, model: Model) -> None:
+        super().__init__(model.graph)
         self._model = model
-        self._entered: dict[str, Graph] = {model.graph.key: model.graph}
-
-    def enter(self, graph: Graph) -> None:
-        self._entered.setdefault(graph.key, graph)
-
-    def warnings(self) -> list[str]:
-        skipped = [
-            f"{node.name}: {_not_run(node, name)}"
-            for graph in self._entered.values()
-            for node in graph.nodes
-            for name, inner in node.subgraphs.items()
-            if inner.key not in self._entered
-        ]
-        if len(skipped) > _MOST_BRANCHES_NAMED:
-            more = len(skipped) - _MOST_BRANCHES_NAMED
-            skipped[_MOST_BRANCHES_NAMED:] = [f"{more:,} more branches were not taken"]
-        return skipped
 
     def weights(self) -> Iterator[Weight]:
         """Every initializer and every Constant that is more than a fill value, run or not."""
@@ -64,9 +47,3 @@ class Coverage:
                 yield Weight(Kind.NODE, node.key, node.name, node, place, read)
             for inner in filter(None, [*node.subgraphs.values(), self._model.function_body(node)]):
                 yield from self._weights(inner, place.enter(node), seen)
-
-
-def _not_run(node: Node, attribute: str) -> str:
-    if node.op_type == "If":
-        return f"{attribute} was not taken, so it was not checked"
-    return f"its {attribute} never ran, so it was not checked"

@@ -163,6 +163,7 @@ def test_a_tolerance_that_no_mix_meets_fails_and_writes_nothing(tmp_path, tolera
     report = fixed(norm_model(), norm_inputs(), tolerance=tolerance, output=tmp_path / "m.onnx")
     assert report.verdict == "failed"
     assert "relative error" in report.headline
+    assert "only all-float32 would pass" in report.headline
     assert json.loads(report.to_json())["size_ratio"] is None
     with pytest.raises(UsageError, match="failed"):
         report.save(tmp_path / "m.onnx")
@@ -183,6 +184,15 @@ def test_a_model_without_a_sound_float32_run_fails(body, words):
     assert report.verdict == "failed"
     assert words in str(report)
     assert json.loads(report.to_json())["relative_error"] is None
+
+
+def test_a_float32_model_that_would_stay_float32_fails(tmp_path):
+    text = "g (float[2] x) => (float[2] y) { y = Exp(x) }"
+    report = fixed(text, {"x": np.float32([1, 20])}, output=tmp_path / "m.onnx")
+    assert report.verdict == "failed"
+    assert "no node can be made float16" in report.headline
+    assert list(reasons(report)) == ["y"]
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_nan_that_float32_absorbs_is_warned_of():
@@ -206,6 +216,7 @@ def test_float16_models_are_lifted_to_the_answer_of_their_weights_in_float32(nam
     )
     report = fixed(source, inputs)
     assert lifted in reasons(report)
+    assert "matches a float32 run of its own weights" in report.headline
     assert report.converted >= len(report.kept)
     mixed = onnx.load_from_string(report.content)
     assert (mixed.graph.input, mixed.graph.output) == (source.graph.input, source.graph.output)
@@ -271,6 +282,8 @@ def test_a_branch_that_no_input_takes_is_not_converted():
         {"x": np.float32([1, 2]), "c": np.array(True)},
     )
     assert warned(report, "no input ran 1 node, such as b (Exp)")
+    assert "1 not run by these inputs; first b" in str(report)
+    assert "1 around a branch or body that was not run; first y" in str(report)
     outputs, _ = stepped(report.content, {"x": np.float32([20, 30]), "c": np.array(False)})
     np.testing.assert_allclose(outputs["y"], np.exp([20, 30]), rtol=1e-6)
 

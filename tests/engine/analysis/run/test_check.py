@@ -174,6 +174,7 @@ def test_a_hidden_float16_overflow_is_explained():
     report = check(job)
     assert report.worst.causes == (Cause.FLOAT16,)
     assert "/norm/Pow (Pow) overflows" in str(report)
+    assert report.headline.endswith("which hides an overflow at /norm/Pow")
     assert check(job, tolerance=1.0).verdict == "agrees"
 
 
@@ -209,7 +210,7 @@ def test_a_branch_that_was_not_taken_is_a_warning():
         <then_branch = t () => (float[2] a) {a = Neg(x)},
          else_branch = e () => (float[2] b) {b = Abs(x)}>}"""
     )
-    assert "choice (If)" in report.warnings[0]
+    assert report.warnings == ("choice: then_branch was not taken, so it was not checked",)
 
 
 def test_the_worst_of_several_sets_leads():

@@ -1,0 +1,22 @@
+"""Remarks that the reports of run, trace and diff make alike."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+
+def some(names: Sequence[str], limit: int = 5) -> str:
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(names[:limit]) + more
+
+
+def generated_note(names: Sequence[str]) -> str:
+    return f" (generated inputs: {some(names)})" if names else ""
+
+
+def generated_elsewhere(others: Iterable[tuple[str, Sequence[str]]]) -> str:
+    """For the verdict line, from the label and generated inputs of each set but the worst."""
+    generated = [(label, names) for label, names in others if names]
+    labels = [label for label, _ in generated]
+    inputs = list(dict.fromkeys(name for _, names in generated for name in names))
+    return f" (generated inputs in {some(labels, 2)}: {some(inputs)})" if generated else ""

@@ -23,6 +23,7 @@ class Page:
     sections: Sequence[Section]
     verdict: Verdict | None = None
     warnings: Sequence[str] = ()
+    stylesheets: Sequence[str] = ()  # beyond the usual, by name
     provenance: Provenance = field(default_factory=Provenance)
 
     @property

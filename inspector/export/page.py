@@ -62,7 +62,7 @@ def render(page: Page) -> str:
         _POLICY,
         page.title,
         icon_url(),
-        Markup(stylesheet("content", "page")),
+        Markup(stylesheet("content", *page.stylesheets, "page")),
         lead,
         body,
         figures.scripts(),

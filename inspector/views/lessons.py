@@ -12,12 +12,14 @@ import panel as pn
 from panel.viewable import Viewable, Viewer
 
 from nanscope.assets.lessons import LESSONS
+from nanscope.export.content import Page, Section
 from nanscope.lessons.commands import Commands
 from nanscope.lessons.display import STYLE, FindingCard
 from nanscope.lessons.figures import Finding
 from nanscope.lessons.source import Choice, Control, Setting, Step
-from nanscope.markup import Tone, notice
+from nanscope.markup import Tone, facts, notice
 from nanscope.state import Tab, Workspace
+from nanscope.widgets.download import SavePage
 from nanscope.widgets.layout import row, stack, toolbar
 from nanscope.widgets.task import Task
 from nanscope.widgets.text import Text
@@ -40,6 +42,7 @@ class LessonsView(Viewer):
         self._workspace = workspace
         self._number = 0
         self._settings: dict[str, Setting] = {}
+        self.page: Page | None = None
         self._one_at_a_time = threading.Lock()
         self._location = pn.state.location
         large: dict[str, Any] = {"stylesheets": [STYLE]}
@@ -61,7 +64,7 @@ class LessonsView(Viewer):
             for _ in range(2)
         )
         self._layout = stack(
-            toolbar(self.menu, self.steps, self.task),
+            toolbar(self.menu, self.steps, SavePage(workspace, lambda: self.page), self.task),
             self.problems,
             row(stack(self._explanation, self.controls, self._question, width=430), self.finding),
         )
@@ -155,7 +158,17 @@ class LessonsView(Viewer):
                 request.progress()
                 return step.run(settings, Commands(request, policy))
 
-        self.task.start(work, self.finding.draw, label="Computing", failed=self.finding.clear)
+        def draw(finding: Finding) -> None:
+            self.finding.draw(finding)
+            chosen = {one.label: settings.get(one.name, one.default) for one in step.controls}
+            section = Section(step.title, [facts(chosen), *finding.figures])
+            title = f"Lesson {self._number}: {LESSONS[self._number].title}"
+            self.page = Page(
+                title=title, headline=finding.sentence, sections=[section], stylesheets=["lesson"]
+            )
+
+        self.page = None
+        self.task.start(work, draw, label="Computing", failed=self.finding.clear)
 
     def _write_address(self, *_: object) -> None:
         # The address is ours only where it names a lesson or this tab: not inside another page.

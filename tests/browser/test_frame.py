@@ -38,8 +38,7 @@ def test_it_opens_on_the_traced_example_and_no_tab_is_blank(visit):
         show_tab(page, name)
         expect(page).to_have_url(re.compile(f"tab={name.lower()}|lesson="))
         expect(page.locator("canvas, .ns-question").filter(visible=True).first).to_be_visible()
-        if name != "Lessons":
-            expect(visible_text(page, "Save page")).to_be_visible()
+        expect(visible_text(page, "Save page")).to_be_visible()
 
 
 def test_the_address_chooses_tab_lesson_and_theme(visit):

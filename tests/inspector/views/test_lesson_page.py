@@ -1,0 +1,15 @@
+import pytest
+
+from nanscope.assets.lessons import LESSONS
+from nanscope.export.page import render
+from nanscope.state import Tab, Workspace
+from nanscope.views.lessons import LessonsView
+
+
+@pytest.mark.parametrize("number", [1, 4])
+def test_the_step_on_show_is_saved_as_a_page(number):
+    with Workspace() as workspace:
+        workspace.param.update(tab=Tab.LESSONS, lesson=number)
+        page = LessonsView(workspace).page
+    assert page.sections[0].title == LESSONS[number].steps[0].title
+    assert f"Lesson {number}: " in render(page)

@@ -22,9 +22,13 @@ def one_of(what: str, given: object, words: Iterable[Word]) -> Word:
     known = {str(word): word for word in words}
     if isinstance(given, str) and given in known:
         return known[given]
-    nearest = get_close_matches(str(given).lower(), known, n=1)
-    hint = f"did you mean {nearest[0]!r}? " if nearest else ""
+    hint = did_you_mean(given, known)
     raise UsageError(f"unknown {what} {given!r}: {hint}choose from {', '.join(known)}")
+
+
+def did_you_mean(given: object, words: Iterable[str]) -> str:
+    nearest = get_close_matches(str(given).lower(), list(words), n=1)
+    return f"did you mean {nearest[0]!r}? " if nearest else ""
 
 
 def finite(what: str, given: object) -> float:

@@ -60,6 +60,10 @@ class Precision:
 
 
 def precision_of(dtype: DTypeLike) -> Precision:
+    if isinstance(dtype, str) and dtype.lower() in ("float8", "fp8"):
+        raise UsageError(
+            f"dtype {dtype!r} has several formats: choose float8_e4m3fn or float8_e5m2"
+        )
     try:
         name = dtype_name(dtype if isinstance(dtype, str) else np.dtype(dtype))
     except (TypeError, ValueError):

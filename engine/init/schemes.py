@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from enum import StrEnum
 from functools import partial
 from typing import Unpack
 
 from nanscope.engine.errors import UsageError
 from nanscope.engine.init.activations import gain_of
-from nanscope.engine.init.arguments import finite, not_negative, one_of
+from nanscope.engine.init.arguments import did_you_mean, finite, not_negative, one_of
 from nanscope.engine.init.conventions import FanMode, as_matrix
 from nanscope.engine.init.distributions import Constant, Distribution, Normal, Orthogonal, Uniform
+from nanscope.engine.init.network import Network
 from nanscope.engine.init.options import Options, SchemeOptions
 
 _FRAMEWORK_CUTOFF = 2.0
@@ -168,8 +169,11 @@ def initialiser(name: str, **options: Unpack[SchemeOptions]) -> Initialiser:
     name = one_of("scheme", name, [*SCHEMES, *PRESETS])
     takes = options_taken(name)
     if unused := [option for option in options if option not in takes]:
+        # A misspelt keyword of `propagate` arrives here too, among the scheme's options.
+        known = {*takes, *(field.name for field in fields(Network))} - {unused[0]}
+        hint = did_you_mean(unused[0], known)
         raise UsageError(
-            f"{name} has no option {unused[0]!r}: it takes {', '.join(takes) or 'none'}"
+            f"{name} has no option {unused[0]!r}: {hint}it takes {', '.join(takes) or 'none'}"
         )
     base = PRESETS.get(name) or Initialiser(name, Options(), SCHEMES[name].label)
     return replace(base, options=replace(base.options, **options))

@@ -178,3 +178,10 @@ def test_the_work_can_be_stopped_between_layers():
 def test_nonsense_is_refused(arguments, message):
     with pytest.raises(UsageError, match=message):
         init.propagate(**{"scheme": "normal", **arguments})
+
+
+def test_near_misses_name_what_was_meant():
+    with pytest.raises(UsageError, match="did you mean 'normalisation'"):
+        init.propagate("normal", normalization="layer")
+    with pytest.raises(UsageError, match="float8_e4m3fn or float8_e5m2"):
+        init.propagate("normal", dtype="float8")

@@ -1,8 +1,9 @@
-"""A trained weight beside the schemes that it may have started from."""
+"""A real weight beside what each scheme would draw in its place."""
 
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,7 +12,7 @@ from pathlib import Path
 from nanscope.engine.access import AccessPolicy
 from nanscope.engine.files.reading import is_onnx_model, open_tensors
 from nanscope.engine.init.conventions import Convention, Fans, fans_of
-from nanscope.engine.init.onnx_fans import Use, find_use
+from nanscope.engine.init.onnx_fans import Use, find_uses
 from nanscope.engine.init.schemes import Initialiser, Law
 from nanscope.engine.tensors.arrays import as_array
 from nanscope.engine.tensors.detection import count_nan_inf
@@ -20,6 +21,7 @@ from nanscope.engine.tensors.results import Counts
 from nanscope.engine.tensors.statistics import Statistics, statistics
 
 _BINS = 1024  # many, since a few outliers can leave the bulk only a small part of the range
+_EMBEDDING = re.compile(r"embed|\bw[tp]e\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +32,7 @@ class Weight:
     shape: tuple[int, ...]
     read: Callable[[], object]
     file: Path | None = None
+    use: Use | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,10 +40,10 @@ class MeasuredWeight:
     weight: Weight
     counts: Counts
     statistics: Statistics | None  # None where no value is finite
-    use: Use | None
 
     def fans(self, convention: Convention) -> Fans:
-        return self.use.fans if self.use else fans_of(self.weight.shape, convention)
+        use = self.weight.use
+        return use.fans if use else fans_of(self.weight.shape, convention)
 
     def law(self, chosen: Initialiser, convention: Convention) -> Law:
         """What `chosen` would have drawn for this weight."""
@@ -58,23 +61,40 @@ class MeasuredWeight:
 def list_weights(
     files: Sequence[Path], arrays: Mapping[str, object], policy: AccessPolicy
 ) -> list[Weight]:
-    stored = [tensor for file in files for tensor in open_tensors(file, policy=policy).tensors]
     held = {name: as_array(values) for name, values in arrays.items()}
     weights = [
-        *(Weight(t.name, t.shape, t.read, t.file) for t in stored if is_float(t.dtype)),
+        *(weight for file in files for weight in _stored(file, policy)),
         *(Weight(n, x.shape, partial(as_array, x)) for n, x in held.items() if is_float(x.dtype)),
     ]
-    return [weight for weight in weights if len(weight.shape) >= 2 and 0 not in weight.shape]
+    return [w for w in weights if len(w.shape) >= 2 and 0 not in w.shape and not _is_mask(w)]
+
+
+def first_to_show(weights: Sequence[Weight]) -> int:
+    """The index of the first that a node multiplies by or, failing that, that is no embedding."""
+    ranks = [(w.use is None, _EMBEDDING.search(w.name) is not None) for w in weights]
+    return min(range(len(ranks)), key=ranks.__getitem__, default=0)
 
 
 def measure_weight(
-    weight: Weight, policy: AccessPolicy, *, checkpoint: Callable[[], object] | None = None
+    weight: Weight, *, checkpoint: Callable[[], object] | None = None
 ) -> MeasuredWeight:
-    use = None
-    if weight.file and is_onnx_model(weight.file, policy=policy):
-        from nanscope.engine.files.onnx_file import open_onnx  # loads onnx
-
-        use = find_use(open_onnx(weight.file, policy).proto, weight.name, weight.shape)
     values = weight.read()
     found = statistics(values, bins=_BINS, checkpoint=checkpoint)
-    return MeasuredWeight(weight, count_nan_inf(values), found, use)
+    return MeasuredWeight(weight, count_nan_inf(values), found)
+
+
+def _stored(file: Path, policy: AccessPolicy) -> list[Weight]:
+    tensors = [t for t in open_tensors(file, policy=policy).tensors if is_float(t.dtype)]
+    uses: dict[str, Use] = {}
+    if is_onnx_model(file, policy=policy):
+        from nanscope.engine.files.onnx_file import open_onnx  # loads onnx
+
+        uses = find_uses(open_onnx(file, policy).proto, {t.name: t.shape for t in tensors})
+    return [Weight(t.name, t.shape, t.read, t.file, uses.get(t.name)) for t in tensors]
+
+
+def _is_mask(weight: Weight) -> bool:
+    """By name, never by value: a real weight that holds Inf must stay in sight."""
+    # Many GPT-2 checkpoints call their causal mask `attn.bias`.
+    is_square_bias = weight.name.endswith("attn.bias") and weight.shape[:-2] == (1, 1)
+    return weight.use is None and (weight.name.lower().endswith("mask") or is_square_bias)

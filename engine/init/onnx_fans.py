@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from nanscope.engine.init.conventions import Fans
 
 if TYPE_CHECKING:
-    from onnx import ModelProto, NodeProto
+    from onnx import FunctionProto, ModelProto, NodeProto
 
 Shape = tuple[int, ...]
+Scope = tuple[str, str, str]  # a function's domain, name and overload
+Readers = dict[str, list[tuple["NodeProto", int]]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,11 +70,29 @@ _KEEP_SHAPE = {"Identity", "Cast", "CastLike", "QuantizeLinear", "DequantizeLine
 
 def find_use(model: ModelProto, weight: str, shape: Shape) -> Use | None:
     """The nearest node that multiplies by `weight`, past casts, transposes and function calls."""
-    if len(shape) < 2 or 0 in shape:
-        return None
+    return find_uses(model, {weight: shape}).get(weight)
+
+
+def find_uses(model: ModelProto, shapes: Mapping[str, Shape]) -> dict[str, Use]:
+    """`find_use` for many weights, indexing the graph once. One with no use is left out."""
     functions = {(f.domain, f.name, f.overload): f for f in model.functions}
     readers = {key: _readers(list(function.node)) for key, function in functions.items()}
     readers[_MAIN_GRAPH] = _readers(list(model.graph.node))
+    return {
+        weight: use
+        for weight, shape in shapes.items()
+        if len(shape) >= 2
+        and 0 not in shape
+        and (use := _follow(weight, shape, functions, readers))
+    }
+
+
+def _follow(
+    weight: str,
+    shape: Shape,
+    functions: Mapping[Scope, FunctionProto],
+    readers: Mapping[Scope, Readers],
+) -> Use | None:
     pending = deque([(_MAIN_GRAPH, weight, shape)])
     seen = set()
     while pending:
@@ -106,7 +126,7 @@ def _shape_after(node: NodeProto, shape: Shape) -> Shape | None:
     return tuple(shape[axis] for axis in order) if sorted(order) == axes else None
 
 
-def _readers(nodes: list[NodeProto]) -> dict[str, list[tuple[NodeProto, int]]]:
+def _readers(nodes: list[NodeProto]) -> Readers:
     readers = defaultdict(list)
     for node in _with_subgraphs(nodes):
         for position, name in enumerate(node.input if node.output else ()):

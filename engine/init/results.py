@@ -102,3 +102,22 @@ class Propagation:
             *(f"  {mark}" for mark in self.marks),
         ]
         return "\n".join(lines)
+
+
+def why_no_gradient(result: Propagation) -> str | None:
+    """A sentence on where and why the gradient becomes all 0, if it does."""
+    marks = (m for m in result.marks if m.direction is Direction.BACKWARD)
+    if (mark := next((m for m in marks if m.fault is Fault.VANISH), None)) is None:
+        return None
+    network, layer = result.network, result.layers[mark.layer]
+    weights = result.initialiser.law((network.width, network.width)).distribution
+    if weights.mean == weights.std == 0:
+        cause = "it is multiplied by weights that are all 0"
+    elif network.activation == "relu" and layer.dead_share == 1:
+        cause = "every ReLU there put out 0, and so passes no gradient back"
+    elif layer.saturated_share == 1:
+        cause = f"every {network.activation} there is saturated, and so has almost no slope"
+    else:
+        cause = f"every value rounds to 0 in {network.dtype}"
+    step = ", its first step back" if mark.layer == network.depth - 1 else ""
+    return f"The {mark}{step}: {cause}."

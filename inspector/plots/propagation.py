@@ -5,6 +5,7 @@ Each plot always has the same parts, so that a live one is updated rather than d
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,8 +24,10 @@ _MARKERS = {
 GLYPHS = {Fault.OVERFLOW: MARKS["+inf"].glyph, Fault.UNDERFLOW: "◆", Fault.VANISH: "●"}
 
 # HoloViews cannot tell from no data that a column holds colours.
-_NO_POINT = (0, np.nan, INK, "circle", "")
+_NO_POINT = (0, np.nan, INK, "circle", "", 0)
 _RIDGES = 6
+_MOST_TICKS = 7
+_ALWAYS_SHOWN = (0.19, 5.1)  # with the least margin, the ticks on both sides of 1
 _WIDEST = (1e-150, 1e150)  # Bokeh's log axis breaks down near the ends of float64
 
 
@@ -38,22 +41,36 @@ def depth_plot(
     measured = {c: _drawable([s.rms for s in line]) for c, line in signals.items()}
     predicted = {c: _drawable([s.predicted_rms for s in line]) for c, line in signals.items()}
     marks = [(c, m) for c, r in results.items() for m in r.marks if m.direction is direction]
-    points = [
-        (mark.layer, _height_of(mark, results[colour]), colour, _MARKERS[mark.fault], str(mark))
-        for colour, mark in marks
-    ]
-    heights = np.concatenate([*measured.values(), [0.5, 2], [point[1] for point in points]])
-    low, high = np.clip([np.nanmin(heights), np.nanmax(heights)], *_WIDEST)
+    levels = [_height_of(mark, results[colour]) for colour, mark in marks]
+    heights = np.concatenate([*measured.values(), _ALWAYS_SHOWN, levels])
+    low, high = np.nanmin(heights), np.nanmax(heights)
     margin = max(2, (high / low) ** 0.07)
+    ticks = _ticks(low / margin, high * margin)
+    bounds = {"largest": limits.max, "smallest normal": limits.smallest_normal}
+    in_sight = {
+        f"{name} {first.dtype}": y for name, y in bounds.items() if low / margin < y < high * margin
+    }
+    if vanished := [(c, mark.layer) for c, mark in marks if mark.fault is Fault.VANISH]:
+        # A log axis has no 0, so it gets a floor of its own, below every tick.
+        in_sight["all 0"] = low = low / margin**2.5
+        predicted = {c: np.where(y > low, y, np.nan) for c, y in predicted.items()}
+        for colour, layer in vanished:
+            measured[colour][layer] = low
+    places = [
+        (m.layer, low if math.isnan(y) else y) for (_, m), y in zip(marks, levels, strict=True)
+    ]
+    # Where marks coincide, the earlier is larger, and shows as a rim.
+    points = [
+        (*place, c, _MARKERS[m.fault], str(m), text + 3 + 6 * places[i + 1 :].count(place))
+        for i, (place, (c, m)) in enumerate(zip(places, marks, strict=True))
+    ]
     last = max(result.network.depth for result in results.values()) - 1
     axes = [
         hv.Dimension("layer", range=(-0.5, last + 0.5)),
         hv.Dimension("rms", label="root mean square", range=(low / margin, high * margin)),
     ]
-    bounds = {"largest": limits.max, "smallest normal": limits.smallest_normal}
-    in_sight = {name: y for name, y in bounds.items() if low / margin < y < high * margin}
     rules = [(-0.5, y, last + 0.5, y) for y in in_sight.values()]
-    names = [(last / 2, y, f"{name} {first.dtype}") for name, y in in_sight.items()]
+    names = [(last / 2, y, name) for name, y in in_sight.items()]
     parts = [
         hv.Segments(rules, [*axes, "to_layer", "to_rms"]).opts(color=INK, line_dash="dotted"),
         hv.Labels(names, axes, "text").opts(
@@ -61,12 +78,12 @@ def depth_plot(
         ),
         _lines(predicted, axes).opts(line_dash=(7, 5), line_width=text / 9),
         _lines(measured, axes).opts(line_width=text / 5),
-        hv.Points(points or [_NO_POINT], axes, ["colour", "marker", "event"]).opts(
-            color="colour", marker="marker", size=text + 3, hover_tooltips="@event"
+        hv.Points(points or [_NO_POINT], axes, ["colour", "marker", "event", "size"]).opts(
+            color="colour", marker="marker", size="size", hover_tooltips="@event"
         ),
     ]
     sizes = {"labels": f"{text + 1}px", "ticks": f"{text}px"}
-    return _together(parts, height).opts(logy=True, show_grid=True, fontsize=sizes)
+    return _together(parts, height).opts(logy=True, show_grid=True, fontsize=sizes, yticks=ticks)
 
 
 def ridge_plot(result: Propagation, colour: str, *, height: int = 190) -> hv.Overlay:
@@ -113,15 +130,19 @@ def _lines(lines: Mapping[str, Array], axes: list[hv.Dimension]) -> hv.Path:
     return hv.Contours(paths, axes, "colour").opts(color="colour")
 
 
+def _ticks(low: float, high: float) -> list[float]:
+    """Evenly spaced powers of ten, with 1 among them. Bokeh's own often leave it out."""
+    first, last = math.ceil(math.log10(low)), math.floor(math.log10(high))
+    step = math.ceil((last - first + 1) / _MOST_TICKS)
+    return [10.0**power for power in range(first, last + 1) if power % step == 0]
+
+
 def _height_of(mark: Mark, result: Propagation) -> float:
-    limits = result.network.precision.limits
-    sizes = [layer.signal(mark.direction).rms for layer in result.layers]
-    if mark.fault is Fault.VANISH:
-        # Where the line ends: a signal may also die at once, as under zero weights.
-        height = min((size for size in sizes if size > 0), default=1.0)
-    else:
-        height = limits.max if mark.fault is Fault.OVERFLOW else sizes[mark.layer]
-    return float(np.clip(height, *_WIDEST))
+    """NaN for a signal that is all 0."""
+    if mark.fault is Fault.OVERFLOW:
+        return min(result.network.precision.limits.max, _WIDEST[1])
+    rms = result.layers[mark.layer].signal(mark.direction).rms
+    return max(rms, _WIDEST[0]) if rms else math.nan
 
 
 def _scale_of(signal: Signal) -> str:

@@ -14,14 +14,14 @@ from nanscope.engine.init.activations import ACTIVATIONS
 from nanscope.engine.init.conventions import Convention
 from nanscope.engine.init.lab import Trial, run_trials
 from nanscope.engine.init.network import Network, Normalisation
-from nanscope.engine.init.results import Direction, Propagation
+from nanscope.engine.init.results import Direction, Propagation, why_no_gradient
 from nanscope.export.content import Page
-from nanscope.export.init import DEPTH_TITLES, headline, lab_page, legend
-from nanscope.markup import notice
+from nanscope.export.init import DEPTH_TITLES, headline, lab_page, legend, swatch
+from nanscope.markup import html, join, muted, notice
 from nanscope.plots.propagation import GLYPHS, depth_plot
 from nanscope.plots.theme import SERIES
 from nanscope.state import Workspace
-from nanscope.views.init_layer import LayerCard
+from nanscope.views.init_layer import LayerCard, scheme_names
 from nanscope.views.init_scheme import SchemeColumn
 from nanscope.views.init_weight import WeightCard
 from nanscope.widgets.download import SavePage
@@ -70,6 +70,7 @@ class InitView(Viewer):
         self.marks = {direction: toolbar(min_height=30) for direction in Direction}
         self.layer = LayerCard(workspace)
         self.weight = WeightCard(workspace)
+        self.causes = Text()
         self._legend = Text()
         self._plots = {direction: LivePlot() for direction in Direction}
         controls = [*self.network.values(), self.framework, self.shape]
@@ -79,6 +80,7 @@ class InitView(Viewer):
             # Progress has a line of its own height, so that no slider moves while it is dragged.
             pn.Row(self._legend, self.task, sizing_mode="stretch_width", min_height=32, margin=0),
             row(*(card(t, self._plots[d], self.marks[d]) for d, t in DEPTH_TITLES.items())),
+            self.causes,
             self.layer,
             row(*self.columns),
             self.weight,
@@ -128,16 +130,22 @@ class InitView(Viewer):
         for direction, plot in self._plots.items():
             plot.draw(depth_plot(results, direction) if results else None)
             self.marks[direction].objects = self._buttons(results, direction)
+        self.causes.object = join(
+            html("<div>{} {}</div>", swatch(colour, result.initialiser.label), muted(cause))
+            for colour, result in results.items()
+            if (cause := why_no_gradient(result))
+        )
         self.layer.offer(results)
         self.weight.offer({c: r.initialiser for c, r in results.items()}, self.framework.value)
 
     def _buttons(self, results: Mapping[str, Propagation], direction: Direction) -> list[Viewable]:
         """One for each mark, and one for any other layer."""
+        names = scheme_names(results)
         targets = [
-            (f"{GLYPHS[mark.fault]} {mark.fault} at layer {mark.layer}", colour, mark.layer)
+            (f"{GLYPHS[m.fault]} {names[colour]} {m.fault} at layer {m.layer}", colour, m.layer)
             for colour, result in results.items()
-            for mark in result.marks
-            if mark.direction is direction
+            for m in result.marks
+            if m.direction is direction
         ]
         buttons = [self._button(direction, *target) for target in targets]
         for button, (_, colour, _) in zip(buttons, targets, strict=True):

@@ -16,6 +16,15 @@ from nanscope.widgets.layout import card, toolbar
 from nanscope.widgets.text import Text
 
 
+def scheme_names(results: Mapping[str, Propagation]) -> dict[str, str]:
+    """Each colour's scheme by name, and by its place too where two share a name."""
+    labels = [result.initialiser.label for result in results.values()]
+    return {
+        colour: f"{label} ({place})" if labels.count(label) > 1 else label
+        for place, (label, colour) in enumerate(zip(labels, results, strict=True), 1)
+    }
+
+
 class LayerCard(Viewer):
     """Hidden until a layer is asked for."""
 
@@ -58,11 +67,7 @@ class LayerCard(Viewer):
 
     def _steer(self, direction: Direction, colour: str, layer: int) -> None:
         last = self._results[colour].network.depth - 1
-        labels = [result.initialiser.label for result in self._results.values()]
-        options = {
-            f"{label} ({place})" if labels.count(label) > 1 else label: key
-            for place, (label, key) in enumerate(zip(labels, self._results, strict=True), 1)
-        }
+        options = {name: key for key, name in scheme_names(self._results).items()}
         self._is_steering = True  # so that three changes start one computation
         try:
             self._scheme.param.update(options=options, value=colour)

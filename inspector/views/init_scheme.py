@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import panel as pn
 import param
+from markupsafe import Markup
 from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.errors import UsageError
@@ -15,7 +17,7 @@ from nanscope.engine.init.lab import Trial
 from nanscope.engine.init.options import Options
 from nanscope.engine.init.schemes import PRESETS, SCHEMES, Initialiser, initialiser, options_taken
 from nanscope.export.init import formula, last_layer
-from nanscope.markup import Tone, code, muted, notice
+from nanscope.markup import Tone, code, html, join, muted, notice
 from nanscope.plots.propagation import ridge_plot
 from nanscope.plots.weights import weights_plot
 from nanscope.widgets.layout import card, stack, toolbar
@@ -32,6 +34,7 @@ _NUMBERS = {
     "high": "High",
     "value": "Value",
 }
+_NUMBER = re.compile(r"((?:\w+=)?-?\d[\d.]*(?:e[-+]\d+)?)")
 _COLUMN_STYLE = ":host { flex: 1 1 250px !important; min-width: 250px !important; }"
 
 
@@ -111,7 +114,7 @@ class SchemeColumn(Viewer):
             return
         weights, result = outcome.weights, outcome.propagation
         self._formula.object = formula(weights.law)
-        self._line.object = code(weights.line)
+        self._line.object = _wrapping_code(weights.line)
         self._last_layer.object = last_layer(result)
         if before is None or before.weights != weights:
             laws = {self.colour: weights.law.distribution}
@@ -143,3 +146,10 @@ class SchemeColumn(Viewer):
     def _named_gain(self) -> float | None:
         name = self.gain_for.value
         return None if name == _CUSTOM else gain_of(name, DEFAULT_NEGATIVE_SLOPE)
+
+
+def _wrapping_code(line: str) -> Markup:
+    """Code that may wrap before a number, but never inside one."""
+    unbroken = '<wbr><span style="white-space: nowrap">{}</span>'
+    parts = enumerate(_NUMBER.split(line))
+    return code(join(html(unbroken if place % 2 else "{}", part) for place, part in parts))

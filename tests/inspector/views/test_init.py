@@ -37,7 +37,7 @@ def test_a_mark_is_one_click_from_the_layer_that_overflowed(view):
     button = next(b for b in view.marks[Direction.FORWARD] if "overflows" in b.label)
     result = view.columns[3].trial.propagation
     first_bad = int(np.flatnonzero(~np.isfinite(result.forward_rms))[0])
-    assert button.label.endswith(f"layer {first_bad}")
+    assert button.label == f"▲ Normal overflows at layer {first_bad}"
     button.clicks += 1
     picture = view.layer.explorer.picture
     assert (picture.shape, picture.dtype) == ((32, 32), "float16")
@@ -140,3 +140,35 @@ def test_the_saved_page_holds_every_scheme_and_its_marks(view):
     blocks = page.sections[titles.index("Normal")].blocks
     assert sum(isinstance(block, hv.Overlay) for block in blocks) == 2
     assert any("signal overflows at layer" in str(block) for block in blocks)
+
+
+def test_the_card_has_its_own_layout_switch_and_skips_masks_and_embeddings(view, workspace):
+    mask, weight = np.triu(np.full((4, 4), -np.inf), 1), np.eye(8, 32)
+    arrays = {"attn.causal_mask": mask, "wte.weight": weight.T, "mask_head.weight": weight}
+    workspace.param.update(files=(), arrays=arrays)
+    assert (len(view.weight.table.cells), view.weight.table.selected) == (2, 1)
+    assert "<dt>Fan in</dt><dd>32</dd>" in view.weight.summary.object
+    view.weight.stored_as.value = view.weight.stored_as.options["k…, in, out"]
+    view.network["depth"].value = 2
+    assert "<dt>Fan in</dt><dd>8</dd>" in view.weight.summary.object
+    assert view.framework.value == "pytorch"
+
+
+def test_a_model_opens_on_a_weight_that_is_multiplied_by(view, workspace, tmp_path):
+    model = parse("g (int64[1] i) => (float[1, 4] y) { x = Gather(a, i) y = MatMul(x, b) }")
+    for name in "ab":
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.eye(4, dtype="f"), name))
+    onnx.save(model, tmp_path / "m.onnx")
+    workspace.files = (tmp_path / "m.onnx",)
+    assert "MatMul" in view.weight.summary.object
+
+
+def test_a_gradient_that_vanishes_at_once_is_explained(view):
+    view.columns[0].scheme.value = "zeros"
+    assert "layer 29, its first step back: it is multiplied by weights" in view.causes.object
+    assert "layer 29, its first step back: every ReLU there put out 0" in view.causes.object
+
+
+def test_a_line_of_code_cannot_wrap_inside_a_number(view):
+    view.framework.value = view.framework.options["Keras"]
+    assert 'nowrap">0.333333</span>' in words(view.columns[2])

@@ -23,9 +23,10 @@ def compared(activation: str, depth: int) -> Finding:
 
 def tuned(gain: float, depth: int) -> Finding:
     result = propagate("normal", std=gain / math.sqrt(WIDTH), depth=depth)
+    factor = gain / math.sqrt(2)
     return Finding(
-        f"Each layer should multiply the signal by {gain / math.sqrt(2):.2f}. "
-        f"After {depth} layers it is {number(result.forward_rms[-1])}.",
+        f"In theory each layer multiplies the signal by {factor:.3f}, and {depth} layers by "
+        f"{number(factor**depth)}. This network gives {number(result.forward_rms[-1])}.",
         *by_depth(
             {
                 f"deviation {gain:g} ÷ √n": result,
@@ -86,8 +87,14 @@ LESSON = Lesson(
             ),
             controls=(Slider("gain", "Gain", 0.8, 2.2, 1.7, step=0.01), DEPTH),
             compute=tuned,
-            question="The gain is 10% too high. How much too large is the signal after 30 layers?",
-            answer="1.1³⁰, or about 17 times. Only a gain of √2, about 1.41, keeps the line level.",
+            question=(
+                "A gain of 1.70 is 20% too high. Halve the error, to a gain of 1.56: is the "
+                "signal after 30 layers half as large?"
+            ),
+            answer=(
+                "Far smaller: in theory it falls from 250 to 19, since the factor is raised to "
+                "the 30th power. Only a gain of √2, about 1.41, keeps the line level."
+            ),
         ),
         Step(
             title="From too large to NaN",

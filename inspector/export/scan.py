@@ -95,7 +95,7 @@ def passed_over(report: ScanReport) -> str:
     names = ", ".join(file.name if inside else str(file) for file in files[:_PASSED_OVER])
     if len(files) > _PASSED_OVER:
         names += f" and {len(files) - _PASSED_OVER:,} more, which `nanscope scan --json` lists"
-    return f"passed over {counted(len(files), 'file')} with no tensors: {names}"
+    return f"passed over {counted(len(files), 'file')}, not read as tensors: {names}"
 
 
 def describe(tensor: TensorScan) -> Markup:

@@ -1,16 +1,24 @@
 export function render({ model }) {
   let parts = [];
+  let progress = "";
   const onclick = () => { parts = []; model.send_msg("start"); };
   const button = element("button", { class: "ns-button", onclick });
   const message = element("div", { class: "ns-message ns-failed", role: "alert" });
-  follow(model, ["label", "disabled", "busy", "error"], () => {
-    button.textContent = model.busy ? "Preparing…" : model.label;
-    button.disabled = model.disabled || model.busy;
+  const show = () => {
+    button.textContent = progress || (model.busy ? "Preparing…" : model.label);
+    button.disabled = model.disabled || model.busy || Boolean(progress);
     message.textContent = model.error;
     message.hidden = !model.error;
-  });
-  model.on("msg:custom", ({ name, data, last }) => {
-    parts.push(Uint8Array.from(atob(data), (character) => character.charCodeAt(0)));
+  };
+  follow(model, ["label", "disabled", "busy", "error"], show);
+  model.on("msg:custom", ({ name, data, sent, last }) => {
+    // A plain loop: Uint8Array.from with a callback is many times slower.
+    const text = atob(data);
+    const bytes = new Uint8Array(text.length);
+    for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
+    parts.push(bytes);
+    progress = last ? "" : `Downloading… ${Math.floor(100 * sent)}%`;
+    show();
     if (!last) return model.send_msg("more");
     const url = URL.createObjectURL(new Blob(parts));
     parts = [];

@@ -38,10 +38,16 @@ class CompareView(Viewer):
         self._compared: tuple[Job, ModelSource] | None = None  # None for a report handed in
         self._result = SetDiff()
         self._rows: list[TensorDiff] = []
-        self.task, self._banner = Task(workspace), Text()
+        self.task, self._banner, self.invitation = Task(workspace), Text(), Text()
+        self._lacks_side = False
         self.sides = Sides(workspace, self._refresh)
         self.tolerance = pn.widgets.FloatInput(
-            label="Tolerance", value=None, placeholder="by dtype", start=0, step=0.005, width=110
+            label="Comparison tolerance",
+            value=None,
+            placeholder="by dtype",
+            start=0,
+            step=0.005,
+            width=150,
         )
         self.set_choice = pn.widgets.Select(label="Input set", width=260, visible=False)
         self.suspects = Table(parts.SUSPECT_COLUMNS, max_height=300)
@@ -49,6 +55,7 @@ class CompareView(Viewer):
         self.heatmaps, self.fix = Heatmaps(workspace), FixPanel(workspace)
         self._plot, self._legend, self._gaps = plot(), Text(), Text()
         self._layout = self._lay_out()
+        self.fix.param.watch(self._invite, "has_result")
         self.suspects.param.watch(self._select_suspect, "selected")
         self.tensors.param.watch(self._select_tensor, "selected")
         self.set_choice.param.watch(self._show_set, "value")
@@ -65,11 +72,12 @@ class CompareView(Viewer):
         self._gaps_card = card("Not compared", self._gaps)
         tables = row(self._suspects_card, card("Tensors", self.tensors))
         self._results = stack(self._plot_card, tables, self.heatmaps, self._gaps_card)
-        save = SavePage(self._workspace, lambda: self.report)
+        self.save = SavePage(self._workspace, lambda: self.report)
         return stack(
             self._banner,
+            self.invitation,
             self.task,
-            toolbar(self.sides, self.tolerance, self.set_choice, save),
+            toolbar(self.sides, self.tolerance, self.set_choice, self.save),
             self._form,
             self._results,
             self._fix_frame,
@@ -78,17 +86,14 @@ class CompareView(Viewer):
     def _refresh(self) -> None:
         self._clear()
         self._compared = self.sides.current()
-        of_models = self._form.visible = self._fix_frame.visible = self.sides.of_models
+        self._form.visible = self._fix_frame.visible = self.sides.of_models
         if report := self._workspace.take_report(DiffReport):
             self._compared = None
             self._form.visible = self._fix_frame.visible = False
             self.sides.show_names(*(Path(label).name for label in report.labels))
             self._draw(report)
         elif self._compared is None:
-            noun = "model, such as a float16 or int8 copy" if of_models else "tensor file"
-            self._banner.object = placeholder(
-                "Nothing to compare yet", f"Open as B a second {noun}."
-            )
+            self._lacks_side = True
         else:
             (job, other), tolerance = self._compared, self.tolerance.value
             self.task.start(
@@ -96,12 +101,22 @@ class CompareView(Viewer):
                 self._draw,
                 label="Comparing",
             )
+        self._invite()
+
+    def _invite(self, *_: object) -> None:
+        """Ask for B, unless a fix, which needs none, is on show."""
+        of_models = self._fix_frame.visible
+        noun = "model, such as a float16 or int8 copy" if of_models else "tensor file"
+        wanted = self._lacks_side and not (of_models and self.fix.has_result)
+        hint = placeholder("Nothing to compare yet", f"Open as B a second {noun}.")
+        self.invitation.object = hint if wanted else ""
 
     def _clear(self) -> None:
         self.task.reset()
         self.report = None
         self._banner.object = ""
-        self._results.visible = self.set_choice.visible = False
+        self._lacks_side = False
+        self._results.visible = self.set_choice.visible = self.save.visible = False
         self.heatmaps.clear()
 
     def _draw(self, report: DiffReport) -> None:
@@ -115,6 +130,7 @@ class CompareView(Viewer):
         worst = [one is report.worst for one in report.sets].index(True)
         self.set_choice.param.update(options=options, value=worst, visible=len(options) > 1)
         self.report = report
+        self.save.visible = True
         self._show_set()
 
     def _show_set(self, *_: object) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 import panel as pn
+import param
 from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.analysis.fix.report import FixReport
@@ -26,12 +27,14 @@ _FIX = "nanscope.engine.analysis.fix.analysis:fix"
 class FixPanel(Viewer):
     """Fixes the workspace's model, on its inputs, when asked to."""
 
+    has_result = param.Boolean()
+
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
         self.report: FixReport | None = None
         self.tolerance = pn.widgets.FloatInput(
-            label="Tolerance", value=0.01, start=0, step=0.005, width=110
+            label="Fix tolerance", value=0.01, start=0, step=0.005, width=110
         )
         self.margin = pn.widgets.FloatInput(label="Margin", value=64, start=1, step=8, width=110)
         self.button = pn.widgets.Button(
@@ -39,6 +42,7 @@ class FixPanel(Viewer):
         )
         self.download = Download(workspace, "Download model", self._file, visible=False)
         self._save = SavePage(workspace, lambda: self.report, visible=False)
+        self._save.label = "Save fix report"
         self.task = Task(workspace)
         self._about, self._banner, self._summary = Text(), Text(), Text()
         self._plot, self._table = plot(), Table(KEPT_COLUMNS, searchable=True, max_height=320)
@@ -83,7 +87,7 @@ class FixPanel(Viewer):
         self._table.show(kept_rows(report) if report else [], selected=None)
         self._peaks.visible = self._plot.object is not None
         self._kept.visible = bool(report and report.kept)
-        self._save.visible = report is not None
+        self._save.visible = self.has_result = report is not None
         self.download.visible = bool(report and report.content)
 
     def _file(self, _: Request) -> tuple[str, bytes]:

@@ -20,6 +20,8 @@ from measure import best_seconds, print_table
 from playwright.sync_api import Page, sync_playwright
 from safetensors.numpy import save_file
 
+from nanscope.engine.tensors.pooling import pool
+
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.browser import find_chromium, launch, open_path, watched_page
 from support.heatmaps import heatmap_when, point_of
@@ -78,6 +80,8 @@ def measure(page: Page, folder: Path, side: int) -> list[list[str]]:
     def note(what: str, taken: float, target: str = "") -> None:
         rows.append([what, f"{taken:.2f}", f"{taken / one_pass:.1f}", target])
 
+    most = mapped[side // 16 : -side // 16, side // 16 : -side // 16]
+    note("pooling for a first zoom", best_seconds(lambda: pool(most, cells=(230, 400))), "< 2")
     settle(page)
     ringed = f"map.rings.length == 1 && map.rows >= {side}"
     note(

@@ -21,8 +21,8 @@ DTYPES = (np.float32, np.float16, ml_dtypes.bfloat16)
 ROUNDS = 5
 
 
-def weights(dtype: type) -> np.ndarray:
-    sample = np.random.default_rng(0).normal(0, 0.02, 2**20).astype(dtype)
+def weights(dtype: type, deviation: float = 0.02) -> np.ndarray:
+    sample = np.random.default_rng(0).normal(0, deviation, 2**20).astype(dtype)
     return np.tile(sample, BYTES // sample.nbytes)
 
 
@@ -61,6 +61,8 @@ def extra_megabytes(x: np.ndarray) -> float:
 
 
 def large_row(dtype: type) -> list[str]:
+    x = weights(dtype, deviation=1)  # values past 2 cost the 16-bit types a second pass
+    wide = speed(x, lambda: ns.count_nan_inf(x))
     x = weights(dtype)
     assert not ns.count_nan_inf(x).has_issues
     clean = speed(x, lambda: ns.count_nan_inf(x))
@@ -72,7 +74,7 @@ def large_row(dtype: type) -> list[str]:
     memory = extra_megabytes(x)
     assert spoil(x) == ns.count_nan_inf(x).total_issues
     dirty = speed(x, lambda: ns.count_nan_inf(x))
-    return [x.dtype.name, clean, dirty, f"{max(memory, extra_megabytes(x)):.1f}", *peers]
+    return [x.dtype.name, clean, wide, dirty, f"{max(memory, extra_megabytes(x)):.1f}", *peers]
 
 
 def small_row() -> list[str]:
@@ -86,7 +88,13 @@ def small_row() -> list[str]:
 
 def main() -> None:
     print("`count_nan_inf` on 512 MiB, as times the speed of `x.view(uint64).max()`\n")
-    header = ["dtype", "clean (target ≥ 1.0)", "1% bad (≥ 0.3)", "extra MB (< 16)"]
+    header = [
+        "dtype",
+        "clean, σ 0.02 (≥ 1.0)",
+        "clean, σ 1 (≥ 1.0)",
+        "1% bad (≥ 0.3)",
+        "extra MB (< 16)",
+    ]
     peers = ["`np.isfinite`", "`np.isnan` and `np.isinf`", "`torch.aminmax`"]
     print_table([*header, *peers], [large_row(dtype) for dtype in DTYPES])
     print("1,000 float32 values\n")

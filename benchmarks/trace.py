@@ -37,7 +37,10 @@ def whole_process(models: Path) -> None:
     if importlib.util.find_spec("polygraphy"):
         polygraphy = [sys.executable, "-c", POLYGRAPHY, model, inputs]
         commands["Polygraphy, every tensor marked"] = (polygraphy, "")
-    costs = {name: process_cost(command) for name, (command, _) in commands.items()}
+    costs = {
+        name: process_cost(command, repeats=1 if "Polygraphy" in name else 5)
+        for name, (command, _) in commands.items()
+    }
     assert not any(cost.exit_code for cost in costs.values()), costs
     plain = costs["one plain run"]
     rows = [

@@ -30,7 +30,8 @@ if TYPE_CHECKING:
 _MAX_SESSIONS = 512
 # Some kernels say only when they run that they lack a type or a mode.
 _LATE_REFUSAL = re.compile(r"not (yet )?(supported|implemented)|unsupported", re.IGNORECASE)
-# Each session has its own thread pool, so only the costly operators get one.
+# Each session has its own thread pool, so only costly operators and large tensors get one.
+_LARGE = 1 << 18
 _THREADED = ("MatMul", "Gemm", "Conv", "Attention", "Einsum", "LSTM", "GRU", "Softmax")
 
 
@@ -59,6 +60,8 @@ class OnnxRuntimeBackend:
 
     def _session(self, node: Node, inputs: Sequence[Value]) -> InferenceSession:
         random = is_random(node, inputs)
+        is_large = any(getattr(value, "size", 0) >= _LARGE for value in inputs)
+        threaded = any(word in node.op_type for word in _THREADED) or (is_large and not random)
         key = (
             node.domain,
             node.op_type,
@@ -67,12 +70,13 @@ class OnnxRuntimeBackend:
             tuple(map(_type_key, inputs)),
             tuple(map(bool, node.outputs)),
             random and node.key,
+            threaded,
         )
         if key not in self._sessions:
             if random:
                 # A kernel seeds itself when it is made. Two nodes must not draw the same numbers.
                 runtime().set_seed(zlib.crc32(f"{self._seed} {node.key}".encode()) >> 1)
-            self._sessions[key] = self._open(node, inputs)
+            self._sessions[key] = self._open(node, inputs, threaded)
             if len(self._sessions) > _MAX_SESSIONS:
                 self._sessions.popitem(last=False)
         self._sessions.move_to_end(key)
@@ -81,7 +85,7 @@ class OnnxRuntimeBackend:
             raise UnsupportedNode(session)
         return session
 
-    def _open(self, node: Node, inputs: Sequence[Value]) -> InferenceSession | str:
+    def _open(self, node: Node, inputs: Sequence[Value], threaded: bool) -> InferenceSession | str:
         """A session for all nodes like this one, or the reason that there is none."""
         proto = NodeProto(
             op_type=node.op_type,
@@ -103,7 +107,7 @@ class OnnxRuntimeBackend:
             options.enable_cpu_mem_arena = False
             options.enable_mem_pattern = False
             options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-            if not any(word in node.op_type for word in _THREADED):
+            if not threaded:
                 options.intra_op_num_threads = 1
             opsets = {"": min(node.opsets.get("", 21), 21), node.domain: version}
             model = one_node_model(proto, declared, outputs, opsets).SerializeToString()

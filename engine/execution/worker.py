@@ -28,6 +28,13 @@ IDLE_SECONDS = 60.0  # then the child exits, and gives its memory back
 
 _POLL_SECONDS = 0.1
 _GRACE_SECONDS = 0.5
+_CHILD_DEFAULTS = {
+    # glibc would hand each freed tensor back to the kernel, and fault the next one in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+    # Idle BLAS threads would spin on the cores that onnxruntime needs next.
+    "OPENBLAS_THREAD_TIMEOUT": "16",
+}
 _DEATHS = {
     "SIGFPE": "an integer division by zero, or of the smallest integer by -1",
     "SIGKILL": "it was killed, most likely for running out of memory",
@@ -182,6 +189,7 @@ class _Child:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
+            env={**_CHILD_DEFAULTS, **os.environ},
             start_new_session=True,  # Ctrl-C is the parent's to handle
         )
         self.inbox = _Inbox()

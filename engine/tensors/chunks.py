@@ -15,7 +15,8 @@ import numpy as np
 from nanscope.engine.tensors.arrays import Stored
 from nanscope.engine.tensors.dtypes import Array
 
-CHUNK_BYTES = 1 << 20
+# Smaller chunks lose more to handing over the interpreter lock than they gain from the cache.
+CHUNK_BYTES = 2 << 20
 # Below this, starting threads costs more than they save.
 THREADED_BYTES = 8 << 20
 # Past this many, threads only queue for the memory bus and the interpreter lock.

@@ -23,8 +23,10 @@ NOTHING: Tally = (0, 0, 0)
 
 _STACK = 128
 _LONG = 1 << 17
+_GLANCE = 120  # words; few enough that numpy keeps the interpreter lock
 
 _maximum = np.maximum.reduce  # skips the Python layer of ndarray.max
+_or = np.bitwise_or.reduce
 
 
 def tally(chunk: Stored) -> Tally:
@@ -37,6 +39,8 @@ def tally(chunk: Stored) -> Tally:
         return sum(_count(chunk.data == bits) for bits in layout.nan_patterns), 0, 0
     if layout.name == "float32":
         return _tally_float32(layout.decode(chunk.data))
+    if layout.itemsize == 2 and _all_small(chunk.data, layout):
+        return NOTHING
     return _tally_ieee(chunk.data, layout, *_tops(chunk.data, layout))
 
 
@@ -101,6 +105,15 @@ def kind_of(value: complex) -> Kind:
 def _tops(bits: Array, layout: FloatFormat) -> tuple[int, int]:
     """The largest magnitude's bits among the positive and the negative values; below 0 if none."""
     return int(_maximum(bits.view(layout.signed_dtype))), int(_maximum(bits)) - layout.sign_bit
+
+
+def _all_small(bits: Array, layout: FloatFormat) -> bool:
+    """Whether every magnitude is below 2, as in most weights: one pass can show that, not two."""
+    if bits.size < _LONG or bits.size % 4:
+        return False
+    top_exponent_bits = (layout.sign_bit >> 1) * 0x0001_0001_0001_0001
+    words = bits.view(np.uint64)
+    return not any(int(_or(part)) & top_exponent_bits for part in (words[:_GLANCE], words))
 
 
 def _tally_float32(values: Array) -> Tally:

@@ -48,7 +48,7 @@ def pool(
         return 0
 
     # Larger than the kernel's chunks, since each block costs more Python here.
-    limit = 4 * CHUNK_BYTES // max(plane.itemsize, 1 if tensor.format else 8)
+    limit = 2 * CHUNK_BYTES // max(plane.itemsize, 1 if tensor.format else 8)
     fold(add, blocks(grid.source.shape, limit), max, 0, nbytes=plane.nbytes)
     heights, widths = _sizes(window.rows, row_step), _sizes(window.columns, column_step)
     nan, pos_inf, neg_inf, extreme = (

@@ -1,0 +1,15 @@
+import ml_dtypes
+import numpy as np
+import pytest
+
+import nanscope as ns
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("place", [0, 200_001, 200_002, 200_003, 2**18 - 1])
+def test_one_bad_value_is_found_among_small_weights(dtype, bad, place):
+    x = np.full(2**18, 0.01, dtype)
+    assert not ns.count_nan_inf(x).has_issues
+    x[place] = bad
+    assert ns.count_nan_inf(x).total_issues == 1

@@ -15,13 +15,14 @@ function layOutOnce(frame) {
   };
 }
 
-// An input that changes before it is first drawn throws, and the rest of that message is lost.
+// An input or a text that changes before it is first drawn throws, and the rest of that message is lost.
 // Drawing reads the newest values anyway.
 function guardUndrawnInputs() {
   const widgets = (name) => Bokeh.require(`@bokehjs/models/widgets/${name}`);
   const drawnParts = [
     [widgets("input_widget").InputWidgetView, "input_el"],
     [widgets("toggle_input").ToggleInputView, "label_el"],
+    [Bokeh.Models["panel.models.markup.HTML"].prototype.default_view, "container"],
   ];
   for (const [{ prototype }, part] of drawnParts) {
     const connect = Object.getPrototypeOf(prototype).connect;

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-FOLDER = Path(__file__).parent
+# Resolved, since an editable install links each file, and the access policy follows links.
+FOLDER = Path(__file__).resolve().parent
 
 
 @dataclass(frozen=True, slots=True)

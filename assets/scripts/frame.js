@@ -4,7 +4,10 @@
 // plot between its old data and its new. Once before each frame is enough.
 function layOutOnce(frame) {
   const layOut = Object.getPrototypeOf(frame).invalidate_layout.bind(frame);
+  const measure = Object.getPrototypeOf(frame).compute_layout.bind(frame);
   let pending = false;
+  // A resize in between would measure a new plot that has no layout yet.
+  frame.compute_layout = () => pending || measure();
   frame.invalidate_layout = () => {
     if (pending) return;
     pending = true;

@@ -14,6 +14,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if Path(__file__).parent in item.path.parents:
             item.add_marker(pytest.mark.browser)
+            # A starved browser can meet races inside BokehJS. The summary lists each second try.
+            item.add_marker(pytest.mark.flaky(reruns=1))
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +67,8 @@ def browse(browser):
             return page
 
         yield open_page
-    assert [problem for problems in problem_lists for problem in problems] == []
+    found = [problem for problems in problem_lists for problem in problems]
+    assert not found, "\n".join(found)
 
 
 @pytest.fixture

@@ -134,7 +134,7 @@ def watched_page(browser, **options):
 
     context.route(is_outside, refuse)
     page = context.new_page()
-    page.on("pageerror", lambda error: problems.append(f"page error: {error}"))
+    page.on("pageerror", lambda error: problems.append(f"page error: {error.stack or error}"))
     try:
         yield page, problems
     finally:

@@ -18,8 +18,8 @@ from onnx.numpy_helper import to_array
 from nanscope.engine.access import ANY_FILE, AccessPolicy, PathLike
 from nanscope.engine.errors import FileError
 from nanscope.engine.files.onnx_wire import without_weights
+from nanscope.engine.files.signatures import LFS_POINTER
 
-_LFS_POINTER = b"version https://git-lfs"
 _PACKED_TYPES = frozenset(
     number
     for name, number in TensorProto.DataType.items()
@@ -130,7 +130,7 @@ def open_onnx(path: PathLike, policy: AccessPolicy = ANY_FILE) -> OnnxFile:
     """Read a model's structure. Its large tensors become references into the file itself."""
     path = policy.check(path)
     data = _map(path)
-    if data[: len(_LFS_POINTER)] == _LFS_POINTER:
+    if data[: len(LFS_POINTER)] == LFS_POINTER:
         raise FileError(f"{path} is a git-lfs pointer, not a model: run `git lfs pull`")
     try:
         proto = ModelProto.FromString(without_weights(data, path.name))

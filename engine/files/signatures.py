@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path, PurePath
 
@@ -54,7 +55,7 @@ _BY_SUFFIX = {
     ".csv": Format.TABLE,
     ".tsv": Format.TABLE,
 }
-_LFS_POINTER = b"version https://git-lfs"
+LFS_POINTER = b"version https://git-lfs"
 _PICKLE = rb"\x80[\x02-\x05][\x95\]}()cXU\x8c]"
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".ods")
@@ -77,7 +78,9 @@ _HARMLESS = re.compile(
     re.IGNORECASE,
 )
 _APPLE_DOUBLE = b"\0\x05\x16\x07"  # the ._name files that macOS leaves on other disks
-_CONTROL = re.compile(r"[\0-\x08\x0e-\x19\x1c-\x1f]")
+_CONTROL = re.compile(r"[\0-\x08\x0e-\x19\x1c-\x1f\x7f]")
+_SEPARATOR = re.compile(r"[\s,;]")
+_TOP_OF_NON_FINITE = re.compile(r"[|~\ufffd]")  # how the top byte of a NaN or an Inf decodes
 _NUMBER = re.compile(r"[-+(]?(\d[\d.]*(e[-+]?\d+)?|\.\d+|nan|inf(inity)?)\)?", re.IGNORECASE)
 
 
@@ -127,14 +130,21 @@ def is_harmless(path: PurePath, head: bytes) -> bool:
     if path.suffix.lower() in _TENSOR_SUFFIXES:
         return False
     text = _as_text(head)
-    if head.startswith(_LFS_POINTER):
+    if head.startswith(LFS_POINTER):
         return path.suffix.lower() in (".json", ".txt") and not _is_index(path, "")
     return text is not None and not _looks_like_data(path, text)
 
 
+def has_signature(path: Path) -> bool:
+    """Whether the file's first bytes prove its format."""
+    with suppress(OSError), path.open("rb") as file:
+        return _match(_CERTAIN, file.read(_HEAD_BYTES)) is not None
+    return False
+
+
 def refuse_lfs_pointer(path: Path) -> None:
     with path.open("rb") as file:
-        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+        if file.read(len(LFS_POINTER)) == LFS_POINTER:
             raise FileError(f"{path} is a git-lfs pointer, not the file itself: run `git lfs pull`")
 
 
@@ -154,7 +164,9 @@ def _as_text(head: bytes) -> str | None:
     unmarked = encoding.endswith(("-le", "-be"))
     if _CONTROL.search(text) or (unmarked and len(text.encode("ascii", "ignore")) < len(text) / 2):
         return None
-    return text
+    # A dump that repeats one value may have no control character, and that value is often NaN.
+    is_dump = unmarked or 2 * len(_TOP_OF_NON_FINITE.findall(text)) >= len(text) > 0
+    return None if is_dump and not _SEPARATOR.search(text) else text
 
 
 def _is_index(path: PurePath, text: str) -> bool:

@@ -64,3 +64,16 @@ def test_a_dump_that_does_not_fit_names_the_flag(dump):
 def test_senseless_options_are_refused(dump, options):
     with pytest.raises(UsageError):
         scan_files(dump, **options)
+
+
+@pytest.mark.parametrize("name", ["act.dat", "act"])
+@pytest.mark.parametrize("size", [1, 4096])
+@pytest.mark.parametrize("value", [np.nan, -np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize(
+    "dtype", ["float64", "float32", "float16", "bfloat16", "float8_e5m2", "float8_e4m3fn"]
+)
+def test_a_dump_of_one_bad_value_is_not_taken_for_text(tmp_path, name, size, value, dtype):
+    np.save(tmp_path / "fine.npy", np.ones(1))
+    np.full(size, value).astype(dtype).tofile(tmp_path / name)
+    assert scan_files(tmp_path, dtype=dtype).counts.total_issues == size
+    assert "--dtype" in only_error(scan_files(tmp_path))

@@ -16,7 +16,7 @@ from nanscope.engine.errors import FileError
 from nanscope.engine.files.failures import NotTensorsError, reading
 from nanscope.engine.files.formats.npz import members
 from nanscope.engine.files.options import NO_OPTIONS, ReadOptions
-from nanscope.engine.files.signatures import Format, identify
+from nanscope.engine.files.signatures import Format, has_signature, identify
 from nanscope.engine.files.sources import Source, list_sources, real
 from nanscope.engine.files.tensor import Contents, Problem
 
@@ -84,6 +84,9 @@ def open_source(source: Source, policy: AccessPolicy, options: ReadOptions) -> C
 
 
 def claimed_by(opened: Iterable[Contents]) -> Callable[[Path], bool]:
-    """Whether a file is a model's external data, and so was read with that model."""
+    """Whether a file is nothing but a model's external data, and so was read with that model.
+
+    External data may also lie in a checkpoint, which can hold tensors that the model leaves out.
+    """
     claimed = {real(file) for part in opened for file in part.companions}
-    return lambda file: bool(claimed) and real(file) in claimed
+    return lambda file: bool(claimed) and real(file) in claimed and not has_signature(file)

@@ -16,7 +16,7 @@ from nanscope.engine.analysis.scan.one_file import FileScan, scan_opened
 from nanscope.engine.analysis.scan.remote import scan_on
 from nanscope.engine.analysis.scan.report import ScanReport, TensorScan, first_few
 from nanscope.engine.errors import UsageError
-from nanscope.engine.files.options import NO_OPTIONS, ReadOptions
+from nanscope.engine.files.options import ReadOptions
 from nanscope.engine.files.reading import claimed_by, open_source
 from nanscope.engine.files.sources import Source, list_sources
 from nanscope.engine.files.tensor import Contents, Problem, holds_numbers
@@ -62,38 +62,32 @@ def scan_files(
     with closing(results):
         for result in results:
             scanned.append(result)
-            if fail_fast and result.has_issues:
+            # Under --dtype a model's external data is misread as a dump, which must stop nothing.
+            if fail_fast and result.has_issues and any(r.has_issues for r in _unclaimed(scanned)):
                 break
     scanned += [FileScan(file, (), rest) for file, rest in listing.unread()]
+    return _report(_unclaimed(scanned), named, options, fail_fast)
+
+
+def _unclaimed(scanned: Sequence[FileScan]) -> list[FileScan]:
     is_claimed = claimed_by(result.rest for result in scanned)
-    return _report([r for r in scanned if not is_claimed(r.file)], named, options, fail_fast)
-
-
-def scan_contents(contents: Contents, *, progress: Progress | None = None) -> ScanReport:
-    """Scan tensors that are open already."""
-    files = list(dict.fromkeys(tensor.file for tensor in contents.tensors))
-    meter = _Meter(progress, sum(tensor.nbytes for tensor in contents.tensors))
-    label = files[0].name if len(files) == 1 else f"{len(files):,} files"
-    result = scan_opened(
-        Path(), contents, False, lambda share: meter.show(share * meter.total, label)
-    )
-    return _report([result], files, NO_OPTIONS, fail_fast=False)
+    return [result for result in scanned if not is_claimed(result.file)]
 
 
 class _Meter:
     """Passes progress on, never backwards and at most a thousand times or so."""
 
     def __init__(self, progress: Progress | None, total: int) -> None:
-        self.total = total
+        self._total = total
         self._progress = progress
         self._shown = -1
 
     def show(self, done: float, label: str) -> None:
         done = round(done)
-        is_news = self._shown < 0 or done - self._shown > self.total / 1000 or done == self.total
+        is_news = self._shown < 0 or done - self._shown > self._total / 1000 or done == self._total
         if self._progress and is_news and done > self._shown:
             self._shown = done
-            self._progress(done, self.total, label)
+            self._progress(done, self._total, label)
 
 
 def _path_list(paths: PathLike | Iterable[PathLike]) -> list[PathLike]:

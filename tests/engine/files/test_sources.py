@@ -117,3 +117,20 @@ def test_the_links_of_the_hugging_face_cache_are_followed(tmp_path):
         assert (places(report), report.errors) == ({"a": [(1,)], "w": [(1,)]}, ())
         assert len(report.tensors) == 2
     assert open_tensors(index, policy=NO_FILE.also(index)).by_name().keys() == {"a"}
+
+
+def test_a_checkpoint_that_serves_as_external_data_is_still_scanned_whole(tmp_path):
+    path = save_external(tmp_path / "m.onnx", "w.safetensors", a=np.ones(4, np.float32))
+    save_file({"a": np.ones(4, np.float32), "unused": BAD}, tmp_path / "w.safetensors")
+    model = onnx.load(path, load_external_data=False)
+    [offset] = (e for e in model.graph.initializer[0].external_data if e.key == "offset")
+    offset.value = str((tmp_path / "w.safetensors").stat().st_size - 16 - BAD.nbytes)
+    path.write_bytes(model.SerializeToString())
+    assert places(scan_files(tmp_path)) == {"unused": [(1,)]}
+
+
+def test_external_data_misread_under_dtype_does_not_end_a_fast_scan(tmp_path):
+    weight = np.full(4, 0x3F807E00, np.uint32).view(np.float32)  # its low half is a float16 NaN
+    save_external(tmp_path / "m.onnx", "m.onnx.data", w=weight)
+    BAD.astype(np.float16).tofile(tmp_path / "z.bin")
+    assert places(scan_files(tmp_path, dtype="float16", fail_fast=True)) == {"z": [(1,)]}

@@ -11,7 +11,8 @@ from safetensors.numpy import save_file
 
 from nanscope import NanscopeError
 from nanscope.engine.analysis.scan import streaming
-from nanscope.engine.analysis.scan.scan import scan_contents, scan_files
+from nanscope.engine.analysis.scan.scan import scan_files
+from nanscope.engine.analysis.scan.streaming import scan_tensors
 from nanscope.engine.errors import CancelledError
 from nanscope.engine.files.reading import open_tensors
 from support.files import only_error, places, planted
@@ -113,13 +114,15 @@ def test_progress_can_cancel(threaded):
             raise CancelledError
 
     with pytest.raises(CancelledError):
-        scan_contents(open_tensors(threaded[0]), progress=cancel)
+        scan_files(threaded[0], progress=cancel)
 
 
 def test_a_file_that_shrinks_while_open_is_an_error(threaded):
     contents = open_tensors(threaded[0])
     threaded[0].write_bytes(b"gone")
-    assert "cut short" in only_error(scan_contents(contents))
+    scans, [problem] = scan_tensors(contents.tensors, fail_fast=False, advance=lambda _: None)
+    assert not scans
+    assert "cut short" in problem.message
 
 
 @pytest.mark.parametrize("saver", [np.save, np.savez_compressed])

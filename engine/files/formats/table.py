@@ -47,6 +47,7 @@ _FEWEST_SAMPLE_LINES = 6
 _COMMENT = re.compile(r"\s*((#+|%+|//)(\s|$)|```)")
 _NOT_CONTENT = re.compile(r"\x1b\[[\d;]*m|\x1a")  # a terminal's colours, and DOS's end of file
 _EXCEL_SEPARATOR = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+_EMPTY_CELL = re.compile(r'(^|[,;\t])[,;\t]|([,;\t]|^"")$')
 _BRACKETS = re.compile(r"^\s*(\w+\()?\[[\[\s]*|\][\]\s]*[,)]?\s*$")
 
 
@@ -101,6 +102,7 @@ def _parse(
     layout = find_layout(first_rows, has_preamble=options.skip_rows is None)
     _refuse_printed_values(path, first_rows[: layout.start] if layout else first_rows, layout)
     if layout is None:
+        _refuse_empty_cells(path, sample + only_tabs)
         raise NotTensorsError(f"{path} is not a table of numbers: its first rows hold none")
     body = first_rows[layout.start :]
     full = [row for row in body if len(row.cells) >= layout.width]
@@ -147,6 +149,15 @@ def _refuse_printed_values(path: Path, unread: list[Row], layout: Layout | None)
                     f"{path}: row {row.line}, column {index + 1}: {cell.strip()[:40]!r} is not a "
                     f"plain real number: save such values as .npy{advice}"
                 )
+
+
+def _refuse_empty_cells(path: Path, lines: list[Line]) -> None:
+    """A table of nothing but NaN must not pass for prose, which a folder's scan passes over."""
+    if sum(bool(_EMPTY_CELL.search(text)) for _, text in lines) >= max(1, len(lines) - 1):
+        raise FileError(
+            f"{path} has empty cells and no number in its first rows: "
+            "if those cells are NaN, spell them nan"
+        )
 
 
 def _doubts_about_the_start(path: Path, rows: list[Row], layout: Layout) -> Iterator[str]:

@@ -27,6 +27,7 @@ from nanscope.engine.reports import counted
 
 _NAMES_NON_FINITE = re.compile(r"(?<![a-z])(nan|inf|infinity)(j|im?)?(?![a-z_])", re.IGNORECASE)
 _HAS_FRACTION = re.compile(r"(?<![\w.])\d+[.,]\d+(?![\d.])")
+_ELLIPSES = ("...", "…")
 _SHOWN_CHARACTERS = 40
 _SHOWN_LABELS = 8
 
@@ -73,7 +74,7 @@ class Grid:
         labels = [i for i in range(self._layout.width) if self._is_label(i, values[:, i])]
         kept = self._without_margins(sorted(set(range(self._layout.width)) - set(labels)))
         self._refuse_strays(kept, labels)
-        if all(self._is_empty(index) for index in kept):
+        if all(self._is_empty(index) and not self._heading(index) for index in kept):
             raise NotTensorsError(f"{self._path} is not a table of numbers: no column is numeric")
         if labels:
             names = ", ".join(self._name(index) for index in labels[:_SHOWN_LABELS])
@@ -161,6 +162,11 @@ class Grid:
             )
         for index in labels:
             column = self._columns[index]
+            if column.first_word and column.first_word.text.strip() in _ELLIPSES:
+                raise FileError(
+                    f"{self._at(column.first_word, index)} stands for values that were left out "
+                    "in printing: save them all, with np.save or np.savetxt"
+                )
             if column.first_non_finite and (column.has_fraction_in_word or column.first_printed):
                 raise FileError(
                     f"{self._at(column.first_non_finite, index)} is in a column that mixes "

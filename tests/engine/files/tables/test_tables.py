@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nanscope import FileError
+from nanscope import FileError, scan_files
 from nanscope.engine.files.formats import table
 from nanscope.engine.files.options import ReadOptions
 from nanscope.engine.files.reading import open_tensors
@@ -239,3 +239,36 @@ def test_what_was_left_out_but_may_be_values_is_mentioned(read, text, note):
 
 def test_headings_with_brackets_are_only_headings(read):
     assert read('x[0],f(1),num_nan,"[0.0, 0.5)"\n1.5,2,3,4\n')[1] == ""
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"a": [NAN] * 3},
+        {"a": [NAN] * 3, "b": [NAN] * 3},
+        {"run": list("xyz"), "loss": [NAN] * 3},
+        {"run": ["x"] * 300, "loss": [NAN] * 250 + [1.5] * 50},
+    ],
+)
+def test_a_frame_that_starts_with_only_nan_is_not_passed_over(tmp_path, columns, separator):
+    np.save(tmp_path / "fine.npy", np.ones(1))
+    frame = pd.DataFrame(columns)
+    frame.to_csv(tmp_path / "t.csv", sep=separator)
+    assert scan_files(tmp_path).counts.nan_count == frame.isna().to_numpy().sum()
+    frame.to_csv(tmp_path / "t.csv", sep=separator, index=False)
+    assert scan_files(tmp_path).verdict != "clean"
+
+
+def test_a_table_of_words_in_a_folder_is_passed_over(tmp_path):
+    np.save(tmp_path / "fine.npy", np.ones(1))
+    (tmp_path / "labels.csv").write_text("name,colour\ncat,black\ndog,\nfox,red\n")
+    report = scan_files(tmp_path)
+    assert (report.verdict, report.passed_over) == ("clean", (tmp_path / "labels.csv",))
+
+
+@pytest.mark.parametrize("shape", [(4000,), (4, 1000)])
+@pytest.mark.parametrize("show", [str, repr])
+def test_an_array_that_numpy_abridged_is_refused(read, shape, show):
+    with pytest.raises(FileError):
+        read(show(np.full(shape, 1.5)))

@@ -96,6 +96,8 @@ def read_header(file: io.BufferedIOBase, label: str) -> Header:
     parse = (
         npy_format.read_array_header_1_0 if is_first_version else npy_format.read_array_header_2_0
     )
+    # numpy writes this for float8_e5m2, and cannot read it back.
+    text = text.replace(b"'descr': '<f1'", b"'descr': '|V1'")
     shape, fortran, dtype = parse(io.BytesIO(length_field + text), max_header_size=length)
     if dtype.hasobject:
         raise FileError(

@@ -170,3 +170,9 @@ def test_text_is_not_counted_among_the_tensors_checked(tmp_path):
     report = scan_files(tmp_path)
     assert report.headline == "no NaN or Inf in 1 tensor (3 values)"
     assert "not checked, holding no numbers: 'o'" in report.warnings[0]
+
+
+def test_float8_e5m2_is_read_though_numpy_cannot_load_it(tmp_path):
+    np.save(tmp_path / "x.npy", np.array([1, np.nan, 2], ml_dtypes.float8_e5m2))
+    assert "--dtype" in only_error(scan_files(tmp_path))
+    assert places(scan_files(tmp_path, dtype="float8_e5m2")) == {"x": [(1,)]}

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import secrets
+import stat
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nanscope.engine.access import PathLike
@@ -17,8 +18,18 @@ _unfinished: set[Path] = set()
 def check_target(path: PathLike, *, force: bool = False, sources: Iterable[PathLike] = ()) -> Path:
     """Refuse a target that cannot be written. Call it before slow work, too."""
     target = Path(path)
-    if target.is_dir():
-        raise FileError(f"{target} is a folder: name a file to write")
+    try:
+        mode = target.stat().st_mode
+    except (FileNotFoundError, NotADirectoryError):
+        mode = stat.S_IFREG
+    except OSError as error:
+        raise _unwritable(target, error) from error
+    except ValueError as error:
+        raise FileError(f"{os.fspath(path)!r} is not a valid path") from error
+    # Renaming over a pipe or a device would remove it, not write to it.
+    if not stat.S_ISREG(mode):
+        found = "a folder" if stat.S_ISDIR(mode) else "not an ordinary file"
+        raise FileError(f"{target} is {found}: name a file to write")
     if not target.parent.is_dir():
         raise FileError(f"cannot write {target}: there is no folder {target.parent}")
     if target.exists() and any(Path(s).exists() and target.samefile(s) for s in sources):
@@ -41,9 +52,10 @@ def atomic_write(
         check_target(target, force=force)
         scratch.replace(target)
     except OSError as error:
-        raise FileError(f"cannot write {target}: {error.strerror or error}") from error
+        raise _unwritable(target, error) from error
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):  # on a read-only disk this fails too, and would hide the cause
+            scratch.unlink()
         _unfinished.discard(scratch)
 
 
@@ -51,3 +63,7 @@ def discard_unfinished() -> None:
     """Remove half-written files, for a process that is about to exit without unwinding."""
     for scratch in list(_unfinished):
         scratch.unlink(missing_ok=True)
+
+
+def _unwritable(target: Path, error: OSError) -> FileError:
+    return FileError(f"cannot write {target}: {error.strerror or error}")

@@ -11,7 +11,7 @@ import numpy as np
 
 from nanscope.engine.errors import UsageError
 from nanscope.engine.init.activations import ACTIVATIONS, DEFAULT_NEGATIVE_SLOPE
-from nanscope.engine.init.arguments import finite, one_of, whole
+from nanscope.engine.init.arguments import not_negative, one_of, whole
 from nanscope.engine.init.distributions import Distribution
 from nanscope.engine.init.precision import Precision, precision_of
 from nanscope.engine.tensors.dtypes import Array
@@ -48,8 +48,7 @@ class Network:
         whole("seed", self.seed, least=0)
         if self.residual not in (True, False):
             raise UsageError(f"residual must be True or False, not {self.residual!r}")
-        if finite("negative_slope", self.negative_slope) < 0:
-            raise UsageError(f"negative_slope must not be negative, not {self.negative_slope:g}")
+        not_negative("negative_slope", self.negative_slope)
         kept = depth * width * (width + 2 * batch) * self.precision.working.itemsize
         if kept > _MOST_BYTES:
             raise UsageError(

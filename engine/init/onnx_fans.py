@@ -68,13 +68,8 @@ _MAIN_GRAPH = ("", "", "")  # a key that no function has
 _KEEP_SHAPE = {"Identity", "Cast", "CastLike", "QuantizeLinear", "DequantizeLinear"}
 
 
-def find_use(model: ModelProto, weight: str, shape: Shape) -> Use | None:
-    """The nearest node that multiplies by `weight`, past casts, transposes and function calls."""
-    return find_uses(model, {weight: shape}).get(weight)
-
-
 def find_uses(model: ModelProto, shapes: Mapping[str, Shape]) -> dict[str, Use]:
-    """`find_use` for many weights, indexing the graph once. One with no use is left out."""
+    """The nearest node, if any, that multiplies by each weight: past casts, transposes, calls."""
     functions = {(f.domain, f.name, f.overload): f for f in model.functions}
     readers = {key: _readers(list(function.node)) for key, function in functions.items()}
     readers[_MAIN_GRAPH] = _readers(list(model.graph.node))

@@ -1,12 +1,12 @@
 import pytest
 
-from nanscope.engine.init.onnx_fans import find_use
+from nanscope.engine.init.onnx_fans import find_uses
 from support.models import parse
 
 
 def use(body, shape, *, functions=""):
     text = f"g (float x, float w, bool c) => (float y) {{ {body} }} {functions}"
-    return find_use(parse(text, imports='"local": 1'), "w", shape)
+    return find_uses(parse(text, imports='"local": 1'), {"w": shape}).get("w")
 
 
 @pytest.mark.parametrize(

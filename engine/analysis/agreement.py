@@ -20,8 +20,10 @@ from nanscope.engine.tensors.dtypes import dtype_name, is_numeric
 from nanscope.engine.tensors.results import format_coordinates
 
 _CHUNK = 1 << 15
-# Mask fillers start here. Where both sides hold the same one, it must not set the scale.
-_FILLER = 1e4
+# A mask's filler must not set the scale by which the other values are judged. One that replaces
+# values is equal on both sides. One that is added (-1,000, -10,000, …) keeps their errors.
+_EQUAL_FILLER = 1e4
+_ADDED_FILLER = -900.0
 _ELEMENT_PER_TOLERANCE = 10
 
 
@@ -115,12 +117,7 @@ def judge(value: NDArray[Any], reference: NDArray[Any], tolerance: Tolerance) ->
 
 def worst_element(value: NDArray[Any], reference: NDArray[Any]) -> tuple[float, Element | None]:
     """The largest |a − b| ÷ (|b| + the root mean square of b), and its place."""
-    top = max((sizes.max() for _, _, sizes, _ in _chunks(value, reference)), default=0.0) or 1.0
-    squares, count = 0.0, 0
-    for _, _, sizes, counts in _chunks(value, reference):
-        squares += float(np.square(sizes / top).sum())
-        count += counts
-    scale = top * math.sqrt(squares / max(count, 1)) or np.finfo(np.float64).tiny
+    scale = _scale(value, reference)
     worst, element = 0.0, None
     for block, errors, sizes, _ in _chunks(value, reference):
         with np.errstate(over="ignore"):
@@ -132,24 +129,39 @@ def worst_element(value: NDArray[Any], reference: NDArray[Any]) -> tuple[float, 
     return worst, element
 
 
+def _scale(value: NDArray[Any], reference: NDArray[Any]) -> float:
+    """The root mean square of b without its mask fillers; never 0."""
+
+    def ordinary_sizes() -> Iterator[NDArray[Any]]:
+        return (sizes[is_ordinary] for _, _, sizes, is_ordinary in _chunks(value, reference))
+
+    top = max((float(sizes.max(initial=0)) for sizes in ordinary_sizes()), default=0.0) or 1.0
+    squares, count = 0.0, 0
+    for sizes in ordinary_sizes():
+        squares += float(np.square(sizes / top).sum())
+        count += sizes.size
+    return top * math.sqrt(squares / max(count, 1)) or float(np.finfo(np.float64).tiny)
+
+
 def _may_be_far_off(found: Comparison, tolerance: Tolerance) -> bool:
     if found.max_abs_error == 0:
         return False
-    has_fillers = found.reference_largest >= _FILLER
-    return has_fillers or found.max_abs_error > tolerance.element * found.reference_rms
+    may_have_fillers = found.reference_largest >= -_ADDED_FILLER
+    return may_have_fillers or found.max_abs_error > tolerance.element * found.reference_rms
 
 
 def _chunks(
     value: NDArray[Any], reference: NDArray[Any]
-) -> Iterator[tuple[Block, NDArray[Any], NDArray[Any], int]]:
-    """Each block's |a − b| and |b|, zero at the places that do not count, and how many do."""
+) -> Iterator[tuple[Block, NDArray[Any], NDArray[Any], NDArray[Any]]]:
+    """Each block's |a − b| and |b|, zero where not finite, and which places set the scale."""
     wide = np.complex128 if "c" in (value.dtype.kind, reference.dtype.kind) else np.float64
     for block in blocks(value.shape, _CHUNK):
         with np.errstate(all="ignore"):
             ours, theirs = (np.asarray(array[block], wide) for array in (value, reference))
             errors, sizes = np.abs(ours - theirs), np.abs(theirs)
-        counts = np.isfinite(errors) & ((errors > 0) | (sizes < _FILLER))
-        yield block, np.where(counts, errors, 0), np.where(counts, sizes, 0), int(counts.sum())
+        finite = np.isfinite(errors)
+        filler = (theirs.real <= _ADDED_FILLER) | ((errors == 0) & (sizes >= _EQUAL_FILLER))
+        yield block, np.where(finite, errors, 0), np.where(finite, sizes, 0), finite & ~filler
 
 
 def _spell(element: Element) -> str:

@@ -39,6 +39,22 @@ def test_a_mask_filler_does_not_hide_the_other_values(reference):
     assert not judge(value, reference, FULL).agrees
 
 
+@pytest.mark.parametrize("filler", [-1e3, -1e4, -1e5])
+def test_a_mask_that_is_added_does_not_hide_the_other_values(reference, filler):
+    mask = np.where(np.arange(1000) < 400, 0, filler).astype(np.float32)
+    wrong = judge(reference * np.float32(1.05) + mask, reference + mask, FULL)
+    assert wrong.relative_error < 1e-4
+    assert "far off" in wrong.reason
+    assert judge(reference * np.float32(1 + 1e-6) + mask, reference + mask, FULL).agrees
+
+
+@pytest.mark.parametrize("shift", [0, -5])
+def test_rounding_in_a_tensor_of_large_values_is_not_far_off(reference, shift):
+    noise = np.random.default_rng(1).standard_normal(reference.shape) * 1e-6
+    large = (reference.astype(np.float64) + shift) * 1e5
+    assert judge(large + noise * 1e5, large, FULL).agrees
+
+
 def test_rounding_near_zero_and_in_large_values_is_not_far_off(reference):
     reference[0, :2] = 0, 900
     value = reference.copy()

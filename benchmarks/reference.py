@@ -1,6 +1,6 @@
-"""Our reference against onnx's, and `nanscope run` against one plain run.
+"""The time that our reference takes on real models, against onnx's.
 
-python benchmarks/reference.py MODELS_FOLDER
+Usage: python benchmarks/reference.py MODELS_FOLDER
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 from light_models import with_he_weights
-from measure import best_seconds, nanscope_command, plain_run_command, print_table, process_cost
+from measure import best_seconds, print_table
 from onnx.reference import ReferenceEvaluator
 
 from nanscope.engine.execution.reference.backend import ReferenceBackend
@@ -64,20 +64,6 @@ def against_stock(name: str, model: Path, inputs: Path) -> list[str]:
     return [name, f"{mine:.2f}", f"{theirs:.2f}", f"{theirs / mine:.1f}", "> 1"]
 
 
-def against_plain_run(model: Path, inputs: Path) -> list[list[str]]:
-    plain = process_cost(plain_run_command(model, inputs))
-    checked = process_cost(nanscope_command("run", model, "--inputs", inputs))
-    if checked.exit_code:
-        raise SystemExit(f"nanscope run exited with {checked.exit_code}")
-    return [
-        [label, f"{mine:.1f}", f"{peer:.1f}", f"{mine / peer:.1f}", f"≤ {target}"]
-        for label, mine, peer, target in (
-            ("time (s)", checked.seconds, plain.seconds, 5),
-            ("private memory (MB)", checked.megabytes, plain.megabytes, 2.5),
-        )
-    ]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", type=Path)
@@ -90,10 +76,6 @@ def main() -> None:
         cases |= {name: with_he_weights(name, Path(scratch)) for name in ("squeezenet", "resnet50")}
         rows = [against_stock(name, *paths) for name, paths in cases.items()]
     print_table(["model", "ours (s)", "onnx.reference (s)", "times faster", "target"], rows)
-    print_table(
-        ["MiniLM 8×256, whole process", "nanscope run", "plain run", "ratio", "target"],
-        against_plain_run(folder / "minilm.onnx", folder / "minilm_8x256.npz"),
-    )
 
 
 if __name__ == "__main__":

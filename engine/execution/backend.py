@@ -32,3 +32,8 @@ def is_random(node: Node, inputs: Sequence[Value]) -> bool:
     if node.op_type == "Dropout":
         return len(inputs) > 2 and bool(inputs[2])
     return node.op_type in RANDOM_OPERATORS
+
+
+def first_line(error: BaseException) -> str:
+    """An executor's exception as a reason short enough to list."""
+    return str(error).strip().partition("\n")[0][:300] or type(error).__name__

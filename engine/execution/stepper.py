@@ -129,7 +129,7 @@ class Stepper:
         return outputs
 
     def _compute(self, node: Node, inputs: Sequence[Held]) -> list[Value]:
-        if node.op_type == "Constant" and not node.domain:
+        if node.is_constant:
             return [constant_value(self._model, node)]
         return self._backend.run(node, [held.value for held in inputs])
 

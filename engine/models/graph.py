@@ -48,6 +48,10 @@ class Node:
     def opset(self) -> int:
         return self.opsets.get(self.domain, 1)
 
+    @property
+    def is_constant(self) -> bool:
+        return self.op_type == "Constant" and not self.domain
+
     @cached_property
     def reads(self) -> tuple[str, ...]:
         """Its inputs, and the outer names that its subgraphs use."""

@@ -37,7 +37,8 @@ def input_sets(model: Model, job: Job) -> list[InputSet]:
     }
     sets = []
     for label, source in list(_sources(job)) or [("fed" if fed else "generated", {})]:
-        files = [str(path) for path in (source, *job.feeds.values()) if not _is_dict(path)]
+        origins = (source, *job.feeds.values())
+        files = [str(path) for path in origins if not isinstance(path, Mapping)]
         try:
             given = read_set(source, signature, job.policy) if isinstance(source, Path) else source
             sets.append(_complete(model, signature, job, label, {**given, **fed}, tuple(files)))
@@ -51,10 +52,6 @@ def input_sets(model: Model, job: Job) -> list[InputSet]:
 def job_signature(job: Job) -> Signature:
     """What a form needs to know of a model before any run."""
     return read_signature(load_model(job.model, job.policy).proto.graph)
-
-
-def _is_dict(source: object) -> bool:
-    return isinstance(source, Mapping)
 
 
 def _sources(job: Job) -> Iterator[tuple[str, Path | Mapping[str, object]]]:

@@ -91,10 +91,7 @@ def make_session(
     optimise: bool = True,
     options: SessionOptions | None = None,
 ) -> InferenceSession:
-    """Open a session that really uses `provider`.
-
-    A `ModelError` has onnxruntime's own exception as its cause; `lacks_kernel` reads it.
-    """
+    """Open a session that really uses `provider`. A `ModelError` has onnxruntime's as its cause."""
     if provider.is_reference:
         raise ProviderError("the reference is not an onnxruntime provider: use cpu, cuda or auto")
     ort = runtime()
@@ -115,11 +112,6 @@ def make_session(
     if provider.is_cuda and cuda.EXECUTION_PROVIDER not in session.get_providers():
         raise ProviderError("onnxruntime fell back to the CPU")
     return session
-
-
-def lacks_kernel(error: ModelError) -> bool:
-    """Whether onnxruntime has no implementation, as opposed to refusing the model or its data."""
-    return type(error.__cause__).__name__ == "NotImplemented"
 
 
 def plain_words(error: BaseException) -> str:

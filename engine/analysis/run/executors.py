@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from nanscope.engine.analysis.run.report import Finding
-from nanscope.engine.execution.backend import Backend, UnsupportedNode, is_random
+from nanscope.engine.execution.backend import Backend, UnsupportedNode, first_line, is_random
 from nanscope.engine.execution.backends import reference_backend
 from nanscope.engine.execution.onnxruntime_backend import OnnxRuntimeBackend
 from nanscope.engine.models.graph import Node
@@ -44,7 +44,3 @@ class Executors:
     def give_up(self, node: Node, reason: str) -> None:
         finding = Finding(name=node.name, op_type=node.op_type, reason=reason)
         self.unchecked.setdefault(node.key, finding)
-
-
-def first_line(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0][:300] or type(error).__name__

@@ -90,7 +90,7 @@ def explain(difference: Difference) -> tuple[Explanation, Node | None]:
         ]
     if by_kernels:
         found |= _drift(difference, kernels)
-    is_hidden = overflows and found.keys() & {Cause.FLOAT16, Cause.BFLOAT16}
+    is_hidden = overflows and any(cause.is_wider_arithmetic for cause in found)
     return found, overflows[0] if is_hidden else None
 
 

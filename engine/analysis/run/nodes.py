@@ -10,12 +10,12 @@ import numpy as np
 
 from nanscope.engine.analysis.agreement import Agreement, Precision, Tolerance
 from nanscope.engine.analysis.leaves import Pair, paired_leaves
-from nanscope.engine.analysis.run.executors import Executors, first_line
+from nanscope.engine.analysis.run.executors import Executors
 from nanscope.engine.analysis.run.pairs import badness, judge_pair
 from nanscope.engine.analysis.run.report import Finding, NodeCheck
 from nanscope.engine.analysis.run.rounding import is_rounding
 from nanscope.engine.errors import ModelError
-from nanscope.engine.execution.backend import is_random
+from nanscope.engine.execution.backend import first_line, is_random
 from nanscope.engine.execution.events import Step
 from nanscope.engine.models.graph import Graph, Node
 from nanscope.engine.models.job import Value
@@ -55,7 +55,7 @@ class NodeJudge:
         execution = self._executions[node.key]
         self._executions[node.key] += 1
         known = self.checks.get(node.key)
-        if _is_constant(node) or node.key in self._executors.unchecked or (known and known.reason):
+        if node.is_constant or node.key in self._executors.unchecked or (known and known.reason):
             return
         inputs = [held.value for held in step.inputs]
         expected = [held.value for held in step.outputs]
@@ -123,10 +123,6 @@ def _pairs(node: Node, ours: Sequence[Value], theirs: Sequence[Value]) -> list[t
 
 def _blanked(pair: Pair) -> Pair:
     return Pair(pair.name, *(None if side is None else np.zeros_like(side) for side in pair[1:]))
-
-
-def _is_constant(node: Node) -> bool:
-    return node.op_type == "Constant" and not node.domain
 
 
 def _where(step: Step) -> str:

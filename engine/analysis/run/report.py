@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, ClassVar
@@ -10,14 +10,12 @@ from typing import Any, ClassVar
 from numpy.typing import NDArray
 
 from nanscope.engine.analysis.agreement import Agreement, Tolerance
-from nanscope.engine.analysis.notes import generated_elsewhere, generated_note
-from nanscope.engine.models.axes import format_dims
+from nanscope.engine.analysis.notes import generated_elsewhere
+from nanscope.engine.analysis.run import text
 from nanscope.engine.models.job import Job
 from nanscope.engine.models.signature import Signature
-from nanscope.engine.reports import Report, Verdict, counted
-from nanscope.engine.tensors.results import Counts, list_kinds
-
-_SHOWN = 5
+from nanscope.engine.reports import Report, Verdict
+from nanscope.engine.tensors.results import Counts
 
 
 class Cause(StrEnum):
@@ -27,6 +25,10 @@ class Cause(StrEnum):
     OPTIMISATION = "graph optimisation changes the numbers"
     AMPLIFICATION = "the model amplifies rounding"
     LOOP_CONDITION = "onnxruntime ends a loop early"
+
+    @property
+    def is_wider_arithmetic(self) -> bool:
+        return self in (Cause.FLOAT16, Cause.BFLOAT16)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -122,37 +124,7 @@ class SetResult:
 
     @property
     def headline(self) -> str:
-        return self._answer() + generated_note(self.generated)
-
-    def _explained(self, cause: Cause) -> str:
-        if self.hidden_overflow and cause in (Cause.FLOAT16, Cause.BFLOAT16):
-            return f"{cause}, which hides an overflow at {self.hidden_overflow}"
-        return cause
-
-    def _answer(self) -> str:
-        outputs = counted(len(self.outputs), "output")
-        if bad := next((o for o in self.outputs if o.counts.has_issues), None):
-            return f"output {bad.name!r} holds {list_kinds(bad.counts)}"
-        if self.divergences:
-            first, more = self.divergences[0], len(self.divergences) - 1
-            rest = f", and at {counted(more, 'more node')}" if more else ""
-            return f"onnxruntime and the reference part at {first.name} ({first.op_type}){rest}"
-        if bad := next((output for output in self.outputs if output.reason), None):
-            why = ", and ".join(map(self._explained, self.causes)) or "no node is to blame"
-            return f"output {bad.name!r} is not what the reference gives: {why}"
-        if self.unchecked:
-            return f"{counted(len(self.unchecked), 'node')} could not be checked"
-        is_empty = not any(output.counts.total_elements for output in self.outputs)
-        if not self.checked:
-            found = "the outputs are empty" if is_empty else f"no NaN or Inf in {outputs}"
-            return f"{found}; nothing was compared with the reference"
-        if is_empty:
-            return "the outputs are empty, so only their shapes were compared with the reference"
-        if any(output.agreement is None for output in self.outputs):
-            return f"onnxruntime matches the reference on {counted(len(self.nodes), 'node')}"
-        nodes = f" and {counted(len(self.nodes), 'node')}" if self.nodes else ""
-        error = f"relative error {self.largest_error:.2g}"
-        return f"onnxruntime matches the reference on {outputs}{nodes}, with {error}"
+        return text.headline(self)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -198,18 +170,7 @@ class RunReport(Report):
         return f"{worst.headline}; worst of {len(self.sets)} input sets: {worst.label}{note}"
 
     def _details(self) -> list[str]:
-        worst = self.worst
-        outputs = worst.outputs_worst_first
-        lines = [line for output in outputs[: 2 * _SHOWN] for line in _output_lines(output)]
-        if len(outputs) > 2 * _SHOWN:
-            lines.append(f"and {len(outputs) - 2 * _SHOWN:,} more outputs (--json lists them)")
-        lines += _listed("Divergent nodes (onnxruntime against the reference):", worst.divergences)
-        lines += _listed("Unchecked nodes:", worst.unchecked)
-        lines += _listed("Nodes that fell to the CPU:", self.cpu_nodes)
-        lines += ["", *worst.explanations] if worst.explanations else []
-        if len(self.sets) > 1:
-            lines += ["", *map(_set_line, self.sets)]
-        return [*lines, "", f"Ran on {self.provider}.", *self.written]
+        return text.details(self)
 
     def _json_fields(self) -> dict[str, Any]:
         return {
@@ -225,31 +186,6 @@ class RunReport(Report):
 
 def worst_of(sets: Sequence[SetResult]) -> SetResult:
     return max(sets, key=lambda result: (result.verdict.severity, result.largest_error))
-
-
-def _set_line(result: SetResult) -> str:
-    return f"{result.verdict:<11} {result.label}{generated_note(result.generated)}"
-
-
-def _output_lines(output: OutputCheck) -> Iterator[str]:
-    parts = [output.name, f"{output.dtype} {format_dims(output.shape)}"]
-    parts.append(list_kinds(output.counts) or "finite")
-    if output.agreement is not None and output.agreement.comparison is not None:
-        parts.append(
-            f"relative error {output.relative_error:.2g}, largest {output.max_abs_error:.2g}"
-        )
-    yield "  ".join(parts)
-    if output.reason:
-        yield f"  differs: {output.reason}"
-
-
-def _listed(title: str, findings: Sequence[Finding]) -> list[str]:
-    if not findings:
-        return []
-    lines = [f"  {one.name} ({one.op_type}): {one.reason}" for one in findings[:_SHOWN]]
-    if len(findings) > _SHOWN:
-        lines.append(f"  and {len(findings) - _SHOWN:,} more (--json lists them)")
-    return ["", title, *lines]
 
 
 def _findings_json(findings: Sequence[Finding]) -> list[dict[str, str]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nanscope.engine.execution.backend import UnsupportedNode
+from nanscope.engine.execution.backend import UnsupportedNode, first_line
 from nanscope.engine.execution.reference.precision import rounded, schema_of, widened
 from nanscope.engine.execution.reference.stock import run_stock
 from nanscope.engine.execution.reference.table import AS_STORED, OURS
@@ -42,8 +42,7 @@ class ReferenceBackend:
         except NotImplementedError as error:
             raise UnsupportedNode(f"the reference does not support {error}") from error
         except Exception as error:  # onnx's operators raise all kinds, bare assertions too
-            cause = error.__cause__ or error
-            reason = str(cause).partition("\n")[0][:300] or type(cause).__name__
+            reason = first_line(error.__cause__ or error)
             raise UnsupportedNode(f"the reference cannot compute it: {reason}") from error
         if node.op_type == "MatMulNBits" and node.attribute("accuracy_level", 0) > 1:
             self.notes[:] = dict.fromkeys([*self.notes, _COARSE_PRODUCT])

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from nanscope.engine.errors import ModelError
-from nanscope.engine.models.providers import CPU, lacks_kernel, make_session
+from nanscope.engine.models.providers import CPU, make_session
 from nanscope.engine.models.runtime import run_session
 from support.models import parse
 
@@ -63,11 +63,4 @@ def test_a_failed_run_is_one_readable_line_and_logs_nothing(capfd):
             s=np.array([2]),
         )
     assert "onnxruntime::" not in str(caught.value)
-    assert not lacks_kernel(caught.value)
     assert capfd.readouterr() == ("", "")
-
-
-def test_a_missing_kernel_can_be_told_from_other_failures():
-    with pytest.raises(ModelError) as caught:
-        run("g (bfloat16[1] x) => (bfloat16[1] y) {y = MatMul(x, x)}")
-    assert lacks_kernel(caught.value)

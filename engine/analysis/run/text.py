@@ -1,0 +1,100 @@
+"""The reference check in words: the answer first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from nanscope.engine.analysis.notes import generated_note
+from nanscope.engine.models.axes import format_dims
+from nanscope.engine.reports import counted
+from nanscope.engine.tensors.results import list_kinds
+
+if TYPE_CHECKING:
+    from nanscope.engine.analysis.run.report import Finding, OutputCheck, RunReport, SetResult
+
+_NODES_SHOWN = 5
+_OUTPUTS_SHOWN = 10
+
+
+def headline(result: SetResult) -> str:
+    return (_fault(result) or _no_fault(result)) + generated_note(result.generated)
+
+
+def details(report: RunReport) -> list[str]:
+    worst = report.worst
+    outputs = worst.outputs_worst_first
+    lines = [line for output in outputs[:_OUTPUTS_SHOWN] for line in _output_lines(output)]
+    if len(outputs) > _OUTPUTS_SHOWN:
+        lines.append(f"and {len(outputs) - _OUTPUTS_SHOWN:,} more outputs (--json lists them)")
+    lines += _listed("Divergent nodes (onnxruntime against the reference):", worst.divergences)
+    lines += _listed("Unchecked nodes:", worst.unchecked)
+    lines += _listed("Nodes that fell to the CPU:", report.cpu_nodes)
+    lines += ["", *worst.explanations] if worst.explanations else []
+    if len(report.sets) > 1:
+        lines += ["", *map(_set_line, report.sets)]
+    return [*lines, "", f"Ran on {report.provider}.", *report.written]
+
+
+def _fault(result: SetResult) -> str | None:
+    if bad := next((output for output in result.outputs if output.counts.has_issues), None):
+        return f"output {bad.name!r} holds {list_kinds(bad.counts)}"
+    if result.divergences:
+        first, more = result.divergences[0], len(result.divergences) - 1
+        rest = f", and at {counted(more, 'more node')}" if more else ""
+        return f"onnxruntime and the reference part at {first.name} ({first.op_type}){rest}"
+    if bad := next((output for output in result.outputs if output.reason), None):
+        return f"output {bad.name!r} is not what the reference gives: {_causes(result)}"
+    if result.unchecked:
+        return f"{counted(len(result.unchecked), 'node')} could not be checked"
+    return None
+
+
+def _causes(result: SetResult) -> str:
+    hides = f", which hides an overflow at {result.hidden_overflow}"
+    causes = (
+        cause + hides if result.hidden_overflow and cause.is_wider_arithmetic else cause
+        for cause in result.causes
+    )
+    return ", and ".join(causes) or "no node is to blame"
+
+
+def _no_fault(result: SetResult) -> str:
+    """Says no more than was compared."""
+    outputs, nodes = counted(len(result.outputs), "output"), counted(len(result.nodes), "node")
+    is_empty = not any(output.counts.total_elements for output in result.outputs)
+    if not result.checked:
+        found = "the outputs are empty" if is_empty else f"no NaN or Inf in {outputs}"
+        return f"{found}; nothing was compared with the reference"
+    if is_empty:
+        return "the outputs are empty, so only their shapes were compared with the reference"
+    if any(output.agreement is None for output in result.outputs):
+        return f"onnxruntime matches the reference on {nodes}"
+    compared = f"{outputs} and {nodes}" if result.nodes else outputs
+    error = f"relative error {result.largest_error:.2g}"
+    return f"onnxruntime matches the reference on {compared}, with {error}"
+
+
+def _set_line(result: SetResult) -> str:
+    return f"{result.verdict:<11} {result.label}{generated_note(result.generated)}"
+
+
+def _output_lines(output: OutputCheck) -> Iterator[str]:
+    parts = [output.name, f"{output.dtype} {format_dims(output.shape)}"]
+    parts.append(list_kinds(output.counts) or "finite")
+    if output.agreement is not None and output.agreement.comparison is not None:
+        parts.append(
+            f"relative error {output.relative_error:.2g}, largest {output.max_abs_error:.2g}"
+        )
+    yield "  ".join(parts)
+    if output.reason:
+        yield f"  differs: {output.reason}"
+
+
+def _listed(title: str, findings: Sequence[Finding]) -> list[str]:
+    if not findings:
+        return []
+    lines = [f"  {one.name} ({one.op_type}): {one.reason}" for one in findings[:_NODES_SHOWN]]
+    if len(findings) > _NODES_SHOWN:
+        lines.append(f"  and {len(findings) - _NODES_SHOWN:,} more (--json lists them)")
+    return ["", title, *lines]

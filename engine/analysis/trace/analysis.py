@@ -21,7 +21,7 @@ from nanscope.engine.execution.activity import stage
 from nanscope.engine.models.inputs import InputSet
 from nanscope.engine.models.job import Job, Value
 from nanscope.engine.models.session import plain_run
-from nanscope.engine.reports import Provenance
+from nanscope.engine.reports import Provenance, counted
 from nanscope.engine.tensors.detection import has_nan_inf
 from nanscope.engine.tensors.dtypes import Array, is_numeric
 from nanscope.engine.tensors.picture import Picture
@@ -96,6 +96,11 @@ def _trace_set(subject: Subject, given: InputSet, as_dtype: str | None) -> SetTr
             warn(f"there was no plain run to compare with: {error}")
     outlook = None
     if as_dtype is not None:
+        if doubles := {r.site.key for r in tracked.timeline if r.op_type and r.dtype == "float64"}:
+            warn(
+                f"the forecast does not cover {counted(len(doubles), 'float64 node')}, "
+                "since converters leave those as they are"
+            )
         with stage("float32 run"):
             outlook = forecast(subject.original, given.values, subject.backend(), as_dtype)
     return SetTrace(

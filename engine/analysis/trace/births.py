@@ -43,7 +43,8 @@ class Registrar:
         # A lone constant is a fill value, which the model may well never choose.
         is_weight = tensor.size > 1 if self.node else self.site.kind is Kind.INITIALIZER
         born = self._enter(tensor, bad_mask(tensor), explain, is_weight=is_weight)
-        return [(Flow(frozenset({strand})), mask) for strand, mask in born]
+        trail = Trail.NONE if self.site.kind is Kind.INPUT else Trail.WRITTEN
+        return [(Flow(frozenset({strand}), trail=trail), mask) for strand, mask in born]
 
     def computed(self, result: Propagation) -> None:
         step = result.step
@@ -56,8 +57,11 @@ class Registrar:
 
             for strand, mask in self._enter(step.y[index], born, explain):
                 trail = Trail.EXPONENTIAL if step.op == "Exp" else Trail.NONE
-                if self.ledger[strand].birth.diagnosis.cause is Cause.DIVISION_BY_ZERO:
+                cause = self.ledger[strand].birth.diagnosis.cause
+                if cause is Cause.DIVISION_BY_ZERO:
                     trail = Trail.POLE
+                elif cause is Cause.STORED:
+                    trail = Trail.WRITTEN
                 elif not step.is_elementwise and step.op not in ops.MOVERS:
                     trail = Trail.POOLED
                 result.flows[index].append((Flow(frozenset({strand}), trail=trail), mask))
@@ -112,7 +116,9 @@ class Registrar:
 
 def has_zero_scale(node: Node, inputs: list[Value]) -> bool:
     position = ops.QUANTISER_SCALE.get(node.op_type)
-    return position is not None and bool(np.any(np.asarray(inputs[position]) == 0))
+    if position is None or position >= len(inputs):  # QGemm without one gives floats
+        return False
+    return bool(np.any(np.asarray(inputs[position]) == 0))
 
 
 def _quotient(step: Computation) -> Array:

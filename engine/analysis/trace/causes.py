@@ -23,7 +23,7 @@ def diagnose(
     true_value = None if wide is None else float(wide[output][place].real)
     scalars = tuple(float(x[0]) for x in operands) if step.is_elementwise else ()
     is_nan = bool(np.isnan(result[place]))
-    if any(np.isinf(x).any() for x in operands) and is_nan:
+    if is_nan and _is_due_to_infinities(step, operands, output, place):
         cause, note = _from_infinities(step, operands, output, place)
     else:
         cause, note = _from_finite(step, operands, is_nan, true_value)
@@ -37,7 +37,8 @@ def diagnose(
         return Diagnosis(cause, f"{written} is past {limit}", scalars)
     if true_value is not None and abs(true_value) > float_format(result.dtype).max:
         return Diagnosis(cause, f"its result, {number(true_value)}, is past {limit}", scalars)
-    largest = number(max((np.abs(x).max(initial=0) for x in operands), default=0))
+    sizes = (np.abs(x[np.isfinite(x)]).max(initial=0) for x in operands)
+    largest = number(max(sizes, default=0))
     return Diagnosis(cause, f"with operands up to {largest}, a step inside it overflows", scalars)
 
 
@@ -58,15 +59,26 @@ def _operands(step: Computation, place: tuple[int, ...]) -> list[Array]:
     return [x.real.astype(np.float64).ravel() for x in arrays if is_numeric(x.dtype)]
 
 
+def _is_due_to_infinities(
+    step: Computation, operands: list[Array], output: int, place: tuple[int, ...]
+) -> bool:
+    if not any(np.isinf(x).any() for x in operands):
+        return False
+    if step.is_elementwise or step.op in ops.REDUCTIONS | ops.ROW_WISE:
+        return True
+    # These operands are whole tensors, whose Inf may be a harmless one in another row.
+    return not step.nan_without_infinities[output][place]
+
+
 def _from_infinities(
     step: Computation, operands: list[Array], output: int, place: tuple[int, ...]
 ) -> tuple[Cause, str]:
     op = step.op
-    if op in ops.SOFTMAXES | ops.ATTENTIONS | {"ReduceLogSumExp", "SoftmaxCrossEntropyLoss"}:
+    if op in ops.SOFTMAXES | ops.FUSED_SOFTMAXES | {"ReduceLogSumExp"}:
         if any(np.isposinf(x).any() for x in operands):
             return Cause.INF_MINUS_INF, "its row holds +Inf, from which Softmax subtracts +Inf"
         return Cause.MASKED_ROW, "every score in its row is -Inf"
-    if op in ops.PRODUCT_SUMS | {"BatchNormalization", "Resize", "GridSample"}:
+    if op in ops.PRODUCT_SUMS | ops.RECURRENT | {"BatchNormalization", "Resize", "GridSample"}:
         if op in ("Resize", "GridSample") or _needs_a_zero(step, output, place):
             return Cause.ZERO_TIMES_INF, "one of its products is 0 × Inf"
         if op == "BatchNormalization" and np.isinf(operands[4]).any():
@@ -74,6 +86,9 @@ def _from_infinities(
         return Cause.INF_MINUS_INF, "it adds up +Inf and -Inf"
     if op in ops.SUMS:
         return Cause.INF_MINUS_INF, "" if step.is_elementwise else "it adds up +Inf and -Inf"
+    is_plain_norm = op in (ops.CENTRING_NORMS | ops.SCALING_NORMS) - ops.SUMMING_NORMS
+    if is_plain_norm and not np.isinf(operands[0]).any():
+        return Cause.ZERO_TIMES_INF, "it multiplies 0 by an infinite scale"
     if op in ops.CENTRING_NORMS:
         return Cause.INF_MINUS_INF, "it subtracts an infinite mean from Inf"
     if op in ops.SCALING_NORMS | {"Div", "LRN", "Softsign"}:
@@ -121,7 +136,9 @@ def _from_finite(
         return Cause.OVERFLOW, ""
     if op in ops.PARTIAL_FUNCTIONS:
         return Cause.DOMAIN, ""
-    if op in ops.CENTRING_NORMS | ops.SCALING_NORMS and _has_no_spread(step, true_value):
+    is_training = op == "BatchNormalization" and not step.is_elementwise
+    normalises = is_training or op in ops.CENTRING_NORMS | ops.SCALING_NORMS
+    if normalises and _has_no_spread(step, true_value):
         return Cause.ZERO_OVER_ZERO, "it normalises values that have no spread, with no epsilon"
     if true_value is not None and not np.isnan(true_value):
         return Cause.OVERFLOW, ""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 from onnx import NodeProto
@@ -41,6 +42,19 @@ class Computation:
     def extreme(self) -> str:
         """The operator, or Max or Min for a scatter that reduces by one of those."""
         return {"max": "Max", "min": "Min"}.get(self.node.attribute("reduction", ""), self.op)
+
+    @cached_property
+    def nan_without_infinities(self) -> list[Mask]:
+        """For each output, the elements that would be NaN even if no operand were infinite."""
+        finite: dict[int, Value] = {}
+        for position, tensor in enumerate(self.x):
+            if is_float(tensor.dtype) and (infinite := np.isinf(tensor)).any():
+                replaced = np.where(infinite, np.ones_like(tensor), tensor)
+                finite[position] = shaped_like(replaced, self.values[position])
+        try:
+            return [nan_mask(y) for y in self.rerun(finite)]
+        except ModelError:
+            return self._filled(False)
 
     def steers(self, masks: Masks) -> bool:
         """Whether the masked elements decide a shape or a place, rather than a value."""

@@ -9,6 +9,8 @@ def _names(text: str) -> frozenset[str]:
 
 COMPARISONS = _names("Equal Greater GreaterOrEqual Less LessOrEqual")
 FINITENESS_TESTS = _names("IsInf IsNaN")
+# They are there to be given a bad value.
+REPAIRS = FINITENESS_TESTS | _names("Imputer")
 # They read a bad value only to help another node drop it.
 PREPARATIONS = COMPARISONS | FINITENESS_TESTS | _names("ReduceMax")
 CASTS = _names("Cast CastLike")
@@ -21,9 +23,9 @@ ELEMENTWISE = (
     | _names(
         """Abs Acos Acosh Add And Asin Asinh Atan Atanh BiasGelu BitShift BitwiseAnd BitwiseNot
         BitwiseOr BitwiseXor Ceil Celu Clip Cos Cosh Div Dropout Elu Erf Exp FastGelu Floor Gelu
-        HardSigmoid HardSwish LeakyRelu Log Max Mean Min Mish Mod Mul Neg Not Or PRelu Pow QuickGelu
-        Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Sum Swish
-        Tan Tanh ThresholdedRelu Where Xor"""
+        HardSigmoid HardSwish Imputer LeakyRelu Log Max Mean Min Mish Mod Mul Neg Not Or PRelu Pow
+        QuickGelu Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub
+        Sum Swish Tan Tanh ThresholdedRelu Where Xor"""
     )
 )
 # The same, but their parameters lie along one axis.
@@ -63,6 +65,8 @@ SOFTMAXES = _names("Hardmax LogSoftmax Softmax")
 # Each output element reads one row of the first input.
 ROW_WISE = SOFTMAXES | _names("LpNormalization Multinomial TopK")
 ATTENTIONS = _names("Attention GroupQueryAttention MultiHeadAttention")
+# They have a Softmax inside them.
+FUSED_SOFTMAXES = ATTENTIONS | _names("SoftmaxCrossEntropyLoss")
 
 # A NaN always gets through these, so a probe that finds none shows that it was not read.
 NAN_CARRIERS = _names(
@@ -99,7 +103,19 @@ LOSING_SIGN = {
 }
 
 # Where the scale that a quantiser divides by stands among its inputs.
-QUANTISER_SCALE = {"QuantizeLinear": 1, "QLinearConv": 6, "QLinearMatMul": 6}
+QUANTISER_SCALE = {
+    "QLinearConcat": 0,
+    "QuantizeLinear": 1,
+    **dict.fromkeys(
+        _names(
+            """QLinearAveragePool QLinearGlobalAveragePool QLinearLeakyRelu QLinearReduceMean
+            QLinearSigmoid QLinearSoftmax"""
+        ),
+        3,
+    ),
+    **dict.fromkeys(_names("QLinearAdd QLinearConv QLinearMatMul QLinearMul"), 6),
+    **dict.fromkeys(_names("QGemm QLinearWhere"), 7),
+}
 
 PRODUCT_SUMS = _names(
     "Conv ConvTranspose Einsum FusedConv FusedGemm FusedMatMul Gemm MatMul MatMulNBits"
@@ -116,5 +132,10 @@ SCALING_NORMS = _names(
     """LpNormalization RMSNormalization SimplifiedLayerNormalization
     SkipSimplifiedLayerNormalization"""
 )
+# They add up several inputs before they normalise.
+SUMMING_NORMS = _names(
+    "EmbedLayerNormalization SkipLayerNormalization SkipSimplifiedLayerNormalization"
+)
+EXPONENTIALS = _names("Cosh Exp Sinh")
 SELF_GATED = _names("BiasGelu FastGelu Gelu HardSwish Mish QuickGelu Swish")
 PARTIAL_FUNCTIONS = _names("Acos Acosh Asin Atanh Cos Log Mod Pow ReduceLogSum Sin Sqrt Tan")

@@ -108,6 +108,8 @@ class Propagation:
             self._pass_on(onward, self._where_it_wins(readers, sign))
         elif sign < 0:
             covered = self._inherited_nan
+            if step.op in ops.FUSED_SOFTMAXES and any(born.any() for born in self.born):
+                covered = [a | b for a, b in zip(covered, step.nan_without_infinities, strict=True)]
             self._pass_on(onward, [r & ~c for r, c in zip(readers, covered, strict=True)])
             hidden = [r & c for r, c in zip(readers, covered, strict=True)]
             if step.op not in ops.SATURATING | ops.ATTENTIONS:
@@ -145,9 +147,18 @@ class Propagation:
 
     def _wrong(self, flow: Flow, masks: Masks) -> None:
         step = self.step
+        if Trail.BURIED in flow.trail:
+            if 0 in masks:
+                masks = _occupied({**masks, 0: masks[0] & ~vanishing.outweighed(step)})
+            if not (step.is_elementwise or step.op in ops.MOVERS):
+                flow = flow._replace(trail=Trail.NONE)
         for index, readers in enumerate(step.readers(masks, suspect=self._suspect)):
             if step.op in ("Add", "Sub"):  # a mask's -Inf plus any number is -Inf
                 readers = readers & ~(self._inherited_bad[index] & (step.y[index] == -np.inf))
+            if step.op in ("Add", "Sub", "Sum"):
+                buried = vanishing.buried(step, self._suspect)
+                self.flows[index].append((flow._replace(trail=Trail.BURIED), readers & buried))
+                readers = readers & ~buried
             self.flows[index].append((flow, readers))
         # A wrong number is blamed for a later origin only if it is the zero that makes it.
         if any(born.any() for born in self.born):
@@ -160,6 +171,8 @@ class Propagation:
             self.flows[index].append((flow, mask & self._bad[index]))
 
     def _vanish(self, flow: Flow, readers: Sequence[Mask], right: Callable[[int], Mask]) -> None:
+        if vanishing.looks_for_bad_values(self.step, self._taints):
+            return
         for index, mask in enumerate(readers):
             finite = mask & ~self._bad[index]
             if finite.any() and (wrong := finite & ~right(index)).any():

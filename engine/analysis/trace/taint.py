@@ -23,13 +23,15 @@ class State(Enum):
 
 
 class Trail(Flag):
-    """What an infinity has been through, which tells a sigmoid's tail from a normalisation."""
+    """What a value has been through, which tells a sigmoid's tail from a normalisation."""
 
     NONE = 0
     POLE = auto()  # born of a division by zero, so it is exact
+    WRITTEN = auto()  # the model itself stores it, so its author may have meant it
     EXPONENTIAL = auto()
     POOLED = auto()  # summed with other values, or made a root
     COMPUTED = auto()  # no longer just a weight on its way to a consumer
+    BURIED = auto()  # a wrong score to which a finite mask, such as -1e9, has been added
 
 
 class Flow(NamedTuple):

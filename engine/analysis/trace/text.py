@@ -248,6 +248,8 @@ def _next_command(primary: Origin, job: Job) -> str:
     if not (fixable and isinstance(job.model, Path)):
         return ""
     inputs = [word for path in job.inputs if isinstance(path, Path) for word in ("--inputs", path)]
+    for flag, given in (("--feed", job.feeds), ("--dim", job.dims)):
+        inputs += [word for name, value in given.items() for word in (flag, f"{name}={value}")]
     words = ["nanscope", "fix", job.model, *inputs, "-o", f"{job.model.stem}_mixed.onnx"]
     return f"Next: {shlex.join(map(str, words))}"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from nanscope.engine.analysis.trace.origins import Health, Kind, Origin, Record, Site
+from nanscope.engine.analysis.trace.origins import Fate, Health, Kind, Origin, Record, Site
 from nanscope.engine.analysis.trace.taint import State, Taint, can_be_bad
 from nanscope.engine.tensors.detection import survey
 from nanscope.engine.tensors.dtypes import Array, dtype_name, float_format
@@ -93,7 +93,7 @@ class Timeline:
 
     def records(self, origins: Sequence[Origin], harmful: Collection[int]) -> tuple[Record, ...]:
         """Only now is it known which strands did harm."""
-        culprits = {origin.site for origin in origins if origin.fate != "masked"}
+        culprits = {origin.site for origin in origins if origin.fate is not Fate.MASKED}
         return tuple(
             Record(
                 name=entry.name,

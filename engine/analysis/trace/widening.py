@@ -14,6 +14,10 @@ from nanscope.engine.execution.backends import reference_backend
 from nanscope.engine.models.job import Value
 from nanscope.engine.tensors.dtypes import Array, is_float
 
+# An exponential can pass float64's range too. Past this size it is made to grow only linearly,
+# which keeps its order, and keeps its logarithm from passing for an infinity.
+_VAST = 1e290
+
 
 def wide_outputs(step: Computation, taints: Sequence[Taint | None]) -> list[Array] | None:
     """The outputs in float64, each Inf operand replaced by what it stands for; None if unknown."""
@@ -32,6 +36,9 @@ def wide_outputs(step: Computation, taints: Sequence[Taint | None]) -> list[Arra
         outputs = [as_tensor(value) for value in reference_backend().run(step.node, inputs)]
     except ModelError:
         return None
+    if step.op in ops.EXPONENTIALS:
+        (exact,), exponent = outputs, np.abs(as_tensor(inputs[0]))
+        return [np.where(np.abs(exact) > _VAST, np.copysign(_VAST * exponent, exact), exact)]
     fits = all(wide.shape == y.shape for wide, y in zip(outputs, step.y, strict=True))
     return outputs if fits else None
 

@@ -1,8 +1,9 @@
 from math import inf
 
+import numpy as np
 import pytest
 
-from support.tracing import traced
+from support.tracing import findings, traced
 
 both_backends = pytest.mark.parametrize("provider", ["cpu", "reference"])
 
@@ -96,3 +97,69 @@ def test_only_the_values_born_at_a_node_are_counted():
     text = "g (float[4] x) => (float[4] y) { y = Log(x) }"
     origin = traced(text, x=[float("nan"), 0, -1, 1]).origins[1]
     assert (origin.nan_count, origin.neg_inf_count) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "QLinearAdd(x, s, p, x, s, p, zero, p)",
+        "QLinearMul(x, s, p, x, s, p, zero, p)",
+        "QLinearSigmoid(x, s, p, zero, p)",
+        "QLinearConcat<axis=0>(zero, p, x, s, p)",
+        'QGemm(x, s, p, x, s, p, "", zero, p)',
+    ],
+)
+def test_a_zero_scale_in_onnxruntimes_quantised_operators(call):
+    text = f"""g (uint8[1,1] x) => (uint8[1,1] y)
+        <float s = {{0.1}}, float zero = {{0}}, uint8 p = {{0}}> {{ y = com.microsoft.{call} }}"""
+    report = traced(text, imports='"com.microsoft": 1', x=[[3]])
+    assert findings(report) == [("y", "division_by_zero", "absorbed")]
+
+
+@both_backends
+@pytest.mark.parametrize(
+    ("signature", "body", "inputs", "cause"),
+    [
+        (
+            "float[1,1,2,1] x, float[2,2] mask",
+            "y = Attention(x, x, x, mask)",
+            {"x": np.full((1, 1, 2, 1), 1e25), "mask": [[0, -inf], [0, 0]]},
+            "overflow",
+        ),
+        (
+            "float[1,2] mask, int64[1] target",
+            "y = SoftmaxCrossEntropyLoss<ignore_index=-100>(mask, target)",
+            {"mask": [[0, -inf]], "target": [-100]},
+            "zero_over_zero",
+        ),
+    ],
+)
+def test_a_mask_is_not_blamed_for_a_nan_that_a_fused_node_makes_anyway(
+    provider, signature, body, inputs, cause
+):
+    text = f"g ({signature}) => (float[] y) {{ {body} }}"
+    report = traced(text, provider=provider, opset=23, **inputs)
+    assert findings(report) == [("mask", "stored", "masked"), ("y", cause, "reaches_output")]
+
+
+@both_backends
+@pytest.mark.parametrize(
+    ("x", "scale", "cause"),
+    [
+        ([[1, 1, 1], [inf, 2, 3]], [1, 1, 1], "zero_over_zero"),
+        ([[inf, 2, 3], [1, 1, 1]], [1, 1, 1], "inf_minus_inf"),
+        ([[1, 2, 3], [1, 2, 3]], [1, inf, 1], "zero_times_inf"),
+    ],
+)
+def test_the_cause_in_a_normalisation_is_read_from_the_first_bad_row(provider, x, scale, cause):
+    text = """g (float[2,3] x, float[3] scale) => (float[2,3] y) {
+        y = LayerNormalization<epsilon=0.0>(x, scale) }"""
+    assert traced(text, provider=provider, x=x, scale=scale).origins[-1].cause == cause
+
+
+@pytest.mark.parametrize(("w", "cause"), [([1, -1], "inf_minus_inf"), ([1, 0], "zero_times_inf")])
+def test_a_recurrent_node_is_diagnosed_as_the_products_in_it(w, cause):
+    text = """g (float[1,1,2] x, float[1,1,2] w) => (float[] y) <float[1,1,1] r = {1}> {
+        y = RNN<hidden_size=1>(x, w, r) }"""
+    report = traced(text, provider="reference", x=[[[inf, inf]]], w=[[w]])
+    assert report.origins[-1].cause == cause

@@ -268,3 +268,109 @@ def test_a_nan_fill_value_that_is_not_chosen_is_masked():
 def test_operators_that_sample_select_or_skip(signature, body, inputs, fate):
     report = traced(f"g ({signature}) => (float[] y) {{ {body} }}", **inputs)
     assert findings(report) == [("x", "stored", fate)]
+
+
+@both_backends
+@pytest.mark.parametrize(
+    ("signature", "body", "inputs"),
+    [
+        ("float x, float best", "bad = Sqrt(x) \n y = Less(bad, best)", {"x": -1, "best": inf}),
+        (
+            "float x, float z",
+            "bad = Sqrt(x) \n l = Log(z) \n y = Greater(bad, l)",
+            {"x": -1, "z": 0},
+        ),
+        # 400² is greater than 300², but Inf is not greater than Inf.
+        (
+            "float16 x, float16 z",
+            "bad = Mul(x, x) \n s = Mul(z, z) \n y = Greater(bad, s)",
+            {"x": 400, "z": 300},
+        ),
+    ],
+)
+def test_a_comparison_with_a_fed_or_computed_inf_is_no_test_of_finiteness(
+    provider, signature, body, inputs
+):
+    report = traced(f"g ({signature}) => (bool y) {{ {body} }}", provider=provider, **inputs)
+    assert (report.primary.name, report.primary.fate) == ("bad", "absorbed")
+
+
+@both_backends
+@pytest.mark.parametrize("choice", ["y = ArgMax(bad)", "v, y = TopK(bad, k)"])
+@pytest.mark.parametrize(("x", "fate"), [([1, 3, 2], "absorbed"), ([-1, 3, -2], "masked")])
+def test_a_temperature_of_zero_ties_the_positive_scores(provider, choice, x, fate):
+    text = f"""g (float[3] x, float t) => (int64[1] y) <int64[1] k = {{1}}> {{
+        bad = Div(x, t) \n {choice} }}"""
+    report = traced(text, provider=provider, x=x, t=0)
+    assert findings(report) == [("bad", "division_by_zero", fate)]
+
+
+@both_backends
+@pytest.mark.parametrize(
+    ("body", "fate"),
+    [
+        ("l = Log(bad) \n y = Div(x, l)", "absorbed"),  # truly 1
+        ("l = Log(bad) \n m = Mul(l, small) \n y = Tanh(m)", "absorbed"),  # truly tanh(0.8)
+        ("i = ArgMax(bad) \n y = Cast<to=1>(i)", "absorbed"),  # truly 1
+        ("l = Log(bad) \n y = Tanh(l)", "masked"),
+        ("d = Add(bad, small) \n y = Div(x, d)", "masked"),
+    ],
+)
+def test_an_exponential_past_float64_is_still_no_true_infinity(provider, body, fate):
+    text = f"g (float[2] x) => (float[] y) <float small = {{0.001}}> {{ bad = Exp(x) \n {body} }}"
+    assert findings(traced(text, provider=provider, x=[800, 900])) == [("bad", "overflow", fate)]
+
+
+@both_backends
+@pytest.mark.parametrize(("weight", "fate"), [(1e-5, "absorbed"), (1, "masked")])
+def test_an_overflow_saturates_a_recurrent_gate_only_if_its_true_value_would(
+    provider, weight, fate
+):
+    report = traced(
+        """g (float16[1,1,1] x, float16[1,1,1] w) => (float16[] y) {
+            bad = Mul(x, x) \n y = RNN<hidden_size=1>(bad, w, w)
+        }""",
+        provider=provider,
+        x=[[[300]]],  # tanh(90,000 × 1e-5) is 0.72
+        w=[[[weight]]],
+    )
+    assert findings(report) == [("bad", "overflow", fate)]
+
+
+@both_backends
+@pytest.mark.parametrize(
+    "softmax",
+    [
+        "y = Softmax(s)",
+        "m = ReduceMax(s) \n d = Sub(s, m) \n e = Exp(d) \n t = ReduceSum(e) \n y = Div(e, t)",
+    ],
+)
+@pytest.mark.parametrize(
+    ("mask", "fate"),
+    [
+        ([-1e9, 0, 0], "masked"),
+        ([-1e4, 0, 0], "masked"),
+        ([0, -1e9, 0], "absorbed"),
+        ([-1e4, -1e4, -1e4], "absorbed"),  # a Softmax ignores what is added to its whole row
+        ([-5, 0, 0], "absorbed"),
+    ],
+)
+def test_a_finite_mask_removes_a_wrong_score(provider, softmax, mask, fate):
+    text = f"""g (float[3] x, float[3] mask) => (float[3] y) {{
+        bad = Sqrt(x) \n c = Less(bad, x) \n wrong = Cast<to=1>(c)
+        s = Add(wrong, mask) \n {softmax} }}"""
+    report = traced(text, provider=provider, x=[-1, 2, 3], mask=mask)
+    assert findings(report) == [("bad", "domain", fate)]
+
+
+@both_backends
+def test_an_imputer_repairs_a_missing_value(provider):
+    report = traced(
+        """g (float[1,2] x) => (float[1,2] y) {
+            y = ai.onnx.ml.Imputer<imputed_value_floats=[1.0], replaced_value_float=nan>(x)
+        }""",
+        provider=provider,
+        imports='"ai.onnx.ml": 3',
+        x=[[nan, 1]],
+    )
+    assert findings(report) == [("x", "stored", "masked")]

@@ -27,6 +27,13 @@ def test_the_text_leads_with_the_answer_and_stays_short():
     assert len(lines) <= 12
 
 
+def test_the_suggested_fix_gets_the_same_inputs(tmp_path):
+    model, feed = tmp_path / "m.onnx", tmp_path / "x.npy"
+    onnx.save(parse("g (float16[N] x) => (float16[N] y) { y = Exp(x) }"), model)
+    np.save(feed, np.float16([20]))
+    assert f"--feed x={feed} -o m_mixed.onnx" in str(trace(Job(model, feeds={"x": feed})))
+
+
 def test_the_tensors_of_a_step_are_computed_again_on_request():
     origin = trace(HALF).primary
     (_, _, square, _), (_, _, x, _), _ = tensors_at(HALF, origin.site)
@@ -136,3 +143,9 @@ def test_a_kernel_that_refuses_only_when_it_runs_is_replaced_too():
         at=[0],
     )
     assert findings(report) == [("y", "overflow", "reaches_output")]
+
+
+def test_a_forecast_admits_that_it_leaves_float64_alone():
+    model = parse("g (double x) => (double y) { y = Exp(x) }")
+    report = trace(Job(model, ({"x": np.array(20.0)},)), as_dtype="float16")
+    assert any("does not cover 1 float64 node" in warning for warning in report.warnings)

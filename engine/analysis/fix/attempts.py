@@ -82,10 +82,9 @@ class Attempts:
         )
 
     def verified_model(self) -> Model:
+        if not (self.planner.computing or self.widened):
+            raise Unfixable("no node that these inputs ran has a float16 form to convert it to")
         while True:
-            if not (self.converted or self.widened):
-                self.outcomes = []
-                raise Unfixable("no node can be made float16, so the model would stay as it is")
             model = self._converter.convert("float16", self._plan).model
             with activity.stage("strict run of the new model"):
                 self.outcomes = [self._verifier.verify(model, s) for s in self.standards]

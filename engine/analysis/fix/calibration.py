@@ -19,7 +19,7 @@ from nanscope.engine.execution.events import Event, Held, Loaded, Moved, Returne
 from nanscope.engine.models.graph import Node
 from nanscope.engine.models.job import Value
 from nanscope.engine.tensors.detection import survey
-from nanscope.engine.tensors.dtypes import is_float, is_integer
+from nanscope.engine.tensors.dtypes import float_format, is_float, is_integer
 
 # Stands, among the keys of nodes, for the model's float32 inputs and outputs.
 OUTSIDE = ""
@@ -79,6 +79,7 @@ class Calibration:
         self.records: dict[str, Record] = {}  # in the order of first execution
         self.delivering: set[str] = set()  # the nodes that make float32 outputs
         self.first_nan: Node | None = None
+        self.first_overflow: Node | None = None  # of a 16-bit tensor that could not be widened
         self.steps = 0
         self._key_of = key_of
 
@@ -103,6 +104,8 @@ class Calibration:
         self.steps += 1
         node, tags = step.node, _tags(step.inputs)
         key, operator = self._key_of(node), standard_operator(node)
+        if self.first_overflow is None and _overflows_16_bits(step, tags):
+            self.first_overflow = node
         if key is None and tags:
             step.outputs[0].tag = tags[0]
             return
@@ -152,6 +155,22 @@ def _seen(value: Value, makers: Iterable[str], *, constant: bool, square: bool =
         any(counts.nan_count for counts, _ in found),
         square,
     )
+
+
+def _overflows_16_bits(step: Step, tags: Sequence[Seen]) -> bool:
+    # Beside a mask's -Inf, only the size of the operand tells that a Cast overflows.
+    is_cast = standard_operator(step.node) in CASTS
+    for held in step.outputs if tags else ():
+        x = held.value
+        if not (isinstance(x, np.ndarray) and is_float(x.dtype) and x.itemsize == 2):
+            continue
+        if is_cast and tags[0].size:
+            is_new = tags[0].largest > float_format(x.dtype).max
+        else:
+            is_new = all(tag.finite for tag in tags) and any(tag.largest for tag in tags)
+        if is_new and survey(x)[0].has_issues:
+            return True
+    return False
 
 
 def _makes_square(step: Step, tags: Sequence[Seen]) -> bool:

@@ -59,6 +59,6 @@ def convert(
     """The model in `dtype`, but for the nodes whose keys are in `keep`, which are float32.
 
     Names, inputs and outputs stay. A constant takes the type of its readers, saturating if it must.
-    `marks.source_key` and `marks.is_inserted` relate the result's nodes to the model's.
+    `marks.source_key` relates the result's nodes to the model's.
     """
     return Converter(model, fed).convert(dtype, keep).model

@@ -17,11 +17,6 @@ def source_key(node: Node) -> str | None:
     return next((e.value for e in node.proto.metadata_props if e.key == _SOURCE), None)
 
 
-def is_inserted(node: Node) -> bool:
-    """Whether a node of a converted model is the converter's: a Cast, or a copy of a constant."""
-    return source_key(node) is None
-
-
 def set_source(node: NodeProto, key: str) -> None:
     _unmark(node)
     node.metadata_props.add(key=_SOURCE, value=key)

@@ -98,9 +98,10 @@ class FixReport(Report):
         if self.failure is not None:
             return f"{self.failure}{note}"
         standard = "a float32 run of its own weights" if self.widened else "float32"
+        gain = "" if self.converted else ", but no node of it is float16"
         return (
             f"the new model matches {standard} (relative error {self.relative_error:.2g}) "
-            f"at {self.size_ratio:.0%} of the size{note}"
+            f"at {self.size_ratio:.0%} of the size{gain}{note}"
         )
 
     def save(self, path: PathLike, *, force: bool = False) -> Path:

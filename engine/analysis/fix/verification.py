@@ -67,6 +67,12 @@ class Verifier:
         calibration.finish(stepper.outputs.values())
         for name, held in stepper.outputs.items():
             _require_finite(name, held, inputs.label)
+        if (node := calibration.first_overflow) is not None:
+            # The new model would repeat the overflow, and so agree with a wrong standard.
+            raise Unfixable(
+                f"{node!r} overflows on {inputs.label}, and its 16-bit result cannot be lifted (as "
+                "in a sequence or a quantiser): fix the float32 original instead"
+            )
         outputs = {name: held.value for name, held in stepper.outputs.items()}
         if not any(array.size for item in outputs.items() for _, array in leaves(*item)):
             raise Unfixable(f"every output is empty on {inputs.label}, so nothing can be checked")

@@ -5,7 +5,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from nanscope.engine.analysis.fix.convert import convert
-from nanscope.engine.analysis.fix.marks import is_inserted, source_key
+from nanscope.engine.analysis.fix.marks import source_key
 from nanscope.engine.errors import ModelError, UsageError
 from nanscope.engine.models.model import load_model
 from support.mixed import distance, noise, norm_inputs, norm_model, plainly, stepped, with_weights
@@ -24,7 +24,9 @@ def converted(proto, *keep, dtype="float16", **options):
 
 
 def inserted(model):
-    return [node.name for graph in model.graph.walk() for node in graph.nodes if is_inserted(node)]
+    return [
+        node.name for graph in model.graph.walk() for node in graph.nodes if not source_key(node)
+    ]
 
 
 def weight_types(model):
@@ -47,7 +49,7 @@ def test_everything_becomes_float16_behind_the_same_inputs_outputs_and_metadata(
     assert source.SerializeToString() == before
     assert weight_types(model) == dict.fromkeys(["two", "w1", "w2"], "float16")
     assert inserted(model) == ["x_to_float16", "y_to_float32"]
-    own = [node for node in model.graph.nodes if not is_inserted(node)]
+    own = [node for node in model.graph.nodes if source_key(node)]
     assert [(source_key(n), n.name) for n in own] == [
         (n.key, n.name) for n in load_model(source).graph.nodes
     ]
@@ -70,7 +72,7 @@ def test_a_node_without_a_name_keeps_the_name_of_its_output():
     model = converted(
         parse("g (float[4] x) => (float[4] y, float[4] z) { y = Relu(x) z = Neg(y) }")
     )
-    assert [n.name for n in model.graph.nodes if not is_inserted(n)] == ["y", "z"]
+    assert [n.name for n in model.graph.nodes if source_key(n)] == ["y", "z"]
     assert "y_to_float16" not in inserted(model)
 
 

@@ -186,13 +186,37 @@ def test_a_model_without_a_sound_float32_run_fails(body, words):
     assert json.loads(report.to_json())["relative_error"] is None
 
 
-def test_a_float32_model_that_would_stay_float32_fails(tmp_path):
-    text = "g (float[2] x) => (float[2] y) { y = Exp(x) }"
-    report = fixed(text, {"x": np.float32([1, 20])}, output=tmp_path / "m.onnx")
-    assert report.verdict == "failed"
-    assert "no node can be made float16" in report.headline
+def test_a_model_in_which_no_node_is_safe_in_float16_stays_float32_and_says_so(tmp_path):
+    text, inputs = "g (float[2] x) => (float[2] y) { y = Exp(x) }", {"x": np.float32([1, 20])}
+    report = fixed(text, inputs, output=tmp_path / "m.onnx")
+    assert (report.verdict, report.relative_error) == ("verified", 0)
+    assert "no node of it is float16" in report.headline
     assert list(reasons(report)) == ["y"]
+    np.testing.assert_allclose(plainly(tmp_path / "m.onnx", inputs), np.exp([1, 20]), rtol=1e-6)
+
+
+def test_a_model_with_nothing_to_convert_fails(tmp_path):
+    text = "g (double[2] x) => (double[2] y) { y = Exp(x) }"
+    report = fixed(text, {"x": np.float64([1, 2])}, output=tmp_path / "m.onnx")
+    assert report.verdict == "failed"
+    assert "has a float16 form" in report.headline
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "s = Mul(x, x)  all = SequenceConstruct(s)  big = SequenceAt(all, first)",  # 300²
+        "big = DequantizeLinear(steps, scale)",  # 100 × 1,000
+    ],
+)
+def test_an_overflow_that_cannot_be_lifted_is_not_verified_against_itself(body):
+    text = f"""g (float16[2] x) => (float16[2] y)
+        <int64 first = {{0}}, int8[2] steps = {{100, 1}}> {{ {body}  y = Div(x, big) }}"""
+    model = with_weights(parse(text, opset=21), scale=np.array(1000, np.float16))
+    report = fixed(model, {"x": np.float16([300, 2])})
+    assert report.verdict == "failed"
+    assert "cannot be lifted" in report.headline
 
 
 def test_a_nan_that_float32_absorbs_is_warned_of():

@@ -32,7 +32,7 @@ def match_boundary(a: Model, b: Model) -> Boundary:
     for declared in theirs.inputs:
         if declared.name not in inputs.values() and not declared.optional:
             raise ShapeError(
-                f"{b.label} takes the input {declared.name!r}, which {a.label} lacks: "
+                f"B ({b.label}) needs the input {declared.name!r}, and A ({a.label}) does not: "
                 "the two cannot run on the same inputs"
             )
     warnings = [
@@ -56,7 +56,7 @@ def feeds_for(b: Model, boundary: Boundary, values: Mapping[str, Value]) -> dict
                 feeds[declared.name] = _retyped(declared, value)
         return check_inputs(signature, feeds, loose_dims=True).values
     except ShapeError as error:
-        raise ShapeError(f"{b.label} cannot take the inputs of A: {error}") from error
+        raise ShapeError(f"B ({b.label}) cannot take the inputs of A: {error}") from error
 
 
 def _retyped(declared: Declared, value: Value) -> Value:

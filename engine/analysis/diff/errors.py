@@ -10,7 +10,7 @@ from nanscope.engine.analysis.diff.results import Role, TensorDiff
 from nanscope.engine.analysis.leaves import paired_leaves
 from nanscope.engine.models.job import Value
 from nanscope.engine.tensors.comparison import compare
-from nanscope.engine.tensors.dtypes import Array, dtype_name, is_numeric
+from nanscope.engine.tensors.dtypes import Array, dtype_name, is_integer, is_numeric
 
 
 def distance(b: Value, a: Value) -> float:
@@ -48,6 +48,8 @@ def _leaf(name: str, role: Role, b: Array, a: Array, tolerance: Tolerance | None
         return _unlike(row, f"the shape is {list(b.shape)} in B and {list(a.shape)} in A")
     if is_numeric(a.dtype) != is_numeric(b.dtype):
         return _unlike(row, f"it is {row.dtype_b} in B and {row.dtype_a} in A")
+    if tolerance and is_integer(a.dtype) != is_integer(b.dtype):
+        tolerance = Tolerance(0.0, 0.0)  # integers compare exactly, with floats too
     verdict = judge(b, a, tolerance) if tolerance else None
     found = verdict.comparison if verdict and verdict.comparison else compare(b, a)
     # Unequal integers have a size, which the relative error gives; unequal strings have none.

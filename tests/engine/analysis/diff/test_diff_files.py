@@ -98,3 +98,9 @@ def test_tensors_take_no_inputs_and_no_negative_tolerance():
         diff(Job(weights(), ({"x": 1},)), weights())
     with pytest.raises(UsageError, match="tolerance"):
         run(weights(), weights(), tolerance=-1)
+
+
+def test_integers_compare_exactly_even_with_floats():
+    ids = {"ids": np.int64([100_000])}
+    assert diff(Job(ids), {"ids": np.float64([100_000])}).verdict == "agrees"
+    assert diff(Job(ids), {"ids": np.float64([100_001])}).verdict == "differs"

@@ -226,7 +226,7 @@ def test_generated_inputs_are_owned_up_to():
 
 def test_b_must_be_able_to_take_the_inputs_of_a():
     a = parse("g (float[N] x) => (float[N] y) { y = Neg(x) }")
-    with pytest.raises(ShapeError, match="takes the input 'z'"):
+    with pytest.raises(ShapeError, match="needs the input 'z'"):
         run(a, parse("g (float[N] x, float[N] z) => (float[N] y) { y = Add(x, z) }"), vector(1))
     with pytest.raises(ShapeError, match=r"cannot take the inputs of A.*'x'"):
         run(a, parse("g (float[3] x) => (float[3] y) { y = Neg(x) }"), vector(1))

@@ -13,27 +13,15 @@ from numpy.typing import NDArray
 from onnx import GraphProto
 
 from nanscope.engine.errors import ShapeError, UsageError
-from nanscope.engine.models.axes import Dim, format_dims
+from nanscope.engine.models.axes import format_dims
 from nanscope.engine.models.consumers import Consumers
 from nanscope.engine.models.job import Value
 from nanscope.engine.models.signature import Declared, Kind
+from nanscope.engine.models.sizes import choose_shapes
 from nanscope.engine.models.validation import numpy_dtype
 
 MAX_GENERATED_BYTES = 2 << 30
-_MAX_RANK = 64  # numpy's
 _DRAWN_BYTES = 4  # narrow values are drawn as 32-bit ones first
-_USUAL_SIZE = 16
-
-# The first pattern that a dimension's name matches gives its size.
-_SIZES = (
-    (re.compile(r"batch|^[bn]$"), 1),
-    (re.compile(r"^past[^+]*$"), 0),  # an empty key-value cache, so that past + new = new
-    (re.compile(r"height|width|^[hw]$"), 224),
-    (re.compile(r"channel|^c$"), 3),
-    (re.compile(r"samples"), 16_000),
-    (re.compile(r"seq|len|time"), _USUAL_SIZE),
-)
-_IMAGE_SIZES = (1, 3, 224, 224)
 
 _ONES = re.compile(r"mask|scale|speed|temperature")
 _ZEROS = re.compile(r"token_type|segment|use_cache")
@@ -49,8 +37,10 @@ def generate_inputs(
     seed: int,
 ) -> dict[str, Value]:
     """Values for the `missing` inputs. `sizes` holds the dimension names that are settled."""
-    sizes = dict(sizes)
-    shapes = {declared.name: _shape(declared, sizes) for declared in missing}
+    for declared in missing:
+        if declared.dtype is None:
+            raise ShapeError(f"input {declared.name!r} ({declared}) cannot be generated: give it")
+    shapes = choose_shapes(missing, sizes)
     _check_size(missing, shapes)
     shapes = {n: v.shape for n, v in given.items() if isinstance(v, np.ndarray)} | shapes
     consumers = Consumers(graph, shapes)
@@ -64,31 +54,6 @@ def generate_inputs(
         array = np.asarray(drawn).astype(dtype, copy=False)
         values[declared.name] = [array] if declared.kind is Kind.SEQUENCE else array
     return values
-
-
-def _shape(declared: Declared, sizes: dict[str, int]) -> tuple[int, ...]:
-    if declared.dtype is None:
-        raise ShapeError(f"input {declared.name!r} ({declared}) cannot be generated: give it")
-    dims = (None,) if declared.dims is None else declared.dims
-    if len(dims) > _MAX_RANK:
-        raise ShapeError(f"input {declared.name!r} has {len(dims)} axes; numpy has {_MAX_RANK}")
-    shape = []
-    for axis, dim in enumerate(dims):
-        size = dim if isinstance(dim, int) else _usual_size(dims, axis)
-        shape.append(sizes.setdefault(dim, size) if isinstance(dim, str) else size)
-    return tuple(shape)
-
-
-def _usual_size(dims: Sequence[Dim], axis: int) -> int:
-    name = str(dims[axis] or "").lower()
-    for pattern, size in _SIZES:
-        if pattern.search(name) and (size != 1 or len(dims) > 1 or "batch" in name):
-            return size
-    if len(dims) == 4 and dims[3] in (1, 3):  # an image with its channels last
-        return 1 if axis == 0 else _IMAGE_SIZES[-1]
-    if len(dims) == 4 and (dims[1] in (1, 3) or not isinstance(dims[1], int)):
-        return _IMAGE_SIZES[axis]
-    return 1 if axis == 0 and len(dims) > 1 else _USUAL_SIZE
 
 
 def _check_size(missing: Sequence[Declared], shapes: Mapping[str, tuple[int, ...]]) -> None:

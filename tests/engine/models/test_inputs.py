@@ -147,3 +147,22 @@ def test_inputs_pass_the_access_policy(tmp_path):
     for path in (hidden, tmp_path / "open"):
         with pytest.raises(FileError, match="outside"):
             sets(PAIR, path, policy=policy)
+
+
+@pytest.mark.parametrize(
+    ("tokens", "total", "dims", "expected"),
+    [
+        ("seq", "past_seq + seq", {}, 16),
+        ("seq", "past_seq + seq", {"seq": 5, "past_seq": 7}, 12),
+        ("seq", "total_sequence_length", {"seq": 5}, 5),
+        ("seq", "past_seq + 1", {"seq": 5}, 5),
+        ("1", "past_seq + 1", {"past_seq": 7}, 8),
+        ("s0", "2*s0 - 1", {"s0": 5}, 9),
+        ("s0", "2*s0", {"2*s0": 3}, 3),
+    ],
+)
+def test_a_dimension_named_after_others_follows_them(tokens, total, dims, expected):
+    text = f"""g (float[1, "{total}"] mask, float[1, {tokens}] x, float[1, past_seq] cache)
+        => (y) {{y = Neg(x)}}"""
+    (made,) = sets(text, dims=dims)
+    assert made.values["mask"].shape == (1, expected)

@@ -16,11 +16,12 @@ import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from numbers import Real
 from pathlib import Path
 from typing import IO, Any
 
 from nanscope.engine.access import PRIVATE_PREFIX
-from nanscope.engine.errors import CancelledError, ModelError, UsageError
+from nanscope.engine.errors import CancelledError, FileError, ModelError, UsageError
 from nanscope.engine.execution.activity import Activity
 
 DEFAULT_TIMEOUT = 600.0
@@ -66,9 +67,8 @@ class Worker:
 
         `cancel` stops this call alone, even while it waits for its turn.
         """
-        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
-            raise UsageError(f"the timeout must be a positive number of seconds, not {timeout!r}")
-        request = pickle.dumps((str(Path.cwd()), target, args, kwargs), pickle.HIGHEST_PROTOCOL)
+        seconds = _seconds(timeout)
+        request = _request(target, args, kwargs)
         cancellations = self._cancellations
 
         def check_cancelled() -> None:
@@ -79,7 +79,7 @@ class Worker:
             check_cancelled()
         try:
             check_cancelled()
-            failed, result = self._exchange(request, timeout, progress, check_cancelled)
+            failed, result = self._exchange(request, seconds, progress, check_cancelled)
         except BaseException:
             self._stop_child()
             raise
@@ -109,11 +109,11 @@ class Worker:
     def _exchange(
         self,
         request: bytes,
-        timeout: float | None,
+        timeout: float,
         progress: Callable[[Activity], None] | None,
         check_cancelled: Callable[[], None],
     ) -> tuple[bool, Any]:
-        deadline = time.monotonic() + (timeout or math.inf)
+        deadline = time.monotonic() + timeout
         if self._child is None or self._child.process.poll() is not None:
             self._stop_child()
             self._child = _Child()
@@ -147,6 +147,23 @@ class Worker:
             self._idle = threading.Timer(IDLE_SECONDS, _stop_if_idle, [weakref.ref(self)])
             self._idle.daemon = True
             self._idle.start()
+
+
+def _seconds(timeout: object) -> float:
+    if timeout is None:
+        return math.inf
+    if not (isinstance(timeout, Real) and float(timeout) > 0):
+        raise UsageError(f"the timeout must be a positive number of seconds, not {timeout!r}")
+    return float(timeout)
+
+
+def _request(target: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes:
+    try:
+        return pickle.dumps((str(Path.cwd()), target, args, kwargs), pickle.HIGHEST_PROTOCOL)
+    except FileNotFoundError as error:
+        raise FileError("the current folder no longer exists: change to another") from error
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise UsageError(f"an input or option is not an array, number or path: {error}") from error
 
 
 def _stop_if_idle(reference: weakref.ref[Worker]) -> None:

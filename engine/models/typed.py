@@ -55,6 +55,8 @@ class TypedSession(Generic[InputT, OutputT]):
         name = self._input.name
         if not isinstance(tensor, Tensor):
             raise ShapeError(f"input {name!r}: pass {self._input_shape.__name__}.of(array)")
+        if not isinstance(others, Mapping | None):
+            raise UsageError(f"`others` is a dict of arrays by name, not {type(others).__name__}")
         if others and name in others:
             raise UsageError(f"input {name!r} is given twice: leave it out of `others`")
         array = tensor.array

@@ -14,30 +14,31 @@ from nanscope.engine.models.job import Value
 from nanscope.engine.models.providers import Provider
 
 
-def reference_backend() -> Backend:
+def reference_backend(seed: int = 0) -> Backend:
     # onnx.reference is slow to import, and most traces never need it.
     from nanscope.engine.execution.reference.backend import ReferenceBackend
 
-    return ReferenceBackend()
+    return ReferenceBackend(seed)
 
 
 def backend_for(provider: Provider, seed: int = 0) -> Backend:
     """The provider's backend. The reference computes what onnxruntime cannot; `notes` says so."""
     if provider.is_reference:
-        return reference_backend()
-    return _WithReference(OnnxRuntimeBackend(provider, seed=seed))
+        return reference_backend(seed)
+    return _WithReference(OnnxRuntimeBackend(provider, seed=seed), seed)
 
 
 class _WithReference:
-    def __init__(self, first: Backend) -> None:
+    def __init__(self, first: Backend, seed: int) -> None:
         self.name = first.name
         self.notes: list[str] = []
         self._first = first
+        self._seed = seed
         self._replaced: dict[str, dict[str, None]] = {}
 
     @cached_property
     def _reference(self) -> Backend:
-        return reference_backend()
+        return reference_backend(self._seed)
 
     def run(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
         try:

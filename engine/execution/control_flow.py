@@ -13,12 +13,14 @@ from onnx import helper
 from nanscope.engine.execution.events import Decided, Events, Held, Moved, Place
 from nanscope.engine.models.graph import Graph, Node
 from nanscope.engine.models.job import Value
+from nanscope.engine.models.model import Model
 
 
 @dataclass(frozen=True, slots=True)
 class Call:
     """One execution of a control-flow node."""
 
+    model: Model
     node: Node
     inputs: Sequence[Held]
     place: Place
@@ -57,7 +59,7 @@ def _loop(call: Call) -> Events[list[Held]]:
         if row:
             rows.append(row)
     for index in range(len(body.outputs) - 1 - len(state)):
-        state.append((yield from _stack([row[index] for row in rows], 0, body, len(state) + 1)))
+        state.append((yield from _stack(call, [row[index] for row in rows], 0, len(state) + 1)))
     return state
 
 
@@ -74,7 +76,7 @@ def _scan(call: Call) -> Events[list[Held]]:
         rows.append((yield from _scan_once(call, inputs, "directions")))
     outputs = []
     for index, column in enumerate(zip(*rows, strict=True)):
-        outputs.append((yield from _stack(column, 0, call.node.subgraphs["body"], index)))
+        outputs.append((yield from _stack(call, column, 0, index)))
     return outputs
 
 
@@ -99,7 +101,7 @@ def _scan_once(call: Call, inputs: Sequence[Held], directions: str) -> Events[li
     backward = node.attribute("scan_output_directions", [0] * stacked)
     for index in range(stacked):
         column = [row[index] for row in rows][:: -1 if backward[index] else 1]
-        state.append((yield from _stack(column, axes[index], body, carried + index)))
+        state.append((yield from _stack(call, column, axes[index], carried + index)))
     return state
 
 
@@ -141,11 +143,11 @@ def _take(
     return slices
 
 
-def _stack(column: Sequence[Held], axis: int, body: Graph, output: int) -> Events[Held]:
+def _stack(call: Call, column: Sequence[Held], axis: int, output: int) -> Events[Held]:
     if column:
         return (yield from _move(column, lambda values: np.stack(values, axis)))
-    # No iteration ran, so only the body's declaration tells the type.
-    declared = body.proto.output[output].type.tensor_type
+    # No iteration ran, so no value tells the type.
+    declared = call.model.output_type(call.node.subgraphs["body"], output).tensor_type
     shape = [dim.dim_value for dim in declared.shape.dim]
     shape.insert(axis % (len(shape) + 1), 0)
     return Held(np.empty(shape, helper.tensor_dtype_to_np_dtype(declared.elem_type or 1)))

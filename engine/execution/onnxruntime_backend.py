@@ -6,7 +6,6 @@ A session boundary is the only thing that makes the CPU provider round to float1
 from __future__ import annotations
 
 import re
-import zlib
 from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
@@ -21,7 +20,13 @@ from nanscope.engine.execution.containers import CONTAINER_OPERATORS
 from nanscope.engine.execution.one_node import one_node_model, type_of
 from nanscope.engine.models.graph import Node
 from nanscope.engine.models.job import Value
-from nanscope.engine.models.providers import Provider, make_session, plain_words, runtime
+from nanscope.engine.models.providers import (
+    Provider,
+    make_session,
+    plain_words,
+    runtime,
+    seed_next_session,
+)
 from nanscope.engine.models.runtime import run_session
 
 if TYPE_CHECKING:
@@ -73,9 +78,8 @@ class OnnxRuntimeBackend:
             threaded,
         )
         if key not in self._sessions:
-            if random:
-                # A kernel seeds itself when it is made. Two nodes must not draw the same numbers.
-                runtime().set_seed(zlib.crc32(f"{self._seed} {node.key}".encode()) >> 1)
+            if random:  # two nodes must not draw the same numbers
+                seed_next_session(f"{self._seed} {node.key}")
             self._sessions[key] = self._open(node, inputs, threaded)
             if len(self._sessions) > _MAX_SESSIONS:
                 self._sessions.popitem(last=False)

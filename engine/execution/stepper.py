@@ -112,7 +112,8 @@ class Stepper:
             if (body := self._model.function_body(node)) is not None:
                 outputs = yield from run_inner(body, inputs, place.enter(node))
             elif not node.domain and node.op_type in CONTROL_FLOW:
-                call = Call(node, inputs, place, run_inner, self._backend.name == "reference")
+                by_specification = self._backend.name == "reference"
+                call = Call(self._model, node, inputs, place, run_inner, by_specification)
                 outputs = yield from CONTROL_FLOW[node.op_type](call)
             else:
                 event = Step

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, EncodeError
 from numpy.typing import NDArray
 from onnx import (
     AttributeProto,
@@ -18,7 +19,10 @@ from onnx import (
     OperatorSetIdProto,
     SparseTensorProto,
     TensorProto,
+    TypeProto,
+    shape_inference,
 )
+from onnx.checker import ValidationError
 
 from nanscope.engine.access import ANY_FILE, AccessPolicy
 from nanscope.engine.errors import FileError, ModelError, UsageError
@@ -69,6 +73,19 @@ class Model:
             )
             for value in (*graph.value_info, *graph.input, *graph.output)
         }
+
+    def output_type(self, body: Graph, output: int) -> TypeProto:
+        """The type of a subgraph's output: as declared, with what inference adds to that."""
+        return self._inferred.get(body.key, body).proto.output[output].type
+
+    @cached_property
+    def _inferred(self) -> dict[str, Graph]:
+        try:
+            proto = shape_inference.infer_shapes(self.proto)
+        except (shape_inference.InferenceError, ValidationError, EncodeError, ValueError):
+            return {}
+        inferred = build_graph(proto.graph, self.opsets, self.file, "")
+        return {graph.key: graph for graph in inferred.walk()}
 
     def function_body(self, call: Node) -> Graph | None:
         """The body of the local function that a node calls, with the call's attributes put in."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import zlib
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -112,6 +113,11 @@ def make_session(
     if provider.is_cuda and cuda.EXECUTION_PROVIDER not in session.get_providers():
         raise ProviderError("onnxruntime fell back to the CPU")
     return session
+
+
+def seed_next_session(label: object) -> None:
+    """A random kernel seeds itself when it is made, from a number that onnxruntime keeps."""
+    runtime().set_seed(zlib.crc32(str(label).encode()) >> 1)
 
 
 def plain_words(error: BaseException) -> str:

@@ -49,7 +49,7 @@ def check(
     if save is not None:
         check_target(save, force=force, sources=files + input_files)
 
-    plain, cpu_nodes = run_all(model, sets, provider)
+    plain, cpu_nodes = run_all(model, sets, provider, job.seed)
     checker = Checker(
         model=model, provider=provider, seed=job.seed, tolerance=tolerance, every_node=every_node
     )
@@ -65,15 +65,15 @@ def check(
     results = tuple(result for result, _ in judged)
 
     written = []
-    if save is not None:
-        with atomic_write(save, force=force) as scratch:
-            written.append(f"Saved {save_outputs(scratch, results)} in {save}.")
-    if repro is not None:
+    if repro is not None:  # first, while its folder is empty: --save may write there too
         if evidence := _worst_evidence(judged):
             write_repro(repro, evidence.node, evidence.inputs, evidence.expected)
             written.append(f"Wrote {evidence.node!r} to {repro}, with the reference's outputs.")
         else:
             notes.append(f"no node diverges, so no repro was written to {repro}")
+    if save is not None:
+        with atomic_write(save, force=force) as scratch:
+            written.append(f"Saved {save_outputs(scratch, results)} in {save}.")
     return RunReport(
         job=job,
         tf32=tf32,

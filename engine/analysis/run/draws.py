@@ -1,9 +1,12 @@
-"""Giving a plain run the random draws of a strict run."""
+"""What can be checked of a model that draws random numbers."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from onnx import ModelProto, ValueInfoProto
 
 from nanscope.engine.execution.backend import RANDOM_OPERATORS
@@ -34,3 +37,15 @@ def with_draws_as_inputs(model: Model, draws: Mapping[str, Value]) -> Model | No
             del nodes[index]
     proto.graph.input.extend(ValueInfoProto(name=n, type=type_of(v)) for n, v in draws.items())
     return model.with_proto(proto)
+
+
+def dropout_for_draw(inputs: Sequence[Any], drawn: Sequence[Any]) -> NDArray[Any]:
+    """What a training Dropout must give, once it is known which values its draw has kept."""
+    x, y = inputs[0], drawn[0]
+    ratio = 0.5 if inputs[1] is None else float(inputs[1].item())
+    has_mask = len(drawn) > 1 and drawn[1] is not None
+    kept = drawn[1] if has_mask else (y != 0) | (ratio == 0)
+    with np.errstate(all="ignore"):
+        scaled = (x.astype(np.float64) * kept / (1 - ratio)).astype(x.dtype)
+    # A dropped Inf is NaN, and so looks as if it had been kept.
+    return np.where(np.isinf(x) & np.isnan(y), y, scaled)

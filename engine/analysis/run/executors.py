@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 
+from nanscope.engine.analysis.run.latitude import has_latitude, is_as_right
 from nanscope.engine.analysis.run.report import Finding
 from nanscope.engine.execution.backend import Backend, UnsupportedNode, first_line, is_random
 from nanscope.engine.execution.backends import reference_backend
@@ -14,16 +16,17 @@ from nanscope.engine.models.providers import Provider
 
 
 class Executors:
-    """As a backend, it is the reference, with two exceptions for which onnxruntime stands in.
+    """As a backend, it is the reference, except where onnxruntime stands in.
 
-    One is random draws, so that both sides share them. The other is a node that the reference
-    cannot compute, so that later nodes can still be checked; it is listed in `unchecked`.
+    It makes the random draws, so that both sides share them. It chooses among answers that are
+    all right. And it runs a node that the reference cannot compute, so that later nodes can still
+    be checked; that node is listed in `unchecked`.
     """
 
     name = "reference"
 
     def __init__(self, provider: Provider, seed: int) -> None:
-        self.reference = reference_backend()
+        self.reference = reference_backend(seed)
         self.tested: Backend = OnnxRuntimeBackend(provider, seed=seed)
         self.notes = self.reference.notes
         self.unchecked: dict[str, Finding] = {}
@@ -34,11 +37,12 @@ class Executors:
         except UnsupportedNode as error:
             self.give_up(node, first_line(error))
             return self.tested.run(node, inputs)
-        if is_random(node, inputs):
-            try:
-                return self.tested.run(node, inputs)
-            except UnsupportedNode:
-                return outputs
+        random = is_random(node, inputs)
+        if random or has_latitude(node):
+            with suppress(UnsupportedNode):
+                chosen = self.tested.run(node, inputs)
+                if random or is_as_right(node, inputs, chosen, outputs):
+                    return chosen
         return outputs
 
     def give_up(self, node: Node, reason: str) -> None:

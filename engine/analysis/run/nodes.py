@@ -10,6 +10,7 @@ import numpy as np
 
 from nanscope.engine.analysis.agreement import Agreement, Precision, Tolerance
 from nanscope.engine.analysis.leaves import Pair, paired_leaves
+from nanscope.engine.analysis.run.draws import dropout_for_draw
 from nanscope.engine.analysis.run.executors import Executors
 from nanscope.engine.analysis.run.pairs import badness, judge_pair
 from nanscope.engine.analysis.run.report import Finding, NodeCheck
@@ -96,10 +97,7 @@ class NodeJudge:
     ) -> Agreement:
         reference = self._executors.reference
         if is_random(node, inputs):
-            # The run holds onnxruntime's draw, so only the shape and dtype can be in doubt.
-            pairs = _pairs(node, expected, reference.run(node, inputs))
-            found = [judge_pair(_blanked(pair), tolerance) for _, pair in pairs]
-            return max(found, key=badness, default=_NOTHING)
+            return self._judge_draw(node, inputs, expected, tolerance)
         found = []
         for index, pair in _pairs(node, self._executors.tested.run(node, inputs), expected):
             # A by-product that nothing reads, such as Dropout's mask, may be left unspecified.
@@ -109,6 +107,17 @@ class NodeJudge:
             if not agreement.agrees and is_rounding(node, inputs, index, agreement, reference):
                 agreement = replace(agreement, reason=None)
             found.append(agreement)
+        return max(found, key=badness, default=_NOTHING)
+
+    def _judge_draw(
+        self, node: Node, inputs: Sequence[Value], drawn: Sequence[Value], tolerance: Tolerance
+    ) -> Agreement:
+        """The run holds onnxruntime's draw: only its shape, dtype and scaling can be in doubt."""
+        pairs = _pairs(node, drawn, self._executors.reference.run(node, inputs))
+        found = [judge_pair(_blanked(pair), tolerance) for _, pair in pairs]
+        if node.op_type == "Dropout" and all(agreement.agrees for agreement in found):
+            scaled = _pairs(node, drawn, [dropout_for_draw(inputs, drawn)])
+            found += [judge_pair(pair, tolerance) for _, pair in scaled]
         return max(found, key=badness, default=_NOTHING)
 
 

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
+from nanscope.engine.analysis.notes import some
 from nanscope.engine.analysis.run.report import Finding
+from nanscope.engine.errors import ModelError
 from nanscope.engine.execution import activity
 from nanscope.engine.execution.backends import reference_backend
 from nanscope.engine.execution.stepper import strict_run
 from nanscope.engine.models import cuda
+from nanscope.engine.models.axes import format_dims
 from nanscope.engine.models.inputs import InputSet
 from nanscope.engine.models.job import Value
 from nanscope.engine.models.model import Model
-from nanscope.engine.models.providers import Provider, runtime
+from nanscope.engine.models.providers import Provider, runtime, seed_next_session
 from nanscope.engine.models.session import named_outputs, open_session
 
 if TYPE_CHECKING:
@@ -21,7 +25,7 @@ if TYPE_CHECKING:
 
 
 def run_all(
-    model: Model, sets: Sequence[InputSet], provider: Provider
+    model: Model, sets: Sequence[InputSet], provider: Provider, seed: int
 ) -> tuple[list[dict[str, Value]], tuple[Finding, ...]]:
     """The outputs for each set, and the nodes that fell from CUDA to the CPU.
 
@@ -29,12 +33,37 @@ def run_all(
     """
     if provider.is_reference:
         with activity.stage("reference run"):
-            return [strict_run(model, one.values, reference_backend()) for one in sets], ()
+            return _each(sets, lambda one: strict_run(model, one, reference_backend(seed))), ()
     with activity.stage("plain run"):
         options = recording_placement() if provider.is_cuda else None
+        seed_next_session(seed)
         session = open_session(model, provider, options=options)
-        outputs = [named_outputs(session, one.values) for one in sets]
+        outputs = _each(sets, partial(named_outputs, session))
         return outputs, nodes_off_cuda(session) if provider.is_cuda else ()
+
+
+def _each(
+    sets: Sequence[InputSet], run: Callable[[dict[str, Value]], dict[str, Value]]
+) -> list[dict[str, Value]]:
+    """A failure says which set it met, and whether a guess of ours may be at fault."""
+    outputs = []
+    for one in sets:
+        try:
+            outputs.append(run(one.values))
+        except ModelError as error:
+            label = f"{one.label}: " if len(sets) > 1 else ""
+            raise ModelError(f"{label}{error}{_guesses(one)}") from error
+    return outputs
+
+
+def _guesses(inputs: InputSet) -> str:
+    if not inputs.generated:
+        return ""
+    shapes = [
+        f"{name} {format_dims(getattr(inputs.values[name], 'shape', None))}"
+        for name in inputs.generated
+    ]
+    return f"; generated inputs may not suit the model ({some(shapes)}): use --dim or --inputs"
 
 
 def recording_placement() -> SessionOptions:

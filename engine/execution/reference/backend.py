@@ -3,12 +3,15 @@
 import functools
 import inspect
 import re
+import zlib
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from onnx import NodeProto, helper
 
-from nanscope.engine.execution.backend import UnsupportedNode, first_line
+from nanscope.engine.execution.backend import UnsupportedNode, first_line, is_random
 from nanscope.engine.execution.reference.precision import rounded, schema_of, widened
 from nanscope.engine.execution.reference.stock import run_stock
 from nanscope.engine.execution.reference.table import AS_STORED, OURS
@@ -26,8 +29,10 @@ class ReferenceBackend:
 
     name = "reference"
 
-    def __init__(self) -> None:
+    def __init__(self, seed: int = 0) -> None:
         self.notes: list[str] = []
+        self._seed = seed
+        self._draws: Counter[str] = Counter()
 
     def run(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
         given: list[Value] = [np.asarray(x) if isinstance(x, np.generic) else x for x in inputs]
@@ -35,6 +40,8 @@ class ReferenceBackend:
             given.pop()
         wanted = max((index + 1 for index, name in enumerate(node.outputs) if name), default=0)
         try:
+            if is_random(node, given) and node.attribute("seed") is None:
+                node = self._seeded(node)
             with np.errstate(all="ignore"):
                 results = _compute(node, given, wanted)
         except MemoryError:
@@ -47,6 +54,17 @@ class ReferenceBackend:
         if node.op_type == "MatMulNBits" and node.attribute("accuracy_level", 0) > 1:
             self.notes[:] = dict.fromkeys([*self.notes, _COARSE_PRODUCT])
         return results + [None] * (len(node.outputs) - wanted)
+
+    def _seeded(self, node: Node) -> Node:
+        """The node with a seed for this draw, so that a second run repeats the first."""
+        self._draws[node.key] += 1
+        label = f"{self._seed} {node.key} {self._draws[node.key]}"
+        seed = zlib.crc32(label.encode()) >> 8  # most keep it in a float32
+        proto = NodeProto()
+        proto.CopyFrom(node.proto)
+        value = seed if node.op_type == "Dropout" else float(seed)
+        proto.attribute.append(helper.make_attribute("seed", value))
+        return Node.of(proto, node.opsets, node.key)
 
 
 def _compute(node: Node, inputs: list[Value], wanted: int) -> list[Value]:

@@ -9,7 +9,7 @@ from nanscope.engine.analysis.run import one_set, plain
 from nanscope.engine.analysis.run.check import check
 from nanscope.engine.analysis.run.node_tensors import node_tensors
 from nanscope.engine.analysis.run.report import Cause
-from nanscope.engine.errors import FileError, UsageError
+from nanscope.engine.errors import FileError, ModelError, UsageError
 from nanscope.engine.execution.backend import UnsupportedNode
 from nanscope.engine.execution.onnxruntime_backend import OnnxRuntimeBackend
 from nanscope.engine.execution.reference.backend import ReferenceBackend
@@ -276,3 +276,76 @@ def test_onnxruntime_tells_which_nodes_ran_on_the_cpu():
     model = load_model(parse("g (float[2] x) => (float[2] y) {[first] y = Exp(x)}"))
     session = open_session(model, CPU, options=plain.recording_placement())
     assert [(n.name, n.op_type) for n in plain.nodes_off_cuda(session)] == [("first", "Exp")]
+
+
+UNSORTED = """g (float[3, 200] x) => (float[3, 9] y, int64[3, 9] i) <int64[1] k = {9}>
+    {[top] y, i = TopK<sorted = 0>(x, k)}"""
+
+
+def test_an_unsorted_top_k_may_answer_in_any_order():
+    x = np.random.default_rng(0).standard_normal((3, 200), np.float32)
+    report = run(UNSORTED, {"x": x}, every_node=True)
+    assert report.verdict == "agrees"
+    np.testing.assert_array_equal(np.sort(report.outputs[0].reference), np.sort(x)[:, -9:])
+
+
+@pytest.mark.parametrize("change", [lambda y: y + 1, lambda y: y[:, ::-1]])
+def test_an_unsorted_top_k_must_still_pair_the_right_values_with_its_indices(plant, change):
+    plant(OnnxRuntimeBackend, "top", change)
+    assert names(run(UNSORTED, every_node=True).divergences) == ["top"]
+
+
+def test_a_number_may_be_spelled_in_more_than_one_way(plant):
+    text = "g (float[3] x) => (string[3] y) {[spell] y = Cast<to = 8>(x)}"
+    inputs = {"x": np.array([-0.8608628, 2, 1e-20], np.float32)}
+    assert run(text, inputs, every_node=True).verdict == "agrees"
+    plant(OnnxRuntimeBackend, "spell", lambda y: np.array(["-0.86", "2", "1e-20"], object))
+    assert names(run(text, inputs, every_node=True).divergences) == ["spell"]
+
+
+@pytest.mark.parametrize("outputs", ["y", "y, mask"])
+def test_a_training_dropout_must_scale_what_it_keeps(plant, outputs):
+    text = f"""g (float[400] x) => (float[400] y) <float ratio = {{0.75}}, bool training = {{1}}>
+        {{[drop] {outputs} = Dropout(x, ratio, training)}}"""
+    report = run(text, {"x": np.ones(400, np.float32)})
+    assert (report.verdict, set(report.outputs[0].value)) == ("agrees", {0, 4})
+    plant(OnnxRuntimeBackend, "drop")
+    assert names(run(text).divergences) == ["drop"]
+
+
+@pytest.mark.parametrize("provider", ["cpu", "reference"])
+def test_the_seed_decides_the_draws_of_a_run_that_is_not_checked(provider):
+    def drawn(seed):
+        zeros = {"x": np.zeros(64, np.float32)}
+        return run(NOISY, zeros, seed=seed, provider=provider, check=False).outputs[0].value
+
+    first, other, again = drawn(1), drawn(2), drawn(1)
+    np.testing.assert_array_equal(first, again)
+    assert not np.array_equal(first, other)
+
+
+def test_the_reference_draws_anew_on_each_iteration():
+    text = """g (float[4] x) => (float[2, 4] y) <int64 n = {2}, bool go = {1}> {
+        y = Loop(n, go) <body = b (int64 i, bool c) => (bool d, float[4] r)
+            {d = Identity(c)  r = RandomUniformLike(x)}>}"""
+    assert len(np.unique(run(text, provider="reference").outputs[0].value)) == 8
+
+
+def test_a_loop_that_never_runs_gives_the_type_that_its_body_would():
+    report = run("""g (int64[3] x) => (y) <int64 n = {0}, bool go = {1}> {
+        y = Loop(n, go) <body = b (int64 i, bool c) => (bool d, r) {d = Identity(c)  r = Neg(x)}>}""")
+    assert report.verdict == "agrees"
+    np.testing.assert_array_equal(report.outputs[0].reference, np.empty((0, 3), int), strict=True)
+
+
+def test_a_failed_run_names_its_set_and_the_inputs_that_were_generated():
+    text = "g (float[n] a, float[m] b) => (float[n] y) {y = Add(a, b)}"
+    sets = [{"a": np.ones(size, np.float32)} for size in (16, 5)]
+    with pytest.raises(ModelError, match=r"^set 2: .*generated inputs .*\(b \(16\)\).*--dim"):
+        run(text, *sets)
+
+
+def test_the_outputs_can_be_saved_beside_the_repro(tmp_path):
+    job = Job(REDUCEMAX / "model.onnx", (REDUCEMAX / "inputs.npz",))
+    check(job, repro=tmp_path, save=tmp_path / "outputs.npz")
+    assert {"model.onnx", "outputs.npz"} < {path.name for path in tmp_path.iterdir()}

@@ -1,51 +1,40 @@
-"""PyTorch checkpoints, through torch's restricted loader, which builds only tensors and data."""
+"""PyTorch checkpoints: the tensors in what was saved, however deeply they are nested."""
 
 from __future__ import annotations
 
 import cmath
 import numbers
-import pickle
-import re
 import warnings
-import zipfile
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nanscope.engine.access import AccessPolicy
 from nanscope.engine.errors import FileError, UsageError
-from nanscope.engine.files.failures import cause, reading
-from nanscope.engine.files.formats.npz import members
-from nanscope.engine.files.formats.pytorch_numpy import PickledArray, allowing_plain_numpy
+from nanscope.engine.files.failures import cause
+from nanscope.engine.files.formats.pytorch_loading import Checkpoint
+from nanscope.engine.files.formats.pytorch_numpy import PickledArray
 from nanscope.engine.files.limits import MAX_NESTING
 from nanscope.engine.files.options import ReadOptions
-from nanscope.engine.files.storage import Computed, Sparse, check_unpacked, open_member
+from nanscope.engine.files.storage import Computed, Sparse, check_unpacked
 from nanscope.engine.files.tensor import Contents, NamedTensor, Problem, named_apart
 from nanscope.engine.tensors.arrays import as_array
 
-_LEGACY_START = b"\x80"
 _SEQUENCES = (list, tuple, set, frozenset)
 _INEXACT = (float, complex, np.inexact)
 
 
 def read(path: Path, policy: AccessPolicy, options: ReadOptions) -> Contents:
-    mappable = _check_container(path)
-    try:
-        import torch
-    except ImportError as error:
-        raise FileError(
-            f"{path} is a PyTorch pickle, which needs torch's safe loader: "
-            "pip install 'nanscope[torch]'"
-        ) from error
+    checkpoint = Checkpoint(path)
+    torch = checkpoint.torch
     tensors = []
-    problems: list[Problem] = []
     notes = []
     with warnings.catch_warnings(action="ignore"):
-        saved = _load_all(torch, path, mappable, problems)
+        saved, problems = checkpoint.load()
         for key, value in (leaf for one in saved for leaf in _leaves(path, one, None, {}, 0)):
             name = path.stem if key is None else key
             if torch.is_tensor(value) or torch.is_storage(value):
@@ -66,71 +55,13 @@ def read(path: Path, policy: AccessPolicy, options: ReadOptions) -> Contents:
     return Contents(named_apart(tensors), tuple(problems), tuple(notes))
 
 
-def _check_container(path: Path) -> bool:
-    """Test what torch does not, and say whether the file can be memory-mapped."""
-    with path.open("rb") as file:
-        start = file.read(2)
-    if start.startswith(_LEGACY_START):
-        return False
-    if start != b"PK":
-        raise FileError(f"{path} is damaged, or is not a PyTorch checkpoint")
-    listed = list(members(path))
-    for info, offset in listed:
-        if info.filename.endswith("/constants.pkl"):
-            raise FileError(
-                f"{path} is a TorchScript program, whose pickle is never run: "
-                "save its state_dict() instead"
-            )
-        if info.filename.endswith("/data.pkl") and info.CRC:
-            with open_member(path, info, offset) as member:
-                while member.read(1 << 20):  # for the checksum
-                    pass
-    # torch would map the compressed bytes of a repacked file and take them for values.
-    return all(info.compress_type == zipfile.ZIP_STORED for info, _ in listed)
-
-
-def _load_all(torch: Any, path: Path, mappable: bool, problems: list[Problem]) -> list[object]:
-    """In the format from before 1.6, several objects may be saved one after another."""
-    with path.open("rb") as file:
-        if not file.peek(1).startswith(_LEGACY_START):
-            return [_load(torch, path, path, mappable)]
-        saved = [_load(torch, path, file)]
-        while following := file.peek(1):
-            try:
-                if not following.startswith(_LEGACY_START):
-                    raise FileError(f"{path} is damaged: other data follows its checkpoint")
-                with reading(path):
-                    saved.append(_load(torch, path, file))
-            except FileError as error:
-                problems.append(Problem(path, str(error)))
-                break
-    return saved
-
-
-def _load(torch: Any, path: Path, source: Path | BinaryIO, mappable: bool = False) -> object:
-    try:
-        with torch.sparse.check_sparse_tensor_invariants(), allowing_plain_numpy(torch):
-            return torch.load(source, map_location="cpu", weights_only=True, mmap=mappable)
-    except pickle.UnpicklingError as error:
-        wanted = re.search(r"GLOBAL (\S+)", str(error))
-        found = (
-            f"that calls {wanted[1]}" if wanted else "that is damaged or holds more than tensors"
-        )
-        raise FileError(
-            f"{path} is a pickle {found}, and is never run: if you trust the file, open it with "
-            "torch.load(path, weights_only=False), torch.save its tensors alone, and scan that"
-        ) from error
-    except (EOFError, RuntimeError) as error:
-        raise FileError(f"{path} is truncated or damaged: {cause(error)}") from error
-
-
 def _leaves(
     path: Path, value: object, name: str | None, seen: dict[int, object], depth: int
 ) -> Iterator[tuple[str | None, object]]:
     """What containers and attributes hold, under dotted names. A list of numbers stays whole."""
     if isinstance(value, PickledArray):
         value = value.values
-    is_container = isinstance(value, (Mapping, *_SEQUENCES)) or getattr(value, "is_nested", False)
+    is_container = isinstance(value, (Mapping, *_SEQUENCES)) or _is_nested(value)
     if not is_container:
         yield name, value
         if not _attributes(value):
@@ -157,7 +88,7 @@ def _parts(value: Any) -> Iterator[tuple[str, object]]:
             yield str(index if hasattr(key, "untyped_storage") else key), item
     elif isinstance(value, _SEQUENCES):
         yield from ((str(index), item) for index, item in enumerate(value))
-    elif getattr(value, "is_nested", False):
+    elif _is_nested(value):
         yield from ((str(index), item) for index, item in enumerate(value.unbind()))
         return
     yield from _attributes(value).items()
@@ -168,6 +99,11 @@ def _attributes(value: object) -> dict[str, object]:
     if callable(value) or hasattr(value, "_untyped_storage"):
         return {}
     return getattr(value, "__dict__", {})
+
+
+def _is_nested(value: Any) -> bool:
+    """Whether this is a nested tensor, and not settings that have an entry of that name."""
+    return hasattr(type(value), "is_nested") and bool(value.is_nested)
 
 
 def _is_non_finite(value: object) -> bool:

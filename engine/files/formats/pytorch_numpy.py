@@ -8,14 +8,10 @@ from __future__ import annotations
 
 import pickle
 import re
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-
-_ALLOWING = threading.Lock()  # torch keeps one list of allowed names for the whole process
 
 
 class _Dtype:
@@ -46,21 +42,12 @@ def _no_bytes() -> bytes:
     return b""
 
 
-_STAND_INS = [
-    (_Dtype, "numpy.dtype"),
-    (PickledArray, "numpy.ndarray"),
-    (PickledArray, "numpy.core.multiarray._reconstruct"),
-    (PickledArray, "numpy._core.multiarray._reconstruct"),
-    (_scalar, "numpy.core.multiarray.scalar"),
-    (_scalar, "numpy._core.multiarray.scalar"),
-    (_no_bytes, "builtins.bytes"),  # how an empty array's data is pickled
-]
-
-
-@contextmanager
-def allowing_plain_numpy(torch: Any) -> Iterator[None]:
-    with _ALLOWING:
-        # A caller who has allowed numpy's own types would get a mixture of the two.
-        is_allowed = any(known is np.dtype for known in torch.serialization.get_safe_globals())
-        with torch.serialization.safe_globals([] if is_allowed else _STAND_INS):
-            yield
+NUMPY_STAND_INS: dict[str, Callable[..., object]] = {
+    "numpy.dtype": _Dtype,
+    "numpy.ndarray": PickledArray,
+    "numpy.core.multiarray._reconstruct": PickledArray,
+    "numpy._core.multiarray._reconstruct": PickledArray,
+    "numpy.core.multiarray.scalar": _scalar,
+    "numpy._core.multiarray.scalar": _scalar,
+    "builtins.bytes": _no_bytes,  # how an empty array's data is pickled
+}

@@ -1,7 +1,12 @@
 import argparse
+import shutil
 import sys
 import zipfile
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict, deque
+from datetime import UTC, datetime
+from decimal import Decimal
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -63,11 +68,60 @@ def test_a_checkpoint_that_was_zipped_again_is_not_misread(tmp_path, torch):
     assert np.isnan(read_arrays(tmp_path / "b.pt")["b"]).all()
 
 
-def test_a_checkpoint_with_objects_is_refused_as_a_pickle(tmp_path, torch):
-    torch.save({"args": argparse.Namespace(), "w": torch.ones(1)}, tmp_path / "a.pt")
-    message = only_error(scan_files(tmp_path))
-    assert "is a pickle that calls argparse.Namespace" in message
-    assert "if you trust the file" in message
+@pytest.mark.parametrize("zipped", [True, False])
+def test_the_settings_of_a_training_run_are_read_in_full(tmp_path, torch, zipped):
+    def scan():
+        state = {"args": args, "w": torch.ones(1), "meters": meters, "recent": recent}
+        torch.save(state, tmp_path / "a.pt", _use_new_zipfile_serialization=zipped)
+        return scan_files(tmp_path)
+
+    args = argparse.Namespace(out=Path("runs"), at=datetime(2020, 1, 1, tzinfo=UTC), act=print)
+    args.sizes, args.kinds, args.more = range(3), (int, str), SimpleNamespace(lr=np.float32(0.1))
+    args.is_nested = True  # which is also how a nested tensor says what it is
+    meters, recent = defaultdict(list, loss=[0.5]), deque([1.0, 2.0], maxlen=5)
+    allowed = set(torch.serialization.get_safe_globals())
+    assert scan().verdict == "clean"
+    args.more.weights, args.best = torch.tensor([1, torch.inf]), float("nan")
+    meters["loss"].append(float("nan"))
+    recent.append(float("nan"))
+    expected = {"args.more.weights": [(1,)], "args.best": [()], "meters.loss": [(1,)]}
+    assert places(scan()) == expected | {"recent": [(2,)]}
+    assert set(torch.serialization.get_safe_globals()) == allowed
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_what_a_checkpoint_calls_is_never_run_and_never_clean(tmp_path, torch, zipped):
+    class Hook:
+        def __reduce__(self):
+            return shutil.copy, (__file__, str(tmp_path / "ran"))
+
+    state = {"hook": Hook(), "w": torch.ones(1)}
+    torch.save(state, tmp_path / "a.pt", _use_new_zipfile_serialization=zipped)
+    report = scan_files(tmp_path)
+    assert "is a pickle that calls shutil.copy" in only_error(report)
+    assert [tensor.name for tensor in report.tensors] == ["w"]
+    assert not (tmp_path / "ran").exists()
+
+
+def test_values_that_only_their_class_can_read_are_not_called_clean(tmp_path, torch):
+    torch.save({"w": torch.ones(1), "loss": Decimal("nan")}, tmp_path / "a.pt")
+    assert "decimal.Decimal" in only_error(scan_files(tmp_path))
+
+
+def test_the_weights_of_a_whole_module_are_found(tmp_path, torch):
+    model = torch.nn.Sequential(torch.nn.Linear(2, 3))
+    model[0].weight.data[2, 1] = torch.nan
+    torch.save(model, tmp_path / "a.pt")
+    report = scan_files(tmp_path)
+    assert places(report) == {"_modules.0._parameters.weight": [(2, 1)]}
+    assert "if you trust the file" in only_error(report)
+
+
+def test_a_class_that_the_caller_allowed_stays_allowed(tmp_path, torch):
+    torch.save([argparse.Namespace(w=torch.tensor([torch.nan])), Path("x")], tmp_path / "a.pt")
+    with torch.serialization.safe_globals([argparse.Namespace]):
+        assert places(scan_files(tmp_path)) == {"0.w": [(0,)]}
+        assert argparse.Namespace in torch.serialization.get_safe_globals()
 
 
 def test_every_object_saved_into_one_file_is_read(tmp_path, torch):

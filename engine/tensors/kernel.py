@@ -9,6 +9,7 @@ numbers prove a chunk clean and give its largest magnitude.
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Collection
 from functools import reduce
 
@@ -23,7 +24,9 @@ NOTHING: Tally = (0, 0, 0)
 
 _STACK = 128
 _LONG = 1 << 17
-_GLANCE = 120  # words; few enough that numpy keeps the interpreter lock
+_GLANCE = 256  # values; so few that Python's integers test them faster than a call of numpy
+_TWO_OR_MORE = 0x4000  # the top exponent bit, in both 16-bit formats
+_IN_A_GLANCE, _IN_A_WORD = (sum(_TWO_OR_MORE << 16 * i for i in range(n)) for n in (_GLANCE, 4))
 
 _maximum = np.maximum.reduce  # skips the Python layer of ndarray.max
 _or = np.bitwise_or.reduce
@@ -39,7 +42,7 @@ def tally(chunk: Stored) -> Tally:
         return sum(_count(chunk.data == bits) for bits in layout.nan_patterns), 0, 0
     if layout.name == "float32":
         return _tally_float32(layout.decode(chunk.data))
-    if layout.itemsize == 2 and _all_small(chunk.data, layout):
+    if layout.itemsize == 2 and _all_small(chunk.data):
         return NOTHING
     return _tally_ieee(chunk.data, layout, *_tops(chunk.data, layout))
 
@@ -104,16 +107,19 @@ def kind_of(value: complex) -> Kind:
 
 def _tops(bits: Array, layout: FloatFormat) -> tuple[int, int]:
     """The largest magnitude's bits among the positive and the negative values; below 0 if none."""
-    return int(_maximum(bits.view(layout.signed_dtype))), int(_maximum(bits)) - layout.sign_bit
+    signed = bits.view(layout.signed_dtype)
+    if bits.flags.writeable:  # argmax is the faster, but it copies a read-only array
+        return signed.item(signed.argmax()), bits.item(bits.argmax()) - layout.sign_bit
+    return int(_maximum(signed)), int(_maximum(bits)) - layout.sign_bit
 
 
-def _all_small(bits: Array, layout: FloatFormat) -> bool:
+def _all_small(bits: Array) -> bool:
     """Whether every magnitude is below 2, as in most weights: one pass can show that, not two."""
     if bits.size < _LONG or bits.size % 4:
         return False
-    top_exponent_bits = (layout.sign_bit >> 1) * 0x0001_0001_0001_0001
-    words = bits.view(np.uint64)
-    return not any(int(_or(part)) & top_exponent_bits for part in (words[:_GLANCE], words))
+    if int.from_bytes(bits[:_GLANCE].tobytes(), sys.byteorder) & _IN_A_GLANCE:
+        return False
+    return not int(_or(bits.view(np.uint64))) & _IN_A_WORD
 
 
 def _tally_float32(values: Array) -> Tally:

@@ -76,7 +76,8 @@ class Model:
 
     def output_type(self, body: Graph, output: int) -> TypeProto:
         """The type of a subgraph's output: as declared, with what inference adds to that."""
-        return self._inferred.get(body.key, body).proto.output[output].type
+        inferred: TypeProto = self._inferred.get(body.key, body).proto.output[output].type
+        return inferred
 
     @cached_property
     def _inferred(self) -> dict[str, Graph]:

@@ -66,11 +66,9 @@ def _dims(declared: Declared) -> tuple[Dim, ...]:
 def _derived(name: str, sizes: Mapping[str, int]) -> int | None:
     """The size of a dimension whose name says that it follows from others."""
     if _TOTAL.search(name.lower()):
-        others = {
-            key.lower(): size for key, size in sizes.items() if not _TOTAL.search(key.lower())
-        }
-        past = [size for key, size in others.items() if _PAST.search(key)]
-        new = [size for key, size in others.items() if _SEQUENCE.search(key) and "past" not in key]
+        others = {key.lower(): n for key, n in sizes.items() if not _TOTAL.search(key.lower())}
+        past = [n for key, n in others.items() if _PAST.search(key)]
+        new = [n for key, n in others.items() if _SEQUENCE.search(key) and "past" not in key]
         if new:
             return sum(past[:1]) + new[0]
     if (linear := _LINEAR.fullmatch(name)) and linear[2] != name and linear[2] in sizes:

@@ -48,4 +48,4 @@ def dropout_for_draw(inputs: Sequence[Any], drawn: Sequence[Any]) -> NDArray[Any
     with np.errstate(all="ignore"):
         scaled = (x.astype(np.float64) * kept / (1 - ratio)).astype(x.dtype)
     # A dropped Inf is NaN, and so looks as if it had been kept.
-    return np.where(np.isinf(x) & np.isnan(y), y, scaled)
+    return np.asarray(np.where(np.isinf(x) & np.isnan(y), y, scaled))

@@ -72,7 +72,7 @@ def test_a_typed_session_runs_with_further_inputs():
     typed = ns.TypedSession(session, input=("pixels", ns.ImageNet224), output=("colours", Colours))
     pixels = ns.ImageNet224.of(np.ones((2, 3, 224, 224), np.float32))
     assert typed.run(pixels, others={"k": 4.0}).array.tolist() == [[4] * 3] * 2
-    with pytest.raises(UsageError, match="dict"):
+    with pytest.raises(ns.NanscopeError, match="dict"):
         typed.run(pixels, others=[4.0])
     assert typed.inner is session
     with pytest.raises(ns.ShapeError, match="input 'pixels' does not fit ImageNet224"):

@@ -333,7 +333,8 @@ def test_the_reference_draws_anew_on_each_iteration():
 
 def test_a_loop_that_never_runs_gives_the_type_that_its_body_would():
     report = run("""g (int64[3] x) => (y) <int64 n = {0}, bool go = {1}> {
-        y = Loop(n, go) <body = b (int64 i, bool c) => (bool d, r) {d = Identity(c)  r = Neg(x)}>}""")
+        y = Loop(n, go) <body = b (int64 i, bool c) => (bool d, r)
+            {d = Identity(c)  r = Neg(x)}>}""")
     assert report.verdict == "agrees"
     np.testing.assert_array_equal(report.outputs[0].reference, np.empty((0, 3), int), strict=True)
 

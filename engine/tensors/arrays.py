@@ -146,6 +146,8 @@ def _converted(x: Any) -> Array:
             f"cannot read this {type(x).__name__} as one array: it is a collection, so pass "
             "each of its values, or give its file's path to scan_files"
         )
+    if isinstance(x, bytes | bytearray):  # numpy would take a bytearray for integers, always clean
+        raise UsageError("cannot read bytes as numbers: pass np.frombuffer(data, dtype)")
     try:
         return np.asarray(x)
     except Exception as error:  # a foreign __array__ may raise anything
@@ -192,6 +194,6 @@ def _from_torch(tensor: Any) -> Stored:
             integers = getattr(torch, f"int{8 * layout.itemsize}")
             return from_bits(tensor.view(integers).numpy(), name)
         return as_stored(tensor.numpy())
-    except (RuntimeError, TypeError) as error:
+    except (RuntimeError, TypeError, ValueError) as error:
         cause = str(error).partition("\n")[0].partition(". ")[0]  # the rest may list every backend
         raise UsageError(f"cannot read this torch {name} tensor: {cause}") from error

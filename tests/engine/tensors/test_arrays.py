@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import nanscope as ns
+from nanscope.engine.errors import UsageError
 from nanscope.engine.tensors.arrays import as_array
 
 CHECKS = [
@@ -128,3 +129,15 @@ def test_a_nested_torch_tensor_gets_a_short_message(layout):
     parts = [torch.ones(2), torch.ones(3)]
     with pytest.raises(ns.NanscopeError, match=r"^a nested torch tensor .{,60}unbind\(\)$"):
         ns.count_nan_inf(torch.nested.nested_tensor(parts, layout=getattr(torch, layout)))
+
+
+@pytest.mark.parametrize("kind", [bytes, bytearray])
+def test_the_bytes_of_a_nan_are_not_clean_integers(kind):
+    with pytest.raises(UsageError, match="frombuffer"):
+        as_array(kind(np.float32("nan").tobytes()))
+
+
+def test_a_lazy_modules_parameter_is_an_error_of_ours():
+    torch = pytest.importorskip("torch")
+    with pytest.raises(UsageError, match="uninitialized"):
+        as_array(torch.nn.LazyLinear(2).weight)

@@ -190,3 +190,14 @@ def test_without_torch_the_message_says_what_to_install(tmp_path, monkeypatch):
     with zipfile.ZipFile(tmp_path / "a.pt", "w") as archive:
         archive.writestr("a/data.pkl", b"\x80\x02}.")
     assert "nanscope[torch]" in only_error(scan_files(tmp_path))
+
+
+@pytest.mark.parametrize(("count", "scanned"), [(900, 1), (1100, 0)])
+def test_a_checkpoint_may_name_a_thousand_classes(tmp_path, torch, monkeypatch, count, scanned):
+    classes = [type(f"C{n}", (), {"__module__": __name__}) for n in range(count)]
+    for one in classes:
+        monkeypatch.setitem(globals(), one.__name__, one)
+    torch.save([torch.ones(1), [one() for one in classes]], tmp_path / "a.pt")
+    report = scan_files(tmp_path)
+    assert "is a pickle" in only_error(report)
+    assert len(report.tensors) == scanned

@@ -7,7 +7,6 @@ from pathlib import Path
 from nanscope.engine.access import AccessPolicy
 from nanscope.engine.analysis.scan.report import ScanReport, TensorScan
 from nanscope.engine.errors import FileError
-from nanscope.engine.files.options import NO_OPTIONS, ReadOptions
 from nanscope.engine.files.reading import open_tensors
 from nanscope.engine.files.tensor import NamedTensor
 
@@ -15,12 +14,10 @@ from nanscope.engine.files.tensor import NamedTensor
 class Reopener:
     """Remembers only the file that it opened last, since some formats are held in memory."""
 
-    def __init__(
-        self, report: ScanReport, policy: AccessPolicy, options: ReadOptions = NO_OPTIONS
-    ) -> None:
+    def __init__(self, report: ScanReport, policy: AccessPolicy) -> None:
         self._named = [Path(file) for file in report.provenance.files]
         self._policy = policy
-        self._options = report.read_options if options == NO_OPTIONS else options
+        self._options = report.read_options
         self._open: dict[tuple[Path, str], NamedTensor] = {}
 
     def tensor(self, scan: TensorScan) -> NamedTensor:

@@ -42,8 +42,13 @@ class Coverage(Branches):
             read = partial(self._model.file.read, tensor)
             yield Weight(Kind.INITIALIZER, graph.key + name, name, None, place, read)
         for node in graph.nodes:
-            if node.op_type == "Constant" and any(a.t.dims for a in node.proto.attribute):
+            if _is_tensor_constant(node):
                 read = partial(constant_value, self._model, node)
                 yield Weight(Kind.NODE, node.key, node.name, node, place, read)
             for inner in filter(None, [*node.subgraphs.values(), self._model.function_body(node)]):
                 yield from self._weights(inner, place.enter(node), seen)
+
+
+def _is_tensor_constant(node: Node) -> bool:
+    forms = node.proto.attribute if node.op_type == "Constant" and not node.domain else ()
+    return any(form.t.dims or form.floats or form.sparse_tensor.dims for form in forms)

@@ -24,6 +24,12 @@ def test_a_nan_weight_in_the_other_branch_is_dormant():
     assert findings(report) == [("w", "stored", "dormant")]
 
 
+@pytest.mark.parametrize("value", ["value = float[2] {nan, 1}", "value_floats = [nan, 1.0]"])
+def test_a_nan_constant_in_the_other_branch_is_dormant(value):
+    text = BRANCHES.replace("W", "1").replace("Mul(x, w)", f"Constant<{value}>()")
+    assert findings(traced(text, x=[1, 2], c=True)) == [("e", "stored", "dormant")]
+
+
 def test_a_nan_that_chooses_a_branch_is_absorbed():
     report = traced(
         """g (float x) => (float y) {

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 
 from markupsafe import Markup
 from panel.viewable import Viewable, Viewer
 
-from nanscope.assets.examples import FOLDER
+from nanscope.assets.examples import is_example
 from nanscope.engine.reports import counted
 from nanscope.markup import Tone, badge, code, html, join, muted
 from nanscope.state import Tab, Workspace, source_name
@@ -81,6 +80,6 @@ def _subject(workspace: Workspace) -> Markup:
     parts = [code(name) for name in names[:_NAMES_SHOWN]]
     if len(names) > _NAMES_SHOWN:
         parts.append(muted(f"and {counted(len(names) - _NAMES_SHOWN, 'more file')}"))
-    if any(isinstance(source, Path) and source.parent == FOLDER for source in sources):
+    if any(map(is_example, sources)):
         parts.append(badge("built-in example", Tone.INFO))
     return html('<h1 class="ns-subject">{}</h1>', join(parts, " ")) if parts else Markup()

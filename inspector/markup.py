@@ -77,6 +77,10 @@ def badge(text: object, tone: Tone = Tone.MUTED) -> Markup:
     return html('<span class="ns-badge ns-tone-{}">{}</span>', tone, text)
 
 
+def swatch(colour: str, label: str) -> Markup:
+    return html('<span style="color: {}">■</span>&nbsp;{}', colour, label)
+
+
 def notice(text: str, tone: Tone = Tone.INFO) -> Markup:
     lines = Markup("<br>").join(html("{}", line) for line in text.split("\n"))
     role = "alert" if tone is Tone.BAD else "note"

@@ -21,3 +21,7 @@ TRANSFORMER_FP32 = Example("Transformer block, float32", FOLDER / "transformer_f
 CHECKPOINT = Example("Checkpoint with NaN and Inf", FOLDER / "checkpoint.npz")
 
 EXAMPLES = (TRANSFORMER_FP16, TRANSFORMER_FP32, CHECKPOINT)
+
+
+def is_example(source: object) -> bool:
+    return isinstance(source, Path) and source.parent == FOLDER

@@ -12,7 +12,7 @@ from nanscope.engine.init.results import Direction, Fault, Propagation
 from nanscope.engine.init.schemes import Law
 from nanscope.engine.reports import Provenance
 from nanscope.export.content import Page, Section
-from nanscope.markup import code, facts, html, join, muted
+from nanscope.markup import code, facts, html, join, muted, swatch
 from nanscope.plots.propagation import depth_plot, ridge_plot
 from nanscope.plots.weights import weights_plot
 
@@ -20,10 +20,6 @@ DEPTH_TITLES = {
     Direction.FORWARD: "Signal by depth",
     Direction.BACKWARD: "Gradient by depth, flowing right to left",
 }
-
-
-def swatch(colour: str, label: str) -> Markup:
-    return html('<span style="color: {}">■</span>&nbsp;{}', colour, label)
 
 
 def legend(results: Mapping[str, Propagation]) -> Markup:

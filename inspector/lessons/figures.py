@@ -15,7 +15,7 @@ from nanscope.engine.reports import Report
 from nanscope.engine.tensors.dtypes import float_format
 from nanscope.engine.tensors.kernel import kind_of
 from nanscope.marks import MARKS
-from nanscope.markup import Cell, Tone, grid, html, join, verdict_banner
+from nanscope.markup import Cell, Tone, grid, html, join, swatch, verdict_banner
 
 _TEXT_PIXELS = 15
 _DECADES = (-46, 40)  # a little more than float32 spans
@@ -123,7 +123,6 @@ def verdict(report: Report) -> Markup:
 
 def by_depth(results: Mapping[str, Propagation], *, gradient: bool = False) -> list[Any]:
     """A legend and a plot of the signal, or of the gradient, of each labelled result."""
-    from nanscope.export.init import swatch
     from nanscope.plots.propagation import depth_plot
     from nanscope.plots.theme import SERIES
 

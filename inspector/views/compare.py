@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from functools import partial
 from pathlib import Path
 
-import holoviews as hv
 import panel as pn
 from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.analysis.diff.report import DiffReport
 from nanscope.engine.analysis.diff.results import SetDiff, TensorDiff
 from nanscope.engine.models.job import Job, ModelSource
-from nanscope.engine.reports import printable
 from nanscope.export import diff as parts
 from nanscope.markup import banner, html, muted, placeholder
 from nanscope.plots.graph_errors import graph_errors
@@ -21,8 +18,10 @@ from nanscope.views.compare_heatmaps import Heatmaps
 from nanscope.views.compare_sides import Sides
 from nanscope.views.fix_panel import FixPanel
 from nanscope.widgets.download import SavePage
-from nanscope.widgets.layout import card, plot, row, stack, toolbar
+from nanscope.widgets.layout import card, row, stack, toolbar
 from nanscope.widgets.model_form import ModelForm
+from nanscope.widgets.point_plot import PointPlot
+from nanscope.widgets.set_choice import SetChoice
 from nanscope.widgets.table import Table
 from nanscope.widgets.task import Task
 from nanscope.widgets.text import Text
@@ -49,11 +48,11 @@ class CompareView(Viewer):
             step=0.005,
             width=150,
         )
-        self.set_choice = pn.widgets.Select(label="Input set", width=260, visible=False)
+        self.set_choice = SetChoice()
         self.suspects = Table(parts.SUSPECT_COLUMNS, max_height=300)
         self.tensors = Table(parts.TENSOR_COLUMNS, searchable=True, max_height=290)
         self.heatmaps, self.fix = Heatmaps(workspace), FixPanel(workspace)
-        self._plot, self._legend, self._gaps = plot(), Text(), Text()
+        self._plot, self._legend, self._gaps = PointPlot(workspace), Text(), Text()
         self._layout = self._lay_out()
         self.fix.param.watch(self._invite, "has_result")
         self.suspects.param.watch(self._select_suspect, "selected")
@@ -123,12 +122,7 @@ class CompareView(Viewer):
         self._banner.object = banner(report)
         title, legend = parts.plot_words(report)
         self._legend.object = html('<h2 class="ns-title">{}</h2>{}', title, muted(legend))
-        options = {
-            printable(f"{one.label} ({index + 1}): {one.verdict}"): index
-            for index, one in enumerate(report.sets)
-        }
-        worst = [one is report.worst for one in report.sets].index(True)
-        self.set_choice.param.update(options=options, value=worst, visible=len(options) > 1)
+        self.set_choice.offer(report.sets, report.worst)
         self.report = report
         self.save.visible = True
         self._show_set()
@@ -154,17 +148,12 @@ class CompareView(Viewer):
 
     def _show_plot(self, rows: list[TensorDiff]) -> None:
         self._plot_card.visible = bool(rows)
-        chart = graph_errors(rows, self._result.suspects) if rows else None
-        if chart is not None:
+        if rows:
+            chart = graph_errors(rows, self._result.suspects)
             names = [rows[int(index)].name for index in chart.Points.I["tensor"]]
-            self._tapped = hv.streams.Selection1D(source=chart.Points.I)
-            self._tapped.add_subscriber(partial(self._tap, names))
-        self._plot.object = chart
-
-    def _tap(self, names: list[str], index: list[int]) -> None:
-        # HoloViews calls this without the document's lock.
-        if index and self._workspace.dispatch is not None:
-            self._workspace.dispatch(partial(self._go_to, names[index[-1]]))
+            self._plot.draw(chart, lambda point: self._go_to(names[point]))
+        else:
+            self._plot.clear()
 
     def _select_suspect(self, *_: object) -> None:
         if self.suspects.selected is not None:

@@ -10,7 +10,7 @@ from pathlib import Path
 import panel as pn
 from panel.viewable import Viewable, Viewer
 
-from nanscope.assets.examples import FOLDER, TRANSFORMER_FP16, TRANSFORMER_FP32
+from nanscope.assets.examples import TRANSFORMER_FP16, TRANSFORMER_FP32, is_example
 from nanscope.engine.errors import UsageError
 from nanscope.engine.files.reading import is_onnx_model
 from nanscope.engine.models.job import Job, ModelSource
@@ -84,7 +84,7 @@ class Sides(Viewer):
             raise UsageError("compare two models, or two tensor files: open A first")
         if len(paths) == 2:
             chosen = list(paths)
-        elif side == 0 and (kinds != {self.of_models} or _is_example(chosen[1])):
+        elif side == 0 and (kinds != {self.of_models} or is_example(chosen[1])):
             chosen = [paths[0], None]
         else:
             chosen[side] = paths[0]
@@ -100,7 +100,7 @@ class Sides(Viewer):
         changes: dict[str, object] = {"files": files, "arrays": {}}
         if of_models:
             job = workspace.job
-            if _is_example(job.model) and not _is_example(a):  # its inputs would not fit
+            if is_example(job.model) and not is_example(a):  # its inputs would not fit
                 job = Job(a)
             changes |= {"job": replace(job, model=a, policy=workspace.policy), "other": b}
         workspace.param.update(**changes)
@@ -113,9 +113,5 @@ class Sides(Viewer):
     def _reversed(self) -> bool:
         opened = self._opened()
         # The other tabs show the float16 example, but its float32 twin is the reference.
-        is_example = opened == (TRANSFORMER_FP16.path, TRANSFORMER_FP32.path)
-        return is_example != (self._swapped == opened)
-
-
-def _is_example(source: ModelSource | None) -> bool:
-    return isinstance(source, Path) and source.parent == FOLDER
+        are_twins = opened == (TRANSFORMER_FP16.path, TRANSFORMER_FP32.path)
+        return are_twins != (self._swapped == opened)

@@ -16,8 +16,8 @@ from nanscope.engine.init.lab import Trial, run_trials
 from nanscope.engine.init.network import Network, Normalisation
 from nanscope.engine.init.results import Direction, Propagation, why_no_gradient
 from nanscope.export.content import Page
-from nanscope.export.init import DEPTH_TITLES, headline, lab_page, legend, swatch
-from nanscope.markup import html, join, muted, notice
+from nanscope.export.init import DEPTH_TITLES, headline, lab_page, legend
+from nanscope.markup import html, join, muted, notice, swatch
 from nanscope.plots.propagation import GLYPHS, depth_plot
 from nanscope.plots.theme import SERIES
 from nanscope.state import Workspace

@@ -17,8 +17,7 @@ from nanscope.engine.analysis.weights import (
 )
 from nanscope.engine.init.conventions import Convention
 from nanscope.engine.init.schemes import Initialiser
-from nanscope.export.init import swatch
-from nanscope.markup import code, counts, facts, grid, html, muted, placeholder
+from nanscope.markup import code, counts, facts, grid, html, muted, placeholder, swatch
 from nanscope.plots.weights import weights_plot
 from nanscope.state import Tab, Workspace
 from nanscope.widgets.layout import card, row, stack, toolbar

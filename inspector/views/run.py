@@ -11,7 +11,6 @@ from nanscope.engine.analysis.leaves import Pair
 from nanscope.engine.analysis.run.report import OutputCheck, RunReport, SetResult
 from nanscope.engine.models.axes import format_dims
 from nanscope.engine.models.signature import Signature
-from nanscope.engine.reports import printable
 from nanscope.export.run import (
     OUTPUT_COLUMNS,
     findings,
@@ -26,6 +25,7 @@ from nanscope.views.run_shapes import ExpectedShapes
 from nanscope.widgets.download import SavePage
 from nanscope.widgets.layout import card, row, stack, toolbar
 from nanscope.widgets.model_form import ModelForm
+from nanscope.widgets.set_choice import SetChoice
 from nanscope.widgets.table import Table
 from nanscope.widgets.task import Task
 from nanscope.widgets.text import Text
@@ -45,7 +45,7 @@ class RunView(Viewer):
         self.every_node = pn.widgets.Checkbox(label="Every node", width=105)
         self.loose_dims = pn.widgets.Checkbox(label="Loose named dimensions", width=200)
         self._tf32 = pn.widgets.Checkbox(label="TF32", width=60)
-        self.set_choice = pn.widgets.Select(label="Input set", width=260, visible=False)
+        self.set_choice = SetChoice()
         self._findings, self._signature = Text(), Text()
         self.shapes = ExpectedShapes()
         self.outputs = Table(OUTPUT_COLUMNS, max_height=200)
@@ -119,12 +119,7 @@ class RunView(Viewer):
 
     def _draw(self, report: RunReport) -> None:
         self._banner.object = banner(report)
-        choices = {
-            printable(f"{index + 1}. {one.verdict}: {one.label}"): index
-            for index, one in enumerate(report.sets)
-        }
-        worst = next(index for index, one in enumerate(report.sets) if one is report.worst)
-        self.set_choice.param.update(options=choices, value=worst, visible=len(choices) > 1)
+        self.set_choice.offer(report.sets, report.worst)
         self.report = report
         self._show_set()
 

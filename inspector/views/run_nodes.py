@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import operator
 from functools import partial
 
-import holoviews as hv
 from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.analysis.leaves import Pair
@@ -15,7 +13,8 @@ from nanscope.markup import code, html, muted, placeholder
 from nanscope.plots.node_errors import node_errors
 from nanscope.state import Workspace
 from nanscope.views.run_pair import PairExplorer, Side
-from nanscope.widgets.layout import card, plot, row, stack
+from nanscope.widgets.layout import card, row, stack
+from nanscope.widgets.point_plot import PointPlot
 from nanscope.widgets.table import Table
 from nanscope.widgets.task import Task
 from nanscope.widgets.text import Text
@@ -30,7 +29,7 @@ class NodeErrors(Viewer):
         self._report: RunReport | None = None
         self._set_index = 0
         self._rows: list[NodeCheck] = []
-        self._task, self._hint, self._plot = Task(workspace), Text(), plot()
+        self._task, self._hint, self._plot = Task(workspace), Text(), PointPlot(workspace)
         self.table = Table(NODE_COLUMNS, searchable=True, max_height=360)
         self.explorer = PairExplorer(workspace)
         self._details = row(
@@ -45,15 +44,11 @@ class NodeErrors(Viewer):
         result = report.sets[set_index]
         self._report, self._set_index, self._rows = report, set_index, nodes_worst_first(result)
         self._chart.visible = self._details.visible = bool(self._rows)
-        self._plot.object = None
         if self._rows:
             self._hint.object = muted("Both executors were given the same inputs at each node.")
-            chart = node_errors(result.nodes)
-            # The stream lives as long as its source is drawn.
-            self._tapped = hv.streams.Selection1D(source=chart.Points.I)
-            self._tapped.add_subscriber(partial(self._tap, result.nodes))
-            self._plot.object = chart
+            self._plot.draw(node_errors(result.nodes), lambda i: self._go_to(result.nodes[i]))
         else:
+            self._plot.clear()
             hint = "Tick “Every node” to compare the executors at each node."
             self._hint.object = placeholder("Only the outputs were checked", hint)
         self.table.show(map(node_row, self._rows))
@@ -65,13 +60,9 @@ class NodeErrors(Viewer):
     def __panel__(self) -> Viewable:
         return self._layout
 
-    def _tap(self, nodes: tuple[NodeCheck, ...], index: list[int]) -> None:
-        def choose() -> None:
-            if index and nodes[index[0]] in self._rows:
-                self.table.selected = self._rows.index(nodes[index[0]])
-
-        # HoloViews calls its subscribers without the document's lock.
-        (self._workspace.dispatch or operator.call)(choose)
+    def _go_to(self, node: NodeCheck) -> None:
+        if node in self._rows:
+            self.table.selected = self._rows.index(node)
 
     def _select(self, *_: object) -> None:
         self.explorer.clear()

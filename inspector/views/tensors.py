@@ -16,7 +16,6 @@ from nanscope.engine.analysis.scan.overview import Layer, layers, worst_first
 from nanscope.engine.analysis.scan.reopening import Reopener
 from nanscope.engine.analysis.scan.report import ScanReport, TensorScan
 from nanscope.engine.analysis.scan.scan import scan_files
-from nanscope.engine.files.options import ReadOptions
 from nanscope.export import scan as scan_page
 from nanscope.export.content import Page
 from nanscope.plots.overview import bad_share_by_layer, largest_by_layer
@@ -106,8 +105,7 @@ class TensorsView(Viewer):
                 scanned = scan_arrays(arrays, progress=request.progress)
                 return _Listing.of(scanned, _array_loader(arrays))
             report = given or scan_files(files, progress=request.progress, policy=policy, **typed)
-            reopener = Reopener(report, policy, ReadOptions.parse(**typed))
-            return _Listing.of(report, scan_page.file_loader(reopener))
+            return _Listing.of(report, scan_page.file_loader(Reopener(report, policy)))
 
         self._listing = None
         self.banner.object = self._problems.object = ""

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-from functools import partial
-
-import holoviews as hv
 import panel as pn
 from panel.viewable import Viewable, Viewer
 
-from nanscope.engine.analysis.trace.origins import Fate, Origin, SetTrace, worst_set
+from nanscope.engine.analysis.trace.origins import Fate, Origin, SetTrace
 from nanscope.engine.analysis.trace.report import TraceReport
-from nanscope.engine.reports import counted, printable
+from nanscope.engine.reports import counted
 from nanscope.export.trace import ORIGIN_COLUMNS, forecast_tables, origin_row, story, worst_first
 from nanscope.markup import Tone, banner, muted, notice
 from nanscope.plots.magnitudes import magnitudes, plotted
 from nanscope.state import Tab, Workspace
 from nanscope.views.trace_node import ChosenNode
 from nanscope.widgets.download import SavePage
-from nanscope.widgets.layout import card, plot, row, stack, toolbar
+from nanscope.widgets.layout import card, row, stack, toolbar
 from nanscope.widgets.model_form import ModelForm
+from nanscope.widgets.point_plot import PointPlot
+from nanscope.widgets.set_choice import SetChoice
 from nanscope.widgets.table import Table
 from nanscope.widgets.task import Task
 from nanscope.widgets.text import Text
@@ -36,10 +35,10 @@ class TraceView(Viewer):
         self.task = Task(workspace)
         self._banner, self._failure, self._story, self._forecast = Text(), Text(), Text(), Text()
         self.precision = pn.widgets.RadioButtonGroup(options=_PRECISIONS, margin=0)
-        self.set_choice = pn.widgets.Select(label="Input set", width=260, visible=False)
+        self.set_choice = SetChoice()
         self.show_harmless = pn.widgets.Checkbox(margin=0)
         self.origins = Table(ORIGIN_COLUMNS, max_height=200)
-        self._plot = plot()
+        self._plot = PointPlot(workspace)
         self.node = ChosenNode(workspace, self.choose)
         self._layout = self._lay_out()
         self.origins.param.watch(self._select_origin, "selected")
@@ -101,12 +100,7 @@ class TraceView(Viewer):
         )
 
     def _draw(self, report: TraceReport) -> None:
-        choices = {
-            printable(f"{index + 1}. {one.verdict}: {one.label}"): index
-            for index, one in enumerate(report.sets)
-        }
-        worst = worst_set(report.sets)
-        self.set_choice.param.update(options=choices, value=worst, visible=len(choices) > 1)
+        self.set_choice.offer(report.sets, report.worst)
         self.report, self._banner.object = report, banner(report)
         self._show_set()
 
@@ -117,13 +111,10 @@ class TraceView(Viewer):
         self._failure.object = notice(trace.failure, Tone.BAD) if trace.failure else ""
         self._forecast.object = forecast_tables(trace.forecast) if trace.forecast else ""
         self._forecast_card.visible = trace.forecast is not None
-        self._plot.object = None
         if positions := plotted(trace.timeline):
-            chart = magnitudes(trace.timeline)
-            # The stream lives as long as its source is drawn.
-            self._tapped = hv.streams.Selection1D(source=chart.Points.I)
-            self._tapped.add_subscriber(partial(self._tap, positions))
-            self._plot.object = chart
+            self._plot.draw(magnitudes(trace.timeline), lambda point: self.choose(positions[point]))
+        else:
+            self._plot.clear()
         self._results.visible = True
         self._list_origins()
 
@@ -152,7 +143,3 @@ class TraceView(Viewer):
         self.node.drawing.visible = position is not None
         if position is not None:
             self.node.display(self.report, self.set_choice.value, position)
-
-    def _tap(self, positions: list[int], index: list[int]) -> None:
-        if index:
-            self.choose(positions[index[0]])

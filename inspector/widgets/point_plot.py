@@ -1,0 +1,41 @@
+"""A plot whose points can be chosen with a tap."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import partial
+
+import holoviews as hv
+from panel.viewable import Viewable, Viewer
+
+from nanscope.state import Workspace
+from nanscope.widgets.layout import plot
+
+
+class PointPlot(Viewer):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._pane = plot()
+
+    def draw(self, chart: hv.Overlay, on_tap: Callable[[int], None]) -> None:
+        """`on_tap` gets an index into the chart's one set of points."""
+
+        def tapped(index: list[int]) -> None:
+            if index:  # HoloViews calls its subscribers without the document's lock
+                (self._workspace.dispatch or operator.call)(partial(deliver, index[-1]))
+
+        def deliver(point: int) -> None:
+            if self._pane.object is chart:
+                on_tap(point)
+
+        self.clear()
+        hv.streams.Selection1D(source=chart.Points.I, subscribers=[tapped])
+        self._pane.object = chart
+
+    def clear(self) -> None:
+        self._pane.object = None
+
+    def __panel__(self) -> Viewable:
+        return self._pane

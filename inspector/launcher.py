@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import gc
 import signal
 import sys
 import threading
@@ -84,6 +85,7 @@ def _start(startup: Startup, address: str, port: int) -> tuple[Server, str]:
         check_unused_sessions_milliseconds=1000,
         unused_session_lifetime_milliseconds=10_000,
     )
+    gc.freeze()  # or each full collection walks the libraries' 200,000 objects, and stalls the page
     server.start()
     return server, f"http://{origins[0]}/"
 

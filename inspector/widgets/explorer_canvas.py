@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import holoviews as hv
+from bokeh.events import RangesUpdate
 from panel.io import unlocked
 from panel.viewable import Viewable
 
@@ -20,7 +21,7 @@ from nanscope.plots.heatmap_scene import Scene
 from nanscope.widgets.layout import plot, stack
 from nanscope.widgets.text import Text
 
-Span = tuple[float, float] | None
+_WHEEL_PAUSE_MILLISECONDS = 20  # after which BokehJS reports a zoom; it would wait 500
 
 
 class Canvas:
@@ -80,18 +81,21 @@ class Canvas:
         canvas = weakref.proxy(self)
 
         def attach(shown: Any, _element: object) -> None:
-            canvas._plots.add(shown)
+            if shown not in canvas._plots:
+                canvas._plots.add(shown)
+                # HoloViews' RangeXY would wait a tenth of a second more.
+                shown.state.on_event(RangesUpdate, canvas._zoomed)
+                shown.state.lod_timeout = _WHEEL_PAUSE_MILLISECONDS
             decorate(shown, canvas.scene)
 
         image = scene_image(scene, attach)
-        # Transient, or a zoom back to the same window after we moved the axes would be dropped.
-        hv.streams.RangeXY(source=image, subscribers=[self._zoomed], transient=True)
         hv.streams.PlotSize(source=image, subscribers=[self._resized])
         return image
 
-    def _zoomed(self, x_range: Span, y_range: Span) -> None:
-        if x_range and y_range and all(map(math.isfinite, (*x_range, *y_range))):
-            self._on_zoom(Window(_covered(y_range), _covered(x_range)))
+    def _zoomed(self, event: Any) -> None:
+        rows, columns = (event.y0, event.y1), (event.x0, event.x1)
+        if all(end is not None and math.isfinite(end) for end in (*rows, *columns)):
+            self._on_zoom(Window(_covered(rows), _covered(columns)))
 
     def _resized(self, width: int | None, **_: object) -> None:
         if width and abs(width - self.width) > self.width / 10:

@@ -32,8 +32,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # reports use signs such as ²
     options = vars(build_parser().parse_args(arguments))
+    command = options.pop("command") or "serve"
+    if command == "serve" and arguments is None:  # only a process of our own may be restarted
+        from nanscope.memory import restart_on_malloc
+
+        restart_on_malloc()
     try:
-        return _dispatch(options.pop("command") or "serve", options)
+        return _dispatch(command, options)
     except NanscopeError as error:
         message = str(error)
     except KeyboardInterrupt:

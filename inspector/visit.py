@@ -16,6 +16,7 @@ from panel.io.state import set_curdoc
 from panel.viewable import Viewable
 from tornado.websocket import WebSocketClosedError
 
+from nanscope import memory
 from nanscope.dashboard import Dashboard
 from nanscope.engine.errors import NanscopeError
 from nanscope.markup import Tone, notice
@@ -31,6 +32,7 @@ def whole_page(open_workspace: Callable[[], Workspace]) -> Viewable:
     """The dashboard as the page of the current session, or why there can be none."""
     document = pn.state.curdoc
     assert document is not None
+    memory.keep_to_one_heap()
     document.title = TITLE
     document.template = asset("page_head.html")  # type: ignore[assignment]  # Bokeh takes text too
     document.template_variables.update(tokens=stylesheet(), app_favicon=icon_url())
@@ -69,7 +71,7 @@ def attach(workspace: Workspace) -> None:
     def close(_: object) -> None:
         workspace.dispatch = lambda _: None
         # Ending a busy worker takes a moment, which the other visitors should not wait for.
-        threading.Thread(target=workspace.close).start()
+        threading.Thread(target=_clear_away, args=[workspace]).start()
 
     # Panel sets this as it renders the page. A session that is made anew for a slow or returning
     # browser has no page, and would take its stylesheets from a CDN.
@@ -79,6 +81,11 @@ def attach(workspace: Workspace) -> None:
         logging.getLogger(name).addFilter(_is_news)
     workspace.dispatch = dispatch
     document.on_session_destroyed(close)
+
+
+def _clear_away(workspace: Workspace) -> None:
+    workspace.close()
+    memory.release_soon()
 
 
 @contextmanager

@@ -1,8 +1,10 @@
 import json
+import platform
 import signal
 
 import numpy as np
 import onnx
+import psutil
 import pytest
 from safetensors.numpy import save_file
 
@@ -120,6 +122,9 @@ def test_the_launcher_serves_both_names_and_its_death_leaves_nothing(browse, tmp
         open_path(page, endless)
         children = wait_until(lambda: len(found := server.children) > 1 and found, "it runs")
         assert any(server.temporary.rglob("endless.onnx"))
+        if platform.libc_ver()[0] == "glibc":
+            assert psutil.Process(server.process.pid).environ()["PYTHONMALLOC"] == "malloc"
+            assert not any("PYTHONMALLOC" in child.environ() for child in children)
         assert "Traceback" not in server.log
 
         server.process.send_signal(signal.SIGKILL)

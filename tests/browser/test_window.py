@@ -21,7 +21,7 @@ def stand_in(folder, name, then):
 @pytest.mark.parametrize("ended", ["window", "server"])
 def test_the_window_and_the_server_end_together(tmp_path, ended):
     started = stand_in(tmp_path, "chromium", "trap 'kill $!; exit 0' TERM; /bin/sleep 1000 & wait")
-    with launch(tmp_path, window=True, env={"PATH": str(tmp_path / "bin")}) as server:
+    with launch(tmp_path, "--window", env={"PATH": str(tmp_path / "bin")}) as server:
         pid, *arguments = started()
         assert f"--app={server.url}" in arguments
         window = psutil.Process(int(pid))
@@ -38,7 +38,7 @@ def test_without_a_window_the_default_browser_opens_and_its_tab_ends_the_server(
     stand_in(tmp_path, "chromium", "exit 1")
     started = stand_in(tmp_path, "default-browser", "exit 0")
     env = {"PATH": str(tmp_path / "bin"), "BROWSER": "default-browser"}
-    with launch(tmp_path, window=True, env=env) as server:
+    with launch(tmp_path, "--window", env=env) as server:
         _, url = started()
         page = browse(f"{url}?tab=tensors")
         expect(visible_text(page, "built-in example")).to_be_visible()

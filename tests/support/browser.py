@@ -108,13 +108,10 @@ def panel_serve(folder, *args, script=APP, options=()):
     return Server([*command, "--args", *args], port=port, folder=folder, path=f"/{script.stem}")
 
 
-def launch(folder, *files, env=None, **options):
-    """The launcher, as the command line starts it."""
+def launch(folder, *arguments, env=None):
     port = free_port()
-    options = {"port": port, "browser": False, **options}
-    call = f"serve({[str(file) for file in files]!r}, **{options!r})"
-    code = f"from nanscope.launcher import serve; {call}"
-    return Server(["-c", code], port=port, folder=folder, env=env)
+    command = ["-m", "nanscope", "serve", "--no-browser", "--port", port, *arguments]
+    return Server(command, port=port, folder=folder, env=env)
 
 
 @contextmanager

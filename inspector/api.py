@@ -91,8 +91,8 @@ def run(
         every_node=every_node,
         tolerance=tolerance,
         tf32=tf32,
-        save=_path(save),
-        repro=_path(repro),
+        save=_target(save, "save"),
+        repro=_target(repro, "repro"),
         force=force,
     )
     return cast("RunReport", report)
@@ -113,7 +113,7 @@ def trace(
     `all` makes the text list every origin.
     """
     report: TraceReport = _in_worker(
-        "trace.analysis:trace", model, inputs, options, as_dtype=as_, repro=_path(repro)
+        "trace.analysis:trace", model, inputs, options, as_dtype=as_, repro=_target(repro, "repro")
     )
     return replace(report, lists_all=all)
 
@@ -149,7 +149,7 @@ def fix(
         model,
         inputs,
         options,
-        output=_path(output),
+        output=_target(output, "output"),
         tolerance=tolerance,
         margin=margin,
         force=force,
@@ -167,8 +167,8 @@ def _in_worker(
     job = Job(
         _source(model),
         tuple(map(_input_set, _listed(inputs))),
-        feeds={name: Path(file) for name, file in (options.get("feed") or {}).items()},
-        dims=dict(options.get("dim") or {}),
+        feeds={name: _path(file, f"feed[{name!r}]") for name, file in _pairs(options, "feed")},
+        dims=dict(_pairs(options, "dim")),
         seed=options.get("seed", 0),
         provider=options.get("provider", "cpu"),
         loose_dims=options.get("loose_dims", False),
@@ -191,8 +191,21 @@ def _worker(process: int) -> Worker:
     return Worker()
 
 
-def _path(path: PathLike | None) -> Path | None:
-    return None if path is None else Path(path)
+def _pairs(options: Mapping[str, object], keyword: str) -> Iterable[tuple[str, Any]]:
+    given = options.get(keyword)
+    if not isinstance(given, Mapping | None):
+        raise UsageError(f"{keyword} takes a dict by name, not {type(given).__name__}")
+    return (given or {}).items()
+
+
+def _path(path: object, keyword: str) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(f"{keyword} takes a path, not {type(path).__name__}")
+    return Path(path)
+
+
+def _target(path: PathLike | None, keyword: str) -> Path | None:
+    return None if path is None else _path(path, keyword)
 
 
 def _source(source: object) -> Any:

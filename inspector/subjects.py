@@ -53,8 +53,9 @@ def subject_of(anything: object) -> Subject:
     if isinstance(anything, list | tuple) and anything and all(map(_is_path, anything)):
         return _files(anything)
     if isinstance(anything, bytes) or type(anything).__name__ == "ModelProto":
-        state = {"job": Job(cast("ModelSource", anything)), "other": None, "tab": Tab.TRACE}
-        return Subject(_MODEL_TABS[1:], state=state)
+        return _model(Job(cast("ModelSource", anything)))
+    if type(anything).__module__.startswith("nanscope.engine.models.") and (job := _job(anything)):
+        return _model(job)
     arrays: dict[str, Any] = {}
     for name, array in _named_arrays(anything):
         if name in arrays:
@@ -69,6 +70,24 @@ def subject_of(anything: object) -> Subject:
 
 def _is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
+
+
+def _job(anything: object) -> Job | None:
+    # Imported late, so that looking at an array does not load onnx.
+    from nanscope.engine.models.session import Session, job_of
+    from nanscope.engine.models.typed import TypedSession
+
+    session = anything.inner if isinstance(anything, TypedSession) else anything
+    return job_of(session) if isinstance(session, Session) else None
+
+
+def _model(job: Job, **state: Any) -> Subject:
+    """Only a model on disk has a Tensors tab, for its weights."""
+    named = [job.model, *job.inputs, *job.feeds.values()]
+    paths = tuple(Path(item) for item in named if isinstance(item, str | os.PathLike))
+    on_disk = _is_path(job.model)
+    opened = {"job": job, "files": paths[:1] if on_disk else (), "other": None, "tab": Tab.TRACE}
+    return Subject(_MODEL_TABS if on_disk else _MODEL_TABS[1:], paths, opened | state)
 
 
 def _files(paths: Any) -> Subject:
@@ -86,19 +105,14 @@ def _report(report: Report) -> Subject:
     """A report opens in its tab, with what that tab needs in order to go on from it."""
     tab = _REPORT_TABS.get(report.command)
     files = tuple(Path(name) for name in report.provenance.files)
-    state: dict[str, Any] = {"report": report, "tab": tab, "files": files, "other": None}
     if tab is Tab.TENSORS:
-        return Subject((tab,), files, state)
+        return Subject((tab,), files, {"report": report, "tab": tab, "files": files})
     if tab is Tab.COMPARE and len(files) == 2 and all(map(os.path.exists, files)):
         return _comparison(report, _files(files))
     job: Job | None = getattr(report, "job", None)
     if tab is None or job is None:
         return Subject((), state={"report": report})
-    named = [job.model, *job.inputs, *job.feeds.values()]
-    paths = tuple(Path(item) for item in named if isinstance(item, str | os.PathLike))
-    on_disk = _is_path(job.model)
-    state |= {"job": job, "files": paths[:1] if on_disk else ()}
-    return Subject(_MODEL_TABS if on_disk else _MODEL_TABS[1:], paths, state)
+    return _model(job, report=report, tab=tab)
 
 
 def _comparison(report: Report, pair: Subject) -> Subject:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from nanscope.engine.errors import ModelError, ShapeError, UsageError
-from nanscope.engine.models.job import ModelSource, Value
+from nanscope.engine.models.job import Job, ModelSource, Value
 from nanscope.engine.models.model import Model, load_model
 from nanscope.engine.models.providers import Provider, make_session, resolve_provider
 from nanscope.engine.models.runtime import run_session
@@ -37,7 +37,7 @@ class Session:
         loaded = load_model(model)
         self._provider = resolve_provider(provider, tf32=tf32)
         self._signature = read_signature(loaded.proto.graph)
-        self._loose_dims = loose_dims
+        self._job = Job(model, provider=self._provider.name, loose_dims=loose_dims)
         self._session = open_session(loaded, self._provider)
 
     @property
@@ -59,7 +59,7 @@ class Session:
         if not isinstance(inputs, Mapping):
             names = ", ".join(f"{name!r}: …" for name in self.input_names)
             raise UsageError(f"run takes a dict, {{{names}}}, not {type(inputs).__name__}")
-        checked = check_inputs(self._signature, inputs, loose_dims=self._loose_dims)
+        checked = check_inputs(self._signature, inputs, loose_dims=self._job.loose_dims)
         missing = [d for d in self._signature.inputs if d.name not in inputs and not d.optional]
         if missing:
             raise ShapeError("; ".join(f"input {d.name!r} is missing: {d}" for d in missing))
@@ -71,6 +71,11 @@ class Session:
 
     def __repr__(self) -> str:
         return f"Session({self.input_names} → {self.output_names}, on {self.provider})"
+
+
+def job_of(session: Session) -> Job:
+    """The session's model and provider, with no inputs."""
+    return session._job
 
 
 def plain_run(

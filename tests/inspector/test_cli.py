@@ -132,3 +132,17 @@ def test_a_damaged_file_is_one_line_on_standard_error(tmp_path, flags, capsys):
     assert "1 file not fully read" in out
     assert ("bad.npy is empty" in out) == bool(flags)
     assert "error: bad.npy is empty" in str(ns.scan_files("."))
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"feed": {"x": np.ones(2)}}, r"feed\['x'\] takes a path, not ndarray"),
+        ({"feed": "x.npy"}, "feed takes a dict by name, not str"),
+        ({"dim": [1]}, "dim takes a dict by name, not list"),
+        ({"save": 3}, "save takes a path, not int"),
+    ],
+)
+def test_a_keyword_of_the_wrong_type_is_named(keywords, message):
+    with pytest.raises(ns.NanscopeError, match=message):
+        ns.run("unread.onnx", **keywords)

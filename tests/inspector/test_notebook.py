@@ -76,6 +76,14 @@ def test_a_model_opens_on_its_trace(tmp_path):
             assert (workspace.tab, workspace.job.model) == (Tab.TRACE, model)
 
 
+def test_a_session_opens_on_the_trace_of_its_model(tmp_path):
+    session = ns.Session(save(LOG, tmp_path / "m.onnx"))
+    typed = ns.TypedSession(session, input=("x", ns.Dynamic1D), output=("y", ns.Dynamic1D))
+    for thing in (session, typed):
+        with subject_of(thing).workspace(trusted=False) as workspace:
+            assert (workspace.tab, workspace.job.model) == (Tab.TRACE, tmp_path / "m.onnx")
+
+
 def test_a_report_is_shown_as_it_is(tmp_path):
     model = save(LOG, tmp_path / "m.onnx")
     report = ns.trace(model, SILENCE)

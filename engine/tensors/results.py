@@ -72,6 +72,25 @@ class Counts:
         return f"{found} in {counted(self.total_elements, 'value')} ({percentage(self)})"
 
 
+class Counted:
+    """Gives a report's row the three counts that its JSON has."""
+
+    __slots__ = ()
+    counts: Counts
+
+    @property
+    def nan_count(self) -> int:
+        return self.counts.nan_count
+
+    @property
+    def pos_inf_count(self) -> int:
+        return self.counts.pos_inf_count
+
+    @property
+    def neg_inf_count(self) -> int:
+        return self.counts.neg_inf_count
+
+
 def by_kind(counts: Counts) -> dict[Kind, int]:
     """The three counts, keyed by kind."""
     numbers = (counts.nan_count, counts.pos_inf_count, counts.neg_inf_count)

@@ -46,7 +46,7 @@ class FlatModel:
     def is_stored(self, name: str) -> bool:
         """Whether this is a weight or a Constant's value."""
         node = self.producers.get(name)
-        return name in self.weights if node is None else is_constant(node)
+        return name in self.weights if node is None else node.is_constant
 
     def stored(self, name: str) -> Value:
         if name in self.producers:
@@ -91,10 +91,6 @@ class FlatModel:
             for inner in graph.nodes:
                 self._visit(inner, top, (*scope, graph), (*owners, node))
         self.sites[node] = Site(len(self.sites), top, scope, owners)
-
-
-def is_constant(node: Node) -> bool:
-    return node.op_type == "Constant" and not node.domain
 
 
 _Names = MutableMapping[str, str]

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator, Mapping
 import numpy as np
 
 from nanscope.engine.analysis.diff.boundary import Boundary
-from nanscope.engine.analysis.diff.flat import FlatModel, is_constant
+from nanscope.engine.analysis.diff.flat import FlatModel
 from nanscope.engine.analysis.diff.handover import Link, Quantised, cast
 from nanscope.engine.models.graph import Node
 
@@ -31,7 +31,7 @@ def link_tensors(a: FlatModel, b: FlatModel, boundary: Boundary) -> dict[str, Li
     pairs = {ours: theirs for ours, theirs in matcher.pairs.items() if theirs not in ends}
     links = {ours: Link(theirs) for ours, theirs in {**pairs, **fixed, **boundary.outputs}.items()}
     for name, node in a.producers.items():
-        if name not in links and not is_constant(node) and (link := _quantised_twin(b, name)):
+        if name not in links and not node.is_constant and (link := _quantised_twin(b, name)):
             links[name] = link
     return links
 
@@ -45,7 +45,7 @@ def link_weights(a: FlatModel, b: FlatModel) -> dict[str, Link]:
 
 def _is_namesake(a: FlatModel, b: FlatModel, name: str) -> bool:
     node = a.producers[name]
-    if is_constant(node):
+    if node.is_constant:
         return False
     if b.is_stored(name):  # an optimiser computed it ahead of time
         return True
@@ -133,6 +133,6 @@ def _samples(flat: FlatModel, node: Node) -> set[bytes]:
 def _input_independent(flat: FlatModel) -> set[str]:
     fixed = {"", *flat.weights}
     for node in flat.sites:
-        if fixed.issuperset(node.reads) and (node.reads or is_constant(node)):
+        if fixed.issuperset(node.reads) and (node.reads or node.is_constant):
             fixed.update(node.outputs)
     return fixed

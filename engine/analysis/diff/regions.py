@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nanscope.engine.analysis.diff.flat import FlatModel, is_constant
+from nanscope.engine.analysis.diff.flat import FlatModel
 from nanscope.engine.analysis.diff.pair import ModelPair
 from nanscope.engine.models.graph import Graph, Node
 
@@ -29,7 +29,7 @@ class Region:
 
     @cached_property
     def members(self) -> tuple[Node, ...]:
-        return tuple(node for node in self.ours.nodes if not is_constant(node)) or (self.last,)
+        return tuple(node for node in self.ours.nodes if not node.is_constant) or (self.last,)
 
 
 def cut_regions(pair: ModelPair, cuts: Collection[str]) -> list[Region]:

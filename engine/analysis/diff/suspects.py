@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from nanscope.engine.analysis.diff.flat import FlatModel, is_constant
+from nanscope.engine.analysis.diff.flat import FlatModel
 from nanscope.engine.analysis.diff.handover import cast
 from nanscope.engine.analysis.diff.pair import ModelPair
 from nanscope.engine.analysis.diff.regions import Region, weight_size
@@ -51,7 +51,7 @@ def name_suspects(
                 local_error=local[region],
                 tensor=region.ours.outputs[0],
                 nodes=tuple(member.name for member in region.members),
-                replaced_by=tuple(n.op_type for n in region.theirs.nodes if not is_constant(n)),
+                replaced_by=tuple(n.op_type for n in region.theirs.nodes if not n.is_constant),
             ),
         )
     return tuple(suspects.values())

@@ -96,7 +96,7 @@ class Verifier:
         return Outcome(standard, relative_error, excess, problem)
 
     def _for_one_run(self) -> Backend:
-        # Only onnxruntime's draws can be repeated, and only by a new session.
+        # Draws repeat only from a backend that is new.
         return _SameDraws(self.backend, backend_for(self.runtime, self._seed))
 
     def _distance(

@@ -15,7 +15,7 @@ from nanscope.engine.analysis.run import text
 from nanscope.engine.models.job import Job
 from nanscope.engine.models.signature import Signature
 from nanscope.engine.reports import Report, Verdict
-from nanscope.engine.tensors.results import Counts
+from nanscope.engine.tensors.results import Counted, Counts
 
 
 class Cause(StrEnum):
@@ -32,7 +32,7 @@ class Cause(StrEnum):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class OutputCheck:
+class OutputCheck(Counted):
     """One output, or one array of an output that is a sequence or a map."""
 
     name: str

@@ -12,7 +12,13 @@ from typing import Any, ClassVar
 from nanscope.engine.files.options import NO_OPTIONS, ReadOptions
 from nanscope.engine.files.tensor import Problem, holds_numbers
 from nanscope.engine.reports import Report, Verdict, counted
-from nanscope.engine.tensors.results import Counts, Location, format_coordinates, list_kinds
+from nanscope.engine.tensors.results import (
+    Counted,
+    Counts,
+    Location,
+    format_coordinates,
+    list_kinds,
+)
 
 _SHOWN_TENSORS = 20
 _SHOWN_PLACES = 3
@@ -20,7 +26,7 @@ _SHOWN_NAMES = 3
 
 
 @dataclass(frozen=True, slots=True)
-class TensorScan:
+class TensorScan(Counted):
     file: Path
     name: str
     dtype: str
@@ -28,18 +34,6 @@ class TensorScan:
     counts: Counts
     largest: float  # finite magnitude; 0 when there is none
     locations: tuple[Location, ...]  # the first ten, in C order
-
-    @property
-    def nan_count(self) -> int:
-        return self.counts.nan_count
-
-    @property
-    def pos_inf_count(self) -> int:
-        return self.counts.pos_inf_count
-
-    @property
-    def neg_inf_count(self) -> int:
-        return self.counts.neg_inf_count
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from nanscope.engine.reports import Verdict
-from nanscope.engine.tensors.results import Counts
+from nanscope.engine.tensors.results import Counted, Counts
 
 
 class Kind(StrEnum):
@@ -72,7 +72,7 @@ class Site:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Origin:
+class Origin(Counted):
     id: str
     name: str
     op_type: str | None
@@ -97,18 +97,6 @@ class Origin:
     @property
     def kind(self) -> Kind:
         return self.site.kind
-
-    @property
-    def nan_count(self) -> int:
-        return self.counts.nan_count
-
-    @property
-    def pos_inf_count(self) -> int:
-        return self.counts.pos_inf_count
-
-    @property
-    def neg_inf_count(self) -> int:
-        return self.counts.neg_inf_count
 
 
 class Health(StrEnum):

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from enum import StrEnum
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -18,6 +19,7 @@ from nanscope.engine.errors import FileError
 from nanscope.engine.files.reading import is_onnx_model
 from nanscope.engine.models.job import Job, ModelSource
 from nanscope.engine.reports import Report
+from nanscope.listing import files_under
 from nanscope.scratch import ScratchFolder
 from nanscope.work import Runner
 
@@ -75,6 +77,11 @@ class Workspace(param.Parameterized):
         if not (found.is_file() or found.is_dir()):
             raise FileError(f"{path} is a pipe or a device, not a file")
         return found
+
+    @cached_property
+    def suggestions(self) -> list[str]:
+        """Paths that can be typed: those of the files under the root."""
+        return [] if self._root is None else files_under(self._root, self.policy)
 
     def open(self, paths: Iterable[PathLike], inputs: Iterable[PathLike] = ()) -> None:
         """Show tensor files in Tensors, a model in Trace, and two models in Compare."""

@@ -5,8 +5,17 @@ export function render({ model }) {
     class: "ns-input", type: "text", spellcheck: false,
     placeholder: model.placeholder, "aria-label": model.placeholder,
     onkeydown: (event) => { if (event.key === "Enter") openPath(); },
-    oninput: () => say(""),
+    // A suggestion that is picked arrives whole, unlike one that is being typed.
+    oninput: (event) => {
+      say("");
+      const isPicked = [undefined, "insertReplacementText"].includes(event.inputType);
+      if (isPicked && model.suggestions.includes(path.value)) openPath();
+    },
   });
+  const known = element(
+    "datalist", { id: "known" }, ...model.suggestions.map((value) => element("option", { value })),
+  );
+  if (model.suggestions.length) path.setAttribute("list", known.id);
   const chooser = element("input", {
     type: "file", multiple: "", hidden: "", onchange: () => upload([...chooser.files]),
   });
@@ -66,7 +75,7 @@ export function render({ model }) {
     });
   }
 
-  const root = element("div", {}, line, message, veil);
+  const root = element("div", {}, line, known, message, veil);
   const target = model.whole_page ? window : root;
   const listening = new AbortController();
   const onFiles = (type, handle) => target.addEventListener(type, (event) => {

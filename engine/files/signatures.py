@@ -69,7 +69,7 @@ _FOREIGN = {
     b"\xfd7zXZ\0": "compressed with xz: unpack it first",
     b"\x28\xb5\x2f\xfd": "compressed with zstd: unpack it first",
 }
-_TENSOR_SUFFIXES = (*_BY_SUFFIX, *_PICKLE_SUFFIXES, ".bin", ".raw", ".h5", ".gguf", ".msgpack")
+TENSOR_SUFFIXES = (*_BY_SUFFIX, *_PICKLE_SUFFIXES, ".bin", ".raw", ".h5", ".gguf", ".msgpack")
 # Pictures, sound, documents, logs, code and tokenizers: what lies beside a checkpoint.
 _HARMLESS = re.compile(
     r".*\.(png|jpe?g|gif|webp|bmp|ico|svg|mp[34]|wav|flac|ogg|webm|pdf|docx|pptx|md|rst|html?"
@@ -127,7 +127,7 @@ def is_harmless(path: PurePath, head: bytes) -> bool:
     """Whether a file that nobody asked for by name can be passed over without a doubt."""
     if head.startswith(_APPLE_DOUBLE) or _HARMLESS.fullmatch(path.name):
         return True
-    if path.suffix.lower() in _TENSOR_SUFFIXES:
+    if path.suffix.lower() in TENSOR_SUFFIXES:
         return False
     text = _as_text(head)
     if head.startswith(LFS_POINTER):

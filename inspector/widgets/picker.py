@@ -20,6 +20,7 @@ class FilePicker(JSComponent):
     """Calls `on_open` with paths that passed the access policy, and shows why if it refuses."""
 
     placeholder = param.String()
+    suggestions = param.List()
     whole_page = param.Boolean(doc="Whether it takes files dropped anywhere on the page.")
     chunk_bytes = param.Integer(default=2 * 2**20)  # well under the websocket's limit
 
@@ -34,7 +35,8 @@ class FilePicker(JSComponent):
         **params: Any,
     ) -> None:
         sizing = {} if "sizing_mode" in params else {"width": 380}
-        super().__init__(placeholder=placeholder, **{"margin": 0, **sizing, **params})
+        texts = {"placeholder": placeholder, "suggestions": workspace.suggestions}
+        super().__init__(**{"margin": 0, **texts, **sizing, **params})
         self._workspace = workspace
         self._on_open = on_open
         self._upload: Upload | None = None

@@ -44,6 +44,16 @@ def model_with_data_at(location, path):
     return path
 
 
+def test_the_files_under_the_root_are_suggested(visit, served):
+    np.savez(served / "<b>week 1.npz", homework=np.ones(2))
+    page = visit()
+    box = page.get_by_placeholder("Path to a model or tensor file")
+    offered = box.evaluate("box => [...box.list.options].map((option) => option.value)")
+    assert f"{served.name}/<b>week 1.npz" in offered
+    open_path(page, f"{served.name}/<b>week 1.npz")
+    expect(visible_text(page, "homework")).to_be_visible()
+
+
 def test_there_is_no_way_out_of_the_root(visit, served, root):
     outside = root.parent / f"outside-{served.name}"
     outside.mkdir()

@@ -77,8 +77,8 @@ def badge(text: object, tone: Tone = Tone.MUTED) -> Markup:
     return html('<span class="ns-badge ns-tone-{}">{}</span>', tone, text)
 
 
-def swatch(colour: str, label: str) -> Markup:
-    return html('<span style="color: {}">■</span>&nbsp;{}', colour, label)
+def swatch(colour: str, label: str, *, glyph: str = "■") -> Markup:
+    return html('<span style="color: {}">{}</span>&nbsp;{}', colour, glyph, label)
 
 
 def notice(text: str, tone: Tone = Tone.INFO) -> Markup:

@@ -1,5 +1,10 @@
 const BATCH = 150; // rows are added as they scroll into sight
 
+// A long name wraps after a slash, rather than inside a word.
+const breakable = (text) => text.length > 500
+  ? [text]
+  : text.split(/(?<=\/)/).flatMap((part) => [part, element("wbr")]);
+
 export function render({ model }) {
   let rows = [];
   let order = [];
@@ -57,7 +62,8 @@ export function render({ model }) {
   function extend(count) {
     for (const index of order.slice(body.children.length, count)) {
       const cells = rows[index].map(([text, tone], column) => element(
-        "td", { class: align(column) + (tone ? ` ns-toned ns-tone-${tone}` : "") }, text,
+        "td", { class: align(column) + (tone ? ` ns-toned ns-tone-${tone}` : "") },
+        ...breakable(text),
       ));
       const chosen = index === model.selected;
       const onclick = () => { model.selected = index; };

@@ -11,7 +11,7 @@ from nanscope.engine.analysis.trace.wording import number
 from nanscope.export.content import Section
 from nanscope.markup import Cell, Tone, code, grid, html, join, muted, notice
 from nanscope.plots.heatmap import heatmap
-from nanscope.plots.magnitudes import magnitudes, plotted
+from nanscope.plots.magnitudes import key, magnitudes, plotted
 from nanscope.plots.neighbourhood import neighbourhood
 
 ORIGIN_COLUMNS = ("Origin", "Cause", "Fate", "Values")
@@ -28,7 +28,9 @@ def sections(report: TraceReport) -> list[Section]:
         pictures = [heatmap(report.picture)] if report.picture else []
         found.append(Section("Primary origin", [*blocks, *pictures]))
     if plotted(trace.timeline):
-        found.append(Section("Largest magnitude", [magnitudes(trace.timeline)]))
+        found.append(
+            Section("Largest magnitude", [key(trace.timeline), magnitudes(trace.timeline)])
+        )
     if trace.origins:
         rows = ((*origin_row(origin), origin.detail) for origin in worst_first(trace))
         found.append(Section("Origins", [grid((*ORIGIN_COLUMNS, "First bad place"), rows)]))

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import holoviews as hv
+from markupsafe import Markup
 
 from nanscope.engine.analysis.trace.origins import Health, Kind, Record
 from nanscope.engine.analysis.trace.wording import number
 from nanscope.engine.reports import printable
-from nanscope.engine.tensors.results import by_kind, list_kinds
+from nanscope.engine.tensors.results import ALL_KINDS, Counts, by_kind, list_kinds
+from nanscope.markup import join, muted, swatch
 from nanscope.plots.histogram import decade_ticks
 from nanscope.plots.theme import ACCENT, BAD, INK, MARKS, WARN
 
@@ -51,7 +53,7 @@ def magnitudes(timeline: Sequence[Record], *, height: int = 230) -> Any:
         xlabel="tensors, in execution order",
         ylabel="largest magnitude",
         xlim=(-0.5 - len(rows) / 100, len(rows) * 1.01 - 0.5),
-        ylim=(_FLOOR - margin / 2, ceiling + 1.8 * margin),
+        ylim=(_FLOOR - margin / 2, ceiling + 2.4 * margin),
         yticks=decade_ticks(_FLOOR, math.floor(ceiling), 5),
         show_grid=True,
         active_tools=[],
@@ -59,6 +61,21 @@ def magnitudes(timeline: Sequence[Record], *, height: int = 230) -> Any:
         responsive=True,
         height=height,
     )
+
+
+def key(timeline: Sequence[Record]) -> Markup:
+    """What the points stand for; only the kinds that occur."""
+    records = [timeline[position] for position in plotted(timeline)]
+    entries = [swatch(ACCENT, "computed", glyph="●"), swatch(INK, "stored", glyph="●")]
+    if any(record.health is Health.WRONG for record in records):
+        entries.append(swatch(WARN, Health.WRONG))
+    found = by_kind(sum((record.counts for record in records), Counts()))
+    entries += [
+        swatch(mark.colour, f"holds {mark.label}", glyph=mark.glyph)
+        for kind, mark in zip(ALL_KINDS, MARKS.values(), strict=True)
+        if found[kind]
+    ]
+    return muted(join(entries, " \N{EM SPACE}"))
 
 
 def _row(order: int, record: Record, ceiling: float, margin: float) -> tuple[object, ...]:
@@ -70,7 +87,7 @@ def _row(order: int, record: Record, ceiling: float, margin: float) -> tuple[obj
     if record.counts.has_issues:
         mark = MARKS[next(kind for kind, count in by_kind(record.counts).items() if count)]
         colour, marker, size = mark.colour, mark.marker, 8
-        height, alpha = ceiling + margin, 0.35 if record.health is Health.HARMLESS else 1
+        height, alpha = ceiling + 1.7 * margin, 0.35 if record.health is Health.HARMLESS else 1
         note += f", and {list_kinds(record.counts)}"
     elif record.health is Health.WRONG:
         colour, marker, size = WARN, "square", 6

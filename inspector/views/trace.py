@@ -9,8 +9,8 @@ from nanscope.engine.analysis.trace.origins import Fate, Origin, SetTrace
 from nanscope.engine.analysis.trace.report import TraceReport
 from nanscope.engine.reports import counted
 from nanscope.export.trace import ORIGIN_COLUMNS, forecast_tables, origin_row, story, worst_first
-from nanscope.markup import Tone, banner, muted, notice
-from nanscope.plots.magnitudes import magnitudes, plotted
+from nanscope.markup import Tone, banner, html, muted, notice
+from nanscope.plots.magnitudes import key, magnitudes, plotted
 from nanscope.state import Tab, Workspace
 from nanscope.views.trace_node import ChosenNode
 from nanscope.widgets.download import SavePage
@@ -24,6 +24,7 @@ from nanscope.widgets.text import Text
 
 _TRACE = "nanscope.engine.analysis.trace.analysis:trace"
 _PRECISIONS = {"As stored": "", "As float16": "float16", "As bfloat16": "bfloat16"}
+_NEXT_STEP = html("<p><b>Next:</b> Fix, in the Compare tab, makes a model that is safe.</p>")
 
 
 class TraceView(Viewer):
@@ -38,7 +39,7 @@ class TraceView(Viewer):
         self.set_choice = SetChoice()
         self.show_harmless = pn.widgets.Checkbox(margin=0)
         self.origins = Table(ORIGIN_COLUMNS, max_height=200)
-        self._plot = PointPlot(workspace)
+        self._key, self._plot = Text(), PointPlot(workspace)
         self.node = ChosenNode(workspace, self.choose)
         self._layout = self._lay_out()
         self.origins.param.watch(self._select_origin, "selected")
@@ -71,13 +72,15 @@ class TraceView(Viewer):
         save = SavePage(self._workspace, lambda: self.report)
         self._forecast_card = card("Forecast", self._forecast)
         origins = card("Origins", self.origins, self.show_harmless, self._story)
+        climb = card("Largest magnitude of each tensor", self._key, self._plot)
         self._results = stack(
             self._failure,
             row(
-                stack(origins, self._forecast_card, width=500),
-                stack(card("Largest magnitude of each tensor", self._plot), self.node.drawing),
+                stack(origins, width=500),
+                stack(climb, self.node.drawing),
             ),
             self.node,
+            self._forecast_card,
         )
         controls = toolbar(ModelForm(self._workspace), self.precision, self.set_choice, again, save)
         return stack(self._banner, self.task, controls, self._results)
@@ -111,6 +114,7 @@ class TraceView(Viewer):
         self._failure.object = notice(trace.failure, Tone.BAD) if trace.failure else ""
         self._forecast.object = forecast_tables(trace.forecast) if trace.forecast else ""
         self._forecast_card.visible = trace.forecast is not None
+        self._key.object = key(trace.timeline)
         if positions := plotted(trace.timeline):
             self._plot.draw(magnitudes(trace.timeline), lambda point: self.choose(positions[point]))
         else:
@@ -139,6 +143,8 @@ class TraceView(Viewer):
         else:
             origin = self._rows[self.origins.selected]
             self._story.object = story(origin, trace, self.report.provenance.provider)
+            if origin.overflows_float16 and origin.fate is not Fate.MASKED:
+                self._story.object += _NEXT_STEP
             position = trace.position_of(origin)
         self.node.drawing.visible = position is not None
         if position is not None:

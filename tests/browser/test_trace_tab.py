@@ -31,6 +31,28 @@ def test_from_a_model_through_its_origin_to_a_heatmap(visit, served):
     expect(visible_text(page, "weights makes it harmless")).to_be_visible()
 
 
+# Where on the page the first plot of points draws its last one.
+LAST_POINT = """() => {
+  for (const view of Bokeh.index.all_views()) {
+    const { data } = view.model.renderers?.find((r) => r.data_source?.data.node)?.data_source ?? {};
+    if (data?.node.at(-1) !== "mix" || !view.frame?.bbox.width) continue;
+    const { left, top } = view.el.getBoundingClientRect(), { x_scale, y_scale } = view.frame;
+    const x = data.order.at(-1), y = data.magnitude.at(-1);
+    return [left + x_scale.compute(x), top + y_scale.compute(y)];
+  }
+}"""
+
+
+def test_a_tap_on_the_plot_chooses_that_node(visit, served):
+    page = visit("tab=trace")
+    open_path(page, save(TWO_ORIGINS, served / "m.onnx"))
+    output = page.locator(".ns-card", has=page.get_by_role("heading", name="Output", exact=True))
+    expect(output).to_contain_text("12 NaN")
+    expect(output.locator("canvas").first).to_be_visible()
+    page.mouse.click(*page.wait_for_function(LAST_POINT).json_value())
+    expect(output.locator("code")).to_have_text("y")
+
+
 def test_the_precision_switch_forecasts_an_overflow(visit, served):
     text = "g (float[2] x) => (float[2] y) <float[2] w = {1e3, 1e3}> { [square] s = Mul(w, w)\n"
     model = save(text + "y = Add(s, x) }", served / "m.onnx")

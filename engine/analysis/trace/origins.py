@@ -98,6 +98,11 @@ class Origin(Counted):
     def kind(self) -> Kind:
         return self.site.kind
 
+    @property
+    def overflows_float16(self) -> bool:
+        """Which is the fault that `fix` mends."""
+        return self.cause is Cause.OVERFLOW and self.dtype == "float16"
+
 
 class Health(StrEnum):
     """The state of a node's outputs, worst first."""

@@ -244,8 +244,7 @@ def _grouped(others: Sequence[Origin], primary: Origin | None) -> list[str]:
 
 
 def _next_command(primary: Origin, job: Job) -> str:
-    fixable = primary.cause is Cause.OVERFLOW and primary.dtype == "float16"
-    if not (fixable and isinstance(job.model, Path)):
+    if not (primary.overflows_float16 and isinstance(job.model, Path)):
         return ""
     inputs = [word for path in job.inputs if isinstance(path, Path) for word in ("--inputs", path)]
     for flag, given in (("--feed", job.feeds), ("--dim", job.dims)):

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from markupsafe import Markup
 
 from nanscope.engine.init.lab import Trial
-from nanscope.engine.init.results import Direction, Fault, Propagation
+from nanscope.engine.init.results import Direction, Fault, Mark, Propagation, why_no_gradient
 from nanscope.engine.init.schemes import Law
 from nanscope.engine.reports import Provenance
 from nanscope.export.content import Page, Section
@@ -61,6 +61,11 @@ def _fate(result: Propagation) -> str:
     return f"{verb} {last:.2g}"
 
 
+def _sentence(mark: Mark, result: Propagation) -> str:
+    has_cause = (mark.direction, mark.fault) == (Direction.BACKWARD, Fault.VANISH)
+    return (has_cause and why_no_gradient(result)) or f"The {mark}."
+
+
 def lab_page(trials: Mapping[str, Trial]) -> Page:
     """`trials` maps each colour to its trial."""
     results = {colour: trial.propagation for colour, trial in trials.items()}
@@ -84,7 +89,7 @@ def lab_page(trials: Mapping[str, Trial]) -> Page:
             weights_plot(weights.sample, {colour: weights.law.distribution}, fill=colour),
             ridge_plot(result, colour),
             last_layer(result),
-            *(f"The {mark}." for mark in result.marks),
+            *(_sentence(mark, result) for mark in result.marks),
         ]
         sections.append(Section(result.initialiser.label, blocks))
     return Page(

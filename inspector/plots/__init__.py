@@ -1,1 +1,4 @@
-"""Result objects in, HoloViews elements out."""
+"""Result objects in, HoloViews elements out.
+
+Each `opts` names its backend, since a notebook's own may be matplotlib.
+"""

@@ -20,7 +20,7 @@ NARROW_TYPES = {
     "float16": ("float16", SERIES[1]),
     "bfloat16": ("bfloat16", ACCENT),
 }
-_FRAME = {"responsive": True, "toolbar": None, "shared_axes": False, "backend": "bokeh"}
+_FRAME = {"responsive": True, "toolbar": None, "shared_axes": False}
 _BAND = 0.2  # the height of a type's band, as a share of the tallest bar
 _FLOOR = -0.35  # where a bar starts, so that a count of one has some height on the log scale
 
@@ -33,7 +33,9 @@ def value_histogram(found: Statistics, *, height: int = 220) -> Any:
     if edges[0] == edges[-1]:
         positions += np.array([-1, 1]) * (abs(positions[0]) / 1e3 or 0.5)
     bars = _bars(positions, found.histogram.counts, edges, "values")
-    return bars.opts(xlabel="value" if unit == 1 else "value ÷ 1e300", height=height, **_FRAME)
+    return bars.opts(
+        xlabel="value" if unit == 1 else "value ÷ 1e300", height=height, backend="bokeh", **_FRAME
+    )
 
 
 def magnitude_histogram(found: Statistics, *, height: int = 220) -> Any:
@@ -71,6 +73,7 @@ def magnitude_histogram(found: Statistics, *, height: int = 220) -> Any:
         ylim=(_FLOOR, _FLOOR + tallest * (1.1 + _BAND * len(NARROW_TYPES))),
         xticks=decade_ticks(left, right, 7),
         height=height,
+        backend="bokeh",
         **_FRAME,
     )
 

@@ -36,7 +36,12 @@ def precision_plot(report: FixReport, *, height: int = 300) -> hv.Overlay:
         size = 7 if kept else 5
         layers.append(
             points.opts(
-                color=colour, marker=marker, size=size, alpha=0.85, hover_tooltips=_TOOLTIPS
+                backend="bokeh",
+                color=colour,
+                marker=marker,
+                size=size,
+                alpha=0.85,
+                hover_tooltips=_TOOLTIPS,
             )
         )
     for label, level, colour, dash in (
@@ -44,8 +49,9 @@ def precision_plot(report: FixReport, *, height: int = 300) -> hv.Overlay:
         (f"limit ÷ {report.margin:g}", _LIMIT / report.margin, INK, "dashed"),
     ):
         line = hv.Curve([(-0.5, level), (len(places) - 0.5, level)], order, largest, label=label)
-        layers.append(line.opts(color=colour, line_dash=dash, line_width=1.5))
+        layers.append(line.opts(backend="bokeh", color=colour, line_dash=dash, line_width=1.5))
     return hv.Overlay(layers).opts(
+        backend="bokeh",
         logy=True,
         height=height,
         responsive=True,

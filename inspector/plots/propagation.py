@@ -72,18 +72,22 @@ def depth_plot(
     rules = [(-0.5, y, last + 0.5, y) for y in in_sight.values()]
     names = [(last / 2, y, name) for name, y in in_sight.items()]
     parts = [
-        hv.Segments(rules, [*axes, "to_layer", "to_rms"]).opts(color=INK, line_dash="dotted"),
-        hv.Labels(names, axes, "text").opts(
-            text_color=INK, text_font_size=f"{text}px", text_baseline="bottom"
+        hv.Segments(rules, [*axes, "to_layer", "to_rms"]).opts(
+            backend="bokeh", color=INK, line_dash="dotted"
         ),
-        _lines(predicted, axes).opts(line_dash=(7, 5), line_width=text / 9),
-        _lines(measured, axes).opts(line_width=text / 5),
+        hv.Labels(names, axes, "text").opts(
+            backend="bokeh", text_color=INK, text_font_size=f"{text}px", text_baseline="bottom"
+        ),
+        _lines(predicted, axes).opts(backend="bokeh", line_dash=(7, 5), line_width=text / 9),
+        _lines(measured, axes).opts(backend="bokeh", line_width=text / 5),
         hv.Points(points or [_NO_POINT], axes, ["colour", "marker", "event", "size"]).opts(
-            color="colour", marker="marker", size="size", hover_tooltips="@event"
+            backend="bokeh", color="colour", marker="marker", size="size", hover_tooltips="@event"
         ),
     ]
     sizes = {"labels": f"{text + 1}px", "ticks": f"{text}px"}
-    return _together(parts, height).opts(logy=True, show_grid=True, fontsize=sizes, yticks=ticks)
+    return _together(parts, height).opts(
+        backend="bokeh", logy=True, show_grid=True, fontsize=sizes, yticks=ticks
+    )
 
 
 def ridge_plot(result: Propagation, colour: str, *, height: int = 190) -> hv.Overlay:
@@ -102,14 +106,19 @@ def ridge_plot(result: Propagation, colour: str, *, height: int = 190) -> hv.Ove
         labels += [(-1.4, 0.3 - row, f"layer {index}"), (1.42, 0.3 - row, _scale_of(signal))]
     axes = [hv.Dimension("x", range=(-1.75, 1.85)), hv.Dimension("y", range=(0.9 - _RIDGES, 1))]
     parts = [
-        hv.Rectangles(bars, [*axes, "right", "top"]).opts(color=colour, line_alpha=0, alpha=0.75),
-        hv.Labels(labels, axes, "text").opts(text_color=INK, text_font_size="11px"),
+        hv.Rectangles(bars, [*axes, "right", "top"]).opts(
+            backend="bokeh", color=colour, line_alpha=0, alpha=0.75
+        ),
+        hv.Labels(labels, axes, "text").opts(
+            backend="bokeh", text_color=INK, text_font_size="11px"
+        ),
     ]
-    return _together(parts, height).opts(xaxis=None, yaxis=None, border=0)
+    return _together(parts, height).opts(backend="bokeh", xaxis=None, yaxis=None, border=0)
 
 
 def _together(parts: list[Any], height: int) -> hv.Overlay:
-    return hv.Overlay([part.opts(framewise=True) for part in parts]).opts(
+    return hv.Overlay([part.opts(backend="bokeh", framewise=True) for part in parts]).opts(
+        backend="bokeh",
         height=height,
         responsive=True,
         framewise=True,
@@ -127,7 +136,7 @@ def _drawable(values: list[float | None]) -> Array:
 
 def _lines(lines: Mapping[str, Array], axes: list[hv.Dimension]) -> hv.Path:
     paths = [{"layer": np.arange(y.size), "rms": y, "colour": c} for c, y in lines.items()]
-    return hv.Contours(paths, axes, "colour").opts(color="colour")
+    return hv.Contours(paths, axes, "colour").opts(backend="bokeh", color="colour")
 
 
 def _ticks(low: float, high: float) -> list[float]:

@@ -42,9 +42,12 @@ def weights_plot(
     bars = hv.Histogram((edges, heights), kdims=axes[:1], vdims=axes[1:])
     # HoloViews cannot tell from no data that "colour" holds colours.
     unseen = {"weight": x, "density": x * np.nan, "colour": INK}
-    lines = hv.Contours(curves or [unseen], axes, "colour").opts(color="colour", line_width=2)
-    bars = bars.opts(fill_color=fill, alpha=0.4, line_alpha=0, framewise=True)
-    return (bars * lines.opts(framewise=True)).opts(
+    lines = hv.Contours(curves or [unseen], axes, "colour").opts(
+        backend="bokeh", color="colour", line_width=2
+    )
+    bars = bars.opts(backend="bokeh", fill_color=fill, alpha=0.4, line_alpha=0, framewise=True)
+    return (bars * lines.opts(backend="bokeh", framewise=True)).opts(
+        backend="bokeh",
         height=height,
         responsive=True,
         framewise=True,

@@ -27,7 +27,7 @@ class ModelForm(Viewer):
         super().__init__()
         self._workspace = workspace
         self._files = FilePicker(
-            workspace, self._use_inputs, placeholder="Path to inputs (.npz)", width=320
+            workspace, self._use_inputs, placeholder="Path to inputs (.npz)", width=350
         )
         self._label = Text()
         self._generate = pn.widgets.Button(label="Generate instead")
@@ -35,7 +35,7 @@ class ModelForm(Viewer):
         self._seed = pn.widgets.IntInput(label="Seed", start=0, width=70)
         self._provider = pn.widgets.Select(label="Provider", width=100)
         self._problem = Text()
-        inputs = pn.Column(self._label, self._files, width=320)
+        inputs = pn.Column(self._label, self._files, width=350)
         self._layout = stack(
             toolbar(inputs, self._generate, self._dims, self._seed, self._provider), self._problem
         )

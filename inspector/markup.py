@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from nanscope.engine.reports import Report, Verdict, counted, printable
 from nanscope.marks import MARKS
+from nanscope.uploads import without_upload_folders
 
 if TYPE_CHECKING:
     from nanscope.engine.tensors.results import Counts
@@ -55,9 +56,13 @@ class Cell:
         return cls(text, sort=number)
 
 
+def for_page(text: str) -> str:
+    return printable(without_upload_folders(text))
+
+
 def html(template: LiteralString, *values: object) -> Markup:
     """Fill each `{}` of our own `template` with a value, as text unless it is Markup already."""
-    shown = (value if isinstance(value, Markup) else printable(str(value)) for value in values)
+    shown = (value if isinstance(value, Markup) else for_page(str(value)) for value in values)
     return Markup(template).format(*shown)
 
 

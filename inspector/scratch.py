@@ -15,12 +15,16 @@ from nanscope.engine.access import PRIVATE_PREFIX
 from nanscope.engine.errors import FileError
 
 
+def temporary_folder() -> Path:
+    return Path(tempfile.gettempdir()).resolve()
+
+
 class ScratchFolder:
     """Has its path from the start, and costs nothing until it is made."""
 
     def __init__(self) -> None:
         name = PRIVATE_PREFIX + secrets.token_hex(8)
-        self.path = Path(tempfile.gettempdir()).resolve() / name
+        self.path = temporary_folder() / name
         self._janitor: subprocess.Popen[bytes] | None = None
         self._end: Callable[[], object] = lambda: None
 

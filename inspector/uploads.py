@@ -3,26 +3,33 @@
 from __future__ import annotations
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nanscope import limits
+from nanscope.engine.access import PRIVATE_PREFIX
 from nanscope.engine.errors import FileError
+from nanscope.engine.files.reading import is_onnx_model
 from nanscope.engine.reports import printable
+from nanscope.scratch import temporary_folder
+
+_PREFIX = "upload-"
 
 
 class Upload:
-    """Files of announced names and sizes. They take their names in `folder` once all are whole.
+    """Files of announced names and sizes, which get a folder of their own once all are whole.
 
-    All of a tab's uploads share the folder, so that a model finds data that came before it.
+    So a file that is open never changes, though a later one may have its name.
     """
 
     def __init__(self, folder: Path, files: Sequence[tuple[str, int]]) -> None:
         _check_room(folder, files)
-        self._targets = [folder / _plain_name(name) for name, _ in files]
+        self._folder = folder
+        self._names = [_plain_name(name) for name, _ in files]
         self._missing = [size for _, size in files]
         self._parts = [folder / f".part-{secrets.token_hex(8)}" for _ in files]
         with self._storing():
@@ -39,10 +46,20 @@ class Upload:
     def finish(self) -> list[Path]:
         if any(self._missing):
             raise FileError("the upload was cut short: try again")
+        number = len(list(self._folder.glob(f"{_PREFIX}*")))
+        home = self._folder / f"{_PREFIX}{number + 1}"
         with self._storing():
-            for part, target in zip(self._parts, self._targets, strict=True):
-                part.replace(target)  # an older file of that name may still be mapped in memory
-        return self._targets
+            home.mkdir()
+            try:
+                for part, name in zip(self._parts, self._names, strict=True):
+                    part.replace(home / name)
+            except OSError:
+                shutil.rmtree(home)
+                raise
+        for loose in _loose_files(self._folder / f"{_PREFIX}{number}"):
+            with suppress(OSError):  # above all, when this upload has a file of that name
+                (home / loose.name).hardlink_to(loose)
+        return [home / name for name in self._names]
 
     def discard(self) -> None:
         for part in self._parts:
@@ -55,6 +72,20 @@ class Upload:
         except OSError as error:
             self.discard()
             raise FileError(f"cannot store the upload: {error.strerror}") from error
+
+
+def without_upload_folders(text: str) -> str:
+    """A visitor knows an upload by its name: where the server keeps it would only confuse."""
+    if PRIVATE_PREFIX not in text:
+        return text
+    start = re.escape(str(temporary_folder() / PRIVATE_PREFIX))
+    return re.sub(rf"{start}[0-9a-f]+[/\\]{_PREFIX}\d+[/\\]", "", text)
+
+
+def _loose_files(earlier: Path) -> list[Path]:
+    """Data and shards wait for their model or index. One model's are never lent to the next."""
+    files = list(earlier.glob("*"))
+    return [] if any(path.suffix == ".json" or is_onnx_model(path) for path in files) else files
 
 
 def _plain_name(name: str) -> str:
@@ -72,7 +103,8 @@ def _check_room(folder: Path, files: Sequence[tuple[str, int]]) -> None:
     if len({_plain_name(name) for name, _ in files}) < len(files):
         raise FileError("two of these files have the same name: rename one")
     size = sum(size for _, size in files)
-    held = sum(path.stat().st_size for path in folder.iterdir() if path.is_file())
+    stored = (path.stat() for path in folder.rglob("*") if path.is_file())
+    held = sum({each.st_ino: each.st_size for each in stored}.values())  # a link takes no room
     if held + size > limits.UPLOAD_BYTES:
         raise FileError(
             f"one browser tab may upload {limits.UPLOAD_BYTES / 2**30:g} GiB in all, and this "

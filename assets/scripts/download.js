@@ -6,11 +6,11 @@ export function render({ model }) {
   const message = element("div", { class: "ns-message ns-failed", role: "alert" });
   const show = () => {
     button.textContent = progress || (model.busy ? "Preparing…" : model.label);
-    button.disabled = model.disabled || model.busy || Boolean(progress);
+    button.disabled = model.busy || Boolean(progress);
     message.textContent = model.error;
     message.hidden = !model.error;
   };
-  follow(model, ["label", "disabled", "busy", "error"], show);
+  follow(model, ["label", "busy", "error"], show);
   model.on("msg:custom", ({ name, data, sent, last }) => {
     // A plain loop: Uint8Array.from with a callback is many times slower.
     const text = atob(data);

@@ -76,20 +76,22 @@ class Sides(Viewer):
     def choose(self, side: int, paths: list[Path]) -> None:
         """Open a file as A (0) or B (1), or two files as both."""
         workspace = self._workspace
+        models = [path for path in paths if is_onnx_model(path, policy=workspace.policy)]
+        paths = models or paths  # what comes with a model is its external data
         if len(paths) > 2:
             raise UsageError("choose one file for each side")
         chosen: list[ModelSource | None] = list(self._opened()[:: -1 if self._reversed() else 1])
-        kinds = {is_onnx_model(path, policy=workspace.policy) for path in paths}
-        if len(kinds) > 1 or (side == 1 and len(paths) == 1 and kinds != {self.of_models}):
+        is_other_kind = bool(models) != self.of_models
+        if side == 1 and len(paths) == 1 and is_other_kind:
             raise UsageError("compare two models, or two tensor files: open A first")
         if len(paths) == 2:
             chosen = list(paths)
-        elif side == 0 and (kinds != {self.of_models} or is_example(chosen[1])):
+        elif side == 0 and (is_other_kind or is_example(chosen[1])):
             chosen = [paths[0], None]
         else:
             chosen[side] = paths[0]
         self._swapped = None
-        self._open(chosen[0] or paths[0], chosen[1], of_models=kinds.pop())
+        self._open(chosen[0] or paths[0], chosen[1], of_models=bool(models))
 
     def __panel__(self) -> Viewable:
         return self._layout

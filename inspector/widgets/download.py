@@ -10,9 +10,10 @@ import param
 from panel.custom import JSComponent
 
 from nanscope.engine.errors import UsageError
-from nanscope.engine.reports import Report, printable
+from nanscope.engine.reports import Report
 from nanscope.export.content import Page
 from nanscope.export.page import page_of, render
+from nanscope.markup import for_page
 from nanscope.resources import script
 from nanscope.state import Workspace
 from nanscope.widgets.task import Task
@@ -25,7 +26,6 @@ class Download(JSComponent):
     """`make` returns a file's name and content. It runs off the UI thread."""
 
     label = param.String()
-    disabled = param.Boolean()
     busy = param.Boolean()
     error = param.String()
 
@@ -52,7 +52,7 @@ class Download(JSComponent):
             self._send_chunk()
 
     def _mirror(self, *_: object) -> None:
-        self.param.update(busy=self._task.busy, error=printable(self._task.error))
+        self.param.update(busy=self._task.busy, error=for_page(self._task.error))
 
     def _begin(self, file: tuple[str, bytes]) -> None:
         self._file_name, self._unsent = file[0], memoryview(file[1])

@@ -10,7 +10,7 @@ import param
 from panel.custom import JSComponent
 
 from nanscope.engine.errors import FileError, NanscopeError
-from nanscope.engine.reports import printable
+from nanscope.markup import for_page
 from nanscope.resources import script
 from nanscope.state import Workspace
 from nanscope.uploads import Upload
@@ -47,7 +47,7 @@ class FilePicker(JSComponent):
             self._receive(data)
             answer = ""
         except NanscopeError as error:
-            answer = printable(str(error))
+            answer = for_page(str(error))
         finally:
             if answer:
                 self._drop_upload()

@@ -13,8 +13,7 @@ from panel.custom import JSComponent
 from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.errors import CancelledError, NanscopeError
-from nanscope.engine.reports import printable
-from nanscope.markup import Tone, notice
+from nanscope.markup import Tone, for_page, notice
 from nanscope.resources import script
 from nanscope.state import Workspace
 from nanscope.widgets.layout import stack
@@ -97,7 +96,7 @@ class Task(Viewer):
 
     def _move(self, request: Request, text: str, fraction: float | None) -> None:
         if request is self._request:
-            self._progress.param.update(text=printable(text), fraction=fraction, visible=True)
+            self._progress.param.update(text=for_page(text), fraction=fraction, visible=True)
             self._layout.visible = True
 
     def _finish(

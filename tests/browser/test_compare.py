@@ -43,3 +43,17 @@ def test_from_two_models_through_the_suspect_to_its_heatmaps(visit, served, tmp_
     page.evaluate(SELECT_FIRST_POINT)
     expect(page.get_by_text("h1 [16, 8], float32 in A")).to_be_visible()
     assert "second" in save_page(page, tmp_path / "diff.html").read_text()
+
+
+def test_two_uploads_of_one_name_are_two_models(visit, tmp_path):
+    page = visit("tab=compare")
+    expect(shown_banner(page)).to_contain_text("the main suspect is")
+    for side, model in (("A", dense()), ("B", dense(damaged("w2")))):
+        (folder := tmp_path / side).mkdir()
+        data = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 0}
+        onnx.save(model, folder / "model.onnx", **data)
+        line = page.locator(".ns-line", has=page.get_by_placeholder(f"Path to {side}", exact=True))
+        line.locator("input[type=file]").set_input_files(sorted(folder.iterdir()))
+        if side == "A":
+            expect(page.get_by_text("Nothing to compare yet")).to_be_visible()
+    expect(shown_banner(page)).to_contain_text("the main suspect is second")

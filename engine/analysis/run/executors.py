@@ -30,12 +30,14 @@ class Executors:
         self.tested: Backend = OnnxRuntimeBackend(provider, seed=seed)
         self.notes = self.reference.notes
         self.unchecked: dict[str, Finding] = {}
+        self.borrowed: set[str] = set()  # the keys of the nodes that onnxruntime ran for it
 
     def run(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
         try:
             outputs = self.reference.run(node, inputs)
         except UnsupportedNode as error:
             self.give_up(node, first_line(error))
+            self.borrowed.add(node.key)
             return self.tested.run(node, inputs)
         random = is_random(node, inputs)
         if random or has_latitude(node):

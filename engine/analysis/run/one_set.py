@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -69,7 +69,7 @@ class Checker:
             with activity.stage("plain run with shared draws"):
                 plain = plain_run(model, values, self.provider)
         tolerances = run.tolerances(with_random=model is not self.model)
-        outputs = _outputs(plain, run.values, tolerances)
+        outputs = _outputs(plain, run.values, tolerances, run.borrowed)
         differs = any(output.reason for output in outputs)
         if (differs or run.random_nodes or not run.outputs) and not run.every_node:
             run = self._reference(inputs.values, every_node=True)
@@ -123,7 +123,10 @@ class Checker:
 
 
 def _outputs(
-    plain: Mapping[str, Value], expected: Mapping[str, Value], tolerances: Mapping[str, Tolerance]
+    plain: Mapping[str, Value],
+    expected: Mapping[str, Value],
+    tolerances: Mapping[str, Tolerance],
+    borrowed: Container[str] = (),
 ) -> tuple[OutputCheck, ...]:
     checks = []
     for name, value in plain.items():
@@ -133,7 +136,10 @@ def _outputs(
         nothing = np.empty(0, np.float32)
         for pair in pairs or [Pair(name, nothing, nothing)]:
             agreement = judge_pair(pair, tolerance) if tolerance else None
-            checks.append(_output(pair, agreement, tolerance))
+            if name in borrowed and agreement is not None and agreement.reason is None:
+                checks.append(_output(pair, None, None))  # onnxruntime only matched itself
+            else:
+                checks.append(_output(pair, agreement, tolerance))
     return tuple(checks)
 
 

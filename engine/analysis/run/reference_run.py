@@ -48,6 +48,11 @@ class ReferenceRun:
     def values(self) -> dict[str, Value]:
         return {name: held.value for name, held in self.outputs.items()}
 
+    @property
+    def borrowed(self) -> set[str]:
+        """The outputs that are partly onnxruntime's own work."""
+        return {name for name, held in self.outputs.items() if ancestry(held).borrowed}
+
     def precision(self, output: str) -> Precision:
         return ancestry(self.outputs[output]).precision
 
@@ -55,7 +60,7 @@ class ReferenceRun:
         """The tolerance of each output that can be compared."""
         found = {}
         for name, held in self.outputs.items():
-            precision, random = ancestry(held)
+            precision, random, _ = ancestry(held)
             if random:  # the nodes are the judge; the whole output only backs them up
                 precision = max(precision, Precision.FLOAT16)
             if with_random or not random:
@@ -63,7 +68,7 @@ class ReferenceRun:
         return found
 
     def _run(self, stepper: Stepper) -> None:
-        lineage = Lineage()
+        lineage = Lineage(self.executors.borrowed)
         try:
             for event in stepper:
                 lineage.watch(event)

@@ -24,7 +24,8 @@ def headline(result: SetResult) -> str:
 def details(report: RunReport) -> list[str]:
     worst = report.worst
     outputs = worst.outputs_worst_first
-    lines = [line for output in outputs[:_OUTPUTS_SHOWN] for line in _output_lines(output)]
+    shown = outputs[:_OUTPUTS_SHOWN]
+    lines = [line for output in shown for line in _output_lines(output, checked=worst.checked)]
     if len(outputs) > _OUTPUTS_SHOWN:
         lines.append(f"and {len(outputs) - _OUTPUTS_SHOWN:,} more outputs (--json lists them)")
     lines += _listed("Divergent nodes (onnxruntime against the reference):", worst.divergences)
@@ -79,13 +80,15 @@ def _set_line(result: SetResult) -> str:
     return f"{result.verdict:<11} {result.label}{generated_note(result.generated)}"
 
 
-def _output_lines(output: OutputCheck) -> Iterator[str]:
+def _output_lines(output: OutputCheck, *, checked: bool) -> Iterator[str]:
     parts = [output.name, f"{output.dtype} {format_dims(output.shape)}"]
     parts.append(list_kinds(output.counts) or "finite")
     if output.agreement is not None and output.agreement.comparison is not None:
         parts.append(
             f"relative error {output.relative_error:.2g}, largest {output.max_abs_error:.2g}"
         )
+    elif checked and output.agreement is None:
+        parts.append("not compared")
     yield "  ".join(parts)
     if output.reason:
         yield f"  differs: {output.reason}"

@@ -133,6 +133,20 @@ def test_a_node_that_the_reference_lacks_is_unchecked_and_the_rest_is_still_chec
     assert (report.verdict, names(report.divergences)) == ("differs", ["last"])
 
 
+def test_no_error_is_given_for_an_output_that_the_reference_did_not_compute(plant):
+    plant(ReferenceBackend, "lacking", refuse)
+    report = run(
+        """g (float[9] x) => (float[9] after, float[9] chosen, float[9] beside) {
+        [lacking] y = Abs(x)  after = Neg(y)  beside = Neg(x)
+        top = ReduceMax<keepdims=0>(y)  go = Cast<to=9>(top)
+        chosen = If(go) <then_branch = a () => (float[9] p) { p = Sin(x) },
+                         else_branch = b () => (float[9] q) { q = Cos(x) }>}"""
+    )
+    assert [output.relative_error for output in report.outputs] == [None, None, 0]
+    assert report.outputs[0].reference is None
+    assert str(report).count("not compared") == 2
+
+
 def test_a_node_that_neither_executor_can_step_leaves_the_outputs_uncompared(plant):
     plant(ReferenceBackend, "squash", refuse)
     plant(OnnxRuntimeBackend, "squash", refuse)

@@ -127,6 +127,8 @@ def diff(
     **options: Unpack[_Options],
 ) -> DiffReport:
     """Compare two models on the same inputs, or two sets of tensors name by name."""
+    if any(hasattr(side, "shape") for side in (a, b)):
+        raise UsageError("diff compares arrays by name: pass {'x': a} and {'x': b}")
     report = _in_worker(
         "diff.analysis:diff", a, inputs, options, other=_source(b), tolerance=tolerance
     )

@@ -26,6 +26,7 @@ _REPORTS: dict[str, Callable[..., Report]] = {
     "fix": api.fix,
 }
 _WRITE_FILES = ("run", "fix")
+_DOCTYPE = b"<!doctype html"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -73,6 +74,9 @@ def _report(command: str, options: dict[str, Any]) -> int:
         if page.resolve() in (path.resolve() for path in named):
             raise UsageError(f"--html {page} is named for something else too: choose another name")
         check_target(page, force=force, sources=named)
+        # A command also reads files that nobody named: a folder's, shards, external data.
+        if page.exists() and not _is_page(page):
+            raise UsageError(f"--html replaces only a web page, and {page} is something else")
     report = _REPORTS[command](**options)
     if isinstance(report, ScanReport):
         _print(report.to_json() if as_json else text_without_errors(report))
@@ -87,6 +91,13 @@ def _report(command: str, options: dict[str, Any]) -> int:
     if report.verdict is Verdict.INCOMPLETE:
         return TROUBLE
     return GOOD if report.verdict.is_good else FOUND
+
+
+def _is_page(path: Path) -> bool:
+    if path.suffix.lower() in (".html", ".htm"):
+        return True
+    with path.open("rb") as file:
+        return file.read(len(_DOCTYPE)).lower() in (_DOCTYPE, b"")
 
 
 def _paths(value: object) -> Iterator[Path]:

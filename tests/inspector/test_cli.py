@@ -101,6 +101,21 @@ def test_a_page_replaces_a_file_only_with_force_and_never_an_input(tmp_path):
     assert "layers.3.mlp.weight" in page.read_text(encoding="utf-8")
 
 
+def test_a_page_never_replaces_a_file_that_was_read_without_being_named(tmp_path):
+    (tmp_path / "folder").mkdir()
+    np.save("folder/x.npy", np.ones(2))
+    assert main(["scan", "folder", "--html", "folder/x.npy", "--force"]) == 2
+    assert np.load("folder/x.npy").tolist() == [1, 1]
+    for _ in range(2):  # a page is known by its content too
+        assert main(["scan", "folder", "--html", "page", "--force"]) == 0
+
+
+def test_a_trace_of_empty_inputs_says_that_it_checked_nothing(tmp_path):
+    model = save(LOG, tmp_path / "m.onnx")
+    assert "inputs are empty" in ns.trace(model, {"x": np.ones(0, np.float32)}).warnings[0]
+    assert ns.trace(model, {"x": np.ones(1, np.float32)}).warnings == ()
+
+
 def test_the_functions_take_dicts_paths_and_lists_of_them():
     save(LOG, "m.onnx")
     np.savez("zero.npz", x=np.float32([0]))

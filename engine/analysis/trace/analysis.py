@@ -80,6 +80,8 @@ def _trace_set(subject: Subject, given: InputSet, as_dtype: str | None) -> SetTr
     with stage("strict run"):
         tracked = subject.track(given.values)
     warn(*given.warnings, *tracked.warnings)
+    if given.values and all(getattr(value, "size", 1) == 0 for value in given.values.values()):
+        warn("the inputs are empty, so no value computed from them was checked")
     plain_run_finite = None
     try:
         with stage("plain run"):

@@ -206,7 +206,20 @@ def _value_rows(
     if gap:
         notes.append(f"{path}: empty rows were left out, not read as NaN; the first is line {gap}")
     if remarks:
-        notes.append(f"{path}: the text from line {remarks[0].line} on was left out")
+        notes.append(_note_on_remarks(path, remarks))
+
+
+def _note_on_remarks(path: Path, remarks: list[Row]) -> str:
+    """A closing line such as 'final loss: nan' is a result, which must not pass for clean."""
+    note = f"{path}: the text from line {remarks[0].line} on was left out"
+    texts = [(row.line, " ".join(row.filled).strip()) for row in remarks]
+    for line, text in texts:
+        if kind_of(re.split(r"[\s:=]+", text)[-1]) is Cell.NON_FINITE:
+            raise FileError(
+                f"{path}: line {line}, {text[:40]!r}, ends in NaN or Inf but is no row of the "
+                "table: make it one, or begin it with # if it is only a remark"
+            )
+    return note + ", though it mentions NaN or Inf" * any(mentions_non_finite(t) for _, t in texts)
 
 
 def _is_remark(row: Row, width: int, delimiter: str, is_set_apart: bool) -> bool:

@@ -177,7 +177,7 @@ class Grid:
         for index in labels:
             column = self._columns[index]
             if place := column.first_printed:
-                yield f"{self._at(place, index)} looks numeric, but its column was not checked"
+                yield f"{self._at(place, index)} is not read; its column has no NaN or Inf"
             elif (place := column.first_non_finite) and (
                 mentions_non_finite(place.text) or read_cell(place.text)[0] is Cell.NON_FINITE
             ):

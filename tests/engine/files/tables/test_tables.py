@@ -227,7 +227,7 @@ def test_printed_values_pass_for_no_header_label_or_prose(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "note"),
     [
-        ("step,z\n1,(1+2j)\n2,(3+0j)\n", "'(1+2j)' looks numeric"),
+        ("step,z\n1,(1+2j)\n2,(3+0j)\n", "'(1+2j)' is not read"),
         ("n,state\n1,ok\n2,nan\n3,ok\n", "row 3, column 2 ('state'): 'nan' spells NaN"),
         ("loss=nan\n1.5\n2.5\n", "left out as a title and header"),
         ("loss\n\n1.5\n2.5\n", "the first is line 2"),
@@ -272,3 +272,15 @@ def test_a_table_of_words_in_a_folder_is_passed_over(tmp_path):
 def test_an_array_that_numpy_abridged_is_refused(read, shape, show):
     with pytest.raises(FileError):
         read(show(np.full(shape, 1.5)))
+
+
+@pytest.mark.parametrize("remark", ["final nan", "test loss: -inf", "best loss=NaN"])
+def test_a_closing_line_that_reports_nan_is_not_passed_over(read, remark):
+    with pytest.raises(FileError, match=r"line 4, .* ends in NaN or Inf"):
+        read(f"step,loss\n1,0.5\n2,0.4\n{remark}\n")
+
+
+def test_a_closing_remark_that_only_mentions_nan_says_so(read):
+    values, notes = read("step,loss\n1,0.5\n2,0.4\nNaN would mean not measured\n")
+    same(values, [[1, 0.5], [2, 0.4]])
+    assert "mentions NaN" in notes

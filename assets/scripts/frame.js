@@ -18,21 +18,22 @@ function layOutOnce(frame) {
   };
 }
 
-// An input or a text that changes before it is first drawn throws, and the rest of that message is lost.
-// Drawing reads the newest values anyway.
-function guardUndrawnInputs() {
-  const widgets = (name) => Bokeh.require(`@bokehjs/models/widgets/${name}`);
-  const drawnParts = [
-    [widgets("input_widget").InputWidgetView, "input_el"],
-    [widgets("toggle_input").ToggleInputView, "label_el"],
-    [Bokeh.Models["panel.models.markup.HTML"].prototype.default_view, "container"],
-  ];
-  for (const [{ prototype }, part] of drawnParts) {
-    const connect = Object.getPrototypeOf(prototype).connect;
-    prototype.connect = function (signal, slot) {
-      return connect.call(this, signal, (...args) => this[part] && slot.apply(this, args));
-    };
-  }
+// A widget or a text that changes before it is first drawn throws, and the rest of that message is
+// lost. So such a change waits until the drawing is done.
+function guardUndrawnWidgets() {
+  const { prototype } = Bokeh.require("@bokehjs/models/widgets/widget").WidgetView;
+  const { connect, render } = Object.getPrototypeOf(prototype);
+  prototype.render = function () {
+    render.call(this);
+    this.isDrawn = true;
+    for (const change of this.earlyChanges?.splice(0) ?? []) queueMicrotask(change);
+  };
+  prototype.connect = function (signal, slot) {
+    return connect.call(this, signal, (...args) => {
+      if (this.isDrawn) slot.apply(this, args);
+      else (this.earlyChanges ??= []).push(() => slot.apply(this, args));
+    });
+  };
 }
 
 // It clears a canvas from half a pixel in, so a transparent plot keeps a sliver of its past.

@@ -1,6 +1,6 @@
 export function render({ model, view }) {
   layOutOnce(frameOf(view));
-  guardUndrawnInputs();
+  guardUndrawnWidgets();
   clearWholeCanvases();
   makeLabelsClickable();
   const tabs = model.tabs.map((tab) => element(
@@ -13,5 +13,17 @@ export function render({ model, view }) {
   const brand = element(
     "div", { class: "ns-brand" }, element("img", { src: model.icon, alt: "" }), "nanscope",
   );
-  return element("nav", { class: "ns-nav" }, brand, element("div", { role: "tablist" }, ...tabs));
+  const list = element("div", { role: "tablist" }, ...tabs);
+  return element("nav", { class: "ns-nav" }, brand, list, connectionNotice(view.model.document));
+}
+
+// Or a page whose server has gone would look busy for ever.
+function connectionNotice(page) {
+  const notice = element(
+    "div", { class: "ns-notice ns-tone-bad ns-offline", role: "alert", hidden: "" },
+    "The connection to the server is lost, so this page no longer changes. Reload it to start again.",
+  );
+  page.on_event("connection_lost", () => { notice.hidden = false; });
+  page.on_event("client_reconnected", () => { notice.hidden = true; });
+  return notice;
 }

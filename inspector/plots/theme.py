@@ -91,5 +91,5 @@ RENDERER = hv.Store.renderers["bokeh"].instance(mode="default", theme=BOKEH_THEM
 
 def plain_label(name: str) -> str:
     """A name that HoloViews will not take for a format string, nor Bokeh for TeX."""
-    lookalikes = str.maketrans("{}$\\", "❴❵＄⧵")
+    lookalikes = str.maketrans("{}$\\", "❴❵＄∖")
     return printable(name).translate(lookalikes)

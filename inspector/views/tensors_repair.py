@@ -58,6 +58,7 @@ class RepairForm:
         if source == self._source:
             return
         self._source = source
+        self.task.reset()
         self.outcome.object = ""
         self._layout.visible = source is not None
         if source is None:
@@ -102,7 +103,10 @@ class RepairForm:
         def work(_: Request) -> Repair:
             if not typed:
                 raise UsageError("Name a file to save the copy as.")
-            return self._repair(source, source.parent / os.path.expanduser(typed))  # noqa: PTH111
+            target = source.parent / os.path.expanduser(typed)  # noqa: PTH111
+            if os.path.lexists(target):
+                raise FileError(f"{target} already exists: choose another name")
+            return self._repair(source, target)
 
         self.outcome.object = ""
         self.task.start(work, self._saved, label="Writing")

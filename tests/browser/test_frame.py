@@ -121,3 +121,26 @@ def test_a_table_searches_and_sorts_without_losing_which_row_is_which(visit, ser
     rows.first.click()
     page.keyboard.press("ArrowDown")
     expect(page.locator(".ns-name, .ns-title").get_by_text("layer398").first).to_be_visible()
+
+
+CHANGE_BEFORE_DRAWING = """async ([type, given, change]) => {
+  const model = new Bokeh.Models[type]({ ...given, css_classes: ["early"] });
+  const view = await Bokeh.require("@bokehjs/core/build_views").build_view(model);
+  model.setv(change);
+  view.build(document.body);
+}"""
+
+
+def test_a_widget_may_change_before_it_is_drawn(visit):
+    page = visit("tab=tensors")
+    expect(shown_banner(page)).to_be_visible()
+    for kind, given, change in [
+        ("Button", {}, {"label": "changed", "disabled": True}),
+        ("RadioButtonGroup", {"labels": ["a"]}, {"labels": ["changed"], "disabled": True}),
+        ("Slider", {"start": 0, "end": 9, "value": 1}, {"title": "changed", "value": 2}),
+        ("Select", {}, {"options": ["changed"], "disabled": True}),
+        ("Checkbox", {}, {"label": "changed", "active": True}),
+        ("panel.models.markup.HTML", {}, {"text": "changed"}),
+    ]:
+        page.evaluate(CHANGE_BEFORE_DRAWING, [kind, given, change])
+        expect(page.locator("body > .early").last.get_by_text("changed")).to_be_attached()

@@ -138,6 +138,7 @@ def test_the_launcher_serves_both_names_and_its_death_leaves_nothing(browse, tmp
         assert "Traceback" not in server.log
 
         server.process.send_signal(signal.SIGKILL)
+        expect(visible_text(page, "The connection to the server is lost")).to_be_visible()
         wait_until(lambda: not any(map(is_alive, children)), "its children are gone")
         wait_until(lambda: not any(server.temporary.iterdir()), "its files are gone")
 

@@ -129,7 +129,7 @@ def test_replace_and_save_writes_a_copy_and_overwrites_nothing(workspace, checkp
     assert "already exists" in form.task.error
     form.target.value = str(checkpoint)
     form.button.clicks += 1
-    assert "being read" in form.task.error
+    assert "model.npz already exists" in form.task.error
     assert checkpoint.read_bytes() == before
 
 

@@ -1,9 +1,9 @@
 """Whether a server gives its memory back: after many visitors, and over many runs of one.
 
-Usage: python benchmarks/sessions.py [--sessions 20] [--at-once 5] [--runs 200]
+Usage: python benchmarks/sessions.py [--sessions 20] [--at-once 5] [--runs 200] [--panel-serve]
 
-It starts the launcher on 127.0.0.1 and drives it with Chromium. Memory is the private memory of
-the server and all its children.
+It starts the launcher, or `panel serve`, on 127.0.0.1 and drives it with Chromium. Memory is the
+private memory of the server and all its children.
 """
 
 from __future__ import annotations
@@ -28,6 +28,7 @@ from support.browser import (
     expect,
     find_chromium,
     launch,
+    panel_serve,
     show_tab,
     shown_banner,
     wait_until,
@@ -81,12 +82,13 @@ def main() -> None:
     parser.add_argument("--sessions", type=int, default=20)
     parser.add_argument("--at-once", type=int, default=5)
     parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--panel-serve", action="store_true")
     options = parser.parse_args()
     lessons = list(islice(cycle(LESSONS), options.sessions))
 
     with (
         tempfile.TemporaryDirectory() as folder,
-        launch(Path(folder)) as server,
+        (panel_serve if options.panel_serve else launch)(Path(folder)) as server,
         sync_playwright() as playwright,
         playwright.chromium.launch(executable_path=find_chromium()) as browser,
     ):

@@ -5,19 +5,18 @@ from __future__ import annotations
 import logging
 import threading
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 
 import panel as pn
-from bokeh.document import Document
 from bokeh.server.connection import ServerConnection
 from panel.io.resources import LOCAL_DIST
-from panel.io.state import set_curdoc
 from panel.viewable import Viewable
 from tornado.websocket import WebSocketClosedError
 
 from nanscope import memory
 from nanscope.dashboard import Dashboard
+from nanscope.drawing import dispatcher
 from nanscope.engine.errors import NanscopeError
 from nanscope.markup import Tone, notice
 from nanscope.resources import asset, icon_url, stylesheet
@@ -58,16 +57,6 @@ def attach(workspace: Workspace) -> None:
     document = pn.state.curdoc
     assert document is not None
 
-    def dispatch(callback: Callable[[], None]) -> None:
-        def draw() -> None:
-            with set_curdoc(document), pn.io.hold(document), _one_walk(document):
-                callback()
-
-        # A document that was destroyed meanwhile has lost its attributes.
-        with suppress(AttributeError):
-            if not workspace.runner.closed:
-                document.add_next_tick_callback(draw)
-
     def close(_: object) -> None:
         workspace.dispatch = lambda _: None
         # Ending a busy worker takes a moment, which the other visitors should not wait for.
@@ -79,29 +68,13 @@ def attach(workspace: Workspace) -> None:
     document.template_variables.setdefault("dist_url", local)
     for name in ("asyncio", "bokeh.server.protocol_handler"):
         logging.getLogger(name).addFilter(_is_news)
-    workspace.dispatch = dispatch
+    workspace.dispatch = dispatcher(document)
     document.on_session_destroyed(close)
 
 
 def _clear_away(workspace: Workspace) -> None:
     workspace.close()
     memory.release_soon()
-
-
-@contextmanager
-def _one_walk(document: Document) -> Iterator[None]:
-    """Bokeh walks all of a page's models for each plot that is replaced: do so once, at the end.
-
-    Its own `freeze` would walk them even after a change of text, such as a step of progress.
-    """
-    wanted: list[bool] = []
-    vars(document.models)["recompute"] = lambda: wanted.append(True)
-    try:
-        yield
-    finally:
-        del vars(document.models)["recompute"]
-        if wanted:
-            document.models.recompute()
 
 
 def _is_news(record: logging.LogRecord) -> bool:

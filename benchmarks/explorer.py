@@ -26,7 +26,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.browser import find_chromium, launch, open_path, watched_page
 from support.heatmaps import heatmap_when, point_of
 
-ZOOMS = 5
+OPENINGS = ZOOMS = 5
 TENSORS = 20_000
 
 
@@ -82,13 +82,14 @@ def measure(page: Page, folder: Path, side: int) -> list[list[str]]:
 
     most = mapped[side // 16 : -side // 16, side // 16 : -side // 16]
     note("pooling for a first zoom", best_seconds(lambda: pool(most, cells=(230, 400))), "< 2")
-    settle(page)
     ringed = f"map.rings.length == 1 && map.rows >= {side}"
-    note(
-        "open, until the NaN is ringed",
-        seconds(page, lambda: open_path(page, lone), ringed),
-        "≤ 10",
-    )
+    times = []
+    for _ in range(OPENINGS):
+        seconds(page, lambda: open_path(page, folder / "first.npy"), "map.rows == 3")
+        settle(page)
+        times.append(seconds(page, lambda: open_path(page, lone), ringed))
+    note("the slowest opening, until the NaN is ringed", max(times), "≤ 10")
+    note(f"the median of {OPENINGS} openings", statistics.median(times), "≤ 10")
     settle(page)
     times = zoom_times(page)
     note("the slowest zoom", max(times), "< 2")
@@ -122,6 +123,7 @@ def main() -> None:
             watched_page(browser) as (page, problems),
         ):
             page.goto(server.url)
+            settle(page)
             rows = measure(page, folder, side)
     assert not problems, problems
     print(f"The explorer on {side:,}² float32 values\n")

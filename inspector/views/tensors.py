@@ -133,12 +133,14 @@ class TensorsView(Viewer):
 
     def _draw_overview(self, listing: _Listing) -> None:
         self._overview_card.visible = several = len(listing.layers) > 1
-        figures = [largest_by_layer(listing.layers)] if several else []
-        if several and listing.report.counts.has_issues:
+        if not several:
+            return  # a change of children would make Bokeh walk the whole page
+        figures = [largest_by_layer(listing.layers)]
+        if listing.report.counts.has_issues:
             figures.insert(0, bad_share_by_layer(listing.layers))
         for figure in figures:
             hv.streams.Tap(source=figure, subscribers=[self._choose_layer])
-        self._overview.objects = [Text(), *map(plot, figures)]
+        self._overview.objects = [*map(plot, figures)]
 
     def _choose_layer(self, x: float | None, **_: object) -> None:
         if self._listing and x is not None and 0 <= round(x) < len(self._listing.layers):

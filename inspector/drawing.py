@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import panel as pn
+import panel.io.document
 from bokeh.document import Document
 from panel.io.state import set_curdoc
 from tornado.websocket import WebSocketClosedError
@@ -22,6 +23,7 @@ def dispatcher(document: Document) -> Dispatch:
     Not by `add_next_tick_callback`: it is an event of the document, and Panel can lose one that
     arrives from another thread while the page is being changed.
     """
+    _send_stranded_messages()
     context: Any = document.session_context
     loop = _event_loop(context)
 
@@ -66,3 +68,21 @@ def _one_walk(document: Document) -> Iterator[None]:
         del vars(document.models)["recompute"]
         if wanted:
             document.models.recompute()
+
+
+def _send_stranded_messages() -> None:
+    """Mend Panel 1.9, whose writer leaves a message unsent if it came during the one before.
+
+    The earlier write ends by lowering a flag, without which the next returns at once.
+    """
+    writer: Any = panel.io.document
+    if not hasattr(writer, "_WRITE_MSGS") or writer._dispatch_msgs.__module__ == __name__:
+        return  # Panel 1.11 has another writer
+    send = writer._dispatch_msgs
+
+    async def send_all(document: Document) -> None:
+        if document in writer._WRITE_MSGS:
+            writer._WRITE_BLOCK[document] = True
+        await send(document)
+
+    writer._dispatch_msgs = send_all

@@ -43,7 +43,7 @@ class Dashboard(Viewer):
         self._workspace = workspace
         self._subject = Text()
         # Every tab has its place from the start: changing the list would redraw them all.
-        self._places = {tab: stack(visible=False) for tab in Tab}
+        self._places = {tab: stack(visible=False, css_classes=[f"ns-tab-{tab}"]) for tab in Tab}
         self._layout = styled(
             header(workspace, tabs, whole_page=whole_page),
             stack(self._subject, *self._places.values(), margin=(12, 16, 24, 16)),

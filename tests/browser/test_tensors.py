@@ -5,6 +5,7 @@ from support.browser import expect, open_path, save_page, shown_banner
 from support.heatmaps import heatmap_when, hover_over, point_of
 
 ROW, COLUMN = 1234, 2047
+TWO_FRAMES = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
 
 
 def open_checkpoint(visit, served, tensors):
@@ -28,7 +29,9 @@ def test_zooming_to_a_planted_nan_and_reading_its_coordinates(visit, served):
     while (height := heatmap["y"][0] - heatmap["y"][1]) > 12:
         page.mouse.move(*point_of(heatmap, ROW, COLUMN))
         page.mouse.wheel(0, -1200)
-        heatmap = heatmap_when(page, f"map.y[0] - map.y[1] < {height}")
+        heatmap_when(page, f"map.rows < {height} * 0.8")
+        page.evaluate(TWO_FRAMES)  # a new picture's labels move the frame
+        heatmap = heatmap_when(page)
     heatmap_when(page, "map.labels.some((label) => label.includes('✕'))")
     # The mouse has not moved since the last turn of the wheel.
     expect(page.locator(".ns-hover").filter(visible=True)).to_contain_text(f"[{ROW}, {COLUMN}] NaN")

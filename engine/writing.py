@@ -12,6 +12,8 @@ from pathlib import Path
 from nanscope.engine.access import PathLike
 from nanscope.engine.errors import FileError
 
+FORCE_HINT = ", or pass --force"
+
 _unfinished: set[Path] = set()
 
 
@@ -35,7 +37,7 @@ def check_target(path: PathLike, *, force: bool = False, sources: Iterable[PathL
     if target.exists() and any(Path(s).exists() and target.samefile(s) for s in sources):
         raise FileError(f"{target} is one of the files being read: choose another name")
     if os.path.lexists(target) and not force:
-        raise FileError(f"{target} already exists: choose another name, or pass --force")
+        raise FileError(f"{target} already exists: choose another name{FORCE_HINT}")
     return target
 
 

@@ -13,6 +13,7 @@ from panel.viewable import Viewable
 from nanscope.engine.errors import FileError, UsageError
 from nanscope.engine.files.repair import Repair, can_repair, repair_file
 from nanscope.engine.reports import counted
+from nanscope.engine.writing import FORCE_HINT
 from nanscope.marks import MARKS
 from nanscope.markup import Tone, code, html, muted, notice
 from nanscope.state import Workspace
@@ -104,9 +105,10 @@ class RepairForm:
             if not typed:
                 raise UsageError("Name a file to save the copy as.")
             target = source.parent / os.path.expanduser(typed)  # noqa: PTH111
-            if os.path.lexists(target):
-                raise FileError(f"{target} already exists: choose another name")
-            return self._repair(source, target)
+            try:
+                return self._repair(source, target)
+            except FileError as error:  # the page has no such flag
+                raise FileError(str(error).removesuffix(FORCE_HINT)) from error
 
         self.outcome.object = ""
         self.task.start(work, self._saved, label="Writing")

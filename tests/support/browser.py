@@ -151,6 +151,7 @@ def upload(page, *files):
 def show_tab(page, name):
     tab = page.get_by_role("tab", name=name, exact=True)
     tab.click()
+    expect(tab).to_have_attribute("aria-selected", "true")
     expect(page.locator(f".ns-tab-{name.lower()}")).to_be_visible()
 
 

@@ -127,9 +127,10 @@ def test_replace_and_save_writes_a_copy_and_overwrites_nothing(workspace, checkp
         assert (repaired["h.1.w"][7, 9], repaired["h.1.w"][8, 1]) == (0.5, -np.inf)
     form.button.clicks += 1
     assert "already exists" in form.task.error
+    assert "--force" not in form.task.error
     form.target.value = str(checkpoint)
     form.button.clicks += 1
-    assert "model.npz already exists" in form.task.error
+    assert "being read" in form.task.error
     assert checkpoint.read_bytes() == before
 
 

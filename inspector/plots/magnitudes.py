@@ -12,7 +12,7 @@ from markupsafe import Markup
 from nanscope.engine.analysis.trace.origins import Health, Kind, Record
 from nanscope.engine.analysis.trace.wording import number
 from nanscope.engine.reports import printable
-from nanscope.engine.tensors.results import ALL_KINDS, Counts, by_kind, list_kinds
+from nanscope.engine.tensors.results import Counts, by_kind, list_kinds
 from nanscope.markup import join, muted, swatch
 from nanscope.plots.histogram import decade_ticks
 from nanscope.plots.theme import ACCENT, BAD, INK, MARKS, WARN
@@ -72,8 +72,7 @@ def key(timeline: Sequence[Record]) -> Markup:
     found = by_kind(sum((record.counts for record in records), Counts()))
     entries += [
         swatch(mark.colour, f"holds {mark.label}", glyph=mark.glyph)
-        for kind, mark in zip(ALL_KINDS, MARKS.values(), strict=True)
-        if found[kind]
+        for mark in (MARKS[kind] for kind, count in found.items() if count)
     ]
     return muted(join(entries, " \N{EM SPACE}"))
 

@@ -38,7 +38,6 @@ class CompareView(Viewer):
         self._result = SetDiff()
         self._rows: list[TensorDiff] = []
         self.task, self._banner, self.invitation = Task(workspace), Text(), Text()
-        self._lacks_side = False
         self.sides = Sides(workspace, self._refresh)
         self.tolerance = pn.widgets.FloatInput(
             label="Comparison tolerance",
@@ -91,9 +90,7 @@ class CompareView(Viewer):
             self._form.visible = self._fix_frame.visible = False
             self.sides.show_names(*(Path(label).name for label in report.labels))
             self._draw(report)
-        elif self._compared is None:
-            self._lacks_side = True
-        else:
+        elif self._compared is not None:
             (job, other), tolerance = self._compared, self.tolerance.value
             self.task.start(
                 lambda request: request.call(_DIFF, job, other, tolerance=tolerance),
@@ -106,7 +103,8 @@ class CompareView(Viewer):
         """Ask for B, unless a fix, which needs none, is on show."""
         of_models = self._fix_frame.visible
         noun = "model, such as a float16 or int8 copy" if of_models else "tensor file"
-        wanted = self._lacks_side and not (of_models and self.fix.has_result)
+        lacks_side = self._compared is None and self.report is None
+        wanted = lacks_side and not (of_models and self.fix.has_result)
         hint = placeholder("Nothing to compare yet", f"Open as B a second {noun}.")
         self.invitation.object = hint if wanted else ""
 
@@ -114,7 +112,6 @@ class CompareView(Viewer):
         self.task.reset()
         self.report = None
         self._banner.object = ""
-        self._lacks_side = False
         self._results.visible = self.set_choice.visible = self.save.visible = False
         self.heatmaps.clear()
 

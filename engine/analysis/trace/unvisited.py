@@ -50,5 +50,5 @@ class Coverage(Branches):
 
 
 def _is_tensor_constant(node: Node) -> bool:
-    forms = node.proto.attribute if node.op_type == "Constant" and not node.domain else ()
+    forms = node.proto.attribute if node.is_constant else ()
     return any(form.t.dims or form.floats or form.sparse_tensor.dims for form in forms)

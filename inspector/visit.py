@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import logging
 import threading
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 
 import panel as pn
-from bokeh.server.connection import ServerConnection
 from panel.io.resources import LOCAL_DIST
 from panel.viewable import Viewable
-from tornado.websocket import WebSocketClosedError
 
-from nanscope import memory
+from nanscope import memory, server_log
 from nanscope.dashboard import Dashboard
 from nanscope.drawing import dispatcher
 from nanscope.engine.errors import NanscopeError
@@ -38,6 +34,7 @@ def whole_page(open_workspace: Callable[[], Workspace]) -> Viewable:
     try:
         workspace = open_workspace()
     except NanscopeError as error:
+        server_log.ignore_closing_tabs()
         return styled(Text(notice(str(error), Tone.BAD), margin=(6, 16)))
     _read_address(workspace)
     dashboard = Dashboard(workspace, whole_page=True)
@@ -66,8 +63,7 @@ def attach(workspace: Workspace) -> None:
     # browser has no page, and would take its stylesheets from a CDN.
     local = f"{pn.state.rel_path}/{LOCAL_DIST}" if pn.state.rel_path else LOCAL_DIST
     document.template_variables.setdefault("dist_url", local)
-    for name in ("asyncio", "bokeh.server.protocol_handler"):
-        logging.getLogger(name).addFilter(_is_news)
+    server_log.ignore_closing_tabs()
     workspace.dispatch = dispatcher(document)
     document.on_session_destroyed(close)
 
@@ -75,14 +71,6 @@ def attach(workspace: Workspace) -> None:
 def _clear_away(workspace: Workspace) -> None:
     workspace.close()
     memory.release_soon()
-
-
-def _is_news(record: logging.LogRecord) -> bool:
-    """A tab that closes with messages on their way is no error, though a traceback is logged."""
-    _, error, trace = record.exc_info or (None, None, None)
-    raised_in = [frame.f_code for frame, _ in traceback.walk_tb(trace)][-1:]
-    session_is_gone = raised_in == [vars(ServerConnection)["session"].fget.__code__]
-    return not (session_is_gone or isinstance(error, WebSocketClosedError))
 
 
 def _argument(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Remarks that the reports of run, trace and diff make alike."""
+"""Remarks that several reports make alike."""
 
 from __future__ import annotations
 

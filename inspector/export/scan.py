@@ -10,7 +10,7 @@ from markupsafe import Markup
 from nanscope.engine.access import ANY_FILE
 from nanscope.engine.analysis.scan.overview import layers, worst_first
 from nanscope.engine.analysis.scan.reopening import Reopener
-from nanscope.engine.analysis.scan.report import ScanReport, TensorScan
+from nanscope.engine.analysis.scan.report import ScanReport, TensorScan, passed_over_note
 from nanscope.engine.errors import NanscopeError
 from nanscope.engine.reports import counted
 from nanscope.engine.tensors.pattern import describe_bad_values
@@ -90,12 +90,7 @@ def problems(report: ScanReport) -> Markup:
 
 
 def passed_over(report: ScanReport) -> str:
-    files = report.passed_over
-    inside = len({file.parent for file in files}) == 1
-    names = ", ".join(file.name if inside else str(file) for file in files[:_PASSED_OVER])
-    if len(files) > _PASSED_OVER:
-        names += f" and {len(files) - _PASSED_OVER:,} more, which `nanscope scan --json` lists"
-    return f"passed over {counted(len(files), 'file')}, not read as tensors: {names}"
+    return passed_over_note(report, limit=_PASSED_OVER)
 
 
 def describe(tensor: TensorScan) -> Markup:

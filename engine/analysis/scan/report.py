@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar
 
+from nanscope.engine.analysis.notes import some
 from nanscope.engine.files.options import NO_OPTIONS, ReadOptions
 from nanscope.engine.files.tensor import Problem, holds_numbers
 from nanscope.engine.reports import Report, Verdict, counted
@@ -22,7 +21,6 @@ from nanscope.engine.tensors.results import (
 
 _SHOWN_TENSORS = 20
 _SHOWN_PLACES = 3
-_SHOWN_NAMES = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,9 +91,7 @@ class ScanReport(Report):
             lines.append("")
         lines += [f"error: {error.message}" for error in errors]
         if self.passed_over:
-            names = first_few(file.name for file in self.passed_over)
-            files = counted(len(self.passed_over), "file")
-            lines.append(f"passed over {files}, not read as tensors: {names}")
+            lines.append(passed_over_note(self, limit=3))
         return lines
 
     def _describe(self, tensor: TensorScan) -> list[str]:
@@ -137,6 +133,9 @@ def text_without_errors(report: ScanReport) -> str:
     return report._text(report._details(with_errors=False))
 
 
-def first_few(names: Iterable[str]) -> str:
-    shown = list(islice(names, _SHOWN_NAMES + 1))
-    return ", ".join(shown[:_SHOWN_NAMES]) + ", ..." * (len(shown) > _SHOWN_NAMES)
+def passed_over_note(report: ScanReport, *, limit: int) -> str:
+    files = report.passed_over
+    in_one_folder = len({file.parent for file in files}) == 1
+    names = some([file.name if in_one_folder else str(file) for file in files], limit)
+    hint = " (--json lists them all)" if len(files) > limit else ""
+    return f"passed over {counted(len(files), 'file')}, not read as tensors: {names}{hint}"

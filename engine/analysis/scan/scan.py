@@ -12,9 +12,10 @@ from typing import TypeAlias
 from numpy.typing import DTypeLike
 
 from nanscope.engine.access import ANY_FILE, AccessPolicy, PathLike
+from nanscope.engine.analysis.notes import some
 from nanscope.engine.analysis.scan.one_file import FileScan, scan_opened
 from nanscope.engine.analysis.scan.remote import scan_on
-from nanscope.engine.analysis.scan.report import ScanReport, TensorScan, first_few
+from nanscope.engine.analysis.scan.report import ScanReport, TensorScan
 from nanscope.engine.errors import UsageError
 from nanscope.engine.files.options import ReadOptions
 from nanscope.engine.files.reading import claimed_by, open_source
@@ -140,8 +141,8 @@ def _report(
 def _caveats(tensors: Sequence[TensorScan], options: ReadOptions) -> Iterator[str]:
     """One line for each way in which the scan did less than it may seem to have done."""
 
-    def listed(some: Sequence[TensorScan]) -> str:
-        return first_few(f"{t.name!r} ({t.dtype} {list(t.shape)}) in {t.file.name}" for t in some)
+    def listed(named: Sequence[TensorScan]) -> str:
+        return some([f"{t.name!r} ({t.dtype} {list(t.shape)}) in {t.file.name}" for t in named], 3)
 
     if texts := [t for t in tensors if not holds_numbers(t.dtype)]:
         yield f"{counted(len(texts), 'array')} not checked, holding no numbers: {listed(texts)}"

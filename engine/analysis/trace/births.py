@@ -65,6 +65,10 @@ class Registrar:
                 elif not step.is_elementwise and step.op not in ops.MOVERS:
                     trail = Trail.POOLED
                 result.flows[index].append((Flow(frozenset({strand}), trail=trail), mask))
+                if step.op in ops.CLASSIFIERS:
+                    rows = np.asarray(mask.any(axis=-1)).reshape(step.y[0].shape)
+                    result.flows[0].append((Flow(frozenset({strand}), State.WRONG), rows))
+                    result.absorbed.add(strand)
                 for flow, carried in inherited:
                     if flow.state is State.LIVE and (carried & mask).any():
                         for feeder in self.ledger.each(flow.strands):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from contextlib import suppress
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from nanscope.engine.analysis.trace import operators as ops
 from nanscope.engine.analysis.trace.dependence import Computation
 from nanscope.engine.analysis.trace.origins import Cause, Diagnosis
+from nanscope.engine.analysis.trace.unvisited import learnt_values
 from nanscope.engine.analysis.trace.wording import formula, number
 from nanscope.engine.errors import ModelError
 from nanscope.engine.tensors.dtypes import Array, float_format, is_float, is_numeric
@@ -84,6 +84,8 @@ def _from_infinities(
         if op == "BatchNormalization" and np.isinf(operands[4]).any():
             return Cause.INF_OVER_INF, "it divides Inf by an infinite deviation"
         return Cause.INF_MINUS_INF, "it adds up +Inf and -Inf"
+    if step.node.attribute("reduction") == "mul":
+        return Cause.ZERO_TIMES_INF, "it multiplies Inf by 0"
     if op in ops.SUMS:
         return Cause.INF_MINUS_INF, "" if step.is_elementwise else "it adds up +Inf and -Inf"
     is_plain_norm = op in (ops.CENTRING_NORMS | ops.SCALING_NORMS) - ops.SUMMING_NORMS
@@ -118,7 +120,8 @@ def _from_finite(
         return Cause.STORED, "it is written into the model or its text"
     if op in ops.REDUCTIONS and operands[0].size == 0:
         return Cause.EMPTY_REDUCTION, "it reduces an axis of length 0"
-    if any(not math.isfinite(attribute.f) for attribute in step.node.proto.attribute):
+    written = [attribute.f for attribute in step.node.proto.attribute]
+    if not (np.isfinite(written).all() and np.isfinite(learnt_values(step.node)).all()):
         return Cause.STORED, "it is written into the node's attributes"
     if op == "BatchNormalization" and step.is_elementwise:
         variance = operands[4][0] + step.node.attribute("epsilon", 1e-5)

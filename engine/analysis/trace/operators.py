@@ -40,10 +40,10 @@ BLIND = _names(
 MOVERS: dict[str, tuple[int, ...] | None] = {
     **dict.fromkeys(
         _names(
-            """CenterCropPad Col2Im Compress ConcatFromSequence DepthToSpace Expand Flatten Gather
-            GatherElements GatherND Identity Optional OptionalGetElement Reshape ReverseSequence
-            SequenceAt SequenceErase Slice SpaceToDepth Split SplitToSequence Squeeze Tile Transpose
-            Trilu Unsqueeze MaxUnpool"""
+            """ArrayFeatureExtractor CenterCropPad Col2Im Compress ConcatFromSequence DepthToSpace
+            Expand Flatten Gather GatherElements GatherND Identity MaxUnpool Optional
+            OptionalGetElement Reshape ReverseSequence SequenceAt SequenceErase Slice SpaceToDepth
+            Split SplitToSequence Squeeze Tile Transpose Trilu Unsqueeze"""
         ),
         (0,),
     ),
@@ -53,7 +53,9 @@ MOVERS: dict[str, tuple[int, ...] | None] = {
     "OneHot": (2,),
 }
 # They read the part of a table that the inputs ask for.
-LOOKUPS = _names("Compress EmbedLayerNormalization Gather GatherElements GatherND Slice")
+LOOKUPS = _names(
+    "ArrayFeatureExtractor Compress EmbedLayerNormalization Gather GatherElements GatherND Slice"
+)
 # The shape of their output depends on the values of their input.
 SHAPED_BY_VALUES = _names("ConstantOfShape NonMaxSuppression NonZero Range Unique")
 
@@ -83,6 +85,14 @@ COORDINATES = {
     "Upsample": (1,),
 }
 RECURRENT = _names("GRU LSTM RNN")
+# They give a label for each row, and the scores that chose it.
+CLASSIFIERS = _names("LinearClassifier SVMClassifier TreeEnsembleClassifier")
+# The attributes in which the operators of `ai.onnx.ml` keep what they have learnt.
+LEARNT_ATTRIBUTES = _names(
+    """base_values base_values_as_tensor class_weights class_weights_as_tensor coefficients
+    intercepts leaf_weights offset prob_a prob_b rho scale support_vectors target_weights
+    target_weights_as_tensor"""
+)
 # They choose a place in each row. Given: the sign of the infinity that rules a place out.
 CHOOSERS = {"ArgMax": -1, "ArgMin": 1, "Hardmax": -1, "Multinomial": -1}
 
@@ -96,6 +106,8 @@ SATURATING = (
         Sigmoid Sign Softplus SoftmaxCrossEntropyLoss Swish Tanh ThresholdedRelu TopK"""
     )
 )
+# onnxruntime starts these from the largest finite number, so an Inf can come out as that.
+CAPPING = _names("Clip GlobalMaxPool MaxPool")
 # The sign of the infinity that loses to any other operand, and so has no part in the result.
 LOSING_SIGN = {
     **dict.fromkeys(SOFTMAXES | _names("GlobalMaxPool Max MaxPool ReduceLogSumExp ReduceMax"), -1),

@@ -45,9 +45,12 @@ class Propagation:
         ]
         carry = {State.LIVE: self._live, State.COVERED: self._covered, State.WRONG: self._wrong}
         for flow, masks in self._incoming().items():
+            if flow.state is State.FAINT:
+                self._faint(flow, masks)
+                continue
             if step.steers(masks) and not vanishing.expects_inf(step, masks):
                 self.steering |= flow.strands
-            carry[flow.state](flow, masks)
+            (self._capped if Trail.CAPPED in flow.trail else carry[flow.state])(flow, masks)
 
     @cached_property
     def wide(self) -> list[Array] | None:
@@ -66,8 +69,11 @@ class Propagation:
         carried = any(taint is not None and taint.wide is not None for taint in self._taints)
         for index, y in enumerate(self.step.y):
             infinite = self._bad[index] & ~self.nan[index]
-            wanted = (infinite if carried else infinite & self.born[index]).any()
-            wide = with_overflows_undone(y, self.wide[index]) if wanted and self.wide else None
+            tails = [mask for flow, mask in self.flows[index] if flow.state is State.FAINT]
+            faint = np.asarray(np.logical_or.reduce(tails))
+            wide = None
+            if (faint | (infinite if carried else infinite & self.born[index])).any() and self.wide:
+                wide = with_overflows_undone(y, self.wide[index], faint)
             yield Taint.of(self.flows[index], wide)
 
     def _incoming(self) -> dict[Flow, dict[int, Mask]]:
@@ -127,7 +133,13 @@ class Propagation:
                 )
             return vanishing.right_despite_inf(step, {position: mask}, flow.trail)
 
-        self._vanish(flow, readers, right)
+        capped = readers[0] & vanishing.capped(step, step.y[0], sign)
+        self._absorb(flow, 0, capped, Trail.CAPPED)
+        self._vanish(flow, [readers[0] & ~capped, *readers[1:]], right)
+        vanished = readers[0] & ~self._bad[0]
+        if known and step.is_elementwise and vanished.any() and self.wide:
+            tail = vanished & right(0) & vanishing.lost_tail(step.y[0], self.wide[0])
+            self.flows[0].append((Flow(flow.strands, State.FAINT), tail))
 
     def _where_it_wins(self, readers: list[Mask], sign: int) -> list[Mask]:
         """A losing infinity counts only where it comes out itself, or has no rival."""
@@ -166,6 +178,38 @@ class Propagation:
             for index, readers in enumerate(step.readers(zeros) if _fails_at_zero(step) else []):
                 self.flows[index].append((Flow(flow.strands), readers & self.born[index]))
 
+    def _faint(self, flow: Flow, masks: Masks) -> None:
+        """A matrix product or the like adds a tail to other terms, so it is followed no further."""
+        step = self.step
+        if not (step.is_elementwise or step.op in ops.MOVERS or step.op in ops.REDUCTIONS):
+            return
+        for index, readers in enumerate(step.readers(masks)):
+            if not (readers.any() and self.wide):
+                continue
+            y, wide = step.y[index], self.wide[index]
+            finite = readers & ~self._bad[index]
+            wrong = finite & vanishing.magnified(y, wide)
+            self._absorb(flow, index, wrong)
+            self.flows[index].append((flow, finite & ~wrong & vanishing.lost_tail(y, wide)))
+            if (spoilt := readers & self.born[index]).any():
+                avoidable = ~bad_mask(wide.astype(y.dtype))
+                self.flows[index].append((Flow(flow.strands), spoilt & avoidable))
+
+    def _capped(self, flow: Flow, masks: Masks) -> None:
+        """It stands for an Inf, so what would make an Inf harmless does the same for it."""
+        step = self.step
+        for index, readers in enumerate(step.readers(masks, suspect=self._suspect)):
+            vast = vanishing.still_vast(step.y[index])
+            self.flows[index].append((flow, readers & vast))
+            self.flows[index].append((Flow(flow.strands), readers & self.born[index]))
+            if step.op not in ops.SATURATING:
+                self._absorb(flow, index, readers & ~vast & ~self._bad[index])
+
+    def _absorb(self, flow: Flow, index: int, mask: Mask, trail: Trail = Trail.NONE) -> None:
+        if mask.any():
+            self.flows[index].append((Flow(flow.strands, State.WRONG, trail), mask))
+            self.absorbed |= flow.strands
+
     def _pass_on(self, flow: Flow, readers: Sequence[Mask]) -> None:
         for index, mask in enumerate(readers):
             self.flows[index].append((flow, mask & self._bad[index]))
@@ -175,9 +219,8 @@ class Propagation:
             return
         for index, mask in enumerate(readers):
             finite = mask & ~self._bad[index]
-            if finite.any() and (wrong := finite & ~right(index)).any():
-                self.flows[index].append((Flow(flow.strands, State.WRONG), wrong))
-                self.absorbed |= flow.strands
+            if finite.any():
+                self._absorb(flow, index, finite & ~right(index))
 
 
 def _occupied(masks: Masks) -> dict[int, Mask]:

@@ -20,6 +20,7 @@ class State(Enum):
     LIVE = auto()  # NaN or Inf
     COVERED = auto()  # a -Inf under another origin's NaN: Softmax would still make it harmless
     WRONG = auto()  # finite again, but not what it should be
+    FAINT = auto()  # off by a sigmoid's tail, which is harmless until a node magnifies it
 
 
 class Trail(Flag):
@@ -32,6 +33,7 @@ class Trail(Flag):
     POOLED = auto()  # summed with other values, or made a root
     COMPUTED = auto()  # no longer just a weight on its way to a consumer
     BURIED = auto()  # a wrong score to which a finite mask, such as -1e9, has been added
+    CAPPED = auto()  # an Inf that a kernel has made the largest finite number, unasked
 
 
 class Flow(NamedTuple):
@@ -43,7 +45,7 @@ class Flow(NamedTuple):
 @dataclass(eq=False)
 class Taint:
     flows: dict[Flow, Mask]
-    # The tensor in float64 as it would be had nothing overflowed, while it still holds an Inf.
+    # The tensor in float64 had nothing overflowed, while it holds an Inf or is faint.
     wide: Array | None = None
 
     @classmethod
@@ -65,7 +67,9 @@ class Taint:
         return cls(masks, wide)
 
     def strands(self, *states: State) -> frozenset[int]:
-        flows = (flow for flow in self.flows if not states or flow.state in states)
+        """Those in the given states, or else all that are more than faint."""
+        wanted = states or set(State) - {State.FAINT}
+        flows = (flow for flow in self.flows if flow.state in wanted)
         return frozenset().union(*(flow.strands for flow in flows))
 
 

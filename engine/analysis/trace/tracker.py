@@ -117,8 +117,12 @@ class _Tracker:
 
     def conclude(self, failure: str | None) -> Tracked:
         ran = len(self._ledger.each())
+        nan_makers = {
+            (s.birth.site.kind, s.birth.site.key) for s in self._ledger.each() if s.is_nan
+        }
         for weight in self._coverage.weights():
-            if (weight.kind, weight.key) not in self._occurrences:
+            seen = nan_makers if weight.is_attribute else self._occurrences
+            if (weight.kind, weight.key) not in seen:
                 site = self._site((weight.kind, weight.key))
                 self._stored(site, weight.name, weight.node, weight.place, weight.read())
         for strand in self._ledger.each()[ran:] if failure else ():

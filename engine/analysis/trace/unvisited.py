@@ -6,13 +6,18 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from nanscope.engine.analysis.branches import Branches
+from nanscope.engine.analysis.trace.operators import LEARNT_ATTRIBUTES
 from nanscope.engine.analysis.trace.origins import Kind
 from nanscope.engine.execution.events import Place
 from nanscope.engine.execution.stepper import MAX_NESTING, constant_value
 from nanscope.engine.models.graph import Graph, Node
 from nanscope.engine.models.model import Model
 from nanscope.engine.tensors.dtypes import Array
+
+_CLASSICAL = "ai.onnx.ml"
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +28,7 @@ class Weight:
     node: Node | None
     place: Place
     read: Callable[[], Array]
+    is_attribute: bool = False  # so a run of its node need not have read it
 
 
 class Coverage(Branches):
@@ -31,7 +37,7 @@ class Coverage(Branches):
         self._model = model
 
     def weights(self) -> Iterator[Weight]:
-        """Every initializer and every Constant that is more than a fill value, run or not."""
+        """Every initializer, learnt attribute and Constant but fill values, run or not."""
         return self._weights(self._model.graph, Place(), set())
 
     def _weights(self, graph: Graph, place: Place, seen: set[str]) -> Iterator[Weight]:
@@ -45,8 +51,17 @@ class Coverage(Branches):
             if _is_tensor_constant(node):
                 read = partial(constant_value, self._model, node)
                 yield Weight(Kind.NODE, node.key, node.name, node, place, read)
+            elif node.domain == _CLASSICAL:
+                read = partial(learnt_values, node)
+                yield Weight(Kind.NODE, node.key, node.name, node, place, read, is_attribute=True)
             for inner in filter(None, [*node.subgraphs.values(), self._model.function_body(node)]):
                 yield from self._weights(inner, place.enter(node), seen)
+
+
+def learnt_values(node: Node) -> Array:
+    """The weights that a tree, a linear model or the like keeps in its attributes, in one row."""
+    names = sorted(LEARNT_ATTRIBUTES) if node.domain == _CLASSICAL else []
+    return np.concatenate([np.zeros(0), *(np.ravel(node.attribute(name, [])) for name in names)])
 
 
 def _is_tensor_constant(node: Node) -> bool:

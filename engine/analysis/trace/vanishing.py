@@ -42,7 +42,8 @@ def right_despite_inf(step: Computation, masks: Masks, trail: Trail) -> Mask:
     if Trail.POOLED in trail or (step.op == "Pow" and np.any(step.x[1] != -1)):
         return np.asarray(numerator == 0)  # a normalisation
     at_its_limit = bool(trail & (Trail.EXPONENTIAL | Trail.POLE))
-    return np.asarray(at_its_limit | (numerator == 0) | (np.abs(numerator) == 1))
+    is_reciprocal = np.all(np.abs(numerator) == 1)
+    return np.asarray(at_its_limit | is_reciprocal | (numerator == 0))
 
 
 def right_despite_overflow(
@@ -63,8 +64,41 @@ def right_despite_overflow(
     is_tail = Trail.EXPONENTIAL in trail and Trail.POOLED not in trail
     saturates = is_tail or step.op in ops.SATURATING | ops.RECURRENT
     floor = limits.eps if saturates else limits.smallest_subnormal / 2
-    allowed = floor + max(_ROUNDINGS * limits.eps, _APPROXIMATION) * np.abs(wide)
-    return np.asarray(np.isfinite(wide) & (np.abs(result.astype(np.float64) - wide) <= allowed))
+    return _is_close(result, wide, floor)
+
+
+def lost_tail(result: Array, wide: Array) -> Mask:
+    """Where wider arithmetic would have rounded to another number, however small."""
+    if not is_float(result.dtype):
+        return np.asarray(False)
+    floor = float_format(result.dtype).smallest_subnormal / 2
+    return np.asarray(np.isfinite(wide) & ~_is_close(result, wide, floor))
+
+
+def magnified(result: Array, wide: Array) -> Mask:
+    """Where a lost tail has grown into an error that shows beside 1 and the rest of the tensor."""
+    if not is_float(result.dtype):
+        return np.asarray(result.dtype.kind not in "OSU" and result != wide.astype(result.dtype))
+    largest = float(np.abs(result[np.isfinite(result)]).max(initial=1))
+    return lost_tail(result, wide) & ~_is_close(result, wide, _APPROXIMATION * largest)
+
+
+def capped(step: Computation, result: Array, sign: int) -> Mask:
+    """Where an Inf has become the dtype's largest number, though the model names no such bound."""
+    if step.op not in ops.CAPPING or not is_float(result.dtype):
+        return np.asarray(False)
+    largest = sign * float_format(result.dtype).max
+    bounds = [*step.x[1:], *(attribute.f for attribute in step.node.proto.attribute)]
+    return np.asarray(not any(np.any(x == largest) for x in bounds) and result == largest)
+
+
+def still_vast(result: Array) -> Mask:
+    """Where a capped value is still far too large to pass for an ordinary one."""
+    if not is_float(result.dtype):
+        return np.asarray(False)
+    return np.asarray(
+        np.isfinite(result) & (np.abs(result) > float_format(result.dtype).max ** 0.5)
+    )
 
 
 def looks_for_bad_values(step: Computation, taints: Sequence[Taint | None]) -> bool:
@@ -112,6 +146,12 @@ def expects_inf(step: Computation, masks: Masks) -> bool:
     return masks.keys() <= allowed.get(step.op, set()) and all(
         np.isinf(x).all() for x in values.values()
     )
+
+
+def _is_close(result: Array, wide: Array, floor: float) -> Mask:
+    share = max(_ROUNDINGS * float_format(result.dtype).eps, _APPROXIMATION)
+    error = np.abs(result.astype(np.float64) - wide)
+    return np.asarray(np.isfinite(wide) & (error <= floor + share * np.abs(wide)))
 
 
 def _has_a_choice(step: Computation) -> Mask:

@@ -8,7 +8,7 @@ import numpy as np
 
 from nanscope.engine.analysis.trace import operators as ops
 from nanscope.engine.analysis.trace.dependence import Computation
-from nanscope.engine.analysis.trace.taint import Taint, as_tensor, shaped_like
+from nanscope.engine.analysis.trace.taint import Mask, Taint, as_tensor, shaped_like
 from nanscope.engine.errors import ModelError
 from nanscope.engine.execution.backends import reference_backend
 from nanscope.engine.models.job import Value
@@ -43,9 +43,9 @@ def wide_outputs(step: Computation, taints: Sequence[Taint | None]) -> list[Arra
     return outputs if fits else None
 
 
-def with_overflows_undone(tensor: Array, wide: Array) -> Array | None:
-    """The tensor with the true value of each overflow in its place; None if there is none."""
+def with_overflows_undone(tensor: Array, wide: Array, faint: Mask) -> Array | None:
+    """The tensor with each overflow and faint value put right; None if there is none."""
     if not is_float(tensor.dtype):
         return None
-    undone = np.isinf(tensor) & np.isfinite(wide)
+    undone = (np.isinf(tensor) | faint) & np.isfinite(wide)
     return np.where(undone, wide, tensor.astype(np.float64)) if undone.any() else None

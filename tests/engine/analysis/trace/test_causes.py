@@ -163,3 +163,14 @@ def test_a_recurrent_node_is_diagnosed_as_the_products_in_it(w, cause):
         y = RNN<hidden_size=1>(x, w, r) }"""
     report = traced(text, provider="reference", x=[[[inf, inf]]], w=[[w]])
     assert report.origins[-1].cause == cause
+
+
+@pytest.mark.parametrize(
+    ("reduction", "update", "cause"),
+    [("mul", 0, "zero_times_inf"), ("add", -np.inf, "inf_minus_inf")],
+)
+def test_a_scatter_fails_as_its_reduction_does(reduction, update, cause):
+    text = f"""g (float[2] x, float[1] u) => (float[2] y) <int64[1,1] at = {{1}}> {{
+        y = ScatterND<reduction="{reduction}">(x, at, u)
+    }}"""
+    assert traced(text, x=[1, np.inf], u=[update]).origins[-1].cause == cause

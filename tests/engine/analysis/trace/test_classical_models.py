@@ -1,0 +1,40 @@
+"""The operators of `ai.onnx.ml` keep their weights in attributes."""
+
+from math import nan
+
+import pytest
+
+from support.tracing import findings, traced
+
+TREE = """ai.onnx.ml.TreeEnsembleRegressor<n_targets=1,
+    nodes_treeids=[0,0,0], nodes_nodeids=[0,1,2],
+    nodes_featureids=[0,0,0], nodes_modes=["BRANCH_LEQ","LEAF","LEAF"], nodes_values=[0.5,0.0,0.0],
+    nodes_truenodeids=[1,0,0], nodes_falsenodeids=[2,0,0], target_treeids=[0,0],
+    target_nodeids=[1,2], target_ids=[0,0], target_weights=[1.0,nan]>"""
+
+
+def findings_of(output, body, x):
+    text = f"g (float[1,2] x) => ({output} y) <int64[1] first = {{0}}> {{ {body} }}"
+    return findings(traced(text, imports='"ai.onnx.ml": 3', x=[x]))
+
+
+def test_a_label_chosen_among_nan_scores_is_wrong():
+    body = """y, scores = ai.onnx.ml.LinearClassifier<coefficients=[nan,1.0,2.0,2.0],
+        intercepts=[0.0,0.0], classlabels_ints=[0,1]>(x)"""
+    assert findings_of("int64[1]", body, [1, 2]) == [("y", "stored", "absorbed")]
+
+
+def test_a_nan_coefficient_is_stored():
+    body = "y = ai.onnx.ml.LinearRegressor<coefficients=[nan,1.0], intercepts=[0.0]>(x)"
+    assert findings_of("float[1,1]", body, [1, 2]) == [("y", "stored", "reaches_output")]
+
+
+@pytest.mark.parametrize(("feature", "fate"), [(0, "dormant"), (1, "reaches_output")])
+def test_a_nan_leaf_is_dormant_until_it_is_reached(feature, fate):
+    assert findings_of("float[1,1]", f"y = {TREE}(x)", [feature, 0]) == [("y", "stored", fate)]
+
+
+@pytest.mark.parametrize(("x", "fate"), [([1, nan], "masked"), ([nan, 1], "reaches_output")])
+def test_a_column_that_is_not_extracted_is_dropped(x, fate):
+    body = "y = ai.onnx.ml.ArrayFeatureExtractor(x, first)"
+    assert findings_of("float[1,1]", body, x) == [("x", "stored", fate)]

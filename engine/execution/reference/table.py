@@ -55,6 +55,7 @@ _ONNX: dict[str, Callable[..., Any]] = {
     "Hardmax": partial(reductions.over_rows, reductions.hardmax),
     "Identity": layout.identity,
     "InstanceNormalization": normalisation.instance_normalization,
+    "LRN": normalisation.lrn,
     "LSTM": recurrent.lstm,
     "LayerNormalization": normalisation.layer_normalization,
     "LeakyRelu": elementwise.leaky_relu,

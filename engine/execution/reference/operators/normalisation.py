@@ -1,5 +1,6 @@
 """Normalisations. The variance is that of the centred values, so it is never negative."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -15,7 +16,8 @@ from nanscope.engine.execution.reference.operators.common import (
     plus,
     refuse,
 )
-from nanscope.engine.execution.reference.operators.reductions import Axes, mean
+from nanscope.engine.execution.reference.operators.moments import is_faint, moments, unit_of
+from nanscope.engine.execution.reference.operators.reductions import Axes
 
 _FUSED_EPSILON = 1e-12  # the default of the com.microsoft operators
 
@@ -45,18 +47,17 @@ def batch_normalization(
 
     if opset < 14 and outputs > 1:
         raise NotImplementedError("training outputs below opset 14")
-    centre, variance = per_channel(stored_mean), per_channel(stored_variance)
     running: tuple[Array, ...] = ()
     if training_mode:
-        axes = (0, *range(2, x.ndim))
-        centre = mean(x, axes)
-        variance = mean(np.square(x - centre), axes)
+        found = moments(x, (0, *range(2, x.ndim)), epsilon)
+        y, deviation, unit = found.values, found.deviation(epsilon), found.unit
         running = (
-            stored_mean * momentum + centre.ravel() * (1 - momentum),
-            stored_variance * momentum + variance.ravel() * (1 - momentum),
+            stored_mean * momentum + (found.centre * (1 - momentum) * unit).ravel(),
+            stored_variance * momentum + (found.variance * (1 - momentum) * unit * unit).ravel(),
         )
-    y = x - centre
-    y *= per_channel(scale) / np.sqrt(variance + epsilon)
+    else:
+        y, deviation = x - per_channel(stored_mean), np.sqrt(per_channel(stored_variance) + epsilon)
+    y *= per_channel(scale) / deviation
     y += per_channel(bias)
     return y, *running
 
@@ -87,9 +88,8 @@ def group_normalization(
 def mean_variance_normalization(
     x: Array, *, axes: Ints = (0, 2, 3), epsilon: float = 1e-9
 ) -> Array:
-    chosen = tuple(axes) or tuple(range(x.ndim))
-    centred = x - mean(x, chosen)
-    return np.asarray(centred / (np.sqrt(mean(np.square(centred), chosen)) + epsilon))
+    found = moments(x, tuple(axes) or tuple(range(x.ndim)), epsilon**2)
+    return np.asarray(found.values / (np.sqrt(found.variance) + epsilon / found.unit))
 
 
 def layer_normalization(
@@ -115,9 +115,10 @@ def rms_normalization(
     stash_type: int = TensorProto.FLOAT,
 ) -> tuple[Array, Array]:
     """Also onnxruntime's SimplifiedLayerNormalization, which has the second output."""
-    x = _stashed(x, stash_type)
-    inverse = _inverse_rms(x, _from(axis, x), epsilon)
-    return x * inverse * scale, inverse.astype(tensor_dtype_to_np_dtype(stash_type))
+    found = moments(_stashed(x, stash_type), _from(axis, x), epsilon, centred=False)
+    inverse = 1 / found.deviation(epsilon)
+    stash = tensor_dtype_to_np_dtype(stash_type)
+    return found.values * inverse * scale, (inverse / found.unit).astype(stash)
 
 
 def skip_layer_normalization(
@@ -129,7 +130,7 @@ def skip_layer_normalization(
     *,
     epsilon: float = _FUSED_EPSILON,
 ) -> tuple[Array, ...]:
-    summed = plus(x + skip, bias)
+    summed = _sum(x, skip, bias)
     return *layer_normalization(summed, gamma, beta, epsilon=epsilon), summed
 
 
@@ -141,7 +142,7 @@ def skip_rms_normalization(
     *,
     epsilon: float = _FUSED_EPSILON,
 ) -> tuple[Array, ...]:
-    summed = plus(x + skip, bias)
+    summed = _sum(x, skip, bias)
     y, inverse = rms_normalization(summed, gamma, epsilon=epsilon)
     return y, np.zeros_like(inverse), inverse, summed
 
@@ -163,9 +164,8 @@ def embed_layer_normalization(
     refuse(mask_index_type=mask_index_type not in (0, 1))
     if position_ids is None:
         position_ids = np.arange(input_ids.shape[1])
-    summed = words[input_ids] + positions[position_ids]
-    if segments is not None and segment_ids is not None:
-        summed += segments[segment_ids]
+    segment = None if segments is None or segment_ids is None else segments[segment_ids]
+    summed = _sum(words[input_ids], positions[position_ids], segment)
     y, _, _ = layer_normalization(summed, gamma, beta, epsilon=epsilon)
     lengths = np.zeros(len(input_ids)) if mask is None else (mask == 1).sum(1)
     return y, lengths.astype(np.int32), summed
@@ -173,8 +173,34 @@ def embed_layer_normalization(
 
 def normalizer(x: Array, *, norm: str = "MAX") -> Array:
     """Divides each row by its norm, unless that is 0."""
-    divisors = choose("norm", norm, _ROW_NORMS)(x.astype(np.float64))
-    return np.where(divisors == 0, x, x / divisors)
+    scaled = x / unit_of(x.astype(np.float64), (-1,))
+    divisors = choose("norm", norm, _ROW_NORMS)(scaled)
+    return np.where(divisors == 0, x, scaled / divisors)
+
+
+def lrn(
+    x: Array, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
+) -> Array:
+    sums = np.empty_like(x)
+    for channel in range(x.shape[1]):
+        window = x[:, max(channel - (size - 1) // 2, 0) : channel + size // 2 + 1]
+        sums[:, channel] = np.square(window).sum(1)
+    bases = bias + alpha / size * sums
+    divisors = bases**beta
+    in_range = np.isfinite(sums).all() and np.isfinite(divisors).all() and not is_faint(bases).any()
+    if in_range or x.dtype == np.float64:
+        return np.asarray(x / divisors)
+    return lrn(x.astype(np.float64), size=size, alpha=alpha, beta=beta, bias=bias)
+
+
+def _sum(first: Array, *others: Array | None) -> Array:
+    """The sum of the terms that are present, in float64 if it would overflow."""
+    terms = [term for term in others if term is not None]
+    try:
+        with np.errstate(over="raise"):
+            return functools.reduce(np.add, terms, first)
+    except FloatingPointError:
+        return functools.reduce(np.add, terms, first.astype(np.float64))
 
 
 def _per_channel_affine(x: Array, scale: Array, bias: Array) -> Array:
@@ -183,15 +209,10 @@ def _per_channel_affine(x: Array, scale: Array, bias: Array) -> Array:
 
 def _standardise(x: Array, axes: Axes, epsilon: float) -> tuple[Array, Array, Array]:
     """x with mean 0 and variance 1; its mean; and one over its standard deviation."""
-    centre = mean(x, axes)
-    centred = x - centre
-    inverse = _inverse_rms(centred, axes, epsilon)
-    centred *= inverse
-    return centred, centre, inverse
-
-
-def _inverse_rms(x: Array, axes: Axes, epsilon: float) -> Array:
-    return 1 / np.sqrt(mean(np.square(x), axes) + epsilon)
+    found = moments(x, axes, epsilon)
+    y, inverse = found.values, 1 / found.deviation(epsilon)
+    y *= inverse
+    return y, found.centre * found.unit, inverse / found.unit
 
 
 def _from(axis: int, x: Array) -> Axes:

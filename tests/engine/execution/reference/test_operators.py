@@ -191,3 +191,71 @@ def test_multinomial_draws_from_the_softmax_of_its_logits():
     y = reference("Multinomial", np.log(f32([0.1, 0.2, 0.7])) + 5, **options)
     assert y.dtype == np.int64
     np.testing.assert_allclose(np.bincount(y[0]) / 20_000, [0.1, 0.2, 0.7], atol=0.015)
+
+
+ROW = np.array([3.0, -3.0, -3.0, 1.0])
+
+
+def normalised(op_type, x, **attributes):
+    """One row through a normalisation that neither scales nor shifts it."""
+    x = x.reshape(1, 1, -1)
+    gain, one, zero = np.ones(x.size, x.dtype), np.ones(1, x.dtype), np.zeros(1, x.dtype)
+    fused = {"domain": "com.microsoft"}
+    inputs, options = {
+        "BatchNormalization": ([x, one, zero, zero, one], {"training_mode": 1, "outputs": 3}),
+        "EmbedLayerNormalization": ([np.int32([[0]]), None, x[0], x[0], None, gain, zero], fused),
+        "GroupNormalization": ([x, one, zero], {"num_groups": 1, "opset": 21}),
+        "InstanceNormalization": ([x, one, zero], {}),
+        "LayerNormalization": ([x, gain], {}),
+        "MeanVarianceNormalization": ([x], {"axes": [2]}),
+        "RMSNormalization": ([x, gain], {"opset": 23}),
+        "SimplifiedLayerNormalization": ([x, gain], {}),
+        "SkipLayerNormalization": ([x, x, gain], fused),
+        "SkipSimplifiedLayerNormalization": ([x, x, gain], fused),
+    }[op_type]
+    return SingleNode(op_type, *inputs, **options, **attributes).on_reference()[0].ravel()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "size"),
+    [("f4", 1e20), ("f4", 1.1e38), ("f4", 1e-30), ("f4", 1e-22), ("f8", 1e200), ("f8", 1e-200)],
+)
+@pytest.mark.parametrize(
+    "kind",
+    [
+        *("Batch", "EmbedLayer", "Group", "Instance", "Layer", "SkipLayer"),
+        *("RMS", "SimplifiedLayer", "SkipSimplifiedLayer"),
+    ],
+)
+def test_a_normalisation_is_right_where_its_squares_leave_the_range(kind, dtype, size):
+    y = normalised(f"{kind}Normalization", (ROW * size).astype(dtype), epsilon=0.0)
+    centred = ROW if "RMS" in kind or "Simplified" in kind else ROW - ROW.mean()
+    assert y.dtype == dtype
+    assert_same(y, centred / np.sqrt(np.mean(centred**2)))
+
+
+@pytest.mark.parametrize(("dtype", "size"), [("f4", 1e20), ("f4", 1.1e38), ("f8", 1e200)])
+def test_mean_variance_normalisation_is_right_where_its_squares_overflow(dtype, size):
+    y = normalised("MeanVarianceNormalization", (ROW * size).astype(dtype))
+    assert_same(y, (ROW - ROW.mean()) / ROW.std())
+
+
+def test_a_huge_row_keeps_its_statistics_and_leaves_its_neighbours_alone():
+    x = np.float32([ROW * 1e20, ROW * 1e-3, np.full(4, 1e30), [INF, 0, 0, 0]])
+    y, mean, inverse = reference("LayerNormalization", x, np.ones(4, "f4"), outputs=3)
+    x = x[:3].astype(np.float64)
+    centre, spread = x.mean(1, keepdims=True), np.sqrt(x.var(1, keepdims=True) + 1e-5)
+    assert_same(y, [*(x - centre) / spread, [NAN] * 4])
+    assert_same(mean[:3], centre)
+    assert_same(inverse[:3], 1 / spread)
+
+
+@pytest.mark.parametrize("size", [1e20, 1e-30])
+def test_norms_are_right_where_their_squares_leave_the_range(size):
+    x = f32([[3], [4]]) * np.float32(size)
+    assert_same(reference("ReduceL2", x), [[[5 * size]]])
+    assert_same(reference("GlobalLpPool", x.reshape(1, 1, 2)), [[[5 * size]]])
+    assert_same(reference("LpNormalization", x, axis=1), [[[0.6], [0.8]]])
+    assert_same(reference("LRN", x, size=3, alpha=3.0, beta=0.5, bias=0.0), [[[0.6], [0.8]]])
+    doubles = np.array([[3, 4]]) * size**10
+    assert_same(reference("Normalizer", doubles, domain="ai.onnx.ml", norm="L2"), [[0.6, 0.8]])

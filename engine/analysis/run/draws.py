@@ -7,15 +7,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import ModelProto, ValueInfoProto
+from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from nanscope.engine.execution.backend import RANDOM_OPERATORS
 from nanscope.engine.execution.one_node import type_of
+from nanscope.engine.models.graph import Node
 from nanscope.engine.models.job import Value
 from nanscope.engine.models.model import Model
 
 # Protobuf stops at 2 GiB, and an edited model reaches onnxruntime as one message.
 _LARGEST_EDITABLE = 1 << 30
+# Their draws depend on their input's values, so sharing a draw cuts that input off.
+SAMPLERS = frozenset({"Bernoulli", "Multinomial"})
 
 
 def may_be_random(model: Model) -> bool:
@@ -24,8 +27,17 @@ def may_be_random(model: Model) -> bool:
     return any(node.op_type in RANDOM_OPERATORS for node in nodes)
 
 
+def draws_of(node: Node, inputs: Sequence[Any], drawn: Sequence[Any]) -> dict[str, Value]:
+    """What a plain run must be given to repeat this node: of a Dropout, only what it kept."""
+    draws = {name: value for name, value in zip(node.outputs, drawn, strict=False) if name}
+    if node.op_type == "Dropout":
+        draws.pop(node.outputs[0], None)
+        draws[_part(node.proto, "kept")] = np.asarray(_kept(inputs[0], drawn), inputs[0].dtype)
+    return draws
+
+
 def with_draws_as_inputs(model: Model, draws: Mapping[str, Value]) -> Model | None:
-    """The model without its random nodes, taking their outputs as inputs. None if too large."""
+    """The model without its random nodes, taking `draws_of` them as inputs. None if too large."""
     on_disk = (tensor for tensor in model.proto.graph.initializer if tensor.external_data)
     if sum(model.file.extent(tensor)[2] for tensor in on_disk) > _LARGEST_EDITABLE:
         return None
@@ -33,7 +45,13 @@ def with_draws_as_inputs(model: Model, draws: Mapping[str, Value]) -> Model | No
     proto.CopyFrom(model.proto)
     nodes = proto.graph.node
     for index in reversed(range(len(nodes))):
-        if not draws.keys().isdisjoint(nodes[index].output):
+        node = nodes[index]
+        if node.op_type == "Dropout" and _part(node, "kept") in draws:
+            replacement = _masking(node, np.asarray(draws[_part(node, "kept")]).dtype)
+            del nodes[index]
+            for part in reversed(replacement):
+                nodes.insert(index, part)
+        elif not draws.keys().isdisjoint(node.output):
             del nodes[index]
     proto.graph.input.extend(ValueInfoProto(name=n, type=type_of(v)) for n, v in draws.items())
     return model.with_proto(proto)
@@ -41,11 +59,39 @@ def with_draws_as_inputs(model: Model, draws: Mapping[str, Value]) -> Model | No
 
 def dropout_for_draw(inputs: Sequence[Any], drawn: Sequence[Any]) -> NDArray[Any]:
     """What a training Dropout must give, once it is known which values its draw has kept."""
-    x, y = inputs[0], drawn[0]
+    x = inputs[0]
     ratio = 0.5 if inputs[1] is None else float(inputs[1].item())
-    has_mask = len(drawn) > 1 and drawn[1] is not None
-    kept = drawn[1] if has_mask else (y != 0) | (ratio == 0)
+    kept = _kept(x, drawn) | (ratio == 0)
     with np.errstate(all="ignore"):
-        scaled = (x.astype(np.float64) * kept / (1 - ratio)).astype(x.dtype)
-    # A dropped Inf is NaN, and so looks as if it had been kept.
-    return np.asarray(np.where(np.isinf(x) & np.isnan(y), y, scaled))
+        return np.asarray(x.astype(np.float64) * kept / (1 - ratio)).astype(x.dtype)
+
+
+def _kept(x: NDArray[Any], drawn: Sequence[Any]) -> NDArray[Any]:
+    """A Dropout's mask, or else one that explains its output. A dropped Inf is NaN."""
+    if len(drawn) > 1 and drawn[1] is not None:
+        return np.asarray(drawn[1])
+    y = drawn[0]
+    # A 0 counts as kept, so that it shows if the plain run has another value there.
+    return np.asarray(((y != 0) | (x == 0)) & ~(np.isinf(x) & np.isnan(y)))
+
+
+def _masking(dropout: NodeProto, dtype: np.dtype[Any]) -> list[NodeProto]:
+    """The nodes for x × kept ÷ (1 − ratio), where `kept` is an input of the model."""
+    x, ratio = dropout.input[:2]
+    roles = ("kept", "rate", "one", "share", "scale", "factor", "masked")
+    kept, rate, one, share, scale, factor, masked = (_part(dropout, role) for role in roles)
+    return [
+        helper.make_node("Cast", [ratio], [rate], to=TensorProto.FLOAT)
+        if ratio
+        else helper.make_node("Constant", [], [rate], value_float=0.5),
+        helper.make_node("Constant", [], [one], value_float=1.0),
+        helper.make_node("Sub", [one, rate], [share]),
+        helper.make_node("Reciprocal", [share], [scale]),
+        helper.make_node("Cast", [scale], [factor], to=helper.np_dtype_to_tensor_dtype(dtype)),
+        helper.make_node("Mul", [x, kept], [masked]),
+        helper.make_node("Mul", [masked, factor], dropout.output[:1], dropout.name),
+    ]
+
+
+def _part(dropout: NodeProto, role: str) -> str:
+    return f"{dropout.output[0]} (Dropout's {role})"

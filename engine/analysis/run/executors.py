@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 
+from nanscope.engine.analysis.run.draws import SAMPLERS
 from nanscope.engine.analysis.run.latitude import has_latitude, is_as_right
 from nanscope.engine.analysis.run.report import Finding
 from nanscope.engine.execution.backend import Backend, UnsupportedNode, first_line, is_random
@@ -40,6 +41,8 @@ class Executors:
             self.borrowed.add(node.key)
             return self.tested.run(node, inputs)
         random = is_random(node, inputs)
+        if node.op_type in SAMPLERS:
+            self.borrowed.add(node.key)
         if random or has_latitude(node):
             with suppress(UnsupportedNode):
                 chosen = self.tested.run(node, inputs)

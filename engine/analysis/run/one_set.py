@@ -9,7 +9,7 @@ import numpy as np
 
 from nanscope.engine.analysis.agreement import Agreement, Tolerance
 from nanscope.engine.analysis.leaves import Pair, paired_leaves
-from nanscope.engine.analysis.run.draws import may_be_random, with_draws_as_inputs
+from nanscope.engine.analysis.run.draws import SAMPLERS, may_be_random, with_draws_as_inputs
 from nanscope.engine.analysis.run.explanation import Difference, Explanation, explain
 from nanscope.engine.analysis.run.nodes import Evidence
 from nanscope.engine.analysis.run.pairs import judge_pair
@@ -167,6 +167,9 @@ def _remarks(run: ReferenceRun, *, shared: bool) -> Iterator[str]:
     if run.random_nodes:
         first = next(iter(run.random_nodes.values()))
         rest = "" if shared else " Outputs that depend on the draws were not compared as a whole."
+        samplers = [node for node in run.random_nodes.values() if node.op_type in SAMPLERS]
+        if shared and samplers:
+            rest = f" Outputs that depend on {samplers[0]!r} were not compared as a whole."
         yield (
             f"The model has {counted(len(run.random_nodes), 'random node')}, such as {first!r}, "
             f"so it was judged node by node, with the draws shared.{rest}"

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from nanscope.engine.analysis.agreement import Precision, Tolerance
 from nanscope.engine.analysis.branches import Branches
 from nanscope.engine.analysis.lineage import Lineage, ancestry
+from nanscope.engine.analysis.run.draws import draws_of
 from nanscope.engine.analysis.run.executors import Executors
 from nanscope.engine.analysis.run.nodes import NodeJudge
 from nanscope.engine.execution import activity
@@ -87,12 +88,12 @@ class ReferenceRun:
         self.outputs = stepper.outputs
 
     def _step(self, step: Step) -> None:
-        if is_random(step.node, [held.value for held in step.inputs]):
+        inputs = [held.value for held in step.inputs]
+        if is_random(step.node, inputs):
             self.random_nodes[step.node.key] = step.node
             if step.place.within:
                 self.draws = None
             elif self.draws is not None:
-                drawn = zip(step.node.outputs, step.outputs, strict=False)
-                self.draws.update((name, held.value) for name, held in drawn if name)
+                self.draws |= draws_of(step.node, inputs, [held.value for held in step.outputs])
         if self.every_node:
             self.judge.watch(step)

@@ -364,3 +364,41 @@ def test_the_outputs_can_be_saved_beside_the_repro(tmp_path):
     job = Job(REDUCEMAX / "model.onnx", (REDUCEMAX / "inputs.npz",))
     check(job, repro=tmp_path, save=tmp_path / "outputs.npz")
     assert {"model.onnx", "outputs.npz"} < {path.name for path in tmp_path.iterdir()}
+
+
+def test_an_overflow_inside_a_normalisation_differs():
+    text = """g (float[3] x) => (float[3] y) <float[3] gain = {1, 1, 1}>
+        {[norm] y = LayerNormalization(x, gain)}"""
+    report = run(text, {"x": np.float32([1e20, -1e20, 0])})
+    np.testing.assert_allclose(report.outputs[0].reference, [1.5**0.5, -(1.5**0.5), 0], rtol=1e-6)
+    assert (report.verdict, names(report.divergences)) == ("differs", ["norm"])
+
+
+@pytest.mark.parametrize("outputs", ["y", "y, mask"])
+@pytest.mark.parametrize("ratio", ["none", "half", '""'])
+def test_a_training_dropout_hides_nothing_that_comes_before_it(outputs, ratio):
+    text = f"""g (float16[64] x) => (float16[64] y)
+        <float none = {{0}}, float half = {{0.5}}, bool training = {{1}}>
+        {{[square] s = Mul(x, x)  d = Div(x, s)  {outputs} = Dropout(d, {ratio}, training)}}"""
+    report = run(text, {"x": np.full(64, 512, np.float16)})  # 512² is past 65,504
+    assert (report.verdict, report.worst.hidden_overflow) == ("differs", "square")
+    assert report.outputs[0].value.max() == (1 if ratio == "none" else 2) / 512
+    assert run(text, {"x": np.full(64, 8, np.float16)}).verdict == "agrees"
+
+
+def test_a_dropouts_mask_is_shared_as_an_output_too():
+    text = """g (double x) => (double y, bool mask) <float ratio = {0.5}, bool training = {1}>
+        {n = Neg(x)  y, mask = Dropout(n, ratio, training)}"""
+    report = run(text, {"x": np.array(3.0)})
+    y, mask = (output.value for output in report.outputs)
+    assert (report.verdict, y.shape, y) == ("agrees", (), -6.0 * mask)
+
+
+@pytest.mark.parametrize("draw", ["Bernoulli<dtype = 6>", "Multinomial<sample_size = 8>"])
+def test_a_draw_that_depends_on_values_leaves_its_outputs_uncompared(draw):
+    report = run(
+        f"""g (float[1, 8] x) => (int32[1, 8] y, float[1, 8] p)
+        {{p = Sigmoid(x)  d = {draw}(p)  y = Neg(d)}}"""
+    )
+    assert report.verdict == "agrees"
+    assert [output.relative_error is None for output in report.outputs] == [True, False]

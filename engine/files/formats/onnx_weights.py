@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import (
     AttributeProto,
+    FunctionProto,
     GraphProto,
     ModelProto,
     NodeProto,
@@ -32,6 +33,8 @@ from nanscope.engine.tensors.dtypes import dtype_name
 
 # An attribute stands for its float or its list of floats.
 Weight: TypeAlias = TensorProto | SparseTensorProto | AttributeProto
+# Attributes of local functions, each after its function's domain, name and overload.
+_Parameters: TypeAlias = set[tuple[str, str, str, str]]
 
 
 def read(path: Path, policy: AccessPolicy, options: ReadOptions) -> Contents:
@@ -67,11 +70,14 @@ def contents_of(path: Path, file: OnnxFile, named: Iterable[tuple[str, Weight]])
 
 
 def weights(model: ModelProto) -> Iterator[tuple[str, Weight]]:
-    yield from _in_graph(model.graph)
+    parameters = _weight_parameters(model)
+    yield from _in_graph(model.graph, parameters)
     for function in model.functions:
         for default in function.attribute_proto:
-            yield from _in_attribute(f"{function.name}.{default.name}", default, floats=False)
-        for name, weight in _in_nodes(function.node):
+            floats = _parameter(function, default.name) in parameters
+            name = f"{function.name}.{default.name}"
+            yield from _in_attribute(name, default, parameters, floats=floats)
+        for name, weight in _in_nodes(function.node, parameters):
             yield f"{function.name}.{name}", weight
 
 
@@ -87,28 +93,62 @@ def floats_of(attribute: AttributeProto) -> NDArray[Any]:
     return np.array(attribute.floats or attribute.f, np.float32)
 
 
-def _in_graph(graph: GraphProto) -> Iterator[tuple[str, Weight]]:
+def _weight_parameters(model: ModelProto) -> _Parameters:
+    """The attributes whose floats become weights, in their function or in one that it calls."""
+    uses = [
+        (_parameter(function, attribute.ref_attr_name), node, attribute)
+        for function in model.functions
+        for node in _nested(function.node)
+        for attribute in node.attribute
+        if attribute.ref_attr_name
+    ]
+    found: _Parameters = set()
+    while new := {key for key, node, use in uses if _holds_weights(node, use, found)} - found:
+        found |= new
+    return found
+
+
+def _parameter(function: FunctionProto, name: str) -> tuple[str, str, str, str]:
+    return function.domain, function.name, function.overload, name
+
+
+def _holds_weights(node: NodeProto, attribute: AttributeProto, parameters: _Parameters) -> bool:
+    """Classical models keep weights in lists of floats. Most other floats are settings."""
+    is_list = bool(attribute.floats) or attribute.type == AttributeProto.FLOATS
+    if node.op_type == "Constant" or (node.domain == "ai.onnx.ml" and is_list):
+        return True
+    return (node.domain, node.op_type, node.overload, attribute.name) in parameters
+
+
+def _nested(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    for node in nodes:
+        yield node
+        for graph in subgraphs(node):
+            yield from _nested(graph.node)
+
+
+def _in_graph(graph: GraphProto, parameters: _Parameters) -> Iterator[tuple[str, Weight]]:
     yield from ((tensor.name, tensor) for tensor in graph.initializer)
     yield from ((sparse.values.name, sparse) for sparse in graph.sparse_initializer)
-    yield from _in_nodes(graph.node)
+    yield from _in_nodes(graph.node, parameters)
 
 
-def _in_nodes(nodes: Iterable[NodeProto]) -> Iterator[tuple[str, Weight]]:
+def _in_nodes(nodes: Iterable[NodeProto], parameters: _Parameters) -> Iterator[tuple[str, Weight]]:
     for node in nodes:
         output = node.output[0] if node.output else node.op_type
-        is_constant = node.op_type == "Constant"
         for attribute in node.attribute:
-            name = output if is_constant else f"{node.name or output}.{attribute.name}"
-            # Classical models keep weights in lists of floats. Elsewhere a float is a setting.
-            floats = is_constant or (node.domain == "ai.onnx.ml" and bool(attribute.floats))
-            yield from _in_attribute(name, attribute, floats=floats)
-        for graph in subgraphs(node):
-            yield from _in_graph(graph)
+            name = (
+                output if node.op_type == "Constant" else f"{node.name or output}.{attribute.name}"
+            )
+            floats = _holds_weights(node, attribute, parameters)
+            yield from _in_attribute(name, attribute, parameters, floats=floats)
 
 
 def _in_attribute(
-    name: str, attribute: AttributeProto, *, floats: bool
+    name: str, attribute: AttributeProto, parameters: _Parameters, *, floats: bool
 ) -> Iterator[tuple[str, Weight]]:
+    for graph in [attribute.g] if attribute.HasField("g") else attribute.graphs:
+        yield from _in_graph(graph, parameters)
     if attribute.HasField("t"):
         yield name, attribute.t
     if attribute.HasField("sparse_tensor"):

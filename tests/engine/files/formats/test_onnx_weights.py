@@ -109,3 +109,52 @@ def test_a_model_is_told_from_a_tensor_by_content(tmp_path):
 def test_another_protobuf_message_is_not_taken_for_a_tensor(tmp_path):
     (tmp_path / "graph.pb").write_bytes(model_with(w=np.ones(2)).graph.SerializeToString())
     assert "not an ONNX tensor" in only_error(scan_files(tmp_path))
+
+
+def test_floats_that_a_function_makes_constants_of_are_weights(tmp_path):
+    path = save(
+        """
+        main (float[2] x) => (float[2] y) {
+            a = local.inner <one = nan, many = [1.0, inf], slope = inf> (x)
+            y = local.outer <passed = -inf> (a)
+        }
+        <domain: "local", opset_import: ["": 18, "local": 1]>
+        outer <passed> (x) => (z) { z = local.inner <one: float = @passed> (x) }
+        <domain: "local", opset_import: ["": 18]>
+        inner <one, many: floats = [nan, 0.0], slope: float = inf> (x) => (z) {
+            k = Constant <value_float: float = @one> ()
+            go = Constant <value = bool {1}> ()
+            m = If (go) <
+                then_branch = yes () => (p) { p = Constant <value_floats: floats = @many> () },
+                else_branch = no () => (q) { q = LeakyRelu <alpha: float = @slope> (x) }>
+            z = Add (k, m)
+        }
+        """,
+        tmp_path / "m.onnx",
+        imports='"local": 1',
+    )
+    assert places(scan_files(path)) == {
+        "a.one": [()],
+        "a.many": [(1,)],
+        "y.passed": [()],
+        "inner.many": [(0,)],
+    }
+
+
+def test_the_lists_of_a_classical_model_are_weights(tmp_path):
+    path = save(
+        """
+        main (float[1, 2] x) => (float[1, 1] y) {
+            a = ai.onnx.ml.Imputer <replaced_value_float = nan, imputed_value_floats = [0.0]> (x)
+            b = ai.onnx.ml.LinearRegressor <coefficients = [1.0, nan]> (a)
+            y = local.fit <slopes = [inf]> (b)
+        }
+        <domain: "local", opset_import: ["ai.onnx.ml": 3]>
+        fit <slopes> (x) => (z) {
+            z = ai.onnx.ml.LinearRegressor <coefficients: floats = @slopes> (x)
+        }
+        """,
+        tmp_path / "m.onnx",
+        imports='"local": 1, "ai.onnx.ml": 3',
+    )
+    assert places(scan_files(path)) == {"b.coefficients": [(1,)], "y.slopes": [(0,)]}

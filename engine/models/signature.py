@@ -12,7 +12,7 @@ from nanscope.engine.errors import ShapeError
 from nanscope.engine.models.axes import Dim, format_dims
 
 if TYPE_CHECKING:
-    from onnx import GraphProto, TensorShapeProto, TypeProto
+    from onnx import GraphProto, TensorShapeProto, TypeProto, ValueInfoProto
 
 # What exporters write for a size that they do not know. Two of these need not be equal.
 _NOT_NAMES = frozenset({"", "?", "*", "-1", "None"})
@@ -100,6 +100,11 @@ def _find(
             return declared
     hint = suggest(name, (declared.name for declared in usual), noun=noun)
     raise ShapeError(f"the model has no {noun} {name!r}: {hint}")
+
+
+def declared_dtypes(values: Iterable[ValueInfoProto]) -> dict[str, str]:
+    """By name, for those that declare one; for a sequence, that of its tensors."""
+    return {v.name: dtype for v in values if (dtype := _declared(v.name, v.type).dtype)}
 
 
 def _declared(name: str, kind: TypeProto) -> Declared:

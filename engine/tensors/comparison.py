@@ -20,6 +20,8 @@ from nanscope.engine.tensors.results import ALL_KINDS
 _CHUNK = 1 << 15
 # Sums of squares inside this range have neither overflowed nor lost their largest terms.
 _SAFE_SQUARES = (1e-280, 1e300)
+# Without these bits, a 64-bit integer fits float64's mantissa.
+_LOW_BITS = (1 << 11) - 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,16 +168,33 @@ def _chunk_errors(
             errors = np.maximum(np.abs(np.subtract(a, b, dtype=np.float64)), unequal)
             return errors, np.abs(b.astype(np.float64)), unequal, a.size
         wide = np.result_type(a.dtype, b.dtype, np.float64)
-        errors = np.abs(np.subtract(a, b, dtype=wide)).astype(np.float64, copy=False)
+        errors = np.abs(_difference(a, b, wide)).astype(np.float64, copy=False)
         sizes = np.abs(b.astype(wide, copy=False)).astype(np.float64, copy=False)
     if math.isfinite(errors.max()):
         return errors, sizes, None, a.size
     skipped = kernel.mask(ours) | kernel.mask(theirs)
     errors[skipped] = sizes[skipped] = 0
     wrong = np.zeros(a.size, np.bool_)
-    for kind in ALL_KINDS:
-        wrong |= kernel.mask(ours, (kind,)) != kernel.mask(theirs, (kind,))
+    if wide.kind == "c":  # a kind says nothing of which part has it, nor of the other part
+        wrong[skipped] = _unlike_in_a_part(a[skipped].astype(wide), b[skipped].astype(wide))
+    else:
+        for kind in ALL_KINDS:
+            wrong |= kernel.mask(ours, (kind,)) != kernel.mask(theirs, (kind,))
     return errors, sizes, wrong, a.size - int(np.count_nonzero(skipped))
+
+
+def _difference(a: Array, b: Array, wide: np.dtype[Any]) -> Array:
+    """a − b or b − a. A 64-bit integer goes in two parts, since as a float it would be rounded."""
+    for integers, other in ((a, b), (b, a)):
+        if integers.dtype.kind in "iu" and integers.itemsize == 8:
+            low = np.where(np.abs(integers, dtype=np.float64) < 2.0**53, 0, integers & _LOW_BITS)
+            return np.asarray(np.subtract(integers - low, other, dtype=wide) + low)
+    return np.asarray(np.subtract(a, b, dtype=wide))
+
+
+def _unlike_in_a_part(a: Array, b: Array) -> Array:
+    ours, theirs = (np.stack([z.real, z.imag]) for z in (a, b))
+    return np.asarray(((ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))).any(0))
 
 
 def _element(left: Stored, right: Stored, flat_index: int | None) -> Element | None:

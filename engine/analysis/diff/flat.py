@@ -14,6 +14,7 @@ from nanscope.engine.execution.stepper import MAX_NESTING, constant_value
 from nanscope.engine.models.graph import Graph, Node
 from nanscope.engine.models.job import Value
 from nanscope.engine.models.model import Model
+from nanscope.engine.models.signature import declared_dtypes
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +35,7 @@ class FlatModel:
         inliner = _Inliner(model)
         self.graph = inliner.main()
         self.within = inliner.within
+        self.declared_dtypes = inliner.declared_dtypes
         self.sites: dict[Node, Site] = {}
         self.body_inputs: dict[str, tuple[Graph, ...]] = {}  # each with its scope
         for top, node in enumerate(self.graph.nodes):
@@ -99,6 +101,7 @@ _Names = MutableMapping[str, str]
 class _Inliner:
     def __init__(self, model: Model) -> None:
         self.within: dict[Node, tuple[str, ...]] = {}  # the names of enclosing nodes and calls
+        self.declared_dtypes: dict[str, str] = {}
         self._model = model
         self._taken: set[str] = set()
 
@@ -108,6 +111,8 @@ class _Inliner:
     def _graph(self, graph: Graph, outer: _Names, prefix: str, within: tuple[str, ...]) -> Graph:
         own = {name: self._fresh(prefix + name) for name in _defined(graph)}
         names = ChainMap(own, outer)
+        declared = declared_dtypes((*graph.proto.value_info, *graph.proto.output))
+        self.declared_dtypes |= {own[name]: declared[name] for name in own.keys() & declared}
         return replace(
             graph,
             nodes=tuple(self._nodes(graph, names, prefix, within)),

@@ -35,6 +35,7 @@ def diff_models(
         result = _compared(pair, runs, weights, tolerance)
         if not result.failures and any(row.distance for row in result.tensors):
             result = _explained(result, pair, fed, runs, len(sets))
+        result = replace(result, failures=(*result.failures, *_broken_declarations(runs)))
         warnings = (*one.warnings, *result.warnings, *_cautions(result), *_not_run(runs))
         results.append(replace(result, label=one.label, generated=one.generated, warnings=warnings))
     return tuple(results)
@@ -131,6 +132,12 @@ def _explained(
         skipped=(*result.skipped, *reused),
         warnings=tuple(warnings),
     )
+
+
+def _broken_declarations(runs: SideBySide) -> Iterator[str]:
+    for letter, side in (("A", runs.a), ("B", runs.b)):
+        if side.declarations.first_broken:
+            yield f"{letter} {side.declarations.first_broken}"
 
 
 def _not_run(runs: SideBySide) -> Iterator[str]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nanscope.engine.analysis.branches import Branches
+from nanscope.engine.analysis.diff.declarations import Declarations
 from nanscope.engine.analysis.diff.errors import tensor_diff
 from nanscope.engine.analysis.diff.flat import FlatModel
 from nanscope.engine.analysis.diff.handover import DType, dtype_of, overflows
@@ -39,6 +40,7 @@ class Side:
         self.waiting: dict[str, deque[Value]] = defaultdict(deque)
         self.waiting_bytes = 0
         self.branches = Branches(flat.graph)
+        self.declarations = Declarations(flat.declared_dtypes)
         self._flat = flat
         self._names = names
         self._stepper = Stepper(flat.model, feeds, pair.fresh_backend(), graph=flat.graph)
@@ -68,6 +70,8 @@ class Side:
                     self.branches.enter(event.graph)
         except NodeError as error:
             self.failure = error
+        for name, held in self.outputs.items():  # an input or a weight may be one
+            self.declarations.check(name, held.value)
         self.running = False
 
     def _results(self, event: Step | Returned) -> Iterator[tuple[str, Value]]:
@@ -79,6 +83,7 @@ class Side:
                 for name in self._names.get(own, ()):
                     self._note_dtype(name, held.value)
         for own, held in zip(event.node.outputs, event.outputs, strict=False):
+            self.declarations.check(own, held.value)
             self.work += getattr(held.value, "size", 0) / VALUES_PER_UNIT
             for name in self._names.get(own, ()):
                 self._note_dtype(name, held.value)

@@ -18,6 +18,8 @@ def test_errors_follow_their_definitions(tiny_chunks, b, seed):
     both = np.isfinite(a) & np.isfinite(widened(b))
     errors, norm = np.abs(a[both] - widened(b)[both]), np.linalg.norm(widened(b)[both])
     wrong = np.any([x != y for x, y in zip(kinds_of(a), kinds_of(b), strict=True)], axis=0)
+    for ours, theirs in ((a.real, widened(b).real), (a.imag, widened(b).imag)):
+        wrong |= ~both & ~np.isclose(ours, theirs, rtol=0, atol=0, equal_nan=True)
     found = compare(a, b)
     assert (found.mismatched, found.compared) == (wrong.sum(), both.sum())
     assert found.max_abs_error == pytest.approx(errors.max(initial=0))
@@ -63,3 +65,29 @@ def test_strings_compare_exactly():
 def test_shapes_are_never_broadcast():
     with pytest.raises(ShapeError, match=r"\(1, 3\) with shape \(3,\)"):
         compare(np.ones((1, 3)), np.ones(3))
+
+
+@pytest.mark.parametrize("float_type", [np.float32, np.float64, np.complex128])
+@pytest.mark.parametrize(
+    ("integer", "nearby"),
+    [(2**53 + 1, 2**53), (-(2**62) - 3, -(2**62)), (2**64 - 1, 2**64), (2**62, 2**62), (-5, -3)],
+)
+def test_large_integers_are_not_rounded_to_meet_a_float(float_type, integer, nearby):
+    a, b = np.array([integer]), np.array([float(nearby)], float_type)
+    assert compare(a, b).max_abs_error == compare(b, a).max_abs_error == abs(integer - nearby)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "mismatched"),
+    [
+        (complex(math.inf, 1), complex(1, math.inf), 1),
+        (complex(math.inf, math.inf), complex(math.inf, -math.inf), 1),
+        (complex(math.nan, 1), complex(1, math.nan), 1),
+        (complex(math.inf, 1), complex(math.inf, 3), 1),
+        (complex(math.nan, 1), complex(math.nan, 1), 0),
+        (complex(math.inf, 0), math.inf, 0),
+    ],
+)
+def test_a_complex_number_that_is_not_finite_is_compared_part_by_part(a, b, mismatched):
+    found = compare(np.array([a, 1]), np.array([b, 1]))
+    assert (found.mismatched, found.max_abs_error, found.compared) == (mismatched, 0, 1)

@@ -279,3 +279,25 @@ def test_a_tensor_is_recomputed_for_its_heatmaps():
     np.testing.assert_allclose(b, X["x"] @ other["w1"], atol=1e-5)
     np.testing.assert_allclose(difference, abs(a - b), atol=1e-6)
     assert tensor_pair(Job(dense(), sets), dense(other), "w1")[2].max() == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("side", "AB")
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "{ h = Cast<to = 10>(x)  y = Neg(h) }",
+        "<float[2] h> { h = Cast<to = 10>(x)  n = Neg(h)  y = Cast<to = 1>(n) }",
+        """<bool c = {1}> { n = If(c) <
+            then_branch = yes () => (float[2] h) { h = Cast<to = 10>(x) },
+            else_branch = no () => (float[2] h) { h = Cast<to = 10>(x) }>
+        w = Cast<to = 1>(n)  y = Neg(w) }""",
+    ],
+)
+def test_a_model_that_breaks_its_declared_types_does_not_agree(side, rest):
+    sound, broken = (parse(f"g (float[2] x) => (float[2] y) {r}") for r in ("{y = Neg(x)}", rest))
+    with pytest.raises(onnx.shape_inference.InferenceError):
+        onnx.checker.check_model(broken, full_check=True)
+    report = run(*((broken, sound) if side == "A" else (sound, broken)), vector(1, 2))
+    assert report.verdict == "incomplete"
+    assert f"{side} declares" in report.headline
+    assert "as float32, but it is float16" in report.headline

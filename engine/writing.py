@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nanscope.engine.access import PathLike
-from nanscope.engine.errors import FileError
+from nanscope.engine.errors import FileError, UsageError
 
 FORCE_HINT = ", or pass --force"
 
@@ -19,7 +19,10 @@ _unfinished: set[Path] = set()
 
 def check_target(path: PathLike, *, force: bool = False, sources: Iterable[PathLike] = ()) -> Path:
     """Refuse a target that cannot be written. Call it before slow work, too."""
-    target = Path(path)
+    try:
+        target = Path(path)
+    except TypeError:
+        raise UsageError(f"a file to write is named by a path, not {type(path).__name__}") from None
     try:
         mode = target.stat().st_mode
     except (FileNotFoundError, NotADirectoryError):

@@ -6,13 +6,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from nanscope.engine.errors import UsageError
+from nanscope.engine.quantities import as_tolerance
 from nanscope.engine.reports import counted
 from nanscope.engine.tensors.chunks import Block, blocks
 from nanscope.engine.tensors.comparison import Comparison, Element, compare
@@ -85,11 +84,9 @@ class Agreement:
         return math.inf if self.comparison is None else self.comparison.max_abs_error
 
 
-def check_tolerance(tolerance: object) -> None:
-    if tolerance is not None and not (
-        isinstance(tolerance, Real) and 0 <= float(tolerance) < math.inf
-    ):
-        raise UsageError(f"the tolerance must be a finite number from 0 up, not {tolerance!r}")
+def check_tolerance(tolerance: object) -> float | None:
+    """The user's tolerance as a float; None stands for the defaults."""
+    return None if tolerance is None else as_tolerance(tolerance)
 
 
 def judge(value: NDArray[Any], reference: NDArray[Any], tolerance: Tolerance) -> Agreement:
@@ -167,6 +164,8 @@ def _chunks(
 def _spell(element: Element) -> str:
     sides = (element.value, element.reference)
     digits = next((n for n in (4, 7) if len({_number(side, n) for side in sides}) == 2), 17)
+    if any(isinstance(side, int | np.integer) for side in sides):  # which is spelled in full
+        digits = 17
     ours, theirs = (_number(side, digits) for side in sides)
     return f"{ours} against {theirs} at {format_coordinates(element.coordinates)}"
 

@@ -16,13 +16,13 @@ import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from numbers import Real
 from pathlib import Path
 from typing import IO, Any
 
 from nanscope.engine.access import PRIVATE_PREFIX
 from nanscope.engine.errors import CancelledError, FileError, ModelError, UsageError
 from nanscope.engine.execution.activity import Activity
+from nanscope.engine.quantities import as_timeout
 
 DEFAULT_TIMEOUT = 600.0
 IDLE_SECONDS = 60.0  # then the child exits, and gives its memory back
@@ -67,7 +67,7 @@ class Worker:
 
         `cancel` stops this call alone, even while it waits for its turn.
         """
-        seconds = _seconds(timeout)
+        seconds = math.inf if timeout is None else as_timeout(timeout)
         request = _request(target, args, kwargs)
         cancellations = self._cancellations
 
@@ -147,14 +147,6 @@ class Worker:
             self._idle = threading.Timer(IDLE_SECONDS, _stop_if_idle, [weakref.ref(self)])
             self._idle.daemon = True
             self._idle.start()
-
-
-def _seconds(timeout: object) -> float:
-    if timeout is None:
-        return math.inf
-    if not (isinstance(timeout, Real) and float(timeout) > 0):
-        raise UsageError(f"the timeout must be a positive number of seconds, not {timeout!r}")
-    return float(timeout)
 
 
 def _request(target: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bytes:

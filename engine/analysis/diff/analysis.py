@@ -19,7 +19,7 @@ from nanscope.engine.reports import Provenance
 
 def diff(job: Job, other: Any, *, tolerance: float | None = None) -> DiffReport:
     """`job.model` is A, the reference, and `other` is B."""
-    check_tolerance(tolerance)
+    tolerance = check_tolerance(tolerance)
     files = tuple(os.fspath(source) for source in (job.model, other) if _is_path(source))
     labels = _label(job.model, "A"), _label(other, "B")
     if not are_models(job, other):

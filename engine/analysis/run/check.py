@@ -34,7 +34,7 @@ def check(
     repro: PathLike | None = None,
     force: bool = False,
 ) -> RunReport:
-    check_tolerance(tolerance)
+    tolerance = check_tolerance(tolerance)
     if not check and (every_node or repro is not None):
         raise UsageError("--every-node and --repro need the check: leave out --no-check")
     if save is not None and Path(save).suffix.lower() != ".npz":

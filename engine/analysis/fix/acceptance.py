@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 from pathlib import Path
 
 from onnx import checker, shape_inference
 
 from nanscope.engine.analysis.fix.attempts import Attempts
 from nanscope.engine.analysis.fix.output import Draft
-from nanscope.engine.analysis.fix.verification import Unfixable, Verifier
+from nanscope.engine.analysis.fix.verification import Outcome, Unfixable, Verifier
 from nanscope.engine.errors import ModelError
 from nanscope.engine.models.model import Model
-from nanscope.engine.models.providers import make_session
-from nanscope.engine.models.session import named_outputs, plain_run
 
 _NO_KERNEL = re.compile(r"Could not find an implementation for (\w+)\(")
 
@@ -25,6 +22,14 @@ class MissingKernel(Unfixable):
     def __init__(self, message: str, op_type: str) -> None:
         super().__init__(message)
         self.op_type = op_type
+
+
+class PlainRunDiffers(Exception):
+    """A plain run of the new model goes wrong where one in float32 does not."""
+
+    def __init__(self, outcome: Outcome, *, only_finite: bool) -> None:
+        super().__init__(outcome.problem)
+        self.outcome, self.only_finite = outcome, only_finite
 
 
 def pass_checker(draft: Draft, source: Model) -> list[str]:
@@ -40,25 +45,37 @@ def pass_checker(draft: Draft, source: Model) -> list[str]:
     return [f"{how} refuses the source, and the new model too: {flaw}"]
 
 
-def pass_plain_run(draft: Draft, attempts: Attempts, verifier: Verifier) -> list[str]:
-    """Run the model as its users will. Warns if that gives another answer than the strict run."""
-    standard = attempts.standards[0]
-    values = standard.inputs.values
+def pass_plain_runs(draft: Draft, attempts: Attempts, verifier: Verifier) -> list[str]:
+    """Run the model as its users will, on every set. Warns of a difference that the source has."""
     try:
-        outputs = named_outputs(make_session(draft.source, verifier.runtime), values)
+        outcomes = verifier.verify_plainly(draft.source, attempts.standards)
     except ModelError as error:
         message = f"the new model passes a strict run, but {error}"
         if missing := _NO_KERNEL.search(str(error)):
             raise MissingKernel(message, missing.group(1)) from error
         raise Unfixable(message) from error
-    if attempts.is_random or (problem := verifier.compare(outputs, standard).problem) is None:
-        return []
-    warning = f"a plain run of the new model differs from the strict float32 run ({problem})"
-    with suppress(ModelError):
-        outputs = plain_run(attempts.in_float32, values, verifier.runtime)
-        if verifier.compare(outputs, standard).problem is not None:
-            warning += "; so does a plain run in float32, which `nanscope run` looks into"
-    return [warning]
+    warnings = []
+    for outcome in outcomes:
+        if outcome.problem is None or (attempts.is_random and outcome.is_finite):
+            continue
+        source = attempts.plain_outcome(attempts.in_float32, outcome.standard)
+        # Where float32 differs too, or the draws do, all that can be asked is finite outputs.
+        only_finite = attempts.is_random or (source.has_run and source.problem is not None)
+        if only_finite and outcome.is_finite:
+            warnings.append(
+                f"a plain run of the new model differs from the strict float32 run "
+                f"({outcome.problem}); so does a plain run in float32, which `nanscope run` "
+                "looks into"
+            )
+        elif source.is_finite:
+            raise PlainRunDiffers(outcome, only_finite=only_finite)
+        else:
+            attempts.record(outcome)
+            raise Unfixable(
+                f"the new model gives NaN or Inf in a plain run on {outcome.checked.label}, and so "
+                "does float32, so precision is not the cause: `nanscope run` looks into it"
+            )
+    return warnings[:1]
 
 
 def _flaw(source: bytes | str | Path, *, full: bool) -> str | None:

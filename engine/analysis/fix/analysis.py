@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from numbers import Real
 from pathlib import Path
 
 import numpy as np
 
 from nanscope.engine.access import PathLike
-from nanscope.engine.analysis.agreement import check_tolerance
-from nanscope.engine.analysis.fix.acceptance import MissingKernel, pass_checker, pass_plain_run
+from nanscope.engine.analysis.fix.acceptance import (
+    MissingKernel,
+    PlainRunDiffers,
+    pass_checker,
+    pass_plain_runs,
+)
 from nanscope.engine.analysis.fix.attempts import Attempts
 from nanscope.engine.analysis.fix.output import (
     Destination,
@@ -24,12 +26,12 @@ from nanscope.engine.analysis.fix.output import (
 )
 from nanscope.engine.analysis.fix.report import FixReport, Ground
 from nanscope.engine.analysis.fix.verification import Unfixable, Verifier
-from nanscope.engine.errors import UsageError
 from nanscope.engine.execution import activity
 from nanscope.engine.models.inputs import InputSet, input_sets
 from nanscope.engine.models.job import Job
 from nanscope.engine.models.model import Model, load_model
 from nanscope.engine.models.providers import resolve_provider
+from nanscope.engine.quantities import as_margin, as_tolerance
 from nanscope.engine.reports import Provenance, counted
 
 _ENOUGH_SETS = 3
@@ -46,7 +48,7 @@ def fix(
     force: bool = False,
 ) -> FixReport:
     """With no `output` nothing is written, and the report holds the model for `save`."""
-    _check_options(tolerance, margin)
+    tolerance, margin = as_tolerance(tolerance), as_margin(margin)
     model = load_model(job.model, job.policy)
     sets = input_sets(model, job)
     input_files = tuple(dict.fromkeys(file for inputs in sets for file in inputs.files))
@@ -56,17 +58,17 @@ def fix(
     )
     destination.check(weight_bytes(model) // 2)
     provider = resolve_provider(job.provider)
-    verifier = Verifier(provider, job.seed, float(tolerance))
+    verifier = Verifier(provider, job.seed, tolerance)
     report = partial(
         FixReport,
-        tolerance=float(tolerance),
-        margin=float(margin),
+        tolerance=tolerance,
+        margin=margin,
         generated_inputs=tuple(dict.fromkeys(name for s in sets for name in s.generated)),
     )
     attempts: Attempts | None = None
     warnings = [*provider.notes, *(warning for inputs in sets for warning in inputs.warnings)]
     try:
-        attempts = Attempts(model, sets, verifier, float(margin))
+        attempts = Attempts(model, sets, verifier, margin)
         draft, notes = _deliver(model, attempts, verifier, destination)
     except Unfixable as failure:
         report = partial(report, failure=str(failure))
@@ -104,20 +106,14 @@ def _deliver(
         converted = attempts.verified_model()
         try:
             with activity.stage("check of the new model"), destination.drafting(converted) as draft:
-                notes = pass_checker(draft, source) + pass_plain_run(draft, attempts, verifier)
+                notes = pass_checker(draft, source) + pass_plain_runs(draft, attempts, verifier)
         except MissingKernel as missing:
             if not attempts.keep_operator(missing.op_type):
                 raise
+        except PlainRunDiffers as plain:
+            attempts.mend_plain_run(plain.outcome, only_finite=plain.only_finite)
         else:
             return draft, notes
-
-
-def _check_options(tolerance: object, margin: object) -> None:
-    if tolerance is None:
-        raise UsageError("the tolerance must be a number, not None")
-    check_tolerance(tolerance)
-    if not (isinstance(margin, Real) and 1 <= float(margin) < math.inf):
-        raise UsageError(f"the margin must be a finite number from 1 up, not {margin!r}")
 
 
 def _about_inputs(sets: Sequence[InputSet]) -> list[str]:
@@ -166,11 +162,12 @@ def _about_result(attempts: Attempts) -> list[str]:
         notes.append(
             "the model has random nodes: the check holds for one draw, the same in both runs"
         )
-    if attempts.first_nan is not None:
-        notes.append(
-            f"{attempts.first_nan!r} gives NaN in float32 too, though no output shows it: "
-            "`nanscope trace` tells whether that does harm"
-        )
+    for node, kind in ((attempts.first_nan, "NaN"), (attempts.first_inf, "Inf")):
+        if node is not None:
+            notes.append(
+                f"{node!r} gives {kind} in float32 too, though no output shows it: "
+                "`nanscope trace` tells whether that does harm"
+            )
     if retyped := attempts.retyped_inputs:
         notes.append(
             f"{counted(len(retyped), 'weight')} that the source also lists as inputs, such as "

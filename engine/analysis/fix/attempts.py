@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import partial
+import math
+from collections.abc import Callable, Sequence
 
 from nanscope.engine.analysis.fix.calibration import Calibration
 from nanscope.engine.analysis.fix.convert import Converter
@@ -14,6 +14,7 @@ from nanscope.engine.analysis.fix.report import Ground, Kept, Peak
 from nanscope.engine.analysis.fix.schemas import WIDE, element
 from nanscope.engine.analysis.fix.search import blame
 from nanscope.engine.analysis.fix.verification import Outcome, Standard, Unfixable, Verifier
+from nanscope.engine.errors import ModelError
 from nanscope.engine.execution import activity
 from nanscope.engine.models.inputs import InputSet
 from nanscope.engine.models.model import Model
@@ -27,6 +28,9 @@ _SEARCH_STEPS, _FEWEST_RUNS, _MOST_RUNS = 300_000, 8, 64
 _VALUES_PER_STEP = 50_000
 # Keeping a node in float32 costs some speed, even if it has no weights.
 _NODE_COST = 1000
+
+# A model's error on one input set, as a multiple of what is allowed.
+_Excess = Callable[[Model, Standard], float]
 
 
 class Attempts:
@@ -47,7 +51,7 @@ class Attempts:
         with activity.stage("float32 run"):
             self.standards = [verifier.calibrate(self.in_float32, s, calibration) for s in sets]
         self.planner = Planner(wide, calibration)
-        self.first_nan = calibration.first_nan
+        self.first_nan, self.first_inf = calibration.first_nan, calibration.first_inf
         self.is_random = any(record.random for record in calibration.records.values())
         self.outcomes: list[Outcome] = []
         self.retyped_inputs: list[str] = []
@@ -93,17 +97,29 @@ class Attempts:
                 self.retyped_inputs = self._retyped_inputs(model)
                 return model
             worst = max(failing, key=lambda outcome: outcome.excess)
-            with activity.stage("search for the nodes that lose accuracy"):
-                more = self._blame(worst.standard) if self.converted else {}
-            plan = joined(self.planner, more | self._chosen)
-            gains_nothing = set(self.planner.computing) <= set(plan) and not self.planner.lifting
-            if not more or gains_nothing:
-                ending = " (only all-float32 would pass)" if gains_nothing else ""
-                raise Unfixable(
-                    f"no mix of float16 and float32 that was tried meets the tolerance{ending}; "
-                    f"on {worst.standard.inputs.label}, {worst.problem}"
-                )
-            self._chosen, self._plan = more | self._chosen, plan
+            self._keep_more(worst, lambda model, s: self._verifier.verify(model, s).excess)
+
+    def plain_outcome(self, model: Model, standard: Standard) -> Outcome:
+        try:
+            return self._verifier.verify_plainly(model.runtime_source(), [standard])[0]
+        except ModelError as error:
+            return Outcome.stopped(standard, error)
+
+    def record(self, outcome: Outcome) -> None:
+        """Let a plain run that went wrong stand for its input set."""
+        self.outcomes = [outcome if o.standard is outcome.standard else o for o in self.outcomes]
+
+    def mend_plain_run(self, failing: Outcome, *, only_finite: bool) -> None:
+        """Keep the nodes that go wrong where onnxruntime does not round after them."""
+
+        def excess(model: Model, standard: Standard) -> float:
+            outcome = self.plain_outcome(model, standard)
+            if only_finite and outcome.has_run:
+                return 0.0 if outcome.is_finite else math.inf
+            return outcome.excess
+
+        self.record(failing)
+        self._keep_more(failing, excess, " in a plain run")
 
     def keep_operator(self, op_type: str) -> bool:
         """Keep every node of an operator in float32; False if they all are already."""
@@ -114,14 +130,27 @@ class Attempts:
         self._plan = joined(self.planner, self._chosen)
         return bool(keys)
 
-    def _blame(self, standard: Standard) -> dict[str, Reason]:
+    def _keep_more(self, failing: Outcome, excess: _Excess, where: str = "") -> None:
+        with activity.stage("search for the nodes that lose accuracy"):
+            more = self._blame(failing.standard, excess, where) if self.converted else {}
+        plan = joined(self.planner, more | self._chosen)
+        gains_nothing = set(self.planner.computing) <= set(plan) and not self.planner.lifting
+        if not more or gains_nothing:
+            ending = " (only all-float32 would pass)" if gains_nothing else ""
+            raise Unfixable(
+                f"no mix of float16 and float32 that was tried meets the tolerance{ending}; "
+                f"on {failing.standard.inputs.label}{where}, {failing.problem}"
+            )
+        self._chosen, self._plan = more | self._chosen, plan
+
+    def _blame(self, standard: Standard, excess: _Excess, where: str) -> dict[str, Reason]:
         if self._searches == _SEARCHES:
             # A float16 model is still repaired when all of it is lifted.
             reason = Reason(Ground.ACCURACY, "no smaller choice of nodes met the tolerance")
             return dict.fromkeys(self.converted, reason)
         stretches = blame(
             self.converted,
-            partial(self._error_alone, standard),
+            lambda keys: excess(self._with_only(keys), standard),
             lambda key: _NODE_COST + self.planner.records[key].weights,
             target=_FIRST_TARGET / 2**self._searches,
             runs=max(self._runs >> self._searches, _FEWEST_RUNS),
@@ -132,13 +161,13 @@ class Attempts:
             size = len(stretch.keys)
             subject = "it alone" if size == 1 else f"the stretch of {size} nodes that it is in"
             effect = f"uses {stretch.error:.0%} of" if stretch.error < 10 else "goes far past"
-            text = f"in float16, {subject} {effect} the error that the tolerance allows"
+            text = f"in float16, {subject} {effect} the error that the tolerance allows{where}"
             more |= dict.fromkeys(stretch.keys, Reason(Ground.ACCURACY, text))
         return more
 
-    def _error_alone(self, standard: Standard, keys: Sequence[str]) -> float:
-        model = self._converter.convert("float16", self.planner.precisions.keys() - keys).model
-        return self._verifier.verify(model, standard).excess
+    def _with_only(self, keys: Sequence[str]) -> Model:
+        """The model with just these nodes in float16."""
+        return self._converter.convert("float16", self.planner.precisions.keys() - keys).model
 
     def _retyped_inputs(self, model: Model) -> list[str]:
         """Before IR 4 every weight was listed as an input, and none could be fed."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from nanscope.engine.analysis.fix.operators import (
+    ARITHMETIC,
     CASTS,
     MEASURES,
     SQUARE_KEEPERS,
@@ -79,6 +80,7 @@ class Calibration:
         self.records: dict[str, Record] = {}  # in the order of first execution
         self.delivering: set[str] = set()  # the nodes that make float32 outputs
         self.first_nan: Node | None = None
+        self.first_inf: Node | None = None  # from an overflow, or a division by zero
         self.first_overflow: Node | None = None  # of a 16-bit tensor that could not be widened
         self.steps = 0
         self._key_of = key_of
@@ -118,6 +120,8 @@ class Calibration:
             held.tag = _seen(held.value, makers, constant=constant, square=square)
             if held.tag.nan and self.first_nan is None:
                 self.first_nan = node
+            if not held.tag.finite and self.first_inf is None and _makes_inf(step, tags, held):
+                self.first_inf = node
         if key is None or not makers or operator in MEASURES:
             return
         record = self._record(key, step)
@@ -171,6 +175,21 @@ def _overflows_16_bits(step: Step, tags: Sequence[Seen]) -> bool:
         if is_new and survey(x)[0].has_issues:
             return True
     return False
+
+
+def _makes_inf(step: Step, tags: Sequence[Seen], result: Held) -> bool:
+    """Whether finite operands gave Inf. That of log 0 is exact, and stands for no lost number."""
+    operator = standard_operator(step.node)
+    if operator == "Log" or not isinstance(result.value, np.ndarray):
+        return False
+    if all(tag.finite for tag in tags):
+        return any(tag.size for tag in tags) and bool(np.isinf(result.value).any())
+    if operator not in ARITHMETIC | CASTS | {"Exp", "Pow"}:
+        return False
+    born = np.isinf(result.value)
+    for held in step.inputs[:1] if operator in CASTS else step.inputs:
+        born &= np.isfinite(np.asarray(held.value))
+    return bool(born.any())
 
 
 def _makes_square(step: Step, tags: Sequence[Seen]) -> bool:

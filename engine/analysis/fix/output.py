@@ -48,8 +48,9 @@ class Destination:
                 "memory: name a file for it (-o, or output=)"
             )
         if self.path is not None:
-            for path in [self.path, _data_path(self.path)][: 1 + is_large]:
-                check_target(path, force=self.force, sources=self.sources)
+            check_target(self.path, force=self.force, sources=self.sources)
+            if is_large:
+                check_target(_data_path(self.path), force=self.force, sources=self.sources)
 
     @contextmanager
     def drafting(self, model: Model) -> Iterator[Draft]:

@@ -1,10 +1,11 @@
-"""The float32 runs that are the standard, and the strict runs that are held to it."""
+"""The float32 runs that are the standard, and the strict and plain runs that are held to it."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from nanscope.engine.analysis.agreement import Precision, Tolerance, judge, worst_element
 from nanscope.engine.analysis.fix.calibration import Calibration
@@ -20,7 +21,8 @@ from nanscope.engine.models.graph import Node
 from nanscope.engine.models.inputs import InputSet
 from nanscope.engine.models.job import Value
 from nanscope.engine.models.model import Model
-from nanscope.engine.models.providers import CPU, Provider
+from nanscope.engine.models.providers import CPU, Provider, make_session, seed_next_session
+from nanscope.engine.models.session import named_outputs
 from nanscope.engine.tensors.detection import survey
 from nanscope.engine.tensors.dtypes import Array, is_numeric
 
@@ -43,6 +45,12 @@ class Outcome:
     relative_error: float
     excess: float  # the error as a multiple of what is allowed; +inf where no bound applies
     problem: str | None
+    is_finite: bool = True  # whether no output holds NaN or Inf
+    has_run: bool = True
+
+    @classmethod
+    def stopped(cls, standard: Standard, error: ModelError) -> Outcome:
+        return cls(standard, math.inf, math.inf, str(error), has_run=False)
 
     @property
     def checked(self) -> Checked:
@@ -82,8 +90,16 @@ class Verifier:
         try:
             outputs = strict_run(model, standard.inputs.values, self._for_one_run())
         except ModelError as error:
-            return Outcome(standard, math.inf, math.inf, str(error))
+            return Outcome.stopped(standard, error)
         return self.compare(outputs, standard)
+
+    def verify_plainly(
+        self, source: bytes | str | Path, standards: Sequence[Standard]
+    ) -> list[Outcome]:
+        """Raises `ModelError` if onnxruntime cannot load or run the model."""
+        seed_next_session(self._seed)
+        session = make_session(source, self.runtime)
+        return [self.compare(named_outputs(session, s.inputs.values), s) for s in standards]
 
     def compare(self, outputs: Mapping[str, Value], standard: Standard) -> Outcome:
         relative_error, excess, problem = 0.0, 0.0, None
@@ -93,7 +109,8 @@ class Verifier:
                 if reason and (problem is None or over > excess):
                     problem = f"output {name!r}: {reason}"
                 relative_error, excess = max(relative_error, error), max(excess, over)
-        return Outcome(standard, relative_error, excess, problem)
+        is_finite = problem is None or all(_is_finite(*item) for item in outputs.items())
+        return Outcome(standard, relative_error, excess, problem, is_finite)
 
     def _for_one_run(self) -> Backend:
         # Draws repeat only from a backend that is new.
@@ -128,10 +145,12 @@ class _SameDraws:
         return self._shared.run(node, inputs)
 
 
+def _is_finite(name: str, value: Value) -> bool:
+    return not any(is_numeric(x.dtype) and survey(x)[0].has_issues for _, x in leaves(name, value))
+
+
 def _require_finite(name: str, held: Held, label: str) -> None:
-    if not any(
-        is_numeric(x.dtype) and survey(x)[0].has_issues for _, x in leaves(name, held.value)
-    ):
+    if _is_finite(name, held.value):
         return
     if held.tag is not None and held.tag.size and held.tag.finite:
         # Only the Cast back to the declared type spoilt it.

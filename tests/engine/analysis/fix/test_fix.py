@@ -1,3 +1,4 @@
+import io
 import json
 import pickle
 
@@ -6,6 +7,7 @@ import onnx
 import pytest
 
 from nanscope.engine.analysis.fix import output as output_module
+from nanscope.engine.analysis.fix import verification
 from nanscope.engine.analysis.fix.analysis import fix
 from nanscope.engine.analysis.fix.convert import convert
 from nanscope.engine.analysis.fix.marks import remove_marks
@@ -395,3 +397,70 @@ def test_a_flaw_of_the_source_is_a_warning():
 def test_senseless_options_are_refused(options):
     with pytest.raises(UsageError, match=next(iter(options))):
         fixed(norm_model(), norm_inputs(), **options)
+
+
+# 10 × 0.1 is 1 once it is rounded. A plain run leaves it at 0.99976, ten times float16's 0.1.
+JUST_ONE = """g (float[2] x) => (float[2] y) <float tenth = {{0.1}}, float one = {{1}}> {{
+    [scale] a = Mul(x, tenth)  b = Sub(a, one)  {} }}"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "expected"),
+    [
+        ("y = Sqrt(b)", [0, 2]),
+        ("y = Floor(b)", [0, 4]),
+        ("r = RandomUniformLike<high = 1e-9>(x)  s = Sqrt(b)  y = Add(s, r)", [0, 2]),
+    ],
+)
+@pytest.mark.parametrize("before", [[], [{"x": np.float32([25, 55])}]])
+def test_nodes_that_go_wrong_only_in_a_plain_run_stay_float32(before, ending, expected):
+    inputs = {"x": np.float32([10, 50])}
+    report = fixed(JUST_ONE.format(ending), *before, inputs)
+    np.testing.assert_allclose(plainly(report.content, inputs), expected, atol=0.01)
+    assert "in a plain run" in reasons(report)["scale"]
+
+
+def test_nan_in_a_plain_run_fails_even_if_the_source_gives_it_too(tmp_path, monkeypatch):
+    spoilt = {"y": np.full((4, 64), np.nan, np.float32)}
+    monkeypatch.setattr(verification, "named_outputs", lambda *_: spoilt)
+    report = fixed(norm_model(), norm_inputs(), output=tmp_path / "m.onnx")
+    assert report.verdict == json.loads(report.to_json())["sets"][0]["verdict"] == "failed"
+    assert "NaN or Inf in a plain run" in report.headline
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_finite_difference_that_the_source_shows_too_is_a_warning(monkeypatch):
+    spoilt = {"y": np.ones((4, 64), np.float32)}
+    monkeypatch.setattr(verification, "named_outputs", lambda *_: spoilt)
+    report = fixed(norm_model(), norm_inputs())
+    assert report.verdict == "verified"
+    assert warned(report, "so does a plain run in float32")
+
+
+@pytest.mark.parametrize(
+    ("body", "warns"),
+    [
+        ("[grow] s = Mul(x, x)  d = Div(x, s)", True),  # 1e40
+        ("m = Add(x, mask)  n = Abs(x)  [grow] s = Mul(m, n)  d = Div(x, s)", True),
+        ("[grow] s = ReduceSumSquare(x)  d = Div(x, s)", True),
+        ("m = Add(x, mask)  d = Softmax(m)", False),
+        ("r = Relu(x)  l = Log(r)  d = Exp(l)", False),
+    ],
+)
+def test_an_overflow_that_float32_absorbs_is_warned_of(body, warns):
+    text = f"g (float[2] x) => (float[2] y) <float[2] mask = {{0, -inf}}> {{ {body}  y = Tanh(d) }}"
+    report = fixed(text, {"x": np.float32([-1e20, 1])})
+    assert report.verdict == "verified"
+    assert [w.split()[0] for w in report.warnings if "Inf in float32 too" in w] == ["grow"] * warns
+
+
+@pytest.mark.parametrize("target", [None, io.BytesIO(), b"m.onnx", 3])
+def test_a_model_is_saved_only_to_a_path(target):
+    with pytest.raises(UsageError, match="path"):
+        fixed(norm_model(), norm_inputs()).save(target)
+
+
+@pytest.mark.parametrize("folder", [".", "/", ".."])
+def test_a_folder_is_refused_as_the_output(folder):
+    with pytest.raises(FileError, match="is a folder"):
+        fixed(norm_model(), norm_inputs(), output=folder)

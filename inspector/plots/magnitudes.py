@@ -17,7 +17,8 @@ from nanscope.markup import join, muted, swatch
 from nanscope.plots.histogram import decade_ticks
 from nanscope.plots.theme import ACCENT, BAD, INK, MARKS, WARN
 
-_FLOOR = -4  # decades; zeros and specks lie here, so that they do not flatten the climb
+_FLOOR = -4  # decades; specks lie here, so that they do not flatten the climb
+_ZERO_GAP = 1.5  # margins; tensors of zeros lie this far below
 
 
 def plotted(timeline: Sequence[Record]) -> list[int]:
@@ -33,6 +34,7 @@ def magnitudes(timeline: Sequence[Record], *, height: int = 230) -> Any:
     limit = min(limits, default=1e4)
     ceiling = math.log10(limit)
     margin = (ceiling - _FLOOR) / 10
+    zero = _FLOOR - _ZERO_GAP * margin
     rows = [_row(order, record, ceiling, margin) for order, record in enumerate(records)]
     columns = ["colour", "marker", "size", "alpha", "node", "note"]
     points = hv.Points(rows, ["order", "magnitude"], columns).opts(
@@ -53,8 +55,8 @@ def magnitudes(timeline: Sequence[Record], *, height: int = 230) -> Any:
         xlabel="tensors, in execution order",
         ylabel="largest magnitude",
         xlim=(-0.5 - len(rows) / 100, len(rows) * 1.01 - 0.5),
-        ylim=(_FLOOR - margin / 2, ceiling + 2.4 * margin),
-        yticks=decade_ticks(_FLOOR, math.floor(ceiling), 5),
+        ylim=(zero - margin / 2, ceiling + 2.4 * margin),
+        yticks=[(zero, "0"), *decade_ticks(_FLOOR, math.floor(ceiling), 5)],
         show_grid=True,
         active_tools=[],
         shared_axes=False,
@@ -79,6 +81,8 @@ def key(timeline: Sequence[Record]) -> Markup:
 
 def _row(order: int, record: Record, ceiling: float, margin: float) -> tuple[object, ...]:
     height = min(math.log10(max(record.largest, 10**_FLOOR)), ceiling + margin / 2)
+    if not record.largest:
+        height = _FLOOR - _ZERO_GAP * margin
     is_stored = record.site.kind is Kind.INITIALIZER or record.op_type == "Constant"
     colour, size, alpha = (INK, 4, 0.4) if is_stored else (ACCENT, 5, 0.9)
     marker = "circle"

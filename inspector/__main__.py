@@ -1,5 +1,17 @@
+"""The `nanscope` command's entry. It imports little, so that Ctrl-C is quiet from the start."""
+
 import sys
 
-from nanscope.cli import main
 
-sys.exit(main())
+def main() -> int:
+    try:
+        from nanscope import cli
+
+        return cli.main()
+    except KeyboardInterrupt:
+        print("nanscope: cancelled", file=sys.stderr)
+        return 2
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -218,7 +218,7 @@ class _Child:
 
     def death(self) -> str:
         self.stop()
-        code = self.process.returncode
+        code = self.process.wait()  # at exit, another thread may still be inside `stop`
         with suppress(ValueError):
             name = signal.Signals(-code).name
             return f"{_DEATHS[name]} ({name})" if name in _DEATHS else name

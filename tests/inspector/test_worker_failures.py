@@ -118,3 +118,41 @@ def test_nothing_outlives_an_interrupted_or_killed_command(how, endless, tmp_pat
     assert not list(scratch.glob("*nanscope*"))
     if how == signal.SIGINT:
         assert (command.returncode, errors) == (2, "nanscope: cancelled\n")
+
+
+def test_ctrl_c_during_the_imports_is_quiet():
+    script = """
+import runpy, sys
+def interrupt(event, arguments):
+    if event == "import" and arguments[0] == "numpy":
+        raise KeyboardInterrupt
+sys.addaudithook(interrupt)
+runpy.run_module("nanscope", run_name="__main__")
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script, "scan", "x"], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (2, "nanscope: cancelled\n")
+
+
+def test_a_program_that_exits_while_a_thread_waits_for_a_run_is_quiet():
+    script = """
+import atexit, contextlib, threading, time
+atexit.register(lambda: waiter.join())  # before the worker's own handler, so it runs after that
+from nanscope import NanscopeError
+from nanscope.engine.execution import worker
+end, running = worker._end, threading.Event()
+def slow_end(process, *rest):
+    process.kill()
+    time.sleep(1)  # the thread learns of the death before anybody has collected the exit code
+    end(process, *rest)
+worker._end = slow_end
+def wait():
+    with contextlib.suppress(NanscopeError):
+        worker.Worker().call("time:sleep", 1000, progress=lambda _: running.set())
+waiter = threading.Thread(target=wait, daemon=True)
+waiter.start()
+running.wait()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,6 +15,7 @@ from nanscope import memory, server_log
 from nanscope.dashboard import Dashboard
 from nanscope.drawing import dispatcher
 from nanscope.engine.errors import NanscopeError
+from nanscope.engine.reports import printable
 from nanscope.markup import Tone, notice
 from nanscope.resources import asset, icon_url, stylesheet
 from nanscope.state import Tab, Workspace
@@ -35,6 +37,7 @@ def whole_page(open_workspace: Callable[[], Workspace]) -> Viewable:
         workspace = open_workspace()
     except NanscopeError as error:
         server_log.ignore_closing_tabs()
+        logging.getLogger("nanscope").error("%s", printable(str(error)))
         return styled(Text(notice(str(error), Tone.BAD), margin=(6, 16)))
     _read_address(workspace)
     dashboard = Dashboard(workspace, whole_page=True)

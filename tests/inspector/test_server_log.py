@@ -64,3 +64,4 @@ def test_a_tab_that_closes_during_a_ping_logs_no_traceback(tmp_path, files):
         asyncio.run(close_slowly(f"ws://localhost:{server.port}/app/ws"))
         wait_until(lambda: "WebSocket connection closed" in server.log, "the socket is closed")
     assert "Traceback" not in server.log, server.log
+    assert ("missing.onnx" in server.log) == bool(files)  # the teacher must hear of it

@@ -14,6 +14,13 @@ PathLike = str | os.PathLike[str]
 PRIVATE_PREFIX = "nanscope-private-"
 
 
+def named_path(name: PathLike) -> Path:
+    """Refuses "", as an unset shell variable gives: `Path` would take it for the current folder."""
+    if not os.fspath(name):
+        raise FileError("an empty path names no file")
+    return Path(name)
+
+
 @dataclass(frozen=True, slots=True)
 class AccessPolicy:
     """Allows everything (`allowed` is None), or only the given files and folders."""

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack, cast
 
-from nanscope.engine.access import PathLike
+from nanscope.engine.access import PathLike, named_path
 from nanscope.engine.errors import UsageError
 from nanscope.engine.models.job import Job, ModelSource
 from nanscope.engine.tensors.arrays import as_array
@@ -203,7 +203,7 @@ def _pairs(options: Mapping[str, object], keyword: str) -> Iterable[tuple[str, A
 def _path(path: object, keyword: str) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise UsageError(f"{keyword} takes a path, not {type(path).__name__}")
-    return Path(path)
+    return named_path(path)
 
 
 def _target(path: PathLike | None, keyword: str) -> Path | None:
@@ -226,7 +226,7 @@ def _listed(inputs: _Inputs) -> Sequence[object]:
 
 def _input_set(source: object) -> Path | dict[str, Any]:
     if isinstance(source, str | os.PathLike):
-        return Path(source)
+        return named_path(source)
     if isinstance(source, Mapping):
         return {name: _portable(value) for name, value in source.items()}
     raise UsageError(

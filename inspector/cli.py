@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from nanscope import api
-from nanscope.arguments import build_parser
+from nanscope.arguments import parse
 from nanscope.engine.analysis.scan.report import ScanReport, text_without_errors
 from nanscope.engine.errors import NanscopeError, UsageError
 from nanscope.engine.reports import Report, Verdict, printable
@@ -32,7 +32,7 @@ _DOCTYPE = b"<!doctype html"
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # reports use signs such as ²
-    options = vars(build_parser().parse_args(arguments))
+    options = parse(arguments)
     command = options.pop("command") or "serve"
     if command == "serve" and arguments is None:  # only a process of our own may be restarted
         from nanscope.memory import restart_on_malloc
@@ -42,8 +42,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _dispatch(command, options)
     except NanscopeError as error:
         message = str(error)
-    except KeyboardInterrupt:
-        message = "cancelled"
     except MemoryError:
         message = "ran out of memory"
     except OSError as error:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn, Self
 
-from nanscope.engine.access import ANY_FILE, NO_FILE, AccessPolicy, PathLike
+from nanscope.engine.access import ANY_FILE, NO_FILE, AccessPolicy, PathLike, named_path
 from nanscope.engine.errors import FileError, UsageError
 from nanscope.state import Workspace
 
@@ -59,4 +59,4 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _absolute(paths: Iterable[PathLike]) -> tuple[Path, ...]:
-    return tuple(Path(path).absolute() for path in paths)
+    return tuple(named_path(path).absolute() for path in paths)

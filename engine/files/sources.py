@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from nanscope.engine.access import AccessPolicy, PathLike
+from nanscope.engine.access import AccessPolicy, PathLike, named_path
 from nanscope.engine.errors import FileError
 from nanscope.engine.files.failures import NotTensorsError, reading
 from nanscope.engine.files.formats.shard_index import gaps_among, shards_of
@@ -69,9 +69,7 @@ class _Lister:
     def add(self, name: PathLike) -> None:
         path = Path(name)
         with self._noting(path):
-            if not os.fspath(name):
-                raise FileError("an empty path names no file")
-            if self._policy.check(path).is_dir():
+            if self._policy.check(named_path(name)).is_dir():
                 self._walk(path, depth=0)
             else:
                 self._add_file(path, named=True)

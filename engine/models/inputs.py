@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
 
@@ -26,6 +26,11 @@ class InputSet:
     files: tuple[str, ...]
     bindings: Bindings
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether there are inputs, and not one value among them."""
+        return bool(self.values) and all(getattr(x, "size", 1) == 0 for x in self.values.values())
+
 
 def input_sets(model: Model, job: Job) -> list[InputSet]:
     """At least one set. All are checked before any is run."""
@@ -41,11 +46,16 @@ def input_sets(model: Model, job: Job) -> list[InputSet]:
         files = [str(path) for path in origins if not isinstance(path, Mapping)]
         try:
             given = read_set(source, signature, job.policy) if isinstance(source, Path) else source
-            sets.append(_complete(model, signature, job, label, {**given, **fed}, tuple(files)))
+            one = _complete(model, signature, job, label, {**given, **fed}, tuple(files))
         except ShapeError as error:
             if isinstance(source, Path) or len(job.inputs) > 1:
                 raise ShapeError(f"{label}: {error}") from error
             raise
+        if replaced := ", ".join(repr(name) for name in fed if name in given):
+            warning = f"--feed replaces {replaced}, so the values in {label} were not used for it"
+            label = f"{label} with {replaced} replaced"
+            one = replace(one, label=label, warnings=(warning, *one.warnings))
+        sets.append(one)
     return sets
 
 
@@ -97,9 +107,7 @@ def _complete(
     if missing:
         generated = generate_inputs(model.proto.graph, missing, checked.values, sizes, job.seed)
     values = {declared.name: None for declared in absent} | checked.values | generated
-    if 0 in job.dims.values() and all(getattr(v, "size", 1) == 0 for v in values.values()):
-        raise UsageError("a dimension of 0 leaves every input empty: choose a larger size")
-    return InputSet(
+    one = InputSet(
         label=label,
         values=values,
         generated=tuple(generated),
@@ -107,3 +115,6 @@ def _complete(
         files=files,
         bindings=check_inputs(signature, values, loose_dims=True).bindings,
     )
+    if 0 in job.dims.values() and one.is_empty:
+        raise UsageError("a dimension of 0 leaves every input empty: choose a larger size")
+    return one

@@ -9,6 +9,7 @@ import nanscope as ns
 from nanscope import progress
 from nanscope.assets.examples import CHECKPOINT, TRANSFORMER_FP16, TRANSFORMER_FP32
 from nanscope.cli import main
+from nanscope.startup import Startup
 from support.models import save
 
 HALF, SINGLE = str(TRANSFORMER_FP16.path), str(TRANSFORMER_FP32.path)
@@ -112,7 +113,9 @@ def test_a_page_never_replaces_a_file_that_was_read_without_being_named(tmp_path
 
 def test_a_trace_of_empty_inputs_says_that_it_checked_nothing(tmp_path):
     model = save(LOG, tmp_path / "m.onnx")
-    assert "inputs are empty" in ns.trace(model, {"x": np.ones(0, np.float32)}).warnings[0]
+    report = ns.trace(model, {"x": np.ones(0, np.float32)})
+    assert "inputs are empty" in report.warnings[0]
+    assert "inputs are empty" in str(report).splitlines()[0]
     assert ns.trace(model, {"x": np.ones(1, np.float32)}).warnings == ()
 
 
@@ -161,3 +164,36 @@ def test_a_damaged_file_is_one_line_on_standard_error(tmp_path, flags, capsys):
 def test_a_keyword_of_the_wrong_type_is_named(keywords, message):
     with pytest.raises(ns.NanscopeError, match=message):
         ns.run("unread.onnx", **keywords)
+
+
+def test_a_set_whose_tensor_a_feed_replaces_is_not_called_clean_as_it_stands(capsys):
+    save(LOG, "m.onnx")
+    np.savez("bad.npz", x=np.float32([-1]))
+    np.save("good.npy", np.float32([1]))
+    sets = ["--inputs", "bad.npz", "--inputs", "bad.npz"]
+    assert main(["trace", "m.onnx", *sets, "--feed", "x=good.npy"]) == 0
+    text = capsys.readouterr().out
+    assert "bad.npz: clean" not in text
+    assert "--feed replaces 'x'" in text
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["scan", ""], ["trace", HALF, "--inputs", ""], ["serve", "--root", ""], ["lessons", ""]],
+)
+def test_an_empty_path_is_not_the_current_folder(arguments, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments)
+    assert "an empty path names no file" in capsys.readouterr().err
+
+
+def test_an_empty_path_is_refused_in_python_and_after_args():
+    for call in (lambda: ns.trace(HALF, ""), lambda: Startup.parse(["--root", ""])):
+        with pytest.raises(ns.FileError, match="an empty path"):
+            call()
+
+
+def test_two_files_after_one_inputs_flag_get_a_hint(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["trace", HALF, *INPUTS, "second.npz"])
+    assert "second.npz (repeat --inputs" in capsys.readouterr().err

@@ -80,7 +80,7 @@ def _trace_set(subject: Subject, given: InputSet, as_dtype: str | None) -> SetTr
     with stage("strict run"):
         tracked = subject.track(given.values)
     warn(*given.warnings, *tracked.warnings)
-    if given.values and all(getattr(value, "size", 1) == 0 for value in given.values.values()):
+    if given.is_empty:
         warn("the inputs are empty, so no value computed from them was checked")
     plain_run_finite = None
     try:
@@ -108,6 +108,7 @@ def _trace_set(subject: Subject, given: InputSet, as_dtype: str | None) -> SetTr
     return SetTrace(
         label=given.label,
         generated_inputs=given.generated,
+        has_empty_inputs=given.is_empty,
         origins=tracked.origins,
         primary=tracked.primary,
         timeline=tracked.timeline,

@@ -166,6 +166,7 @@ class SetTrace:
 
     label: str
     generated_inputs: tuple[str, ...]
+    has_empty_inputs: bool
     origins: tuple[Origin, ...]
     primary: Origin | None
     timeline: tuple[Record, ...]

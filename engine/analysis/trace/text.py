@@ -96,6 +96,8 @@ def _answer(trace: SetTrace) -> str:
         return f"{primary.name} holds NaN that these inputs did not read"
     if trace.failure:
         return "a node failed, so the rest of the model was not checked"
+    if trace.has_empty_inputs:
+        return "the inputs are empty, so this says nothing of what the model does with data"
     steps = counted(len({r.site.key for r in trace.timeline if r.op_type}), "node")
     if trace.origins:
         return f"no harmful NaN or Inf in {steps}"

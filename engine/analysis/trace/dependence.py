@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,6 @@ from nanscope.engine.analysis.trace import operators as ops
 from nanscope.engine.analysis.trace.taint import Mask, as_tensor, bad_mask, nan_mask, shaped_like
 from nanscope.engine.errors import ModelError
 from nanscope.engine.execution.backend import Backend
-from nanscope.engine.execution.events import Step
 from nanscope.engine.models.graph import Node
 from nanscope.engine.models.job import Value
 from nanscope.engine.tensors.dtypes import Array, is_float
@@ -25,12 +24,14 @@ _DENSE = 0.99
 class Computation:
     """One step seen element by element: `x` are its inputs as tensors, and `y` its outputs."""
 
-    def __init__(self, step: Step, backend: Backend) -> None:
-        self.node = step.node
-        self.op = step.node.op_type
-        self.values = [held.value for held in step.inputs]
+    def __init__(
+        self, node: Node, inputs: Sequence[Value], outputs: Sequence[Value], backend: Backend
+    ) -> None:
+        self.node = node
+        self.op = node.op_type
+        self.values = inputs
         self.x = [as_tensor(value) for value in self.values]
-        self.y = [as_tensor(held.value) for held in step.outputs]
+        self.y = [as_tensor(value) for value in outputs]
         self._backend = backend
 
     @property
@@ -111,6 +112,15 @@ class Computation:
     def rerun(self, replaced: Mapping[int, Value], node: Node | None = None) -> list[Array]:
         inputs = [replaced.get(position, value) for position, value in enumerate(self.values)]
         return [as_tensor(value) for value in self._backend.run(node or self.node, inputs)]
+
+    def with_inputs(self, replaced: Mapping[int, Value]) -> Computation:
+        """The same step, had it been given other values."""
+        values = [replaced.get(position, value) for position, value in enumerate(self.values)]
+        outputs = self._backend.run(self.node, values)
+        other = Computation(self.node, values, outputs, self._backend)
+        if [y.shape for y in other.y] != [y.shape for y in self.y]:
+            raise ModelError(f"{self.node!r} gives another shape")
+        return other
 
     def _filled(self, value: bool) -> list[Mask]:
         return [np.broadcast_to(value, y.shape) for y in self.y]

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
+from nanscope.engine.analysis.trace import capping, vanishing
 from nanscope.engine.analysis.trace import operators as ops
-from nanscope.engine.analysis.trace import vanishing
 from nanscope.engine.analysis.trace.dependence import Computation, Masks
 from nanscope.engine.analysis.trace.taint import (
     Flow,
@@ -21,6 +21,8 @@ from nanscope.engine.analysis.trace.taint import (
     nan_mask,
 )
 from nanscope.engine.analysis.trace.widening import wide_outputs, with_overflows_undone
+from nanscope.engine.errors import ModelError
+from nanscope.engine.execution.backend import is_random
 from nanscope.engine.tensors.dtypes import Array
 
 
@@ -44,13 +46,18 @@ class Propagation:
             for index, bad in enumerate(self._bad)
         ]
         carry = {State.LIVE: self._live, State.COVERED: self._covered, State.WRONG: self._wrong}
+        capped = {}
         for flow, masks in self._incoming().items():
-            if flow.state is State.FAINT:
+            if Trail.CAPPED in flow.trail:
+                capped[flow] = masks
+            elif flow.state is State.FAINT:
                 self._faint(flow, masks)
-                continue
-            if step.steers(masks) and not vanishing.expects_inf(step, masks):
-                self.steering |= flow.strands
-            (self._capped if Trail.CAPPED in flow.trail else carry[flow.state])(flow, masks)
+            else:
+                if step.steers(masks) and not vanishing.expects_inf(step, masks):
+                    self.steering |= flow.strands
+                carry[flow.state](flow, masks)
+        if capped:
+            self._capped(capped)
 
     @cached_property
     def wide(self) -> list[Array] | None:
@@ -59,7 +66,7 @@ class Propagation:
     @cached_property
     def _suspect(self) -> Masks:
         return {
-            position: np.logical_or.reduce(list(taint.flows.values()))
+            position: _union(taint.flows.values())
             for position, taint in enumerate(self._taints)
             if taint is not None
         }
@@ -69,12 +76,17 @@ class Propagation:
         carried = any(taint is not None and taint.wide is not None for taint in self._taints)
         for index, y in enumerate(self.step.y):
             infinite = self._bad[index] & ~self.nan[index]
-            tails = [mask for flow, mask in self.flows[index] if flow.state is State.FAINT]
-            faint = np.asarray(np.logical_or.reduce(tails))
+            flows = self.flows[index]
+            faint = _union(mask for flow, mask in flows if flow.state is State.FAINT)
+            capped = _union(mask for flow, mask in flows if Trail.CAPPED in flow.trail)
             wide = None
             if (faint | (infinite if carried else infinite & self.born[index])).any() and self.wide:
                 wide = with_overflows_undone(y, self.wide[index], faint)
-            yield Taint.of(self.flows[index], wide)
+            if capped.any():
+                wide = capping.with_true_values(
+                    y, wide, self.wide[index] if self.wide else None, capped
+                )
+            yield Taint.of(flows, wide)
 
     def _incoming(self) -> dict[Flow, dict[int, Mask]]:
         masks: dict[Flow, dict[int, Mask]] = defaultdict(dict)
@@ -133,8 +145,10 @@ class Propagation:
                 )
             return vanishing.right_despite_inf(step, {position: mask}, flow.trail)
 
-        capped = readers[0] & vanishing.capped(step, step.y[0], sign)
-        self._absorb(flow, 0, capped, Trail.CAPPED)
+        capped = readers[0] & capping.capped(step, sign)
+        if capped.any():
+            self.flows[0].append((capping.as_capped(onward), capped))
+            self.absorbed |= flow.strands
         self._vanish(flow, [readers[0] & ~capped, *readers[1:]], right)
         vanished = readers[0] & ~self._bad[0]
         if known and step.is_elementwise and vanished.any() and self.wide:
@@ -195,19 +209,36 @@ class Propagation:
                 avoidable = ~bad_mask(wide.astype(y.dtype))
                 self.flows[index].append((Flow(flow.strands), spoilt & avoidable))
 
-    def _capped(self, flow: Flow, masks: Masks) -> None:
-        """It stands for an Inf, so what would make an Inf harmless does the same for it."""
+    def _capped(self, incoming: dict[Flow, dict[int, Mask]]) -> None:
+        """Judge the node as if the infinities were there, and hold what it really gave to that."""
         step = self.step
-        for index, readers in enumerate(step.readers(masks, suspect=self._suspect)):
-            vast = vanishing.still_vast(step.y[index])
-            self.flows[index].append((flow, readers & vast))
-            self.flows[index].append((Flow(flow.strands), readers & self.born[index]))
-            if step.op not in ops.SATURATING:
-                self._absorb(flow, index, readers & ~vast & ~self._bad[index])
+        reached = {f: step.readers(masks, suspect=self._suspect) for f, masks in incoming.items()}
+        try:
+            with_inf = Propagation(*capping.uncapped(step, self._taints))
+        except ModelError:
+            for flow, masks in incoming.items():
+                self.steering |= flow.strands if step.steers(masks) else set()
+                self._wrong(Flow(flow.strands, State.WRONG), masks)
+            return
+        self.steering |= with_inf.steering
+        for index, (y, would_be) in enumerate(zip(step.y, with_inf.step.y, strict=True)):
+            still = capping.stands_for(y, would_be)
+            for flow, mask in with_inf.flows[index]:
+                is_live = flow.state is State.LIVE
+                if is_live:
+                    self.flows[index].append((capping.as_capped(flow), mask & still))
+                if is_live or flow.state is State.COVERED:
+                    mask = mask & self._bad[index]
+                self.flows[index].append((flow, mask))
+            off = bad_mask(would_be)
+            if not is_random(step.node, step.values):
+                off = off | vanishing.magnified(y, would_be)
+            for flow, readers in reached.items():
+                self._absorb(flow, index, readers[index] & off & ~still & ~self._bad[index])
 
-    def _absorb(self, flow: Flow, index: int, mask: Mask, trail: Trail = Trail.NONE) -> None:
+    def _absorb(self, flow: Flow, index: int, mask: Mask) -> None:
         if mask.any():
-            self.flows[index].append((Flow(flow.strands, State.WRONG, trail), mask))
+            self.flows[index].append((Flow(flow.strands, State.WRONG), mask))
             self.absorbed |= flow.strands
 
     def _pass_on(self, flow: Flow, readers: Sequence[Mask]) -> None:
@@ -221,6 +252,10 @@ class Propagation:
             finite = mask & ~self._bad[index]
             if finite.any():
                 self._absorb(flow, index, finite & ~right(index))
+
+
+def _union(masks: Iterable[Mask]) -> Mask:
+    return np.asarray(np.logical_or.reduce(list(masks)))
 
 
 def _occupied(masks: Masks) -> dict[int, Mask]:

@@ -124,7 +124,11 @@ class _Tracker:
             seen = nan_makers if weight.is_attribute else self._occurrences
             if (weight.kind, weight.key) not in seen:
                 site = self._site((weight.kind, weight.key))
+                known = len(self._ledger.each())
                 self._stored(site, weight.name, weight.node, weight.place, weight.read())
+                if site.occurrence and weight.node and weight.node.op_type in ops.DENSE_MODELS:
+                    for strand in self._ledger.each()[known:]:  # read, and yet nothing came out
+                        strand.did_harm, strand.absorbed_at = True, weight.node
         for strand in self._ledger.each()[ran:] if failure else ():
             strand.undecided = True
         origins, primary = self._ledger.conclude()
@@ -181,11 +185,13 @@ class _Tracker:
         passes_on = node.op_type in CONTAINER_OPERATORS and isinstance(step.outputs[0].value, list)
         outputs = [held.value for held in step.outputs if held.value is not None and not passes_on]
         found = Survey.of([as_tensor(value) for value in outputs])
-        zero_scale = has_zero_scale(node, [held.value for held in step.inputs])
+        inputs = [held.value for held in step.inputs]
+        zero_scale = has_zero_scale(node, inputs)
         taints: list[Taint | None] = [None] * len(step.outputs)
         known = len(self._ledger.each())
         if any(incoming) or found.counts.has_issues or zero_scale:
-            result = Propagation(Computation(step, self._backend), incoming)
+            results = [held.value for held in step.outputs]
+            result = Propagation(Computation(node, inputs, results, self._backend), incoming)
             registrar = self._registrar(site, node.name, node, step.place)
             registrar.computed(result)
             if zero_scale:

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from nanscope.engine.analysis.branches import Branches
-from nanscope.engine.analysis.trace.operators import LEARNT_ATTRIBUTES
+from nanscope.engine.analysis.trace.operators import LEARNT_ATTRIBUTES, THRESHOLD_ATTRIBUTES
 from nanscope.engine.analysis.trace.origins import Kind
 from nanscope.engine.execution.events import Place
 from nanscope.engine.execution.stepper import MAX_NESTING, constant_value
@@ -60,8 +60,13 @@ class Coverage(Branches):
 
 def learnt_values(node: Node) -> Array:
     """The weights that a tree, a linear model or the like keeps in its attributes, in one row."""
-    names = sorted(LEARNT_ATTRIBUTES) if node.domain == _CLASSICAL else []
-    return np.concatenate([np.zeros(0), *(np.ravel(node.attribute(name, [])) for name in names)])
+    if node.domain != _CLASSICAL:
+        return np.zeros(0)
+    weights, thresholds = (
+        np.concatenate([np.ravel(node.attribute(name, [])) for name in sorted(names)])
+        for names in (LEARNT_ATTRIBUTES, THRESHOLD_ATTRIBUTES)
+    )
+    return np.concatenate([weights, thresholds[~np.isinf(thresholds)]])
 
 
 def _is_tensor_constant(node: Node) -> bool:

@@ -76,35 +76,19 @@ def lost_tail(result: Array, wide: Array) -> Mask:
 
 
 def magnified(result: Array, wide: Array) -> Mask:
-    """Where a lost tail has grown into an error that shows beside 1 and the rest of the tensor."""
+    """Where an error has grown large enough to show beside 1 and the rest of the tensor."""
     if not is_float(result.dtype):
         return np.asarray(result.dtype.kind not in "OSU" and result != wide.astype(result.dtype))
+    wide = wide.astype(np.float64)
     largest = float(np.abs(result[np.isfinite(result)]).max(initial=1))
     return lost_tail(result, wide) & ~_is_close(result, wide, _APPROXIMATION * largest)
-
-
-def capped(step: Computation, result: Array, sign: int) -> Mask:
-    """Where an Inf has become the dtype's largest number, though the model names no such bound."""
-    if step.op not in ops.CAPPING or not is_float(result.dtype):
-        return np.asarray(False)
-    largest = sign * float_format(result.dtype).max
-    bounds = [*step.x[1:], *(attribute.f for attribute in step.node.proto.attribute)]
-    return np.asarray(not any(np.any(x == largest) for x in bounds) and result == largest)
-
-
-def still_vast(result: Array) -> Mask:
-    """Where a capped value is still far too large to pass for an ordinary one."""
-    if not is_float(result.dtype):
-        return np.asarray(False)
-    return np.asarray(
-        np.isfinite(result) & (np.abs(result) > float_format(result.dtype).max ** 0.5)
-    )
 
 
 def looks_for_bad_values(step: Computation, taints: Sequence[Taint | None]) -> bool:
     """IsNaN and IsInf, and the ways that exporters spell them: x = x, and |x| < Inf."""
     if step.op not in ops.COMPARISONS:
-        return step.op in ops.REPAIRS
+        routes_missing = any(step.node.attribute("nodes_missing_value_tracks_true", []))
+        return step.op in ops.REPAIRS or routes_missing
     # An Inf that was computed or fed is a value like any other, and NaN compares wrongly with it.
     return step.values[0] is step.values[1] or any(
         x.size == 1 and all(Trail.WRITTEN in flow.trail for flow in taint.flows) and np.isinf(x)

@@ -1,6 +1,6 @@
 """The operators of `ai.onnx.ml` keep their weights in attributes."""
 
-from math import nan
+from math import inf, nan
 
 import pytest
 
@@ -38,3 +38,21 @@ def test_a_nan_leaf_is_dormant_until_it_is_reached(feature, fate):
 def test_a_column_that_is_not_extracted_is_dropped(x, fate):
     body = "y = ai.onnx.ml.ArrayFeatureExtractor(x, first)"
     assert findings_of("float[1,1]", body, x) == [("x", "stored", fate)]
+
+
+@pytest.mark.parametrize(("threshold", "found"), [(nan, [("y", "stored", "dormant")]), (inf, [])])
+def test_a_threshold_may_be_infinite_but_not_nan(threshold, found):
+    tree = TREE.replace("nan", "2.0").replace("0.5", str(threshold))
+    assert findings_of("float[1,1]", f"y = {tree}(x)", [0, 0]) == found
+
+
+def test_an_inf_that_a_linear_model_reads_and_hides_is_absorbed():
+    body = """y, scores = ai.onnx.ml.LinearClassifier<coefficients=[1.0,inf,3.0,inf,5.0,6.0],
+        intercepts=[0.0,0.0,0.0], classlabels_ints=[0,1,2], post_transform="LOGISTIC">(x)"""
+    assert findings_of("int64[1]", body, [1, 2]) == [("y", "stored", "absorbed")]
+
+
+@pytest.mark.parametrize(("routes", "fate"), [("1,0,0", "masked"), ("0,0,0", "absorbed")])
+def test_a_tree_that_routes_missing_values_expects_nan(routes, fate):
+    tree = TREE.replace("nan]", f"2.0], nodes_missing_value_tracks_true=[{routes}]")
+    assert findings_of("float[1,1]", f"y = {tree}(x)", [nan, 0]) == [("x", "stored", fate)]

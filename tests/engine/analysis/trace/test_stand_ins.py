@@ -58,7 +58,7 @@ def test_a_harmless_tail_is_said_to_end_where_the_inf_does():
     [
         ("y = Clip(x, one)", [inf, 2], "absorbed"),  # 3.4e38
         ("n = ReduceL2(x) \n c = Clip(n, one) \n y = Div(one, c)", [inf, 2], "absorbed"),
-        ("c = Clip(x, one) \n q = Div(one, c) \n y = Tanh(q)", [inf, 2], "absorbed"),
+        ("c = Clip(x, one) \n q = Div(two, c) \n y = Tanh(q)", [inf, 2], "absorbed"),
         ("y = MaxPool<kernel_shape=[2]>(x)", [-inf, -inf], "absorbed"),
         ("y = MaxPool<kernel_shape=[2]>(x)", [-inf, 2], "masked"),
         ("y = Clip(x, one, top)", [inf, 2], "masked"),  # as nan_to_num does
@@ -66,6 +66,16 @@ def test_a_harmless_tail_is_said_to_end_where_the_inf_does():
         ("c = Clip(x, one) \n h = Div(c, two) \n y = Min(h, two)", [inf, 2], "masked"),
         ('c = Clip(x, "", two) \n y = Softmax(c)', [-inf, 1], "masked"),
         ('c = Clip(x, "", two) \n e = Exp(c) \n y = ReduceSum(e)', [-inf, 1], "masked"),
+        ('c = Clip(x, "", two) \n y = Softmax(c)', [-inf, -inf], "absorbed"),  # truly no choice
+        ("c = Clip(x, one) \n i = ArgMax<axis=2>(c) \n y = CastLike(i, x)", [inf, inf], "absorbed"),
+        ("c = Clip(x, one) \n i = ArgMax<axis=2>(c) \n y = CastLike(i, x)", [inf, 2], "masked"),
+        (
+            'c = Clip(x, "", two) \n i = Flatten(c) \n m = Multinomial(i) \n y = Cast<to=1>(m)',
+            [-inf, 1],
+            "masked",
+        ),
+        ("c = Clip(x, one) \n s = Sub(c, top) \n y = Tanh(s)", [inf, 2], "absorbed"),
+        ("c = Clip(x, one) \n s = Div(c, top) \n y = Tanh(s)", [inf, 2], "absorbed"),
         ("c = Clip(x, one) \n y = Mul(c, c)", [inf, 2], "reaches_output"),
     ],
 )
@@ -76,6 +86,30 @@ def test_an_inf_that_a_kernel_turns_into_the_largest_number_is_still_followed(bo
         x=[[x]],
     )
     assert findings(report)[0] == ("x", "stored", fate)
+
+
+@pytest.mark.parametrize(
+    ("body", "fate"),
+    [
+        # The squares are 90,000 and 160,000, and both become 65,504.
+        ("i = ArgMax(c) \n y = Cast<to=1>(i)", "absorbed"),
+        ("s = Softmax(c) \n y = Cast<to=1>(s)", "absorbed"),
+        ("h = Div(c, k) \n g = Greater(h, x) \n y = Cast<to=1>(g)", "absorbed"),  # 262 for 360
+        ("t = Tanh(c) \n y = Cast<to=1>(t)", "masked"),
+        ("n = Neg(c) \n w = Cast<to=1>(n) \n y = Exp(w)", "masked"),
+    ],
+)
+def test_a_capped_overflow_is_judged_by_wider_arithmetic(body, fate):
+    text = f"""g (float16[2] x, float16 k) => (float[] y) {{
+        bad = Mul(x, x) \n c = Clip(bad, k) \n {body} }}"""
+    assert findings(traced(text, x=[300, 400], k=250)) == [("bad", "overflow", fate)]
+
+
+@pytest.mark.parametrize("between", ["Identity(c)", "Div(c, top)"])
+def test_a_capped_mask_is_still_a_mask_in_a_wider_dtype(between):
+    text = f"""g (float16[2] x, float16 top) => (float[2] y) {{
+        c = Clip(x, "", top) \n d = {between} \n w = Cast<to=1>(d) \n y = Softmax(w) }}"""
+    assert findings(traced(text, x=[-inf, 1], top=300)) == [("x", "stored", "masked")]
 
 
 @both_backends

@@ -66,6 +66,12 @@ def dropout_for_draw(inputs: Sequence[Any], drawn: Sequence[Any]) -> NDArray[Any
         return np.asarray(x.astype(np.float64) * kept / (1 - ratio)).astype(x.dtype)
 
 
+def bernoulli_for_draw(inputs: Sequence[Any], drawn: Sequence[Any]) -> NDArray[Any]:
+    """The draw, put right where a probability of 0 or 1 leaves nothing to chance."""
+    p, y = inputs[0], drawn[0]
+    return np.asarray(np.where((p == 0) | (p == 1), p.astype(y.dtype), y))
+
+
 def _kept(x: NDArray[Any], drawn: Sequence[Any]) -> NDArray[Any]:
     """A Dropout's mask, or else one that explains its output. A dropped Inf is NaN."""
     if len(drawn) > 1 and drawn[1] is not None:
@@ -78,18 +84,17 @@ def _kept(x: NDArray[Any], drawn: Sequence[Any]) -> NDArray[Any]:
 def _masking(dropout: NodeProto, dtype: np.dtype[Any]) -> list[NodeProto]:
     """The nodes for x × kept ÷ (1 − ratio), where `kept` is an input of the model."""
     x, ratio = dropout.input[:2]
-    roles = ("kept", "rate", "one", "share", "scale", "factor", "masked")
-    kept, rate, one, share, scale, factor, masked = (_part(dropout, role) for role in roles)
+    roles = ("kept", "rate", "one", "share", "divisor", "masked")
+    kept, rate, one, share, divisor, masked = (_part(dropout, role) for role in roles)
     return [
         helper.make_node("Cast", [ratio], [rate], to=TensorProto.FLOAT)
         if ratio
         else helper.make_node("Constant", [], [rate], value_float=0.5),
         helper.make_node("Constant", [], [one], value_float=1.0),
         helper.make_node("Sub", [one, rate], [share]),
-        helper.make_node("Reciprocal", [share], [scale]),
-        helper.make_node("Cast", [scale], [factor], to=helper.np_dtype_to_tensor_dtype(dtype)),
+        helper.make_node("Cast", [share], [divisor], to=helper.np_dtype_to_tensor_dtype(dtype)),
         helper.make_node("Mul", [x, kept], [masked]),
-        helper.make_node("Mul", [masked, factor], dropout.output[:1], dropout.name),
+        helper.make_node("Div", [masked, divisor], dropout.output[:1], dropout.name),
     ]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from nanscope.engine.analysis.agreement import Agreement, Precision, Tolerance
 from nanscope.engine.analysis.leaves import Pair, paired_leaves
-from nanscope.engine.analysis.run.draws import dropout_for_draw
+from nanscope.engine.analysis.run.draws import bernoulli_for_draw, dropout_for_draw
 from nanscope.engine.analysis.run.executors import Executors
 from nanscope.engine.analysis.run.pairs import badness, judge_pair
 from nanscope.engine.analysis.run.report import Finding, NodeCheck
@@ -24,6 +24,7 @@ from nanscope.engine.models.job import Value
 # One node rounds once, so it gets less room than a whole model of narrow floats.
 _NARROW_SHARE = 0.5
 _NOTHING = Agreement(None, None)
+_FOR_DRAW = {"Bernoulli": bernoulli_for_draw, "Dropout": dropout_for_draw}
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,12 +113,12 @@ class NodeJudge:
     def _judge_draw(
         self, node: Node, inputs: Sequence[Value], drawn: Sequence[Value], tolerance: Tolerance
     ) -> Agreement:
-        """The run holds onnxruntime's draw: only its shape, dtype and scaling can be in doubt."""
+        """The run holds onnxruntime's draw: only what chance does not decide can be in doubt."""
         pairs = _pairs(node, drawn, self._executors.reference.run(node, inputs))
         found = [judge_pair(_blanked(pair), tolerance) for _, pair in pairs]
-        if node.op_type == "Dropout" and all(agreement.agrees for agreement in found):
-            scaled = _pairs(node, drawn, [dropout_for_draw(inputs, drawn)])
-            found += [judge_pair(pair, tolerance) for _, pair in scaled]
+        if node.op_type in _FOR_DRAW and all(agreement.agrees for agreement in found):
+            required = _pairs(node, drawn, [_FOR_DRAW[node.op_type](inputs, drawn)])
+            found += [judge_pair(pair, tolerance) for _, pair in required]
         return max(found, key=badness, default=_NOTHING)
 
 

@@ -394,6 +394,20 @@ def test_a_dropouts_mask_is_shared_as_an_output_too():
     assert (report.verdict, y.shape, y) == ("agrees", (), -6.0 * mask)
 
 
+@pytest.mark.parametrize("given", [[1, 0], [0, 1]])
+def test_a_bernoulli_of_certain_outcomes_is_held_to_them(given, monkeypatch):
+    monkeypatch.setattr(OnnxRuntimeBackend, "run", lambda *_: [np.float32(given)])
+    text = "g (float[2] p) => (float[2] y) {y = Bernoulli(p)}"
+    report = check(Job(parse(text), ({"p": np.float32([1, 0])},)))
+    assert report.verdict == ("agrees" if given == [1, 0] else "differs")
+
+
+def test_a_dropout_whose_scale_is_past_float16_makes_no_nan_of_what_it_drops():
+    text = "g (float16[2] x, float r, bool t) => (float16[2] y) {y = Dropout(x, r, t)}"
+    inputs = {"x": np.zeros(2, np.float16), "r": np.array(0.99999, "f4"), "t": np.array(True)}
+    assert check(Job(parse(text), (inputs,))).verdict == "agrees"
+
+
 @pytest.mark.parametrize("draw", ["Bernoulli<dtype = 6>", "Multinomial<sample_size = 8>"])
 def test_a_draw_that_depends_on_values_leaves_its_outputs_uncompared(draw):
     report = run(

@@ -83,7 +83,8 @@ class Side:
                 for name in self._names.get(own, ()):
                     self._note_dtype(name, held.value)
         for own, held in zip(event.node.outputs, event.outputs, strict=False):
-            self.declarations.check(own, held.value)
+            if not event.node.is_constant:  # onnxruntime makes it a weight of its own type
+                self.declarations.check(own, held.value)
             self.work += getattr(held.value, "size", 0) / VALUES_PER_UNIT
             for name in self._names.get(own, ()):
                 self._note_dtype(name, held.value)

@@ -301,3 +301,9 @@ def test_a_model_that_breaks_its_declared_types_does_not_agree(side, rest):
     assert report.verdict == "incomplete"
     assert f"{side} declares" in report.headline
     assert "as float32, but it is float16" in report.headline
+
+
+def test_a_stale_declaration_of_a_constant_is_no_fault_since_onnxruntime_loads_it():
+    body = "{k = Constant<value_float = 1.0>()  y = Add(x, k)}"
+    a, b = (parse(f"g (float[2] x) => (float[2] y) {k} {body}") for k in ("", "<float16 k>"))
+    assert run(a, b, vector(1, 2)).verdict == "agrees"

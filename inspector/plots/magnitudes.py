@@ -18,7 +18,6 @@ from nanscope.plots.histogram import decade_ticks
 from nanscope.plots.theme import ACCENT, BAD, INK, MARKS, WARN
 
 _FLOOR = -4  # decades; specks lie here, so that they do not flatten the climb
-_ZERO_GAP = 1.5  # margins; tensors of zeros lie this far below
 
 
 def plotted(timeline: Sequence[Record]) -> list[int]:
@@ -34,8 +33,8 @@ def magnitudes(timeline: Sequence[Record], *, height: int = 230) -> Any:
     limit = min(limits, default=1e4)
     ceiling = math.log10(limit)
     margin = (ceiling - _FLOOR) / 10
-    zero = _FLOOR - _ZERO_GAP * margin
-    rows = [_row(order, record, ceiling, margin) for order, record in enumerate(records)]
+    zero = _FLOOR - 1.5 * margin  # the height of a tensor of zeros
+    rows = [_row(order, record, ceiling, margin, zero) for order, record in enumerate(records)]
     columns = ["colour", "marker", "size", "alpha", "node", "note"]
     points = hv.Points(rows, ["order", "magnitude"], columns).opts(
         backend="bokeh",
@@ -79,10 +78,12 @@ def key(timeline: Sequence[Record]) -> Markup:
     return muted(join(entries, " \N{EM SPACE}"))
 
 
-def _row(order: int, record: Record, ceiling: float, margin: float) -> tuple[object, ...]:
+def _row(
+    order: int, record: Record, ceiling: float, margin: float, zero: float
+) -> tuple[object, ...]:
     height = min(math.log10(max(record.largest, 10**_FLOOR)), ceiling + margin / 2)
     if not record.largest:
-        height = _FLOOR - _ZERO_GAP * margin
+        height = zero
     is_stored = record.site.kind is Kind.INITIALIZER or record.op_type == "Constant"
     colour, size, alpha = (INK, 4, 0.4) if is_stored else (ACCENT, 5, 0.9)
     marker = "circle"

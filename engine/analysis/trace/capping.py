@@ -8,7 +8,7 @@ import numpy as np
 
 from nanscope.engine.analysis.trace import operators as ops
 from nanscope.engine.analysis.trace.dependence import Computation
-from nanscope.engine.analysis.trace.taint import Flow, Mask, State, Taint, Trail, shaped_like
+from nanscope.engine.analysis.trace.taint import Flow, Mask, State, Taint, Trail, shaped_like, union
 from nanscope.engine.models.job import Value
 from nanscope.engine.tensors.dtypes import Array, float_format, is_float
 
@@ -41,8 +41,7 @@ def uncapped(
         }
         restored.append(taint and Taint(flows, taint.wide))
         if flows:
-            places = np.logical_or.reduce(list(flows.values()))
-            tensor = np.where(places, _infinite_like(x), x).astype(x.dtype)
+            tensor = np.where(union(flows.values()), _infinite_like(x), x).astype(x.dtype)
             inputs[position] = shaped_like(tensor, step.values[position])
     return step.with_inputs(inputs), restored
 

@@ -110,17 +110,20 @@ class Computation:
         return tuple(range(rank))
 
     def rerun(self, replaced: Mapping[int, Value], node: Node | None = None) -> list[Array]:
-        inputs = [replaced.get(position, value) for position, value in enumerate(self.values)]
-        return [as_tensor(value) for value in self._backend.run(node or self.node, inputs)]
+        outputs = self._backend.run(node or self.node, self._values_with(replaced))
+        return [as_tensor(value) for value in outputs]
 
     def with_inputs(self, replaced: Mapping[int, Value]) -> Computation:
         """The same step, had it been given other values."""
-        values = [replaced.get(position, value) for position, value in enumerate(self.values)]
+        values = self._values_with(replaced)
         outputs = self._backend.run(self.node, values)
         other = Computation(self.node, values, outputs, self._backend)
         if [y.shape for y in other.y] != [y.shape for y in self.y]:
             raise ModelError(f"{self.node!r} gives another shape")
         return other
+
+    def _values_with(self, replaced: Mapping[int, Value]) -> list[Value]:
+        return [replaced.get(position, value) for position, value in enumerate(self.values)]
 
     def _filled(self, value: bool) -> list[Mask]:
         return [np.broadcast_to(value, y.shape) for y in self.y]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from nanscope.engine.analysis.trace.taint import (
     Trail,
     bad_mask,
     nan_mask,
+    union,
 )
 from nanscope.engine.analysis.trace.widening import wide_outputs, with_overflows_undone
 from nanscope.engine.errors import ModelError
@@ -66,7 +67,7 @@ class Propagation:
     @cached_property
     def _suspect(self) -> Masks:
         return {
-            position: _union(taint.flows.values())
+            position: union(taint.flows.values())
             for position, taint in enumerate(self._taints)
             if taint is not None
         }
@@ -77,8 +78,8 @@ class Propagation:
         for index, y in enumerate(self.step.y):
             infinite = self._bad[index] & ~self.nan[index]
             flows = self.flows[index]
-            faint = _union(mask for flow, mask in flows if flow.state is State.FAINT)
-            capped = _union(mask for flow, mask in flows if Trail.CAPPED in flow.trail)
+            faint = union(mask for flow, mask in flows if flow.state is State.FAINT)
+            capped = union(mask for flow, mask in flows if Trail.CAPPED in flow.trail)
             wide = None
             if (faint | (infinite if carried else infinite & self.born[index])).any() and self.wide:
                 wide = with_overflows_undone(y, self.wide[index], faint)
@@ -138,6 +139,7 @@ class Propagation:
         taint = self._taints[position]
         known = taint is not None and taint.wide is not None and np.isfinite(taint.wide[mask]).any()
 
+        @cache
         def right(index: int) -> Mask:
             if known and self.wide:
                 return vanishing.right_despite_overflow(
@@ -252,10 +254,6 @@ class Propagation:
             finite = mask & ~self._bad[index]
             if finite.any():
                 self._absorb(flow, index, finite & ~right(index))
-
-
-def _union(masks: Iterable[Mask]) -> Mask:
-    return np.asarray(np.logical_or.reduce(list(masks)))
 
 
 def _occupied(masks: Masks) -> dict[int, Mask]:

@@ -45,7 +45,7 @@ class Flow(NamedTuple):
 @dataclass(eq=False)
 class Taint:
     flows: dict[Flow, Mask]
-    # The tensor in float64 had nothing overflowed, while it holds an Inf or is faint.
+    # The tensor in float64 had nothing overflowed, while it holds an Inf, or is capped or faint.
     wide: Array | None = None
 
     @classmethod
@@ -91,6 +91,10 @@ def shaped_like(flat: Array, value: Value) -> Any:
     ends = np.cumsum([item.size for item in value], dtype=np.int64)
     parts = zip(np.split(flat, ends), value, strict=False)
     return [part.reshape(item.shape) for part, item in parts]
+
+
+def union(masks: Iterable[Mask]) -> Mask:
+    return np.asarray(np.logical_or.reduce(list(masks)))
 
 
 def can_be_bad(tensor: Array) -> bool:

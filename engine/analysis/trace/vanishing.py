@@ -81,7 +81,8 @@ def magnified(result: Array, wide: Array) -> Mask:
         return np.asarray(result.dtype.kind not in "OSU" and result != wide.astype(result.dtype))
     wide = wide.astype(np.float64)
     largest = float(np.abs(result[np.isfinite(result)]).max(initial=1))
-    return lost_tail(result, wide) & ~_is_close(result, wide, _APPROXIMATION * largest)
+    floor = max(_APPROXIMATION * largest, float_format(result.dtype).smallest_subnormal / 2)
+    return np.asarray(np.isfinite(wide) & ~_is_close(result, wide, floor))
 
 
 def looks_for_bad_values(step: Computation, taints: Sequence[Taint | None]) -> bool:

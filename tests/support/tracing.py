@@ -1,8 +1,11 @@
 import numpy as np
+import pytest
 
 from nanscope.engine.analysis.trace.analysis import trace
 from nanscope.engine.models.job import Job
 from support.models import parse
+
+both_backends = pytest.mark.parametrize("provider", ["cpu", "reference"])
 
 
 def traced(text, *, provider="cpu", opset=18, imports="", **inputs):

@@ -1,45 +1,15 @@
-import io
-import json
-import pickle
+"""Which nodes `fix` keeps in float32."""
 
 import numpy as np
 import onnx
 import pytest
 
-from nanscope.engine.analysis.fix import output as output_module
-from nanscope.engine.analysis.fix import verification
-from nanscope.engine.analysis.fix.analysis import fix
 from nanscope.engine.analysis.fix.convert import convert
 from nanscope.engine.analysis.fix.marks import remove_marks
-from nanscope.engine.errors import FileError, UsageError
-from nanscope.engine.models.job import Job
 from nanscope.engine.models.model import load_model
+from support.fixing import fixed, norm_in_numpy, reasons, warned
 from support.mixed import distance, noise, norm_inputs, norm_model, plainly, stepped, with_weights
 from support.models import CASES, parse
-
-
-def fixed(model, *sets, provider="cpu", **options):
-    model = parse(model) if isinstance(model, str) else model
-    return fix(Job(model, sets, provider=provider), **options)
-
-
-def reasons(report):
-    return {kept.name: kept.reason for kept in report.kept}
-
-
-def warned(report, words):
-    return any(words in warning for warning in report.warnings)
-
-
-def norm_in_numpy(x):
-    h = np.float64(x) @ noise(64, 64, scale=0.1)
-    return h / np.sqrt((h**2).mean(-1, keepdims=True)) @ noise(64, 64, scale=0.1, seed=1)
-
-
-@pytest.fixture
-def norm_file(tmp_path):
-    onnx.save(norm_model(), tmp_path / "norm.onnx")
-    return tmp_path / "norm.onnx"
 
 
 @pytest.mark.parametrize("provider", ["cpu", "reference"])
@@ -70,23 +40,6 @@ def test_the_margin_covers_inputs_that_calibration_did_not_see():
     ]
     assert errors[0] == 1
     assert errors[1] < 0.01
-
-
-def test_every_input_set_is_calibrated_and_checked():
-    report = fixed(norm_model(), norm_inputs(1), norm_inputs(400), margin=1)
-    document = json.loads(report.to_json())
-    assert "square" in [kept["name"] for kept in document["kept"]]
-    assert [entry["label"] for entry in document["sets"]] == ["set 1", "set 2"]
-    assert document["relative_error"] == max(e["relative_error"] for e in document["sets"])
-
-
-def test_few_or_generated_inputs_are_warned_of():
-    assert warned(fixed(norm_model(), norm_inputs()), "inputs are few")
-    assert fixed(norm_model(), *[norm_inputs(scale) for scale in (1, 2, 3, 4)]).warnings == ()
-    generated = fixed(norm_model())
-    assert warned(generated, "generated inputs (x)")
-    assert "generated" in generated.headline
-    assert json.loads(generated.to_json())["generated_inputs"] == ["x"]
 
 
 def test_an_epsilon_that_would_vanish_still_guards_its_division():
@@ -160,72 +113,6 @@ def test_an_error_past_the_tolerance_keeps_the_nodes_to_blame_and_no_others():
     assert distance(stepped(report.content, norm_inputs(1))[0]["y"], expected) < 0.01
 
 
-@pytest.mark.parametrize("tolerance", [0, 1e-7])
-def test_a_tolerance_that_no_mix_meets_fails_and_writes_nothing(tmp_path, tolerance):
-    report = fixed(norm_model(), norm_inputs(), tolerance=tolerance, output=tmp_path / "m.onnx")
-    assert report.verdict == "failed"
-    assert "relative error" in report.headline
-    assert "only all-float32 would pass" in report.headline
-    assert json.loads(report.to_json())["size_ratio"] is None
-    with pytest.raises(UsageError, match="failed"):
-        report.save(tmp_path / "m.onnx")
-    assert list(tmp_path.iterdir()) == []
-
-
-@pytest.mark.parametrize(
-    ("body", "words"),
-    [
-        ("y = Log(x)", "NaN or Inf on set 1 in float32 too"),
-        ("y = mine.Op(x)", "cannot finish"),
-        ("c = Constant<value_ints = [0]>() y = Slice(x, c, c)", "nothing can be checked"),
-    ],
-)
-def test_a_model_without_a_sound_float32_run_fails(body, words):
-    model = parse(f"g (float[2] x) => (float[N] y) {{ {body} }}", imports='"mine": 1')
-    report = fixed(model, {"x": np.float32([-1, 1])})
-    assert report.verdict == "failed"
-    assert words in str(report)
-    assert json.loads(report.to_json())["relative_error"] is None
-
-
-def test_a_model_in_which_no_node_is_safe_in_float16_stays_float32_and_says_so(tmp_path):
-    text, inputs = "g (float[2] x) => (float[2] y) { y = Exp(x) }", {"x": np.float32([1, 20])}
-    report = fixed(text, inputs, output=tmp_path / "m.onnx")
-    assert (report.verdict, report.relative_error) == ("verified", 0)
-    assert "no node of it is float16" in report.headline
-    assert list(reasons(report)) == ["y"]
-    np.testing.assert_allclose(plainly(tmp_path / "m.onnx", inputs), np.exp([1, 20]), rtol=1e-6)
-
-
-def test_a_model_with_nothing_to_convert_fails(tmp_path):
-    text = "g (double[2] x) => (double[2] y) { y = Exp(x) }"
-    report = fixed(text, {"x": np.float64([1, 2])}, output=tmp_path / "m.onnx")
-    assert report.verdict == "failed"
-    assert "has a float16 form" in report.headline
-    assert list(tmp_path.iterdir()) == []
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        "s = Mul(x, x)  all = SequenceConstruct(s)  big = SequenceAt(all, first)",  # 300²
-        "big = DequantizeLinear(steps, scale)",  # 100 × 1,000
-    ],
-)
-def test_an_overflow_that_cannot_be_lifted_is_not_verified_against_itself(body):
-    text = f"""g (float16[2] x) => (float16[2] y)
-        <int64 first = {{0}}, int8[2] steps = {{100, 1}}> {{ {body}  y = Div(x, big) }}"""
-    model = with_weights(parse(text, opset=21), scale=np.array(1000, np.float16))
-    report = fixed(model, {"x": np.float16([300, 2])})
-    assert report.verdict == "failed"
-    assert "cannot be lifted" in report.headline
-
-
-def test_a_nan_that_float32_absorbs_is_warned_of():
-    case = CASES / "argmax_hides_nan_logits"
-    assert warned(fixed(case / "model.onnx", case / "inputs.npz"), "NaN in float32 too")
-
-
 @pytest.mark.parametrize(
     ("name", "lifted"),
     [
@@ -263,13 +150,6 @@ def widened_by_hand(model):
         if node.op_type == "Cast":
             node.attribute[0].i = onnx.TensorProto.FLOAT
     return model
-
-
-def test_an_answer_that_a_float16_output_cannot_hold_fails_with_its_size():
-    case = CASES / "loop_state_overflows_at_iteration_5"
-    report = fixed(case / "model.onnx", case / "inputs.npz")
-    assert report.verdict == "failed"
-    assert "'forecast' reaches 1.09e+07" in report.headline
 
 
 def test_a_state_that_overflows_in_a_loop_is_lifted_with_its_loop():
@@ -324,143 +204,9 @@ def test_an_overflow_on_one_call_of_a_function_keeps_its_nodes():
     assert stepped(report.content, {"x": np.float32([1, 2])})[0]["y"].tolist() == [201, 402]
 
 
-@pytest.mark.parametrize("provider", ["cpu", "reference"])
-def test_random_nodes_draw_the_same_numbers_in_both_runs(provider):
-    text = "g (float[64] x) => (float[64] y) { a = Neg(x) r = RandomNormalLike(a) y = Add(a, r) }"
-    report = fixed(text, {"x": noise(64)}, provider=provider)
-    assert list(reasons(report)) == ["r"]
-    assert 0 < report.relative_error < 1e-3
-    assert warned(report, "random nodes")
-
-
 def test_an_operator_without_a_float16_kernel_stays_float32():
     text = """g (float[2, 2] x, int64[2, 2] i) => (float[2, 2] y) {
         e = EyeLike<dtype = 1>(i)  y = Add(x, e) }"""
     inputs = {"x": noise(2, 2), "i": np.zeros((2, 2), np.int64)}
     report = fixed(text, inputs)
     assert distance(plainly(report.content, inputs), inputs["x"] + np.eye(2)) < 1e-3
-
-
-def test_a_report_can_save_its_model_later(norm_file):
-    report = pickle.loads(pickle.dumps(fixed(norm_file, norm_inputs())))
-    assert list(norm_file.parent.iterdir()) == [norm_file]
-    target = report.save(norm_file.with_name("later.onnx"))
-    assert distance(plainly(target, norm_inputs()), norm_in_numpy(norm_inputs()["x"])) < 0.01
-    with pytest.raises(FileError, match="already exists"):
-        report.save(target)
-    with pytest.raises(FileError, match="being read"):
-        report.save(norm_file, force=True)
-
-
-def test_nothing_is_overwritten_without_force_and_a_source_never(tmp_path):
-    source, target = tmp_path / "m.onnx", tmp_path / "out.onnx"
-    onnx.save(norm_model(), source, save_as_external_data=True, location="weights")
-    target.write_text("mine")
-    with pytest.raises(FileError, match="--force"):
-        fixed(source, norm_inputs(), output=target)
-    assert fixed(source, norm_inputs(), output=target, force=True, tolerance=0).verdict == "failed"
-    assert target.read_text() == "mine"
-    for own in (source, tmp_path / "weights"):
-        with pytest.raises(FileError, match="being read"):
-            fixed(source, norm_inputs(), output=own, force=True)
-    assert 0.5 < fixed(source, norm_inputs(), output=target, force=True).size_ratio < 0.55
-    assert onnx.load(target, load_external_data=False).ByteSize() > 2 * 64 * 64 * 2
-
-
-def test_a_model_past_protobufs_limit_gets_a_data_file(norm_file, monkeypatch):
-    monkeypatch.setattr(output_module, "MAX_INLINE_BYTES", 10_000)
-    folder = norm_file.parent / "out"
-    folder.mkdir()
-    with pytest.raises(UsageError, match="name a file"):
-        fixed(norm_file, norm_inputs())
-    report = fixed(norm_file, norm_inputs(), output=folder / "m.onnx")
-    sizes = {path.name: path.stat().st_size for path in folder.iterdir()}
-    assert sizes.keys() == {"m.onnx", "m.onnx.data"}
-    assert sizes["m.onnx"] < 2000
-    assert report.size_ratio == sum(sizes.values()) / norm_file.stat().st_size
-    expected = norm_in_numpy(norm_inputs()["x"])
-    assert distance(plainly(folder / "m.onnx", norm_inputs()), expected) < 0.01
-
-
-def test_a_flaw_of_the_source_is_a_warning():
-    model = norm_model()
-    model.graph.output[0].type.tensor_type.ClearField("shape")
-    report = fixed(model, norm_inputs())
-    assert report.verdict == "verified"
-    assert warned(report, "onnx.checker refuses the source")
-
-
-@pytest.mark.parametrize(
-    "options",
-    [{"margin": 0.5}, {"margin": np.nan}, {"margin": "8"}, {"tolerance": -1}, {"tolerance": None}],
-)
-def test_senseless_options_are_refused(options):
-    with pytest.raises(UsageError, match=next(iter(options))):
-        fixed(norm_model(), norm_inputs(), **options)
-
-
-# 10 × 0.1 is 1 once it is rounded. A plain run leaves it at 0.99976, ten times float16's 0.1.
-JUST_ONE = """g (float[2] x) => (float[2] y) <float tenth = {{0.1}}, float one = {{1}}> {{
-    [scale] a = Mul(x, tenth)  b = Sub(a, one)  {} }}"""
-
-
-@pytest.mark.parametrize(
-    ("ending", "expected"),
-    [
-        ("y = Sqrt(b)", [0, 2]),
-        ("y = Floor(b)", [0, 4]),
-        ("r = RandomUniformLike<high = 1e-9>(x)  s = Sqrt(b)  y = Add(s, r)", [0, 2]),
-    ],
-)
-@pytest.mark.parametrize("before", [[], [{"x": np.float32([25, 55])}]])
-def test_nodes_that_go_wrong_only_in_a_plain_run_stay_float32(before, ending, expected):
-    inputs = {"x": np.float32([10, 50])}
-    report = fixed(JUST_ONE.format(ending), *before, inputs)
-    np.testing.assert_allclose(plainly(report.content, inputs), expected, atol=0.01)
-    assert "in a plain run" in reasons(report)["scale"]
-
-
-def test_nan_in_a_plain_run_fails_even_if_the_source_gives_it_too(tmp_path, monkeypatch):
-    spoilt = {"y": np.full((4, 64), np.nan, np.float32)}
-    monkeypatch.setattr(verification, "named_outputs", lambda *_: spoilt)
-    report = fixed(norm_model(), norm_inputs(), output=tmp_path / "m.onnx")
-    assert report.verdict == json.loads(report.to_json())["sets"][0]["verdict"] == "failed"
-    assert "NaN or Inf in a plain run" in report.headline
-    assert list(tmp_path.iterdir()) == []
-
-
-def test_a_finite_difference_that_the_source_shows_too_is_a_warning(monkeypatch):
-    spoilt = {"y": np.ones((4, 64), np.float32)}
-    monkeypatch.setattr(verification, "named_outputs", lambda *_: spoilt)
-    report = fixed(norm_model(), norm_inputs())
-    assert report.verdict == "verified"
-    assert warned(report, "so does a plain run in float32")
-
-
-@pytest.mark.parametrize(
-    ("body", "warns"),
-    [
-        ("[grow] s = Mul(x, x)  d = Div(x, s)", True),  # 1e40
-        ("m = Add(x, mask)  n = Abs(x)  [grow] s = Mul(m, n)  d = Div(x, s)", True),
-        ("[grow] s = ReduceSumSquare(x)  d = Div(x, s)", True),
-        ("m = Add(x, mask)  d = Softmax(m)", False),
-        ("r = Relu(x)  l = Log(r)  d = Exp(l)", False),
-    ],
-)
-def test_an_overflow_that_float32_absorbs_is_warned_of(body, warns):
-    text = f"g (float[2] x) => (float[2] y) <float[2] mask = {{0, -inf}}> {{ {body}  y = Tanh(d) }}"
-    report = fixed(text, {"x": np.float32([-1e20, 1])})
-    assert report.verdict == "verified"
-    assert [w.split()[0] for w in report.warnings if "Inf in float32 too" in w] == ["grow"] * warns
-
-
-@pytest.mark.parametrize("target", [None, io.BytesIO(), b"m.onnx", 3])
-def test_a_model_is_saved_only_to_a_path(target):
-    with pytest.raises(UsageError, match="path"):
-        fixed(norm_model(), norm_inputs()).save(target)
-
-
-@pytest.mark.parametrize("folder", [".", "/", ".."])
-def test_a_folder_is_refused_as_the_output(folder):
-    with pytest.raises(FileError, match="is a folder"):
-        fixed(norm_model(), norm_inputs(), output=folder)

@@ -3,9 +3,7 @@ from math import inf
 import numpy as np
 import pytest
 
-from support.tracing import findings, traced
-
-both_backends = pytest.mark.parametrize("provider", ["cpu", "reference"])
+from support.tracing import both_backends, findings, traced
 
 
 @both_backends

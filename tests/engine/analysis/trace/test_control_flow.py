@@ -1,8 +1,7 @@
 import pytest
 
-from support.tracing import findings, traced
+from support.tracing import both_backends, findings, traced
 
-both_backends = pytest.mark.parametrize("provider", ["cpu", "reference"])
 BRANCHES = """g (float[2] x, bool c) => (float[2] y) {
     [choice] y = If(c) <
         then_branch = a () => (float[2] t) { t = Log(x) },

@@ -3,9 +3,8 @@ from math import inf, nan
 import numpy as np
 import pytest
 
-from support.tracing import findings, traced
+from support.tracing import both_backends, findings, traced
 
-both_backends = pytest.mark.parametrize("provider", ["cpu", "reference"])
 CONSTANTS = """<
     float zero = {0}, float one = {1}, float infinity = {inf},
     int64[1] first = {0}, int64[1] second = {1}, int64[1] last = {3}

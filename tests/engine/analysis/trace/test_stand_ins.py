@@ -4,9 +4,8 @@ from math import inf
 
 import pytest
 
-from support.tracing import findings, traced
+from support.tracing import both_backends, findings, traced
 
-both_backends = pytest.mark.parametrize("provider", ["cpu", "reference"])
 SHARE = "p = Exp(a) \n bad = Exp(b) \n sum = Add(p, bad) \n share = Div(p, sum) \n"
 
 

@@ -137,5 +137,5 @@ def passed_over_note(report: ScanReport, *, limit: int) -> str:
     files = report.passed_over
     in_one_folder = len({file.parent for file in files}) == 1
     names = some([file.name if in_one_folder else str(file) for file in files], limit)
-    hint = " (--json lists them all)" if len(files) > limit else ""
+    hint = " (`nanscope scan --json` lists them all)" if len(files) > limit else ""
     return f"passed over {counted(len(files), 'file')}, not read as tensors: {names}{hint}"

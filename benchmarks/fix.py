@@ -17,8 +17,8 @@ from measure import best_seconds, nanscope_command, print_table
 import nanscope as ns
 from nanscope.engine.execution.backends import backend_for
 from nanscope.engine.execution.stepper import strict_run
-from nanscope.engine.models.model import load_model
 from nanscope.engine.models.providers import CPU
+from nanscope.engine.onnx.model import load_model
 from nanscope.engine.tensors.comparison import compare
 
 

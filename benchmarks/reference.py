@@ -21,7 +21,7 @@ from onnx.reference import ReferenceEvaluator
 
 from nanscope.engine.execution.reference.backend import ReferenceBackend
 from nanscope.engine.execution.stepper import strict_run
-from nanscope.engine.models.model import load_model
+from nanscope.engine.onnx.model import load_model
 
 INPUTS = {
     "minilm": "minilm_2x64",

@@ -11,7 +11,7 @@ from pathlib import Path
 from measure import nanscope_command, plain_run_command, print_table, process_cost
 
 import nanscope as ns
-from nanscope.engine.analysis.agreement import worst_element
+from nanscope.engine.tensors.agreement import worst_element
 
 HEALTHY = (
     ("minilm", "minilm_2x64"),

@@ -12,6 +12,8 @@ PathLike = str | os.PathLike[str]
 
 # Marks one visitor's folder, which stays shut to the others even if it lies under their root.
 PRIVATE_PREFIX = "nanscope-private-"
+# How a file starts that git-lfs has not fetched yet.
+LFS_POINTER = b"version https://git-lfs"
 
 
 def named_path(name: PathLike) -> Path:

@@ -18,10 +18,10 @@ from nanscope.progress import file_progress, model_progress
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from nanscope.engine.analysis.diff.report import DiffReport
-    from nanscope.engine.analysis.fix.report import FixReport
-    from nanscope.engine.analysis.run.report import RunReport
-    from nanscope.engine.analysis.scan.report import ScanReport
+    from nanscope.engine.analysis.diff.text import DiffReport
+    from nanscope.engine.analysis.fix.results import FixReport
+    from nanscope.engine.analysis.run.results import RunReport
+    from nanscope.engine.analysis.scan.results import ScanReport
     from nanscope.engine.analysis.trace.report import TraceReport
     from nanscope.engine.execution.worker import Worker
 
@@ -52,10 +52,10 @@ def scan_files(
     executor: Executor | None = None,
 ) -> ScanReport:
     """Count and locate NaN and Inf in files and folders, in constant memory."""
-    from nanscope.engine.analysis.scan import scan
+    from nanscope.engine.analysis.scan import command
 
     with file_progress() as progress:
-        return scan.scan_files(
+        return command.scan_files(
             paths,
             fail_fast=fail_fast,
             dtype=dtype,
@@ -83,7 +83,7 @@ def run(
 ) -> RunReport:
     """Run a model with its shapes checked, and compare its outputs with the reference's."""
     report = _in_worker(
-        "run.check:check",
+        "run.analysis:check",
         model,
         inputs,
         options,

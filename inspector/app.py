@@ -6,8 +6,8 @@ named here and those under the root, and nothing else.
 
 import sys
 
-from nanscope.startup import Startup
-from nanscope.visit import TITLE, whole_page
+from nanscope.server.startup import Startup
+from nanscope.server.visit import TITLE, whole_page
 
 if __name__.startswith("bokeh_app"):
     whole_page(lambda: Startup.parse(sys.argv[1:]).workspace()).servable(title=TITLE)

@@ -12,17 +12,17 @@ from typing import Any, ClassVar
 import panel as pn
 from panel.viewable import Viewable, Viewer
 
-from nanscope import listening
-from nanscope.dashboard import Dashboard
-from nanscope.export.page import page_of
-from nanscope.markup import banner
-from nanscope.state import Workspace
-from nanscope.subjects import Subject, subject_of
-from nanscope.visit import TITLE, attach
+from nanscope.present.markup import banner
+from nanscope.present.page import page_of
+from nanscope.server import listening
+from nanscope.server.visit import TITLE, attach
+from nanscope.views.dashboard import Dashboard
 from nanscope.widgets.download import SavePage
 from nanscope.widgets.layout import stack, styled, toolbar
 from nanscope.widgets.sections import section_cards
 from nanscope.widgets.text import Text
+from nanscope.workspace.inspected import Subject, subject_of
+from nanscope.workspace.state import Workspace
 
 
 def inspect(anything: object) -> Inspector:

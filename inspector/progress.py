@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from nanscope.engine.execution.activity import Activity
-from nanscope.engine.reports import printable
+from nanscope.engine.wording import printable
 
 _QUIET_SECONDS = 0.5  # quick work shows no bar, and does not pay for importing one
 _LABEL_WIDTH = 40

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from nanscope.arguments import build_parser
+from nanscope.cli.arguments import build_parser
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

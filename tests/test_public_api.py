@@ -8,8 +8,8 @@ from pathlib import Path
 
 import nanscope as ns
 from nanscope.api import _Options
-from nanscope.arguments import build_parser
 from nanscope.assets.examples import CHECKPOINT
+from nanscope.cli.arguments import build_parser
 
 
 def spelled(function):

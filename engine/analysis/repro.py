@@ -11,9 +11,9 @@ from onnx import ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
 from nanscope.engine.access import PathLike
 from nanscope.engine.errors import FileError
-from nanscope.engine.execution.one_node import one_node_model, type_of
-from nanscope.engine.models.graph import Node
-from nanscope.engine.models.job import Value
+from nanscope.engine.onnx.graph import Node
+from nanscope.engine.onnx.one_node import one_node_model, type_of
+from nanscope.engine.tensors.values import Value
 from nanscope.engine.writing import atomic_write
 
 DATA_SET = "test_data_set_0"

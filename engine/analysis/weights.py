@@ -11,8 +11,7 @@ from pathlib import Path
 
 from nanscope.engine.access import AccessPolicy
 from nanscope.engine.files.reading import is_onnx_model, open_tensors
-from nanscope.engine.init.conventions import Convention, Fans, fans_of
-from nanscope.engine.init.onnx_fans import Use, find_uses
+from nanscope.engine.init.conventions import Convention, Fans, WeightUse, fans_of
 from nanscope.engine.init.schemes import Initialiser, Law
 from nanscope.engine.tensors.arrays import as_array
 from nanscope.engine.tensors.detection import count_nan_inf
@@ -32,7 +31,7 @@ class Weight:
     shape: tuple[int, ...]
     read: Callable[[], object]
     file: Path | None = None
-    use: Use | None = None
+    use: WeightUse | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,9 +84,10 @@ def measure_weight(
 
 def _stored(file: Path, policy: AccessPolicy) -> list[Weight]:
     tensors = [t for t in open_tensors(file, policy=policy).tensors if is_float(t.dtype)]
-    uses: dict[str, Use] = {}
+    uses: dict[str, WeightUse] = {}
     if is_onnx_model(file, policy=policy):
-        from nanscope.engine.files.onnx_file import open_onnx  # loads onnx
+        from nanscope.engine.init.onnx_fans import find_uses  # these load onnx
+        from nanscope.engine.onnx.file import open_onnx
 
         uses = find_uses(open_onnx(file, policy).proto, {t.name: t.shape for t in tensors})
     return [Weight(t.name, t.shape, t.read, t.file, uses.get(t.name)) for t in tensors]

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from nanscope.engine.errors import ModelError
-from nanscope.engine.models.graph import Node
-from nanscope.engine.models.job import Value
+from nanscope.engine.onnx.graph import Node
+from nanscope.engine.tensors.values import Value
 
 RANDOM_OPERATORS = frozenset(
     {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike"}

@@ -9,9 +9,9 @@ import numpy as np
 
 from nanscope.engine.execution.backend import Backend, UnsupportedNode
 from nanscope.engine.execution.onnxruntime_backend import OnnxRuntimeBackend
-from nanscope.engine.models.graph import Node
-from nanscope.engine.models.job import Value
 from nanscope.engine.models.providers import Provider
+from nanscope.engine.onnx.graph import Node
+from nanscope.engine.tensors.values import Value
 
 
 def reference_backend(seed: int = 0) -> Backend:

@@ -11,9 +11,9 @@ import numpy as np
 from onnx import helper
 
 from nanscope.engine.execution.events import Decided, Events, Held, Moved, Place
-from nanscope.engine.models.graph import Graph, Node
-from nanscope.engine.models.job import Value
-from nanscope.engine.models.model import Model
+from nanscope.engine.onnx.graph import Graph, Node
+from nanscope.engine.onnx.model import Model
+from nanscope.engine.tensors.values import Value
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
-from nanscope.engine.models.graph import Graph, Node
-from nanscope.engine.models.job import Value
+from nanscope.engine.onnx.graph import Graph, Node
+from nanscope.engine.tensors.values import Value
 
 
 @dataclass(slots=True, eq=False, weakref_slot=True)

@@ -17,9 +17,6 @@ from onnx import NodeProto, ValueInfoProto, defs
 from nanscope.engine.errors import ModelError
 from nanscope.engine.execution.backend import UnsupportedNode, is_random
 from nanscope.engine.execution.containers import CONTAINER_OPERATORS
-from nanscope.engine.execution.one_node import one_node_model, type_of
-from nanscope.engine.models.graph import Node
-from nanscope.engine.models.job import Value
 from nanscope.engine.models.providers import (
     Provider,
     make_session,
@@ -28,6 +25,9 @@ from nanscope.engine.models.providers import (
     seed_next_session,
 )
 from nanscope.engine.models.runtime import run_session
+from nanscope.engine.onnx.graph import Node
+from nanscope.engine.onnx.one_node import one_node_model, type_of
+from nanscope.engine.tensors.values import Value
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession

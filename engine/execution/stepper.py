@@ -23,9 +23,9 @@ from nanscope.engine.execution.events import (
     Returned,
     Step,
 )
-from nanscope.engine.models.graph import Graph, Node
-from nanscope.engine.models.job import Value
-from nanscope.engine.models.model import Model
+from nanscope.engine.onnx.graph import Graph, Node
+from nanscope.engine.onnx.model import Model
+from nanscope.engine.tensors.values import Value
 
 MAX_NESTING = 64
 

@@ -15,10 +15,12 @@ from nanscope.engine.access import ANY_FILE, AccessPolicy, PathLike
 from nanscope.engine.errors import FileError
 from nanscope.engine.files.failures import NotTensorsError, reading
 from nanscope.engine.files.formats.npz import members
+from nanscope.engine.files.formats.table import Format
+from nanscope.engine.files.identifying import has_signature, identify
 from nanscope.engine.files.options import NO_OPTIONS, ReadOptions
-from nanscope.engine.files.signatures import Format, has_signature, identify
 from nanscope.engine.files.sources import Source, list_sources, real
 from nanscope.engine.files.tensor import Contents, Problem
+from nanscope.engine.wording import some
 
 
 def open_tensors(
@@ -66,7 +68,7 @@ def open_source(source: Source, policy: AccessPolicy, options: ReadOptions) -> C
     """Read one file's header. Whatever is wrong with the file comes back as a problem."""
     path = source.path
     # Imported on use, since the readers of ONNX and PyTorch load those libraries.
-    reader = import_module(f"nanscope.engine.files.formats.{source.format}")
+    reader = import_module(f".formats.{source.format.value.reader}", __package__)
     try:
         with reading(path):
             contents: Contents = reader.read(path, policy, options)
@@ -77,8 +79,7 @@ def open_source(source: Source, policy: AccessPolicy, options: ReadOptions) -> C
             return Contents(passed_over=(path,))
         return Contents(problems=(Problem(path, str(error)),))
     if absent := sorted(set(source.promised) - {tensor.name for tensor in contents.tensors}):
-        others = f" and {len(absent) - 1:,} more" if len(absent) > 1 else ""
-        message = f"{path} is missing {absent[0]!r}{others}, which its index places there"
+        message = f"{path} is missing {some([*map(repr, absent)], 1)}, which its index places there"
         return replace(contents, problems=(*contents.problems, Problem(path, message)))
     return contents
 

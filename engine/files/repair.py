@@ -13,9 +13,9 @@ import numpy as np
 from nanscope.engine.access import ANY_FILE, AccessPolicy, PathLike
 from nanscope.engine.errors import FileError
 from nanscope.engine.files.formats.npz import members
-from nanscope.engine.files.mender import Mender
+from nanscope.engine.files.formats.table import Format
 from nanscope.engine.files.reading import format_of, open_tensors
-from nanscope.engine.files.signatures import Format
+from nanscope.engine.files.replacer import Replacer
 from nanscope.engine.files.storage import Extent, ZipMember
 from nanscope.engine.files.tensor import NamedTensor
 from nanscope.engine.tensors.detection import has_nan_inf
@@ -55,21 +55,21 @@ def repair_file(
     if found not in _REPAIRABLE:
         raise FileError(f"cannot repair {source}: only .npy, .npz, .safetensors and .onnx can be")
     sources = [source, *contents.companions]
-    mender = Mender(nan=nan, pos_inf=pos_inf, neg_inf=neg_inf)
+    replacer = Replacer(nan=nan, pos_inf=pos_inf, neg_inf=neg_inf)
     companions: tuple[Path, ...] = ()
     if found == Format.ONNX:
         from nanscope.engine.files.repair_onnx import repair_onnx
 
-        companions = repair_onnx(source, target, mender, policy, force=force, sources=sources)
+        companions = repair_onnx(source, target, replacer, policy, force=force, sources=sources)
     else:
-        _refuse_unmendable(tensors)
+        _refuse_unrepairable(tensors)
         write = _write_zip if found == Format.NPZ else _write_patched
         with atomic_write(target, force=force, sources=sources) as scratch:
-            write(source, scratch, tensors, mender)
-    return Repair(target, mender.replaced, mender.tensors, companions)
+            write(source, scratch, tensors, replacer)
+    return Repair(target, replacer.replaced, replacer.tensors, companions)
 
 
-def _refuse_unmendable(tensors: list[NamedTensor]) -> None:
+def _refuse_unrepairable(tensors: list[NamedTensor]) -> None:
     for tensor in tensors:
         is_field = not isinstance(tensor.storage, Extent | ZipMember) and tensor.is_numeric
         if (is_field and has_nan_inf(tensor.read())) or tensor.dtype.startswith("void"):
@@ -79,17 +79,19 @@ def _refuse_unmendable(tensors: list[NamedTensor]) -> None:
             )
 
 
-def _write_patched(source: Path, scratch: Path, tensors: list[NamedTensor], mender: Mender) -> None:
+def _write_patched(
+    source: Path, scratch: Path, tensors: list[NamedTensor], replacer: Replacer
+) -> None:
     """Every byte but the bad values stays as it was, metadata and padding too."""
     shutil.copyfile(source, scratch)
     with scratch.open("r+b") as file:
         for tensor in tensors:
             if isinstance(tensor.storage, Extent) and tensor.is_numeric:
                 file.seek(tensor.storage.offset)
-                mender.copy(tensor, tensor.storage, file)
+                file.writelines(replacer.chunks(tensor, tensor.storage))
 
 
-def _write_zip(source: Path, scratch: Path, tensors: list[NamedTensor], mender: Mender) -> None:
+def _write_zip(source: Path, scratch: Path, tensors: list[NamedTensor], replacer: Replacer) -> None:
     arrays = {
         tensor.storage.info.header_offset: (tensor, tensor.storage)
         for tensor in tensors
@@ -105,7 +107,7 @@ def _write_zip(source: Path, scratch: Path, tensors: list[NamedTensor], mender: 
                     continue
                 tensor, storage = arrays[info.header_offset]
                 written.writelines(_member_bytes(source, info, offset, storage.header_bytes))
-                mender.copy(tensor, storage, written)
+                written.writelines(replacer.chunks(tensor, storage))
 
 
 def _member_bytes(path: Path, info: zipfile.ZipInfo, offset: int, count: int) -> Iterator[bytes]:

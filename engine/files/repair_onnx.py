@@ -10,24 +10,19 @@ from typing import IO
 from onnx import AttributeProto, SparseTensorProto, TensorProto
 
 from nanscope.engine.access import AccessPolicy
-from nanscope.engine.files.formats.onnx_weights import (
-    external_location,
-    floats_of,
-    named_tensor,
-    weights,
-)
-from nanscope.engine.files.mender import Mender
-from nanscope.engine.files.onnx_file import OnnxFile, open_onnx
+from nanscope.engine.files.formats.onnx_weights import external_location, named_tensor
+from nanscope.engine.files.replacer import Replacer
 from nanscope.engine.files.storage import Extent
+from nanscope.engine.onnx.external_data import append_tensor, data_path
+from nanscope.engine.onnx.file import OnnxFile, open_onnx
+from nanscope.engine.onnx.weights import floats_of, model_weights
 from nanscope.engine.writing import atomic_write
-
-_ALIGNMENT = 4096  # so that runtimes can map each weight
 
 
 def repair_onnx(
     source: Path,
     target: Path,
-    mender: Mender,
+    replacer: Replacer,
     policy: AccessPolicy,
     *,
     force: bool,
@@ -35,67 +30,48 @@ def repair_onnx(
 ) -> tuple[Path, ...]:
     """Returns the files written besides `target`."""
     file = open_onnx(source, policy)
-    data_path = target.with_name(f"{target.name}.data")
+    beside = data_path(target)
     data: IO[bytes] | None = None
     # The stack unwinds in reverse, so the model appears only after its data.
     with ExitStack() as stack:
         scratch = stack.enter_context(atomic_write(target, force=force, sources=sources))
-        for name, weight in weights(file.proto):
+        for name, weight in model_weights(file.proto):
             if isinstance(weight, AttributeProto):
-                _mend_floats(name, weight, mender)
+                _repair_floats(name, weight, replacer)
                 continue
             is_sparse = isinstance(weight, SparseTensorProto)
             for part in (weight.values, weight.indices) if is_sparse else (weight,):
                 if external_location(source, part) is None:
-                    _mend_inline(source, file, name, part, mender)
+                    _repair_inline(source, file, name, part, replacer)
                     continue
                 if data is None:
-                    writer = atomic_write(data_path, force=force, sources=sources)
+                    writer = atomic_write(beside, force=force, sources=sources)
                     data = stack.enter_context(stack.enter_context(writer).open("wb"))
-                _mend_external(source, file, name, part, mender, data, data_path.name)
+                tensor = named_tensor(source, file, name, part)
+                if isinstance(tensor.storage, Extent):
+                    append_tensor(data, beside.name, part, replacer.chunks(tensor, tensor.storage))
+                else:  # empty, or packed and so without NaN
+                    append_tensor(data, beside.name, part, [file.inline(part).raw_data])
         scratch.write_bytes(file.proto.SerializeToString())
-    return () if data is None else (data_path,)
+    return () if data is None else (beside,)
 
 
-def _mend_floats(name: str, attribute: AttributeProto, mender: Mender) -> None:
-    mended = mender.mend(name, floats_of(attribute))
-    if mended is not None and attribute.floats:
-        attribute.floats[:] = mended.tolist()
-    elif mended is not None:
-        attribute.f = float(mended)
+def _repair_floats(name: str, attribute: AttributeProto, replacer: Replacer) -> None:
+    repaired = replacer.repair(name, floats_of(attribute))
+    if repaired is not None and attribute.floats:
+        attribute.floats[:] = repaired.tolist()
+    elif repaired is not None:
+        attribute.f = float(repaired)
 
 
-def _mend_inline(path: Path, file: OnnxFile, name: str, proto: TensorProto, mender: Mender) -> None:
+def _repair_inline(
+    path: Path, file: OnnxFile, name: str, proto: TensorProto, replacer: Replacer
+) -> None:
     tensor = named_tensor(path, file, name, proto)
-    mended = mender.mend(name, tensor.read()) if tensor.is_numeric else None
+    repaired = replacer.repair(name, tensor.read()) if tensor.is_numeric else None
     if proto.data_location == TensorProto.EXTERNAL:
         proto.CopyFrom(file.inline(proto))
-    if mended is not None:
+    if repaired is not None:
         for field in ("float_data", "double_data", "int32_data"):
             proto.ClearField(field)
-        proto.raw_data = mended.tobytes()
-
-
-def _mend_external(
-    path: Path,
-    file: OnnxFile,
-    name: str,
-    proto: TensorProto,
-    mender: Mender,
-    data: IO[bytes],
-    location: str,
-) -> None:
-    data.write(bytes(-data.tell() % _ALIGNMENT))
-    offset = data.tell()
-    tensor = named_tensor(path, file, name, proto)
-    if isinstance(tensor.storage, Extent):
-        mender.copy(tensor, tensor.storage, data)
-    else:  # empty, or packed and so without NaN
-        data.write(file.inline(proto).raw_data)
-    del proto.external_data[:]
-    for key, value in (
-        ("location", location),
-        ("offset", offset),
-        ("length", data.tell() - offset),
-    ):
-        proto.external_data.add(key=key, value=str(value))
+        proto.raw_data = repaired.tobytes()

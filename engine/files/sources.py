@@ -12,9 +12,10 @@ from nanscope.engine.access import AccessPolicy, PathLike, named_path
 from nanscope.engine.errors import FileError
 from nanscope.engine.files.failures import NotTensorsError, reading
 from nanscope.engine.files.formats.shard_index import gaps_among, shards_of
+from nanscope.engine.files.formats.table import Format
+from nanscope.engine.files.identifying import identify
 from nanscope.engine.files.limits import MAX_NESTING
 from nanscope.engine.files.options import ReadOptions
-from nanscope.engine.files.signatures import Format, identify
 from nanscope.engine.files.tensor import Contents, Problem
 
 _VERSION_CONTROL = (".git", ".hg", ".svn")

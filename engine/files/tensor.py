@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from nanscope.engine.errors import FileError
 from nanscope.engine.files.failures import reading
 from nanscope.engine.files.limits import MAX_RANK
 from nanscope.engine.files.storage import Shape, Storage, Stream, carrier_of
+from nanscope.engine.naming import numbered_apart
 from nanscope.engine.tensors.dtypes import dtype_named
 
 
@@ -104,15 +105,7 @@ def holds_numbers(dtype: str) -> bool:
     return dtype.startswith(("float", "bfloat", "complex", "int", "uint", "bool"))
 
 
-def named_apart(tensors: Iterable[NamedTensor]) -> tuple[NamedTensor, ...]:
+def named_apart(tensors: Sequence[NamedTensor]) -> tuple[NamedTensor, ...]:
     """The tensors, with a repeated name numbered: w, w#2, w#3."""
-    uses: dict[str, int] = {}
-    renamed = []
-    for tensor in tensors:
-        name = tensor.name
-        while name in uses:
-            uses[tensor.name] += 1
-            name = f"{tensor.name}#{uses[tensor.name]}"
-        uses[name] = 1
-        renamed.append(tensor if name == tensor.name else replace(tensor, name=name))
-    return tuple(renamed)
+    pairs = zip(tensors, numbered_apart([tensor.name for tensor in tensors]), strict=True)
+    return tuple(one if name == one.name else replace(one, name=name) for one, name in pairs)

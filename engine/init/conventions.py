@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -72,3 +73,12 @@ def as_matrix(shape: tuple[int, ...], convention: Convention) -> tuple[int, int]
     if convention.outputs_first:
         return shape[0], math.prod(shape[1:])
     return math.prod(shape[:-1]), shape[-1]
+
+
+@dataclass(frozen=True, slots=True)
+class WeightUse:
+    """The ONNX node that multiplies by a weight, and the fans that it gives the weight."""
+
+    node: str
+    op_type: str
+    fans: Fans

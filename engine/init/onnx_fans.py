@@ -4,25 +4,15 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
 
-from nanscope.engine.init.conventions import Fans
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto
 
-if TYPE_CHECKING:
-    from onnx import FunctionProto, ModelProto, NodeProto
+from nanscope.engine.init.conventions import Fans, WeightUse
+from nanscope.engine.onnx.protos import FunctionId, function_id, walk_nodes
 
 Shape = tuple[int, ...]
-Scope = tuple[str, str, str]  # a function's domain, name and overload
-Readers = dict[str, list[tuple["NodeProto", int]]]
-
-
-@dataclass(frozen=True, slots=True)
-class Use:
-    node: str
-    op_type: str
-    fans: Fans
+Readers = dict[str, list[tuple[NodeProto, int]]]
 
 
 def _out_in(shape: Shape, _: NodeProto) -> Fans:
@@ -68,11 +58,11 @@ _MAIN_GRAPH = ("", "", "")  # a key that no function has
 _KEEP_SHAPE = {"Identity", "Cast", "CastLike", "QuantizeLinear", "DequantizeLinear"}
 
 
-def find_uses(model: ModelProto, shapes: Mapping[str, Shape]) -> dict[str, Use]:
+def find_uses(model: ModelProto, shapes: Mapping[str, Shape]) -> dict[str, WeightUse]:
     """The nearest node, if any, that multiplies by each weight: past casts, transposes, calls."""
-    functions = {(f.domain, f.name, f.overload): f for f in model.functions}
-    readers = {key: _readers(list(function.node)) for key, function in functions.items()}
-    readers[_MAIN_GRAPH] = _readers(list(model.graph.node))
+    functions = {function_id(function): function for function in model.functions}
+    readers = {key: _readers(function) for key, function in functions.items()}
+    readers[_MAIN_GRAPH] = _readers(model.graph)
     return {
         weight: use
         for weight, shape in shapes.items()
@@ -85,9 +75,9 @@ def find_uses(model: ModelProto, shapes: Mapping[str, Shape]) -> dict[str, Use]:
 def _follow(
     weight: str,
     shape: Shape,
-    functions: Mapping[Scope, FunctionProto],
-    readers: Mapping[Scope, Readers],
-) -> Use | None:
+    functions: Mapping[FunctionId, FunctionProto],
+    readers: Mapping[FunctionId, Readers],
+) -> WeightUse | None:
     pending = deque([(_MAIN_GRAPH, weight, shape)])
     seen = set()
     while pending:
@@ -96,11 +86,11 @@ def _follow(
             continue
         seen.add((scope, name))
         for node, position in readers[scope][name]:
-            if (called := (node.domain, node.op_type, node.overload)) in functions:
+            if (called := function_id(node)) in functions:
                 formals = functions[called].input[position : position + 1]
                 pending.extend((called, formal, shape) for formal in formals)
             elif layout := _layout(node, position):
-                return Use(node.name or node.output[0], node.op_type, layout(shape, node))
+                return WeightUse(node.name or node.output[0], node.op_type, layout(shape, node))
             elif position == 0 and (after := _shape_after(node, shape)):
                 pending.append((scope, node.output[0], after))
     return None
@@ -121,17 +111,9 @@ def _shape_after(node: NodeProto, shape: Shape) -> Shape | None:
     return tuple(shape[axis] for axis in order) if sorted(order) == axes else None
 
 
-def _readers(nodes: list[NodeProto]) -> Readers:
+def _readers(root: GraphProto | FunctionProto) -> Readers:
     readers = defaultdict(list)
-    for node in _with_subgraphs(nodes):
+    for node in walk_nodes(root):
         for position, name in enumerate(node.input if node.output else ()):
             readers[name].append((node, position))
     return readers
-
-
-def _with_subgraphs(nodes: list[NodeProto]) -> Iterator[NodeProto]:
-    for node in nodes:
-        yield node
-        for attribute in node.attribute:
-            for graph in (attribute.g, *attribute.graphs):
-                yield from _with_subgraphs(list(graph.node))

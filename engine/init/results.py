@@ -13,6 +13,7 @@ from nanscope.engine.init.network import Network
 from nanscope.engine.init.schemes import Initialiser
 from nanscope.engine.tensors.dtypes import Array
 from nanscope.engine.tensors.results import Counts
+from nanscope.engine.wording import figure
 
 
 class Direction(StrEnum):
@@ -97,8 +98,8 @@ class Propagation:
         lines = [
             f"{self.initialiser.label}: {network.depth} {network.activation} layers "
             f"of width {network.width} in {network.dtype}",
-            f"  signal 1 → {self.layers[-1].forward.rms:.3g}, "
-            f"gradient 1 → {self.layers[0].backward.rms:.3g} (root mean square)",
+            f"  signal 1 → {figure(self.layers[-1].forward.rms)}, "
+            f"gradient 1 → {figure(self.layers[0].backward.rms)} (root mean square)",
             *(f"  {mark}" for mark in self.marks),
         ]
         return "\n".join(lines)

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from onnx import GraphProto, NodeProto
 
 from nanscope.engine.models.axes import Dim
+from nanscope.engine.onnx.protos import walk
+from nanscope.engine.onnx.weights import initializers
 
 # Operators whose output holds the values of their first input, moved or converted.
 _CARRIERS = frozenset(
@@ -36,7 +38,14 @@ class Consumers:
         self._uses: dict[str, list[tuple[NodeProto, int]]] = defaultdict(list)
         self._shapes: dict[str, Sequence[Dim]] = {}
         self._same_shape_as: dict[str, str] = {}
-        self._index(graph)
+        for part in walk(graph):
+            if isinstance(part, NodeProto):
+                self._add_node(part)
+                continue
+            for info in part.value_info:
+                self._shapes[info.name] = [d.dim_value for d in info.type.tensor_type.shape.dim]
+            if isinstance(part, GraphProto):
+                self._shapes.update((name, weight.dims) for name, weight in initializers(part))
         self._shapes.update(input_shapes)
 
     def index_limit(self, name: str) -> int | None:
@@ -51,6 +60,14 @@ class Consumers:
 
     def needs_positive(self, name: str) -> bool:
         return any(node.op_type in _NEEDS_POSITIVE for node, _ in self._reached(name))
+
+    def _add_node(self, node: NodeProto) -> None:
+        for position, name in enumerate(node.input):
+            self._uses[name].append((node, position))
+        if node.op_type in _KEEPS_SHAPE and node.input and node.output:
+            self._same_shape_as[node.output[0]] = node.input[0]
+        elif node.op_type == "Constant" and node.output:
+            self._shapes.update((node.output[0], a.t.dims) for a in node.attribute if a.t.dims)
 
     def _size(self, table: str, axis: int) -> int:
         """The size of an axis; 1 where it is unknown, as 0 is the one index that always fits."""
@@ -70,18 +87,3 @@ class Consumers:
                 if node.op_type in _CARRIERS and (position == 0 or node.op_type == "Concat"):
                     pending += [output for output in node.output if output not in seen]
                     seen.update(node.output)
-
-    def _index(self, graph: GraphProto) -> None:
-        for info in graph.value_info:
-            self._shapes[info.name] = [dim.dim_value for dim in info.type.tensor_type.shape.dim]
-        self._shapes.update((tensor.name, tensor.dims) for tensor in graph.initializer)
-        for node in graph.node:
-            for position, name in enumerate(node.input):
-                self._uses[name].append((node, position))
-            if node.op_type in _KEEPS_SHAPE and node.input and node.output:
-                self._same_shape_as[node.output[0]] = node.input[0]
-            for attribute in node.attribute:
-                if attribute.HasField("g"):
-                    self._index(attribute.g)
-                elif node.op_type == "Constant" and node.output and attribute.HasField("t"):
-                    self._shapes[node.output[0]] = attribute.t.dims

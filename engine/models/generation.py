@@ -15,10 +15,10 @@ from onnx import GraphProto
 from nanscope.engine.errors import ShapeError, UsageError
 from nanscope.engine.models.axes import format_dims
 from nanscope.engine.models.consumers import Consumers
-from nanscope.engine.models.job import Value
 from nanscope.engine.models.signature import Declared, Kind
 from nanscope.engine.models.sizes import choose_shapes
 from nanscope.engine.models.validation import numpy_dtype
+from nanscope.engine.tensors.values import Value
 
 MAX_GENERATED_BYTES = 2 << 30
 _DRAWN_BYTES = 4  # narrow values are drawn as 32-bit ones first

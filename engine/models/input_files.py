@@ -14,9 +14,9 @@ from onnx import MapProto, OptionalProto, SequenceProto, numpy_helper
 from nanscope.engine.access import AccessPolicy
 from nanscope.engine.errors import FileError, ShapeError
 from nanscope.engine.files.reading import read_arrays
-from nanscope.engine.models.job import Value
 from nanscope.engine.models.signature import Declared, Kind, Signature
 from nanscope.engine.models.validation import from_untyped
+from nanscope.engine.tensors.values import Value
 
 _DATA_SET = re.compile(r"test_data_set_(\d+)")
 _DATA_FILE = re.compile(r"input_(\d+)\.pb")

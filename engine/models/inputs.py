@@ -11,10 +11,11 @@ from nanscope.engine.errors import ShapeError, UsageError
 from nanscope.engine.models.axes import Bindings
 from nanscope.engine.models.generation import generate_inputs
 from nanscope.engine.models.input_files import read_feed, read_set, set_paths
-from nanscope.engine.models.job import Job, Value
-from nanscope.engine.models.model import Model, load_model
+from nanscope.engine.models.job import Job
 from nanscope.engine.models.signature import Signature, read_signature, suggest
 from nanscope.engine.models.validation import check_inputs
+from nanscope.engine.onnx.model import Model, load_model
+from nanscope.engine.tensors.values import Value
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

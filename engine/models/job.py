@@ -7,17 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from numpy.typing import NDArray
-
 from nanscope.engine.access import ANY_FILE, AccessPolicy, PathLike
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
 ModelSource: TypeAlias = "PathLike | bytes | ModelProto"
-
-# A tensor, a sequence, a map, or None for an absent input or an empty optional.
-Value: TypeAlias = "NDArray[Any] | list[Any] | dict[Any, Any] | None"
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from nanscope.engine.errors import ModelError, NanscopeError
-from nanscope.engine.models.job import Value
 from nanscope.engine.models.providers import CPU, make_session, plain_words, runtime
+from nanscope.engine.tensors.values import Value
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession, OrtValue

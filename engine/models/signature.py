@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from nanscope.engine.errors import ShapeError
 from nanscope.engine.models.axes import Dim, format_dims
+from nanscope.engine.wording import some
 
 if TYPE_CHECKING:
     from onnx import GraphProto, TensorShapeProto, TypeProto, ValueInfoProto
@@ -82,14 +83,11 @@ def suggest(name: object, known: Iterable[str], *, noun: str) -> str:
     names = list(known)
     if not names:
         return f"it has no {noun}s"
-    listed = ", ".join(map(repr, names[:_MOST_NAMES_LISTED]))
-    if len(names) > _MOST_NAMES_LISTED:
-        listed += f" and {len(names) - _MOST_NAMES_LISTED} more"
     lowered = {known_name.lower(): known_name for known_name in names}
     nearest = get_close_matches(str(name).lower(), lowered, n=1, cutoff=0.5)
     if nearest:
         return f"did you mean {lowered[nearest[0]]!r}?"
-    return f"its {noun}s are {listed}"
+    return f"its {noun}s are {some([*map(repr, names)], _MOST_NAMES_LISTED)}"
 
 
 def _find(

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from nanscope.engine.errors import NanscopeError, ShapeError
 from nanscope.engine.models.axes import Bindings, mismatches
-from nanscope.engine.models.job import Value
 from nanscope.engine.models.signature import Declared, Kind, Signature
 from nanscope.engine.tensors.arrays import as_array
+from nanscope.engine.tensors.values import Value
 
 _PYTHON_VALUES = (bool, int, float, complex, str, bytes, list, tuple, range)
 

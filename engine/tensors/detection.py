@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nanscope.engine.errors import NonFiniteError, UsageError
-from nanscope.engine.reports import printable
 from nanscope.engine.tensors import kernel
 from nanscope.engine.tensors.arrays import Stored, as_stored
 from nanscope.engine.tensors.chunks import CHUNK_BYTES, flattened, fold, in_memory_order, pieces
@@ -27,6 +26,7 @@ from nanscope.engine.tensors.results import (
     ScanResult,
     checked_kinds,
 )
+from nanscope.engine.wording import printable
 
 __all__ = [
     "Counts",

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from nanscope.engine.errors import UsageError
-from nanscope.engine.reports import counted
+from nanscope.engine.wording import and_more, counted
 
 SHOWN_LOCATIONS = 10
 
@@ -195,7 +195,7 @@ class ScanResult:
         shown = self.locations[:SHOWN_LOCATIONS]
         lines = [self._headline(), *(f"  {location}" for location in shown)]
         if shown and (more := self.counts.total_issues - len(shown)):
-            lines.append(f"  and {more:,} more")
+            lines.append(f" {and_more(more)}")
         return "\n".join(lines)
 
     def __repr__(self) -> str:

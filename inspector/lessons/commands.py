@@ -10,11 +10,11 @@ from nanscope.engine.access import AccessPolicy
 from nanscope.engine.models.job import Job, ModelSource
 
 if TYPE_CHECKING:
-    from nanscope.engine.analysis.diff.report import DiffReport
-    from nanscope.engine.analysis.fix.report import FixReport
-    from nanscope.engine.analysis.run.report import RunReport
+    from nanscope.engine.analysis.diff.text import DiffReport
+    from nanscope.engine.analysis.fix.results import FixReport
+    from nanscope.engine.analysis.run.results import RunReport
     from nanscope.engine.analysis.trace.report import TraceReport
-    from nanscope.work import Request
+    from nanscope.workspace.work import Request
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +25,9 @@ class Commands:
     policy: AccessPolicy
 
     def run(self, model: ModelSource, inputs: Mapping[str, Any], *, no_check: bool) -> RunReport:
-        return cast("RunReport", self._call("run.check:check", model, inputs, check=not no_check))
+        return cast(
+            "RunReport", self._call("run.analysis:check", model, inputs, check=not no_check)
+        )
 
     def trace(self, model: ModelSource, inputs: Mapping[str, Any]) -> TraceReport:
         return cast("TraceReport", self._call("trace.analysis:trace", model, inputs))

@@ -7,8 +7,8 @@ from typing import Any
 from panel.viewable import Viewable, Viewer
 
 from nanscope.lessons.figures import Finding
-from nanscope.markup import html
-from nanscope.resources import asset
+from nanscope.present.markup import html
+from nanscope.present.resources import asset
 from nanscope.widgets.layout import card, styled
 from nanscope.widgets.live_plot import LivePlot
 from nanscope.widgets.text import Text

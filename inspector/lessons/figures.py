@@ -11,11 +11,12 @@ from markupsafe import Markup
 from numpy.typing import ArrayLike
 
 from nanscope.engine.init.results import Direction, Propagation
-from nanscope.engine.reports import Report
+from nanscope.engine.reports.base import Report
 from nanscope.engine.tensors.dtypes import float_format
 from nanscope.engine.tensors.kernel import kind_of
-from nanscope.marks import MARKS
-from nanscope.markup import Cell, Tone, grid, html, join, swatch, verdict_banner
+from nanscope.engine.wording import figure
+from nanscope.present.markup import Cell, Tone, grid, html, join, swatch, verdict_banner
+from nanscope.present.symbols import MARKS
 
 _TEXT_PIXELS = 15
 _DECADES = (-46, 40)  # a little more than float32 spans
@@ -45,7 +46,7 @@ def number(value: Any) -> str:
         mark = MARKS[kind_of(value)]
         return f"{mark.glyph}\N{NO-BREAK SPACE}{mark.label}"
     is_whole = abs(value) < 1e6 and (abs(value) >= 1000 or value.is_integer())
-    text = f"{value + 0.0:,.0f}" if is_whole else f"{value:.3g}"
+    text = f"{value + 0.0:,.0f}" if is_whole else figure(value)
     return text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-").replace("-", "−")
 
 

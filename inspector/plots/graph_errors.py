@@ -9,7 +9,7 @@ from typing import Any
 import holoviews as hv
 
 from nanscope.engine.analysis.diff.results import Suspect, TensorDiff
-from nanscope.engine.reports import printable
+from nanscope.engine.wording import figure, printable
 from nanscope.plots.histogram import decade_ticks
 from nanscope.plots.theme import ACCENT, BAD, INK, WARN
 
@@ -53,7 +53,7 @@ def graph_errors(
             *(WARN, "diamond", 18 if rank == 1 else 12),
             order[one.tensor],
             printable(f"suspect {rank}: {one.name}"),
-            f"changes the outputs by {one.output_error:.3g}",
+            f"changes the outputs by {figure(one.output_error)}",
         )
         for rank, one in enumerate(marked, 1)
     ]

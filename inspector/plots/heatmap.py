@@ -10,7 +10,8 @@ import holoviews as hv
 from nanscope.engine.tensors.picture import Background, Picture
 from nanscope.plots.heatmap_layers import decorate
 from nanscope.plots.heatmap_scene import EDGE_PIXELS, Scene
-from nanscope.plots.theme import FINITE, MARKS
+from nanscope.plots.theme import FINITE
+from nanscope.present.symbols import MARKS
 
 
 def heatmap(

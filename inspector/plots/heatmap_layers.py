@@ -28,8 +28,9 @@ from nanscope.plots.heatmap_scene import (
     geometry,
 )
 from nanscope.plots.labels import axis_label, short_number
-from nanscope.plots.theme import ACCENT, INK, MARKS, plain_label
-from nanscope.resources import asset
+from nanscope.plots.theme import ACCENT, INK, plain_label
+from nanscope.present.resources import asset
+from nanscope.present.symbols import MARKS
 
 _TOOLTIP = """
 <div style="font: 12px/1.5 system-ui, sans-serif" class="ns-hover">

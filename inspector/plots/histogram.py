@@ -10,6 +10,7 @@ import numpy as np
 
 from nanscope.engine.tensors.dtypes import float_format
 from nanscope.engine.tensors.statistics import Statistics
+from nanscope.engine.wording import figure
 from nanscope.plots.labels import short_number
 from nanscope.plots.theme import ACCENT, INK, SERIES
 
@@ -93,7 +94,7 @@ def _bars(positions: Any, counts: Any, edges: Any, noun: str) -> Any:
             _FLOOR,
             positions[i + 1],
             np.log10(n),
-            f"{edges[i]:.4g} to {edges[i + 1]:.4g}",
+            f"{figure(edges[i], 4)} to {figure(edges[i + 1], 4)}",
             n,
         )
         for i, n in enumerate(counts.tolist())

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from nanscope.engine.wording import figure
+
 
 def axis_label(axis: int | None, names: Sequence[str | None]) -> str:
     """'axis 1 · sequence'."""
@@ -17,4 +19,4 @@ def short_number(value: float) -> str:
     """At least three significant digits, in few characters."""
     if 1000 <= abs(value) < 1e6:
         return f"{value:.0f}"
-    return re.sub(r"e\+?(-?)0*", r"e\1", f"{value:.3g}")
+    return re.sub(r"e\+?(-?)0*", r"e\1", figure(value))

@@ -9,13 +9,13 @@ from typing import Any
 import holoviews as hv
 from markupsafe import Markup
 
-from nanscope.engine.analysis.trace.origins import Health, Kind, Record
-from nanscope.engine.analysis.trace.wording import number
-from nanscope.engine.reports import printable
+from nanscope.engine.analysis.trace.results import Health, Kind, Record
 from nanscope.engine.tensors.results import Counts, by_kind, list_kinds
-from nanscope.markup import join, muted, swatch
+from nanscope.engine.wording import number, printable
 from nanscope.plots.histogram import decade_ticks
-from nanscope.plots.theme import ACCENT, BAD, INK, MARKS, WARN
+from nanscope.plots.theme import ACCENT, BAD, INK, WARN
+from nanscope.present.markup import join, muted, swatch
+from nanscope.present.symbols import MARKS
 
 _FLOOR = -4  # decades; specks lie here, so that they do not flatten the climb
 

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 from markupsafe import Markup
 
-from nanscope.engine.analysis.trace.origins import Health, Record
-from nanscope.engine.analysis.trace.wording import number
+from nanscope.engine.analysis.trace.results import Health, Record
 from nanscope.engine.tensors.results import list_kinds
-from nanscope.markup import Tone, badge, html, join
+from nanscope.engine.wording import number
+from nanscope.present.markup import Tone, badge, html, join
 
 TONES = {
     Health.ORIGIN: Tone.BAD,

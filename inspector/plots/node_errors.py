@@ -8,8 +8,8 @@ from typing import Any
 
 import holoviews as hv
 
-from nanscope.engine.analysis.run.report import NodeCheck
-from nanscope.engine.reports import printable
+from nanscope.engine.analysis.run.results import NodeCheck
+from nanscope.engine.wording import figure, printable
 from nanscope.plots.histogram import decade_ticks
 from nanscope.plots.theme import ACCENT, BAD, WARN
 
@@ -30,7 +30,7 @@ def node_errors(nodes: Sequence[NodeCheck], *, height: int = 220) -> Any:
             "diamond" if node.reason else "circle",
             13 if node.reason else 5,
             printable(f"{node.name} ({node.op_type})"),
-            printable(node.reason or f"relative error {node.relative_error:.2g}"),
+            printable(node.reason or f"relative error {figure(node.relative_error, 2)}"),
         )
         for index, node in enumerate(nodes)
     ]

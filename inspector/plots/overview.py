@@ -9,11 +9,12 @@ from typing import Any
 import holoviews as hv
 
 from nanscope.engine.analysis.scan.overview import Layer
-from nanscope.engine.reports import printable
 from nanscope.engine.tensors.dtypes import float_format
 from nanscope.engine.tensors.results import by_kind
+from nanscope.engine.wording import figure, printable
 from nanscope.plots.histogram import NARROW_TYPES, decade_ticks
-from nanscope.plots.theme import INK, MARKS, plain_label
+from nanscope.plots.theme import INK, plain_label
+from nanscope.present.symbols import MARKS
 
 _AXIS_LETTERS = 60  # that fit along the axis in the dashboard's side column
 _TICK_LETTERS = 14
@@ -41,7 +42,7 @@ def largest_by_layer(layers: Sequence[Layer], *, height: int = 150) -> Any:
             place,
             math.log10(size),
             colour if math.log10(size) > limit else INK,
-            f"largest {size:.4g}",
+            f"largest {figure(size, 4)}",
         )
         for place, size in sizes
     ]

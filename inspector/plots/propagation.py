@@ -14,7 +14,9 @@ import numpy as np
 
 from nanscope.engine.init.results import Direction, Fault, Mark, Propagation, Signal
 from nanscope.engine.tensors.dtypes import Array
-from nanscope.plots.theme import INK, MARKS
+from nanscope.engine.wording import figure
+from nanscope.plots.theme import INK
+from nanscope.present.symbols import MARKS
 
 _MARKERS = {
     Fault.OVERFLOW: MARKS["+inf"].marker,
@@ -159,4 +161,4 @@ def _scale_of(signal: Signal) -> str:
         is_positive = signal.counts.pos_inf_count
         mark = MARKS["nan" if signal.counts.nan_count else "+inf" if is_positive else "-inf"]
         return f"{mark.glyph} {mark.label}"
-    return f"±{signal.histogram[1][-1]:.2g}" if signal.rms else "all 0"
+    return f"±{figure(signal.histogram[1][-1], 2)}" if signal.rms else "all 0"

@@ -7,8 +7,8 @@ import holoviews.plotting.bokeh
 from bokeh.palettes import interp_palette
 from bokeh.themes import Theme
 
-from nanscope.engine.reports import printable
-from nanscope.marks import MARKS
+from nanscope.engine.wording import printable
+from nanscope.present.symbols import MARKS
 
 __all__ = [
     "ACCENT",

@@ -12,18 +12,18 @@ import panel as pn
 from panel.viewable import Viewable, Viewer
 
 from nanscope.assets.lessons import LESSONS
-from nanscope.export.content import Page, Section
 from nanscope.lessons.commands import Commands
 from nanscope.lessons.display import STYLE, FindingCard
 from nanscope.lessons.figures import Finding
 from nanscope.lessons.source import Choice, Control, Setting, Step
-from nanscope.markup import Tone, facts, notice
-from nanscope.state import Tab, Workspace
+from nanscope.present.content import Page, Section
+from nanscope.present.markup import Tone, facts, notice
 from nanscope.widgets.download import SavePage
 from nanscope.widgets.layout import row, stack, toolbar
 from nanscope.widgets.task import Task
 from nanscope.widgets.text import Text
-from nanscope.work import Request
+from nanscope.workspace.state import Tab, Workspace
+from nanscope.workspace.work import Request
 
 _QUESTION = """<div class="ns-question">
 

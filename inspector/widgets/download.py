@@ -10,14 +10,14 @@ import param
 from panel.custom import JSComponent
 
 from nanscope.engine.errors import UsageError
-from nanscope.engine.reports import Report
-from nanscope.export.content import Page
-from nanscope.export.page import page_of, render
-from nanscope.markup import for_page
-from nanscope.resources import script
-from nanscope.state import Workspace
+from nanscope.engine.reports.base import Report
+from nanscope.present.content import Page
+from nanscope.present.markup import for_page
+from nanscope.present.page import page_of, render
+from nanscope.present.resources import script
 from nanscope.widgets.task import Task
-from nanscope.work import Request
+from nanscope.workspace.state import Workspace
+from nanscope.workspace.work import Request
 
 _CHUNK_BYTES = 2**20
 

@@ -10,7 +10,6 @@ import panel as pn
 from markupsafe import Markup
 from panel.viewable import Viewable
 
-from nanscope import markup
 from nanscope.engine.tensors.arrays import Stored, as_stored
 from nanscope.engine.tensors.dtypes import is_complex
 from nanscope.engine.tensors.locating import neighbour
@@ -28,15 +27,17 @@ from nanscope.engine.tensors.results import (
 from nanscope.engine.tensors.statistics import statistics
 from nanscope.engine.tensors.view import View, Window
 from nanscope.plots.heatmap import usual_background
-from nanscope.plots.theme import FINITE, MARKS
-from nanscope.state import Workspace
+from nanscope.plots.theme import FINITE
+from nanscope.present import markup
+from nanscope.present.symbols import MARKS
 from nanscope.widgets.explorer_axes import AxisControls
 from nanscope.widgets.explorer_canvas import Canvas
 from nanscope.widgets.explorer_summary import Summary
 from nanscope.widgets.layout import stack, toolbar
 from nanscope.widgets.task import Task
 from nanscope.widgets.text import Text
-from nanscope.work import Request
+from nanscope.workspace.state import Workspace
+from nanscope.workspace.work import Request
 
 _PIXELS_PER_CELL = 2.5
 _CLOSE_UP_PIXELS = (32, 70)  # the height and width of a cell when we go to one value

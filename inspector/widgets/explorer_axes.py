@@ -10,11 +10,11 @@ from typing import Any
 import panel as pn
 from panel.viewable import Viewable
 
-from nanscope.engine.reports import printable
 from nanscope.engine.tensors.picture import Picture
 from nanscope.engine.tensors.view import View
-from nanscope.markup import html
+from nanscope.engine.wording import printable
 from nanscope.plots.labels import axis_label
+from nanscope.present.markup import html
 from nanscope.widgets.layout import toolbar
 from nanscope.widgets.text import Text
 

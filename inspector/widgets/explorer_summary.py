@@ -6,8 +6,8 @@ from markupsafe import Markup
 from panel.viewable import Viewable
 
 from nanscope.engine.tensors.statistics import Statistics
-from nanscope.markup import facts, muted
 from nanscope.plots.histogram import magnitude_histogram, value_histogram
+from nanscope.present.markup import facts, muted
 from nanscope.widgets.layout import plot, row, stack
 from nanscope.widgets.text import Text
 

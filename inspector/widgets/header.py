@@ -10,9 +10,9 @@ import param
 from panel.custom import JSComponent
 
 from nanscope.assets.examples import EXAMPLES
-from nanscope.resources import icon_url, script
-from nanscope.state import Tab, Workspace
+from nanscope.present.resources import icon_url, script
 from nanscope.widgets.picker import FilePicker
+from nanscope.workspace.state import Tab, Workspace
 
 _NO_EXAMPLE = "Examples"
 _MARGIN = (9, 0)

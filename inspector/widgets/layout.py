@@ -11,9 +11,9 @@ from bokeh.models.plots import GridPlot, Plot
 from bokeh.models.ui.ui_element import UIElement
 from panel.viewable import Viewable
 
-from nanscope.markup import html
 from nanscope.plots.theme import BOKEH_THEME, RENDERER
-from nanscope.resources import stylesheet
+from nanscope.present.markup import html
+from nanscope.present.resources import stylesheet
 from nanscope.widgets.text import Text
 
 _FRAME = "ns-frame"

@@ -10,10 +10,10 @@ import param
 from panel.custom import JSComponent
 
 from nanscope.engine.errors import FileError, NanscopeError
-from nanscope.markup import for_page
-from nanscope.resources import script
-from nanscope.state import Workspace
-from nanscope.uploads import Upload
+from nanscope.present.markup import for_page
+from nanscope.present.resources import script
+from nanscope.workspace.state import Workspace
+from nanscope.workspace.uploads import Upload
 
 
 class FilePicker(JSComponent):

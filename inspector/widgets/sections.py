@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from panel.viewable import Viewable
 
-from nanscope.export.content import Section
+from nanscope.present.content import Section
 from nanscope.widgets.layout import card, plot
 from nanscope.widgets.text import Text
 

@@ -7,7 +7,8 @@ from typing import Protocol
 
 import panel as pn
 
-from nanscope.engine.reports import Verdict, printable
+from nanscope.engine.reports.base import Verdict
+from nanscope.engine.wording import printable
 
 
 class _SetResult(Protocol):

@@ -11,9 +11,9 @@ from typing import Any
 import param
 from panel.custom import JSComponent
 
-from nanscope.engine.reports import printable
-from nanscope.markup import Cell
-from nanscope.resources import script
+from nanscope.engine.wording import printable
+from nanscope.present.markup import Cell
+from nanscope.present.resources import script
 
 
 class Table(JSComponent):

@@ -13,12 +13,12 @@ from panel.custom import JSComponent
 from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.errors import CancelledError, NanscopeError
-from nanscope.markup import Tone, for_page, notice
-from nanscope.resources import script
-from nanscope.state import Workspace
+from nanscope.present.markup import Tone, for_page, notice
+from nanscope.present.resources import script
 from nanscope.widgets.layout import stack
 from nanscope.widgets.text import Text
-from nanscope.work import Request
+from nanscope.workspace.state import Workspace
+from nanscope.workspace.work import Request
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from typing import Any
 import panel as pn
 from bokeh.model import Model
 
-from nanscope.markup import html
+from nanscope.present.markup import html
 
 
 class Text(pn.pane.HTML):

@@ -9,7 +9,7 @@ import nanscope as ns
 from nanscope import progress
 from nanscope.assets.examples import CHECKPOINT, TRANSFORMER_FP16, TRANSFORMER_FP32
 from nanscope.cli import main
-from nanscope.startup import Startup
+from nanscope.server.startup import Startup
 from support.models import save
 
 HALF, SINGLE = str(TRANSFORMER_FP16.path), str(TRANSFORMER_FP32.path)

@@ -7,7 +7,7 @@ from bokeh.document import Document
 from bokeh.server.session import ServerSession
 from tornado.ioloop import IOLoop
 
-from nanscope.drawing import dispatcher
+from nanscope.compat.drawing import dispatcher
 
 
 def test_results_arrive_in_order_though_the_documents_held_events_are_lost():

@@ -2,8 +2,8 @@ import socket
 
 import pytest
 
-from nanscope import launcher
 from nanscope.engine.errors import FileError, UsageError
+from nanscope.server import launcher
 
 
 @pytest.fixture

@@ -1,5 +1,5 @@
 from nanscope.engine.access import NO_FILE, PRIVATE_PREFIX
-from nanscope.listing import files_under
+from nanscope.workspace.listing import files_under
 
 
 def touch(folder, *names):

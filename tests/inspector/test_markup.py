@@ -2,12 +2,12 @@ from html.parser import HTMLParser
 
 import pytest
 
-from nanscope import markup
-from nanscope.engine.reports import Verdict
+from nanscope.engine.reports.base import Verdict
 from nanscope.engine.tensors.results import Counts
-from nanscope.export.content import Page, Section
-from nanscope.export.page import render
-from nanscope.markup import Cell
+from nanscope.present import markup
+from nanscope.present.content import Page, Section
+from nanscope.present.markup import Cell
+from nanscope.present.page import render
 
 NAME = '<q id="x">a{b} {0} &amp;</q>\x1b[31m'
 SHOWN = '<q id="x">a{b} {0} &amp;</q>\\x1b[31m'

@@ -4,8 +4,8 @@ import weakref
 import panel as pn
 from bokeh.document import Document
 
-from nanscope.dashboard import Dashboard
-from nanscope.state import Tab, Workspace
+from nanscope.views.dashboard import Dashboard
+from nanscope.workspace.state import Tab, Workspace
 
 
 def visit_every_tab():

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import nanscope as ns
-from nanscope.markup import banner
-from nanscope.state import Tab
-from nanscope.subjects import subject_of
+from nanscope.present.markup import banner
 from nanscope.widgets.text import Text
+from nanscope.workspace.inspected import subject_of
+from nanscope.workspace.state import Tab
 from support.models import parse, save
 
 LOG = "g (float[2] x) => (float[2] y) { [culprit] y = Log(x) }"

@@ -12,7 +12,7 @@ from panel.io import document
 from tornado.log import app_log
 from tornado.websocket import WebSocketClosedError, websocket_connect
 
-from nanscope.server_log import ignore_closing_tabs
+from nanscope.compat.server_log import ignore_closing_tabs
 from support.browser import panel_serve, wait_until
 
 LOGGERS = [logging.getLogger("asyncio"), protocol_handler.log, ws.log, document.logger, app_log]

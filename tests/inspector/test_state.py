@@ -6,8 +6,8 @@ import pytest
 from nanscope.assets.examples import CHECKPOINT, TRANSFORMER_FP16, TRANSFORMER_FP32
 from nanscope.engine.access import NO_FILE
 from nanscope.engine.errors import CancelledError, FileError, UsageError
-from nanscope.startup import Startup
-from nanscope.state import Tab, Workspace
+from nanscope.server.startup import Startup
+from nanscope.workspace.state import Tab, Workspace
 from support.models import save
 
 RELU = "g (float[2] x) => (float[2] y) { y = Relu(x) }"

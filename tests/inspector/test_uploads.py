@@ -1,10 +1,10 @@
 import pytest
 
-from nanscope import limits
 from nanscope.engine.errors import FileError
-from nanscope.markup import html
-from nanscope.state import Workspace
-from nanscope.uploads import Upload
+from nanscope.present.markup import html
+from nanscope.workspace import limits
+from nanscope.workspace.state import Workspace
+from nanscope.workspace.uploads import Upload
 from support.models import parse
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from nanscope import limits
 from nanscope.engine.access import NO_FILE
 from nanscope.engine.errors import CancelledError, ModelError
-from nanscope.state import Workspace
-from nanscope.work import Places, Request, Runner
+from nanscope.workspace import limits
+from nanscope.workspace.state import Workspace
+from nanscope.workspace.work import Places, Request, Runner
 from support.browser import is_alive, wait_until
 
 
@@ -71,7 +71,7 @@ def test_closing_a_tab_ends_its_busy_worker_for_good():
 def test_a_scratch_folder_and_its_tenant_go_when_their_owner_is_killed():
     owner = """
 import sys, time
-from nanscope.scratch import ScratchFolder
+from nanscope.workspace.scratch import ScratchFolder
 folder = ScratchFolder()
 folder.make(sys.executable, "-c", "import time; time.sleep(1000)")
 (folder.path / "upload").touch()

@@ -18,7 +18,7 @@ from support.models import save
 
 TARGETS = {
     "trace": "nanscope.engine.analysis.trace.analysis:trace",
-    "run": "nanscope.engine.analysis.run.check:check",
+    "run": "nanscope.engine.analysis.run.analysis:check",
 }
 each_command = pytest.mark.parametrize("command", TARGETS)
 ENDLESS = """g (float x) => (float y) <bool yes = {1}> {

@@ -4,8 +4,8 @@ import numpy as np
 from onnx import helper
 
 from nanscope.engine.execution.reference.backend import ReferenceBackend
-from nanscope.engine.models.graph import Node
 from nanscope.engine.models.providers import runtime
+from nanscope.engine.onnx.graph import Node
 
 MICROSOFT = "com.microsoft"
 

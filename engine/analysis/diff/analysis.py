@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from typing import Any, TypeGuard
 
 from nanscope.engine.access import PathLike
-from nanscope.engine.analysis.agreement import check_tolerance
 from nanscope.engine.analysis.diff.files import FilePair, diff_files
-from nanscope.engine.analysis.diff.report import DiffReport
+from nanscope.engine.analysis.diff.text import DiffReport
 from nanscope.engine.errors import UsageError
 from nanscope.engine.execution import activity
 from nanscope.engine.files.reading import is_onnx_model, open_tensors
 from nanscope.engine.models.job import Job
-from nanscope.engine.reports import Provenance
+from nanscope.engine.reports.base import Provenance
+from nanscope.engine.tensors.agreement import check_tolerance
 
 
 def diff(job: Job, other: Any, *, tolerance: float | None = None) -> DiffReport:

@@ -9,11 +9,11 @@ import numpy as np
 
 from nanscope.engine.analysis.diff.handover import cast
 from nanscope.engine.errors import ShapeError
-from nanscope.engine.models.job import Value
-from nanscope.engine.models.model import Model
 from nanscope.engine.models.signature import Declared, read_signature
 from nanscope.engine.models.validation import check_inputs, from_untyped, numpy_dtype
+from nanscope.engine.onnx.model import Model
 from nanscope.engine.tensors.dtypes import is_float
+from nanscope.engine.tensors.values import Value
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,8 +11,8 @@ from onnx import TensorProto, helper
 
 from nanscope.engine.analysis.diff.flat import FlatModel
 from nanscope.engine.execution.backend import RANDOM_OPERATORS, Backend, is_random
-from nanscope.engine.models.graph import Node
-from nanscope.engine.models.job import Value
+from nanscope.engine.onnx.graph import Node
+from nanscope.engine.tensors.values import Value
 
 
 def number_streams(a: FlatModel, b: FlatModel) -> dict[Node, int]:

@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from nanscope.engine.analysis.agreement import Tolerance, judge
 from nanscope.engine.analysis.diff.results import Role, TensorDiff
-from nanscope.engine.analysis.leaves import paired_leaves
-from nanscope.engine.models.job import Value
+from nanscope.engine.tensors.agreement import Tolerance, judge
 from nanscope.engine.tensors.comparison import compare
 from nanscope.engine.tensors.dtypes import Array, dtype_name, is_integer, is_numeric
+from nanscope.engine.tensors.values import Value, paired_leaves
 
 
 def distance(b: Value, a: Value) -> float:

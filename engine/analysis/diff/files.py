@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from nanscope.engine.access import AccessPolicy, PathLike
-from nanscope.engine.analysis.agreement import Precision, Tolerance
 from nanscope.engine.analysis.diff.errors import tensor_diff
 from nanscope.engine.analysis.diff.pictures import pictures
 from nanscope.engine.analysis.diff.results import Role, SetDiff
@@ -19,9 +18,10 @@ from nanscope.engine.errors import FileError, UsageError
 from nanscope.engine.execution import activity
 from nanscope.engine.files.reading import open_tensors
 from nanscope.engine.files.tensor import named_apart
-from nanscope.engine.reports import counted
+from nanscope.engine.tensors.agreement import Precision, Tolerance
 from nanscope.engine.tensors.arrays import as_array
 from nanscope.engine.tensors.dtypes import Array
+from nanscope.engine.wording import counted
 
 TensorSource = PathLike | Mapping[str, Any]
 

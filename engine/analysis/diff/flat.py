@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from dataclasses import dataclass, replace
-from itertools import count
 
 from onnx import SparseTensorProto, TensorProto, helper
 
 from nanscope.engine.errors import ModelError
 from nanscope.engine.execution.stepper import MAX_NESTING, constant_value
-from nanscope.engine.models.graph import Graph, Node
-from nanscope.engine.models.job import Value
-from nanscope.engine.models.model import Model
 from nanscope.engine.models.signature import declared_dtypes
+from nanscope.engine.naming import UniqueNames
+from nanscope.engine.onnx.graph import Graph, Node
+from nanscope.engine.onnx.model import Model
+from nanscope.engine.tensors.values import Value
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,13 +103,13 @@ class _Inliner:
         self.within: dict[Node, tuple[str, ...]] = {}  # the names of enclosing nodes and calls
         self.declared_dtypes: dict[str, str] = {}
         self._model = model
-        self._taken: set[str] = set()
+        self._names = UniqueNames()
 
     def main(self) -> Graph:
         return self._graph(self._model.graph, {"": ""}, "", ())
 
     def _graph(self, graph: Graph, outer: _Names, prefix: str, within: tuple[str, ...]) -> Graph:
-        own = {name: self._fresh(prefix + name) for name in _defined(graph)}
+        own = {name: self._names.fresh(prefix + name) for name in _defined(graph)}
         names = ChainMap(own, outer)
         declared = declared_dtypes((*graph.proto.value_info, *graph.proto.output))
         self.declared_dtypes |= {own[name]: declared[name] for name in own.keys() & declared}
@@ -158,19 +158,15 @@ class _Inliner:
         for inner, outer in results:
             names.setdefault(inner, outer)
         prefix = f"{prefix}{call.name}/"
-        names |= {name: self._fresh(prefix + name) for name in _defined(body) if name not in names}
+        names |= {
+            name: self._names.fresh(prefix + name) for name in _defined(body) if name not in names
+        }
         yield from self._nodes(body, names, prefix, within)
         for inner, outer in results:
             if names[inner] != outer:  # the function returns an input, or one tensor twice
                 copy = Node.of(helper.make_node("Identity", [names[inner]], [outer]), call.opsets)
                 self.within[copy] = within
                 yield copy
-
-    def _fresh(self, name: str) -> str:
-        numbered = (name if number == 1 else f"{name}#{number}" for number in count(1))
-        fresh = next(option for option in numbered if option not in self._taken)
-        self._taken.add(fresh)
-        return fresh
 
 
 def _defined(graph: Graph) -> Iterable[str]:

@@ -15,8 +15,8 @@ from nanscope.engine.analysis.diff.regions import Region
 from nanscope.engine.errors import ModelError
 from nanscope.engine.execution.events import Held, Returned, Step
 from nanscope.engine.execution.stepper import Stepper, strict_run
-from nanscope.engine.models.graph import Node
-from nanscope.engine.models.job import Value
+from nanscope.engine.onnx.graph import Node
+from nanscope.engine.tensors.values import Value
 
 Values = Mapping[str, Value]
 

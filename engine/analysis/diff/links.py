@@ -10,7 +10,7 @@ import numpy as np
 from nanscope.engine.analysis.diff.boundary import Boundary
 from nanscope.engine.analysis.diff.flat import FlatModel
 from nanscope.engine.analysis.diff.handover import Link, Quantised, cast
-from nanscope.engine.models.graph import Node
+from nanscope.engine.onnx.graph import Node
 
 # What converters put between two nodes without changing what the tensor stands for.
 _TRANSPARENT = frozenset({"Identity", "Cast", "QuantizeLinear", "DequantizeLinear"})

@@ -13,7 +13,7 @@ from nanscope.engine.analysis.diff.errors import distance
 from nanscope.engine.analysis.diff.hybrid import Tour, Trial, Visit
 from nanscope.engine.analysis.diff.regions import Region, cut_regions, weight_size
 from nanscope.engine.errors import ModelError
-from nanscope.engine.models.job import Value
+from nanscope.engine.tensors.values import Value
 
 # An error this large is no float16 rounding, so it is followed to the tensor's readers.
 _DOUBTFUL = 5e-3

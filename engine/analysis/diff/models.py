@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from nanscope.engine.analysis.agreement import Tolerance
 from nanscope.engine.analysis.diff.errors import tensor_diff
 from nanscope.engine.analysis.diff.hybrid import Trial
 from nanscope.engine.analysis.diff.local import local_errors
@@ -16,10 +15,11 @@ from nanscope.engine.analysis.diff.ranking import allowed_runs, measure_effects
 from nanscope.engine.analysis.diff.results import Role, SetDiff, Skipped, TensorDiff
 from nanscope.engine.analysis.diff.side_by_side import SideBySide, run_side_by_side
 from nanscope.engine.analysis.diff.suspects import name_suspects
-from nanscope.engine.analysis.lineage import ancestry
 from nanscope.engine.execution import activity
+from nanscope.engine.execution.lineage import ancestry
 from nanscope.engine.models.inputs import InputSet
-from nanscope.engine.reports import counted
+from nanscope.engine.tensors.agreement import Tolerance
+from nanscope.engine.wording import counted, figure
 
 
 def diff_models(
@@ -112,7 +112,7 @@ def _explained(
         warnings.append(
             f"{counted(effects.grouped, 'node')} with smaller errors of their own were tested in "
             f"groups, not one by one; the worst group changes the outputs by "
-            f"{effects.worst_group:.3g}"
+            f"{figure(effects.worst_group)}"
         )
     if local.failures:
         region, reason = next(iter(local.failures.items()))

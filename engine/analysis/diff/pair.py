@@ -13,10 +13,11 @@ from nanscope.engine.analysis.diff.flat import FlatModel
 from nanscope.engine.analysis.diff.links import link_tensors, link_weights
 from nanscope.engine.execution.backend import RANDOM_OPERATORS
 from nanscope.engine.execution.backends import backend_for
-from nanscope.engine.models.job import Job, ModelSource, Value
-from nanscope.engine.models.model import load_model
+from nanscope.engine.models.job import Job, ModelSource
 from nanscope.engine.models.providers import resolve_provider
+from nanscope.engine.onnx.model import load_model
 from nanscope.engine.tensors.dtypes import Array
+from nanscope.engine.tensors.values import Value
 
 
 @dataclass(frozen=True, slots=True)

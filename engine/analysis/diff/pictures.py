@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from nanscope.engine.analysis.diff.results import Pictures
-from nanscope.engine.analysis.leaves import paired_leaves
-from nanscope.engine.models.job import Value
 from nanscope.engine.tensors.comparison import absolute_error
 from nanscope.engine.tensors.dtypes import is_numeric
 from nanscope.engine.tensors.pooling import pool
+from nanscope.engine.tensors.values import Value, paired_leaves
 
 # The difference is the one tensor that must be held whole.
 _MOST_VALUES = 1 << 24

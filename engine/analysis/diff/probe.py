@@ -10,15 +10,15 @@ from nanscope.engine.analysis.diff.errors import tensor_diff
 from nanscope.engine.analysis.diff.flat import FlatModel
 from nanscope.engine.analysis.diff.pair import ModelPair
 from nanscope.engine.analysis.diff.results import Role
-from nanscope.engine.analysis.leaves import paired_leaves
 from nanscope.engine.errors import UsageError
 from nanscope.engine.execution import activity
 from nanscope.engine.execution.events import Returned, Step
 from nanscope.engine.execution.stepper import Stepper
 from nanscope.engine.models.inputs import input_sets
-from nanscope.engine.models.job import Job, Value
+from nanscope.engine.models.job import Job
 from nanscope.engine.tensors.comparison import absolute_error
 from nanscope.engine.tensors.dtypes import Array, is_numeric
+from nanscope.engine.tensors.values import Value, paired_leaves
 
 
 def tensor_pair(

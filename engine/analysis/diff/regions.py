@@ -10,7 +10,7 @@ import numpy as np
 
 from nanscope.engine.analysis.diff.flat import FlatModel
 from nanscope.engine.analysis.diff.pair import ModelPair
-from nanscope.engine.models.graph import Graph, Node
+from nanscope.engine.onnx.graph import Graph, Node
 
 
 @dataclass(frozen=True, eq=False)

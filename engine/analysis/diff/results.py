@@ -6,8 +6,9 @@ import math
 from dataclasses import dataclass
 from enum import StrEnum
 
-from nanscope.engine.reports import Verdict
+from nanscope.engine.reports.base import Verdict
 from nanscope.engine.tensors.picture import Picture
+from nanscope.engine.wording import figure
 
 
 class Role(StrEnum):
@@ -47,7 +48,7 @@ class TensorDiff:
 
     @property
     def summary(self) -> str:
-        text = f"relative error {self.relative_error:.3g}"
+        text = f"relative error {figure(self.relative_error)}"
         if self.mismatched:
             text = f"{self.mismatched:,} unlike in being NaN or Inf; elsewhere, {text}"
         return self.reason or text

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nanscope.engine.analysis.branches import Branches
 from nanscope.engine.analysis.diff.declarations import Declarations
 from nanscope.engine.analysis.diff.errors import tensor_diff
 from nanscope.engine.analysis.diff.flat import FlatModel
@@ -16,11 +15,12 @@ from nanscope.engine.analysis.diff.handover import DType, dtype_of, overflows
 from nanscope.engine.analysis.diff.pair import Feeds, ModelPair
 from nanscope.engine.analysis.diff.ranking import VALUES_PER_UNIT
 from nanscope.engine.analysis.diff.results import Role, TensorDiff
-from nanscope.engine.analysis.lineage import Lineage
+from nanscope.engine.execution.branches import Branches
 from nanscope.engine.execution.events import Entered, Held, Returned, Step
+from nanscope.engine.execution.lineage import Lineage
 from nanscope.engine.execution.stepper import NodeError, Stepper
-from nanscope.engine.models.job import Value
 from nanscope.engine.tensors.dtypes import is_integer
+from nanscope.engine.tensors.values import Value
 
 
 class Side:

@@ -11,7 +11,7 @@ from nanscope.engine.analysis.diff.handover import cast
 from nanscope.engine.analysis.diff.pair import ModelPair
 from nanscope.engine.analysis.diff.regions import Region, weight_size
 from nanscope.engine.analysis.diff.results import Suspect
-from nanscope.engine.models.graph import Node
+from nanscope.engine.onnx.graph import Node
 from nanscope.engine.tensors.dtypes import Array, is_float
 
 # A Loop or If is listed only if its effect is this many times that of all the suspects in it.

@@ -11,7 +11,7 @@ from nanscope.engine.analysis.fix.attempts import Attempts
 from nanscope.engine.analysis.fix.output import Draft
 from nanscope.engine.analysis.fix.verification import Outcome, Unfixable, Verifier
 from nanscope.engine.errors import ModelError
-from nanscope.engine.models.model import Model
+from nanscope.engine.onnx.model import Model
 
 _NO_KERNEL = re.compile(r"Could not find an implementation for (\w+)\(")
 

@@ -24,15 +24,16 @@ from nanscope.engine.analysis.fix.output import (
     model_size,
     weight_bytes,
 )
-from nanscope.engine.analysis.fix.report import FixReport, Ground
+from nanscope.engine.analysis.fix.results import FixReport, Ground
 from nanscope.engine.analysis.fix.verification import Unfixable, Verifier
 from nanscope.engine.execution import activity
 from nanscope.engine.models.inputs import InputSet, input_sets
 from nanscope.engine.models.job import Job
-from nanscope.engine.models.model import Model, load_model
 from nanscope.engine.models.providers import resolve_provider
+from nanscope.engine.onnx.model import Model, load_model
 from nanscope.engine.quantities import as_margin, as_tolerance
-from nanscope.engine.reports import Provenance, counted
+from nanscope.engine.reports.base import Provenance
+from nanscope.engine.wording import counted
 
 _ENOUGH_SETS = 3
 _ENOUGH_SAMPLES = 16

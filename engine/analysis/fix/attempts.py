@@ -6,18 +6,18 @@ import math
 from collections.abc import Callable, Sequence
 
 from nanscope.engine.analysis.fix.calibration import Calibration
-from nanscope.engine.analysis.fix.convert import Converter
-from nanscope.engine.analysis.fix.marks import source_key
 from nanscope.engine.analysis.fix.planning import Planner, Reason
 from nanscope.engine.analysis.fix.regions import joined
-from nanscope.engine.analysis.fix.report import Ground, Kept, Peak
-from nanscope.engine.analysis.fix.schemas import WIDE, element
+from nanscope.engine.analysis.fix.results import Ground, Kept, Peak
 from nanscope.engine.analysis.fix.search import blame
 from nanscope.engine.analysis.fix.verification import Outcome, Standard, Unfixable, Verifier
+from nanscope.engine.convert.converter import Converter
+from nanscope.engine.convert.marks import source_key
+from nanscope.engine.convert.schemas import WIDE, element
 from nanscope.engine.errors import ModelError
 from nanscope.engine.execution import activity
 from nanscope.engine.models.inputs import InputSet
-from nanscope.engine.models.model import Model
+from nanscope.engine.onnx.model import Model
 
 _SEARCHES = 4
 # The first search aims at this share of the tolerance, and each later one at half the last.

@@ -14,13 +14,13 @@ from nanscope.engine.analysis.fix.operators import (
     SQUARE_KEEPERS,
     standard_operator,
 )
-from nanscope.engine.analysis.fix.scope import SMALL
+from nanscope.engine.convert.scope import SMALL
 from nanscope.engine.execution.backend import is_random
 from nanscope.engine.execution.events import Event, Held, Loaded, Moved, Returned, Step
-from nanscope.engine.models.graph import Node
-from nanscope.engine.models.job import Value
+from nanscope.engine.onnx.graph import Node
 from nanscope.engine.tensors.detection import survey
 from nanscope.engine.tensors.dtypes import float_format, is_float, is_integer
+from nanscope.engine.tensors.values import Value
 
 # Stands, among the keys of nodes, for the model's float32 inputs and outputs.
 OUTSIDE = ""

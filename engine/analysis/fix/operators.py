@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nanscope.engine.models.graph import Node
+from nanscope.engine.onnx.graph import Node
 
 # The attribute that names the type of the first output.
 TYPE_ATTRIBUTES = {

@@ -11,18 +11,17 @@ from pathlib import Path
 
 from onnx import ModelProto, TensorProto, helper
 
-from nanscope.engine.analysis.fix.marks import remove_marks
-from nanscope.engine.analysis.fix.report import spell_size
-from nanscope.engine.analysis.fix.scope import SMALL
+from nanscope.engine.convert.marks import remove_marks
+from nanscope.engine.convert.scope import SMALL
 from nanscope.engine.errors import UsageError
-from nanscope.engine.files.onnx_file import stored_tensors
-from nanscope.engine.models.model import Model
+from nanscope.engine.onnx.external_data import append_tensor, data_path
+from nanscope.engine.onnx.model import Model
+from nanscope.engine.onnx.weights import stored_tensors
+from nanscope.engine.wording import spell_size
 from nanscope.engine.writing import atomic_write, check_target
 
 # Protobuf stops at 2 GiB, of which the graph itself needs some.
 MAX_INLINE_BYTES = 2_000_000_000
-# Runtimes can map weights that start on such a boundary.
-_ALIGNMENT = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +49,7 @@ class Destination:
         if self.path is not None:
             check_target(self.path, force=self.force, sources=self.sources)
             if is_large:
-                check_target(_data_path(self.path), force=self.force, sources=self.sources)
+                check_target(data_path(self.path), force=self.force, sources=self.sources)
 
     @contextmanager
     def drafting(self, model: Model) -> Iterator[Draft]:
@@ -75,11 +74,11 @@ class Destination:
         remove_marks(proto)
         with (
             atomic_write(path, force=self.force, sources=self.sources) as graph,
-            atomic_write(_data_path(path), force=self.force, sources=self.sources) as data,
+            atomic_write(data_path(path), force=self.force, sources=self.sources) as data,
         ):
             _move_weights(model, proto, data)
-            graph.write_bytes(_pointing_at(proto, data.name))
-            final = _pointing_at(proto, _data_path(path).name)
+            graph.write_bytes(proto.SerializeToString())
+            final = _pointing_at(proto, data_path(path).name)
             yield Draft(graph, len(final) + data.stat().st_size)
             graph.write_bytes(final)
 
@@ -107,26 +106,15 @@ def model_size(model: Model) -> int:
     return weights if weights > MAX_INLINE_BYTES else int(model.proto.ByteSize())
 
 
-def _data_path(path: Path) -> Path:
-    return path.with_name(f"{path.name}.data")
-
-
 def _move_weights(model: Model, proto: ModelProto, data: Path) -> None:
     """Stream the weights to `data`. Small tensors stay inside, where shape inference needs them."""
     with data.open("wb") as file:
         for tensor in stored_tensors(proto):
             whole = model.file.inline(tensor)
-            if math.prod(tensor.dims) <= SMALL or not whole.HasField("raw_data"):
-                if whole is not tensor:
-                    tensor.CopyFrom(whole)
-                continue
-            file.write(bytes(-file.tell() % _ALIGNMENT))
-            entries = {"location": "", "offset": file.tell(), "length": file.write(whole.raw_data)}
-            tensor.ClearField("raw_data")
-            tensor.ClearField("external_data")
-            tensor.data_location = TensorProto.EXTERNAL
-            for key, value in entries.items():
-                tensor.external_data.add(key=key, value=str(value))
+            if math.prod(tensor.dims) > SMALL and whole.HasField("raw_data"):
+                append_tensor(file, data.name, tensor, [whole.raw_data])
+            elif whole is not tensor:
+                tensor.CopyFrom(whole)
 
 
 def _pointing_at(proto: ModelProto, location: str) -> bytes:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from nanscope.engine.analysis.fix.calibration import OUTSIDE, Calibration, Extent, Record
-from nanscope.engine.analysis.fix.convert import Conversion
 from nanscope.engine.analysis.fix.operators import (
     ABSOLUTE_READERS,
     ARITHMETIC,
@@ -17,9 +16,11 @@ from nanscope.engine.analysis.fix.operators import (
     MOVERS,
     standard_operator,
 )
-from nanscope.engine.analysis.fix.report import Ground
-from nanscope.engine.analysis.fix.schemas import HALF, WIDE
+from nanscope.engine.analysis.fix.results import Ground
+from nanscope.engine.convert.converter import Conversion
+from nanscope.engine.convert.schemas import HALF, WIDE
 from nanscope.engine.tensors.dtypes import float_format
+from nanscope.engine.wording import figure, number
 
 _HALF = float_format("float16")
 # Below this, float16 has fewer than five bits left for a constant.
@@ -117,9 +118,9 @@ class Planner:
             if faint is None or key not in self.nodes:
                 continue
             rounded = float(np.float16(faint.largest))
-            text = f"its constant {faint.largest:.3g} would become {rounded:.3g} in float16"
+            text = f"its constant {figure(faint.largest)} would become {figure(rounded)} in float16"
             yield key, Reason(Ground.UNDERFLOW, text)
-            text = f"it relies on the {faint.largest:.3g} that {self.nodes[key].name} brings in"
+            text = f"it relies on the {figure(faint.largest)} that {self.nodes[key].name} brings in"
             for passing in spread([key], self.readers.__getitem__, passers):
                 for reader in self.readers[passing]:
                     yield reader, Reason(Ground.UNDERFLOW, text)
@@ -190,10 +191,10 @@ def _reaches(extent: Extent) -> str:
     return f"its {side} reaches {_spell(extent.largest)}"
 
 
-def _spell(number: float) -> str:
-    return f"{number:,.0f}" if 100 <= number < 1e7 else f"{number:.3g}"
-
-
 def _is_lost(extent: Extent) -> bool:
     is_faint = extent.constant and extent.size == 1 and extent.largest < _FAINT_CONSTANT
     return is_faint and float(np.float16(extent.largest)) != extent.largest
+
+
+def _spell(size: float) -> str:
+    return number(size, 3, whole_below=1e7)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from nanscope.engine.analysis.fix.calibration import OUTSIDE
 from nanscope.engine.analysis.fix.operators import ARITHMETIC, MOVERS, standard_operator
 from nanscope.engine.analysis.fix.planning import Planner, Reason, spread
-from nanscope.engine.analysis.fix.report import Ground
+from nanscope.engine.analysis.fix.results import Ground
 
 
 def joined(planner: Planner, plan: Mapping[str, Reason]) -> dict[str, Reason]:

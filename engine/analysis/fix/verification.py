@@ -7,24 +7,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from nanscope.engine.analysis.agreement import Precision, Tolerance, judge, worst_element
 from nanscope.engine.analysis.fix.calibration import Calibration
-from nanscope.engine.analysis.fix.marks import source_key
-from nanscope.engine.analysis.fix.report import Checked
-from nanscope.engine.analysis.leaves import leaves, paired_leaves
+from nanscope.engine.analysis.fix.results import Checked
+from nanscope.engine.convert.marks import source_key
 from nanscope.engine.errors import ModelError
 from nanscope.engine.execution.backend import Backend, is_random
 from nanscope.engine.execution.backends import backend_for
 from nanscope.engine.execution.events import Held
 from nanscope.engine.execution.stepper import Stepper, strict_run
-from nanscope.engine.models.graph import Node
 from nanscope.engine.models.inputs import InputSet
-from nanscope.engine.models.job import Value
-from nanscope.engine.models.model import Model
 from nanscope.engine.models.providers import CPU, Provider, make_session, seed_next_session
 from nanscope.engine.models.session import named_outputs
+from nanscope.engine.onnx.graph import Node
+from nanscope.engine.onnx.model import Model
+from nanscope.engine.tensors.agreement import Precision, Tolerance, judge, worst_element
 from nanscope.engine.tensors.detection import survey
 from nanscope.engine.tensors.dtypes import Array, is_numeric
+from nanscope.engine.tensors.values import Value, leaves, paired_leaves
+from nanscope.engine.wording import figure
 
 
 class Unfixable(Exception):
@@ -155,8 +155,8 @@ def _require_finite(name: str, held: Held, label: str) -> None:
     if held.tag is not None and held.tag.size and held.tag.finite:
         # Only the Cast back to the declared type spoilt it.
         raise Unfixable(
-            f"output {name!r} reaches {held.tag.largest:.3g} on {label}, which its declared type "
-            "cannot hold: export the model with a float32 output"
+            f"output {name!r} reaches {figure(held.tag.largest)} on {label}, which its declared "
+            "type cannot hold: export the model with a float32 output"
         )
     raise Unfixable(
         f"output {name!r} has NaN or Inf on {label} in float32 too, so precision is not the "

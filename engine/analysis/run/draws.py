@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
 from nanscope.engine.execution.backend import RANDOM_OPERATORS
-from nanscope.engine.execution.one_node import type_of
-from nanscope.engine.models.graph import Node
-from nanscope.engine.models.job import Value
-from nanscope.engine.models.model import Model
+from nanscope.engine.onnx.graph import Node
+from nanscope.engine.onnx.model import Model
+from nanscope.engine.onnx.one_node import type_of
+from nanscope.engine.tensors.values import Value
 
 # Protobuf stops at 2 GiB, and an edited model reaches onnxruntime as one message.
 _LARGEST_EDITABLE = 1 << 30

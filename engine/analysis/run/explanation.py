@@ -12,22 +12,21 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nanscope.engine.analysis.agreement import Agreement, Precision, Tolerance
-from nanscope.engine.analysis.leaves import paired_leaves
-from nanscope.engine.analysis.run.executors import Executors
+from nanscope.engine.analysis.run.backend import Executors
 from nanscope.engine.analysis.run.pairs import badness, judge_all, judge_pair
-from nanscope.engine.analysis.run.report import Cause
+from nanscope.engine.analysis.run.results import Cause
 from nanscope.engine.execution.backends import backend_for
 from nanscope.engine.execution.events import Returned, Step
 from nanscope.engine.execution.stepper import Stepper
-from nanscope.engine.models.graph import Node
-from nanscope.engine.models.job import Value
-from nanscope.engine.models.model import Model
 from nanscope.engine.models.providers import Provider
 from nanscope.engine.models.session import plain_run
-from nanscope.engine.reports import counted
+from nanscope.engine.onnx.graph import Node
+from nanscope.engine.onnx.model import Model
+from nanscope.engine.tensors.agreement import Agreement, Precision, Tolerance
 from nanscope.engine.tensors.detection import count_nan_inf
 from nanscope.engine.tensors.results import Counts
+from nanscope.engine.tensors.values import Value, paired_leaves
+from nanscope.engine.wording import counted, figure
 
 # Operators whose result can be larger than their operands. Log(0) is -Inf, but no overflow.
 _GROWING = frozenset(
@@ -102,7 +101,7 @@ def _by(gap: Agreement) -> str:
         return share if gap.comparison.exact else f"{share}, by being NaN or Inf"
     if gap.comparison.reference_largest == 0:
         return "entirely, as one side is all zeros"
-    return f"by {gap.relative_error:.2g} (relative error)"
+    return f"by {figure(gap.relative_error, 2)} (relative error)"
 
 
 def _overflows(stepper: Stepper) -> list[Node]:

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from itertools import islice
 
-from nanscope.engine.analysis.agreement import Precision, Tolerance
-from nanscope.engine.analysis.leaves import Pair, paired_leaves
-from nanscope.engine.analysis.run.executors import Executors
+from nanscope.engine.analysis.run.backend import Executors
 from nanscope.engine.analysis.run.pairs import badness, judge_pair
-from nanscope.engine.analysis.run.report import NodeCheck
+from nanscope.engine.analysis.run.results import NodeCheck
 from nanscope.engine.errors import ModelError
 from nanscope.engine.execution import activity
 from nanscope.engine.execution.backend import is_random
@@ -16,8 +14,10 @@ from nanscope.engine.execution.events import Step
 from nanscope.engine.execution.stepper import Stepper
 from nanscope.engine.models.inputs import input_sets
 from nanscope.engine.models.job import Job
-from nanscope.engine.models.model import load_model
 from nanscope.engine.models.providers import resolve_provider
+from nanscope.engine.onnx.model import load_model
+from nanscope.engine.tensors.agreement import Precision, Tolerance
+from nanscope.engine.tensors.values import Pair, paired_leaves
 
 
 def node_tensors(job: Job, set_index: int, check: NodeCheck, *, tf32: bool = False) -> Pair:

@@ -8,18 +8,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nanscope.engine.analysis.agreement import Agreement, Precision, Tolerance
-from nanscope.engine.analysis.leaves import Pair, paired_leaves
+from nanscope.engine.analysis.run.backend import Executors
 from nanscope.engine.analysis.run.draws import bernoulli_for_draw, dropout_for_draw
-from nanscope.engine.analysis.run.executors import Executors
 from nanscope.engine.analysis.run.pairs import badness, judge_pair
-from nanscope.engine.analysis.run.report import Finding, NodeCheck
+from nanscope.engine.analysis.run.results import Finding, NodeCheck
 from nanscope.engine.analysis.run.rounding import is_rounding
 from nanscope.engine.errors import ModelError
 from nanscope.engine.execution.backend import first_line, is_random
 from nanscope.engine.execution.events import Step
-from nanscope.engine.models.graph import Graph, Node
-from nanscope.engine.models.job import Value
+from nanscope.engine.onnx.graph import Graph, Node
+from nanscope.engine.tensors.agreement import Agreement, Precision, Tolerance
+from nanscope.engine.tensors.values import Pair, Value, paired_leaves
 
 # One node rounds once, so it gets less room than a whole model of narrow floats.
 _NARROW_SHARE = 0.5

@@ -7,26 +7,26 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nanscope.engine.analysis.agreement import Agreement, Tolerance
-from nanscope.engine.analysis.leaves import Pair, paired_leaves
 from nanscope.engine.analysis.run.draws import SAMPLERS, may_be_random, with_draws_as_inputs
 from nanscope.engine.analysis.run.explanation import Difference, Explanation, explain
 from nanscope.engine.analysis.run.nodes import Evidence
 from nanscope.engine.analysis.run.pairs import judge_pair
 from nanscope.engine.analysis.run.reference_run import ReferenceRun
-from nanscope.engine.analysis.run.report import OutputCheck, SetResult
+from nanscope.engine.analysis.run.results import OutputCheck, SetResult
 from nanscope.engine.errors import ModelError
 from nanscope.engine.execution import activity
 from nanscope.engine.models.inputs import InputSet
-from nanscope.engine.models.job import Value
-from nanscope.engine.models.model import Model
 from nanscope.engine.models.providers import Provider
 from nanscope.engine.models.session import plain_run
 from nanscope.engine.models.signature import read_signature
 from nanscope.engine.models.validation import dtype_name, output_warnings
-from nanscope.engine.reports import Verdict, counted
+from nanscope.engine.onnx.model import Model
+from nanscope.engine.reports.base import Verdict
+from nanscope.engine.tensors.agreement import Agreement, Tolerance
 from nanscope.engine.tensors.detection import count_nan_inf
 from nanscope.engine.tensors.results import Counts
+from nanscope.engine.tensors.values import Pair, Value, paired_leaves
+from nanscope.engine.wording import counted
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

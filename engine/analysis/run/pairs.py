@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from nanscope.engine.analysis.agreement import Agreement, Tolerance, judge
-from nanscope.engine.analysis.leaves import Pair, paired_leaves
-from nanscope.engine.models.job import Value
 from nanscope.engine.models.validation import dtype_name
+from nanscope.engine.tensors.agreement import Agreement, Tolerance, judge
+from nanscope.engine.tensors.values import Pair, Value, paired_leaves
 
 
 def judge_pair(pair: Pair, tolerance: Tolerance) -> Agreement:

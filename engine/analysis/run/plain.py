@@ -6,8 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from nanscope.engine.analysis.notes import some
-from nanscope.engine.analysis.run.report import Finding
+from nanscope.engine.analysis.run.results import Finding
 from nanscope.engine.errors import ModelError
 from nanscope.engine.execution import activity
 from nanscope.engine.execution.backends import reference_backend
@@ -15,10 +14,11 @@ from nanscope.engine.execution.stepper import strict_run
 from nanscope.engine.models import cuda
 from nanscope.engine.models.axes import format_dims
 from nanscope.engine.models.inputs import InputSet
-from nanscope.engine.models.job import Value
-from nanscope.engine.models.model import Model
 from nanscope.engine.models.providers import Provider, runtime, seed_next_session
 from nanscope.engine.models.session import named_outputs, open_session
+from nanscope.engine.onnx.model import Model
+from nanscope.engine.tensors.values import Value
+from nanscope.engine.wording import some
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession, SessionOptions

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from nanscope.engine.analysis.agreement import Precision, Tolerance
-from nanscope.engine.analysis.branches import Branches
-from nanscope.engine.analysis.lineage import Lineage, ancestry
+from nanscope.engine.analysis.run.backend import Executors
 from nanscope.engine.analysis.run.draws import draws_of
-from nanscope.engine.analysis.run.executors import Executors
 from nanscope.engine.analysis.run.nodes import NodeJudge
 from nanscope.engine.execution import activity
 from nanscope.engine.execution.backend import is_random
+from nanscope.engine.execution.branches import Branches
 from nanscope.engine.execution.events import Entered, Held, Step
+from nanscope.engine.execution.lineage import Lineage, ancestry
 from nanscope.engine.execution.stepper import NodeError, Stepper
-from nanscope.engine.models.graph import Node
-from nanscope.engine.models.job import Value
-from nanscope.engine.models.model import Model
 from nanscope.engine.models.providers import Provider
+from nanscope.engine.onnx.graph import Node
+from nanscope.engine.onnx.model import Model
+from nanscope.engine.tensors.agreement import Precision, Tolerance
+from nanscope.engine.tensors.values import Value
 
 
 class ReferenceRun:

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nanscope.engine.analysis.agreement import Agreement, Precision
 from nanscope.engine.execution.backend import Backend, UnsupportedNode
-from nanscope.engine.models.graph import Node
-from nanscope.engine.models.job import Value
+from nanscope.engine.onnx.graph import Node
+from nanscope.engine.tensors.agreement import Agreement, Precision
 from nanscope.engine.tensors.comparison import compare
+from nanscope.engine.tensors.values import Value
 
 # Operators that add many terms, in an order that the specification leaves open.
 _SUMMING = (

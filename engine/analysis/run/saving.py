@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nanscope.engine.analysis.run.report import SetResult
-from nanscope.engine.reports import counted
+from nanscope.engine.analysis.run.results import SetResult
 from nanscope.engine.tensors.dtypes import is_float
+from nanscope.engine.wording import counted
 
 
 def save_outputs(scratch: Path, sets: Sequence[SetResult]) -> str:

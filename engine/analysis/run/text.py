@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 from nanscope.engine.analysis.notes import generated_note
 from nanscope.engine.models.axes import format_dims
-from nanscope.engine.reports import counted
 from nanscope.engine.tensors.results import list_kinds
+from nanscope.engine.wording import counted, figure
 
 if TYPE_CHECKING:
-    from nanscope.engine.analysis.run.report import Finding, OutputCheck, RunReport, SetResult
+    from nanscope.engine.analysis.run.results import Finding, OutputCheck, RunReport, SetResult
 
 _NODES_SHOWN = 5
 _OUTPUTS_SHOWN = 10
@@ -72,7 +72,7 @@ def _no_fault(result: SetResult) -> str:
     if any(output.agreement is None for output in result.outputs):
         return f"onnxruntime matches the reference on {nodes}"
     compared = f"{outputs} and {nodes}" if result.nodes else outputs
-    error = f"relative error {result.largest_error:.2g}"
+    error = f"relative error {figure(result.largest_error, 2)}"
     return f"onnxruntime matches the reference on {compared}, with {error}"
 
 
@@ -84,9 +84,8 @@ def _output_lines(output: OutputCheck, *, checked: bool) -> Iterator[str]:
     parts = [output.name, f"{output.dtype} {format_dims(output.shape)}"]
     parts.append(list_kinds(output.counts) or "finite")
     if output.agreement is not None and output.agreement.comparison is not None:
-        parts.append(
-            f"relative error {output.relative_error:.2g}, largest {output.max_abs_error:.2g}"
-        )
+        relative, largest = output.agreement.relative_error, output.agreement.max_abs_error
+        parts.append(f"relative error {figure(relative, 2)}, largest {figure(largest, 2)}")
     elif checked and output.agreement is None:
         parts.append("not compared")
     yield "  ".join(parts)

@@ -9,23 +9,25 @@ from pathlib import Path
 import numpy as np
 
 from nanscope.engine.analysis import repro as repros
+from nanscope.engine.analysis.trace.damage import as_tensor, can_be_bad
 from nanscope.engine.analysis.trace.forecast import forecast
-from nanscope.engine.analysis.trace.origins import Fate, Origin, SetTrace, Site, worst_set
+from nanscope.engine.analysis.trace.graphs import Subject
 from nanscope.engine.analysis.trace.probe import Probed
 from nanscope.engine.analysis.trace.report import TraceReport
-from nanscope.engine.analysis.trace.subject import Subject
-from nanscope.engine.analysis.trace.taint import as_tensor, can_be_bad
+from nanscope.engine.analysis.trace.results import Fate, Origin, SetTrace, Site, worst_set
 from nanscope.engine.analysis.trace.tracker import Tracked
 from nanscope.engine.errors import ModelError, UsageError
 from nanscope.engine.execution.activity import stage
 from nanscope.engine.models.inputs import InputSet
-from nanscope.engine.models.job import Job, Value
+from nanscope.engine.models.job import Job
 from nanscope.engine.models.session import plain_run
-from nanscope.engine.reports import Provenance, counted
+from nanscope.engine.reports.base import Provenance
 from nanscope.engine.tensors.detection import has_nan_inf
 from nanscope.engine.tensors.dtypes import Array, is_numeric
 from nanscope.engine.tensors.picture import Picture
 from nanscope.engine.tensors.pooling import pool
+from nanscope.engine.tensors.values import Value
+from nanscope.engine.wording import counted
 
 FORECAST_DTYPES = ("float16", "bfloat16")
 
@@ -64,7 +66,7 @@ def tensors_at(
     """The role, name, values and axis names of each numeric tensor of a step, outputs first."""
     with Subject(job, as_dtype) as subject, stage("strict run"):
         found = subject.probe(subject.sets[set_index].values, site)
-        names = subject.traced.axis_names()
+        names = subject.traced.axis_names
         return [
             (role, name, np.array(tensor), names.get(name, ()))
             for role, pairs in (("output", found.outputs), ("input", found.inputs))
@@ -151,7 +153,7 @@ def _evidence(
         _write_repro(repro, found, primary)
     outputs = [tensor for _, tensor in _numeric(found.outputs) if tensor.size]
     shown = next((x for x in outputs if has_nan_inf(x)), next(iter(outputs), None))
-    names = subject.traced.axis_names().get(found.outputs[0][0], ())
+    names = subject.traced.axis_names.get(found.outputs[0][0], ())
     return None if shown is None else pool(shown, axis_names=names), repro
 
 

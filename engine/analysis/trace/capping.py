@@ -7,10 +7,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from nanscope.engine.analysis.trace import operators as ops
+from nanscope.engine.analysis.trace.damage import (
+    Flow,
+    Mask,
+    State,
+    Taint,
+    Trail,
+    shaped_like,
+    union,
+)
 from nanscope.engine.analysis.trace.dependence import Computation
-from nanscope.engine.analysis.trace.taint import Flow, Mask, State, Taint, Trail, shaped_like, union
-from nanscope.engine.models.job import Value
 from nanscope.engine.tensors.dtypes import Array, float_format, is_float
+from nanscope.engine.tensors.values import Value
 
 
 def capped(step: Computation, sign: int) -> Mask:

@@ -8,11 +8,12 @@ import numpy as np
 
 from nanscope.engine.analysis.trace import operators as ops
 from nanscope.engine.analysis.trace.dependence import Computation
-from nanscope.engine.analysis.trace.origins import Cause, Diagnosis
+from nanscope.engine.analysis.trace.formulas import formula
+from nanscope.engine.analysis.trace.results import Cause, Diagnosis
 from nanscope.engine.analysis.trace.unvisited import learnt_values
-from nanscope.engine.analysis.trace.wording import formula, number
 from nanscope.engine.errors import ModelError
 from nanscope.engine.tensors.dtypes import Array, float_format, is_float, is_numeric
+from nanscope.engine.wording import number
 
 
 def diagnose(

@@ -9,12 +9,12 @@ import numpy as np
 from onnx import NodeProto
 
 from nanscope.engine.analysis.trace import operators as ops
-from nanscope.engine.analysis.trace.taint import Mask, as_tensor, bad_mask, nan_mask, shaped_like
+from nanscope.engine.analysis.trace.damage import Mask, as_tensor, bad_mask, nan_mask, shaped_like
 from nanscope.engine.errors import ModelError
 from nanscope.engine.execution.backend import Backend
-from nanscope.engine.models.graph import Node
-from nanscope.engine.models.job import Value
+from nanscope.engine.onnx.graph import Node
 from nanscope.engine.tensors.dtypes import Array, is_float
+from nanscope.engine.tensors.values import Value
 
 Masks = Mapping[int, Mask]  # by the position of the input
 

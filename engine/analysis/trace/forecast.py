@@ -7,13 +7,13 @@ from contextlib import suppress
 
 import numpy as np
 
-from nanscope.engine.analysis.trace.origins import Flush, Forecast, Headroom
+from nanscope.engine.analysis.trace.results import Flush, Forecast, Headroom
 from nanscope.engine.execution.backend import Backend
 from nanscope.engine.execution.events import Event, Loaded, Step
 from nanscope.engine.execution.stepper import NodeError, Stepper
-from nanscope.engine.models.job import Value
-from nanscope.engine.models.model import Model
+from nanscope.engine.onnx.model import Model
 from nanscope.engine.tensors.dtypes import Array, float_format, is_float
+from nanscope.engine.tensors.values import Value
 
 # Below this a stored number is a mask's stand-in for -Inf. It saturates, and is not ranked.
 _FILLER = -1e8

@@ -87,14 +87,6 @@ COORDINATES = {
 RECURRENT = _names("GRU LSTM RNN")
 # They give a label for each row, and the scores that chose it.
 CLASSIFIERS = _names("LinearClassifier SVMClassifier TreeEnsembleClassifier")
-# The attributes in which the operators of `ai.onnx.ml` keep what they have learnt.
-LEARNT_ATTRIBUTES = _names(
-    """base_values base_values_as_tensor class_weights class_weights_as_tensor coefficients
-    imputed_value_floats intercepts leaf_weights offset prob_a prob_b rho scale support_vectors
-    target_weights target_weights_as_tensor"""
-)
-# In these an Inf has a plain meaning, and only a NaN is a fault.
-THRESHOLD_ATTRIBUTES = _names("nodes_splits nodes_values nodes_values_as_tensor threshold")
 # Unlike a tree, they read all that they have learnt for every row.
 DENSE_MODELS = _names(
     "Binarizer LinearClassifier LinearRegressor SVMClassifier SVMRegressor Scaler"

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from nanscope.engine.analysis.trace.origins import Kind, Site
+from nanscope.engine.analysis.trace.results import Kind, Site
 from nanscope.engine.analysis.trace.tracker import site_of
 from nanscope.engine.analysis.trace.unvisited import Coverage
 from nanscope.engine.errors import ModelError
 from nanscope.engine.execution.backend import Backend
 from nanscope.engine.execution.events import Loaded, Step
 from nanscope.engine.execution.stepper import Stepper
-from nanscope.engine.models.graph import Node
-from nanscope.engine.models.job import Value
-from nanscope.engine.models.model import Model
+from nanscope.engine.onnx.graph import Node
+from nanscope.engine.onnx.model import Model
+from nanscope.engine.tensors.values import Value
 
 
 @dataclass(frozen=True, slots=True)

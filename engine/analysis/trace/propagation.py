@@ -8,10 +8,9 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from nanscope.engine.analysis.trace import capping, vanishing
+from nanscope.engine.analysis.trace import absorption, capping
 from nanscope.engine.analysis.trace import operators as ops
-from nanscope.engine.analysis.trace.dependence import Computation, Masks
-from nanscope.engine.analysis.trace.taint import (
+from nanscope.engine.analysis.trace.damage import (
     Flow,
     Mask,
     State,
@@ -21,6 +20,7 @@ from nanscope.engine.analysis.trace.taint import (
     nan_mask,
     union,
 )
+from nanscope.engine.analysis.trace.dependence import Computation, Masks
 from nanscope.engine.analysis.trace.widening import wide_outputs, with_overflows_undone
 from nanscope.engine.errors import ModelError
 from nanscope.engine.execution.backend import is_random
@@ -54,7 +54,7 @@ class Propagation:
             elif flow.state is State.FAINT:
                 self._faint(flow, masks)
             else:
-                if step.steers(masks) and not vanishing.expects_inf(step, masks):
+                if step.steers(masks) and not absorption.expects_inf(step, masks):
                     self.steering |= flow.strands
                 carry[flow.state](flow, masks)
         if capped:
@@ -109,7 +109,7 @@ class Propagation:
         if nan:
             readers = self.step.readers(nan)
             self._pass_on(onward, readers)
-            self._vanish(flow, readers, lambda _: vanishing.right_despite_nan(self.step))
+            self._vanish(flow, readers, lambda _: absorption.right_despite_nan(self.step))
             if self.step.op in ops.LOOKUPS and Trail.COMPUTED not in flow.trail:
                 kept = sum(np.count_nonzero(mask) for mask in readers)
                 if kept < sum(np.count_nonzero(mask) for mask in nan.values()):
@@ -142,10 +142,10 @@ class Propagation:
         @cache
         def right(index: int) -> Mask:
             if known and self.wide:
-                return vanishing.right_despite_overflow(
+                return absorption.right_despite_overflow(
                     step, {position: mask}, flow.trail, step.y[index], self.wide[index]
                 )
-            return vanishing.right_despite_inf(step, {position: mask}, flow.trail)
+            return absorption.right_despite_inf(step, {position: mask}, flow.trail)
 
         capped = readers[0] & capping.capped(step, sign)
         if capped.any():
@@ -154,7 +154,7 @@ class Propagation:
         self._vanish(flow, [readers[0] & ~capped, *readers[1:]], right)
         vanished = readers[0] & ~self._bad[0]
         if known and step.is_elementwise and vanished.any() and self.wide:
-            tail = vanished & right(0) & vanishing.lost_tail(step.y[0], self.wide[0])
+            tail = vanished & right(0) & absorption.lost_tail(step.y[0], self.wide[0])
             self.flows[0].append((Flow(flow.strands, State.FAINT), tail))
 
     def _where_it_wins(self, readers: list[Mask], sign: int) -> list[Mask]:
@@ -177,14 +177,14 @@ class Propagation:
         step = self.step
         if Trail.BURIED in flow.trail:
             if 0 in masks:
-                masks = _occupied({**masks, 0: masks[0] & ~vanishing.outweighed(step)})
+                masks = _occupied({**masks, 0: masks[0] & ~absorption.outweighed(step)})
             if not (step.is_elementwise or step.op in ops.MOVERS):
                 flow = flow._replace(trail=Trail.NONE)
         for index, readers in enumerate(step.readers(masks, suspect=self._suspect)):
             if step.op in ("Add", "Sub"):  # a mask's -Inf plus any number is -Inf
                 readers = readers & ~(self._inherited_bad[index] & (step.y[index] == -np.inf))
             if step.op in ("Add", "Sub", "Sum"):
-                buried = vanishing.buried(step, self._suspect)
+                buried = absorption.buried(step, self._suspect)
                 self.flows[index].append((flow._replace(trail=Trail.BURIED), readers & buried))
                 readers = readers & ~buried
             self.flows[index].append((flow, readers))
@@ -204,9 +204,9 @@ class Propagation:
                 continue
             y, wide = step.y[index], self.wide[index]
             finite = readers & ~self._bad[index]
-            wrong = finite & vanishing.magnified(y, wide)
+            wrong = finite & absorption.magnified(y, wide)
             self._absorb(flow, index, wrong)
-            self.flows[index].append((flow, finite & ~wrong & vanishing.lost_tail(y, wide)))
+            self.flows[index].append((flow, finite & ~wrong & absorption.lost_tail(y, wide)))
             if (spoilt := readers & self.born[index]).any():
                 avoidable = ~bad_mask(wide.astype(y.dtype))
                 self.flows[index].append((Flow(flow.strands), spoilt & avoidable))
@@ -234,7 +234,7 @@ class Propagation:
                 self.flows[index].append((flow, mask))
             off = bad_mask(would_be)
             if not is_random(step.node, step.values):
-                off = off | vanishing.magnified(y, would_be)
+                off = off | absorption.magnified(y, would_be)
             for flow, readers in reached.items():
                 self._absorb(flow, index, readers[index] & off & ~still & ~self._bad[index])
 
@@ -248,7 +248,7 @@ class Propagation:
             self.flows[index].append((flow, mask & self._bad[index]))
 
     def _vanish(self, flow: Flow, readers: Sequence[Mask], right: Callable[[int], Mask]) -> None:
-        if vanishing.looks_for_bad_values(self.step, self._taints):
+        if absorption.looks_for_bad_values(self.step, self._taints):
             return
         for index, mask in enumerate(readers):
             finite = mask & ~self._bad[index]

@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 
 from nanscope.engine.analysis.notes import generated_elsewhere
 from nanscope.engine.analysis.trace import text
-from nanscope.engine.analysis.trace.origins import Origin, SetTrace, worst_set
+from nanscope.engine.analysis.trace.results import Origin, SetTrace, worst_set
 from nanscope.engine.models.job import Job
-from nanscope.engine.reports import Report, Verdict
+from nanscope.engine.reports.base import Report, Verdict
 from nanscope.engine.tensors.picture import Picture
 
 _HEADROOMS_IN_JSON = 50

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nanscope.engine.analysis.notes import generated_note
-from nanscope.engine.analysis.trace.origins import Cause, Fate, Forecast, Kind, Origin, SetTrace
-from nanscope.engine.analysis.trace.wording import number
+from nanscope.engine.analysis.trace.results import Cause, Fate, Forecast, Kind, Origin, SetTrace
 from nanscope.engine.models.job import Job
-from nanscope.engine.reports import Verdict, counted
+from nanscope.engine.reports.base import Verdict
 from nanscope.engine.tensors.results import format_coordinates, list_kinds
+from nanscope.engine.wording import counted, number
 
 _GROUPS_SHOWN = 3
 _ROWS_SHOWN = 5

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from nanscope.engine.analysis.trace.origins import Fate, Health, Kind, Origin, Record, Site
-from nanscope.engine.analysis.trace.taint import State, Taint, can_be_bad
+from nanscope.engine.analysis.trace.damage import State, Taint, can_be_bad
+from nanscope.engine.analysis.trace.results import Fate, Health, Kind, Origin, Record, Site
 from nanscope.engine.tensors.detection import survey
 from nanscope.engine.tensors.dtypes import Array, dtype_name, float_format
 from nanscope.engine.tensors.results import Counts

@@ -10,12 +10,12 @@ from weakref import WeakSet
 import numpy as np
 
 from nanscope.engine.analysis.trace import operators as ops
-from nanscope.engine.analysis.trace.births import Registrar, has_zero_scale
+from nanscope.engine.analysis.trace.damage import State, Taint, as_tensor, shaped_like
 from nanscope.engine.analysis.trace.dependence import Computation
-from nanscope.engine.analysis.trace.ledger import Ledger
-from nanscope.engine.analysis.trace.origins import Fate, Kind, Origin, Record, Site
+from nanscope.engine.analysis.trace.detection import Registrar, has_zero_scale
+from nanscope.engine.analysis.trace.fates import Ledger
 from nanscope.engine.analysis.trace.propagation import Propagation
-from nanscope.engine.analysis.trace.taint import State, Taint, as_tensor, shaped_like
+from nanscope.engine.analysis.trace.results import Fate, Kind, Origin, Record, Site
 from nanscope.engine.analysis.trace.timeline import Survey, Timeline
 from nanscope.engine.analysis.trace.unvisited import Coverage
 from nanscope.engine.execution.backend import Backend
@@ -32,10 +32,10 @@ from nanscope.engine.execution.events import (
     Step,
 )
 from nanscope.engine.execution.stepper import NodeError, Stepper
-from nanscope.engine.models.graph import Node
-from nanscope.engine.models.job import Value
-from nanscope.engine.models.model import Model
+from nanscope.engine.onnx.graph import Node
+from nanscope.engine.onnx.model import Model
 from nanscope.engine.tensors.dtypes import Array
+from nanscope.engine.tensors.values import Value
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,7 +86,7 @@ class _Tracker:
         self._occurrences = Counter[tuple[Kind, str]]()
         self._alive = WeakSet[Taint]()
         self._weights: dict[tuple[Kind, str], _Tag] = {}
-        self._axis_names = model.axis_names()
+        self._axis_names = model.axis_names
 
     def watch(self, event: Event) -> None:
         match event:

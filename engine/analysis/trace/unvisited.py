@@ -8,16 +8,14 @@ from functools import partial
 
 import numpy as np
 
-from nanscope.engine.analysis.branches import Branches
-from nanscope.engine.analysis.trace.operators import LEARNT_ATTRIBUTES, THRESHOLD_ATTRIBUTES
-from nanscope.engine.analysis.trace.origins import Kind
+from nanscope.engine.analysis.trace.results import Kind
+from nanscope.engine.execution.branches import Branches
 from nanscope.engine.execution.events import Place
 from nanscope.engine.execution.stepper import MAX_NESTING, constant_value
-from nanscope.engine.models.graph import Graph, Node
-from nanscope.engine.models.model import Model
+from nanscope.engine.onnx.graph import Graph, Node
+from nanscope.engine.onnx.model import Model
+from nanscope.engine.onnx.weights import is_threshold, learnt_attributes
 from nanscope.engine.tensors.dtypes import Array
-
-_CLASSICAL = "ai.onnx.ml"
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +49,7 @@ class Coverage(Branches):
             if _is_tensor_constant(node):
                 read = partial(constant_value, self._model, node)
                 yield Weight(Kind.NODE, node.key, node.name, node, place, read)
-            elif node.domain == _CLASSICAL:
+            elif learnt_attributes(node.proto):
                 read = partial(learnt_values, node)
                 yield Weight(Kind.NODE, node.key, node.name, node, place, read, is_attribute=True)
             for inner in filter(None, [*node.subgraphs.values(), self._model.function_body(node)]):
@@ -59,14 +57,9 @@ class Coverage(Branches):
 
 
 def learnt_values(node: Node) -> Array:
-    """The weights that a tree, a linear model or the like keeps in its attributes, in one row."""
-    if node.domain != _CLASSICAL:
-        return np.zeros(0)
-    weights, thresholds = (
-        np.concatenate([np.ravel(node.attribute(name, [])) for name in sorted(names)])
-        for names in (LEARNT_ATTRIBUTES, THRESHOLD_ATTRIBUTES)
-    )
-    return np.concatenate([weights, thresholds[~np.isinf(thresholds)]])
+    """All that a tree, a linear model or the like has learnt, in one row, less harmless Inf."""
+    rows = ((name, np.ravel(node.attribute(name))) for name in learnt_attributes(node.proto))
+    return np.concatenate([[], *(x[~np.isinf(x)] if is_threshold(name) else x for name, x in rows)])
 
 
 def _is_tensor_constant(node: Node) -> bool:

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from nanscope.engine.analysis.trace import operators as ops
+from nanscope.engine.analysis.trace.damage import Mask, Taint, as_tensor, shaped_like
 from nanscope.engine.analysis.trace.dependence import Computation
-from nanscope.engine.analysis.trace.taint import Mask, Taint, as_tensor, shaped_like
 from nanscope.engine.errors import ModelError
 from nanscope.engine.execution.backends import reference_backend
-from nanscope.engine.models.job import Value
 from nanscope.engine.tensors.dtypes import Array, is_float
+from nanscope.engine.tensors.values import Value
 
 # An exponential can pass float64's range too. Past this size it is made to grow only linearly,
 # which keeps its order, and keeps its logarithm from passing for an infinity.

@@ -15,8 +15,8 @@ from nanscope.engine.execution.backend import UnsupportedNode, first_line, is_ra
 from nanscope.engine.execution.reference.precision import rounded, schema_of, widened
 from nanscope.engine.execution.reference.stock import run_stock
 from nanscope.engine.execution.reference.table import AS_STORED, OURS
-from nanscope.engine.models.graph import Node
-from nanscope.engine.models.job import Value
+from nanscope.engine.onnx.graph import Node
+from nanscope.engine.tensors.values import Value
 
 _COARSE_PRODUCT = (
     "MatMulNBits has an accuracy_level that lets onnxruntime round its activations;"

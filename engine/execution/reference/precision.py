@@ -9,9 +9,9 @@ import numpy as np
 from onnx import defs
 
 from nanscope.engine.execution.reference.table import AS_STORED, TYPINGS, Typing
-from nanscope.engine.models.graph import Node
-from nanscope.engine.models.job import Value
+from nanscope.engine.onnx.graph import Node
 from nanscope.engine.tensors.dtypes import is_float
+from nanscope.engine.tensors.values import Value
 
 _is_float = functools.cache(is_float)
 

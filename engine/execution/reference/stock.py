@@ -8,8 +8,8 @@ from typing import Any
 from onnx import NodeProto
 
 from nanscope.engine.execution.reference.precision import schema_of
-from nanscope.engine.models.graph import Node
-from nanscope.engine.models.job import Value
+from nanscope.engine.onnx.graph import Node
+from nanscope.engine.tensors.values import Value
 
 _PACKAGES = {
     "": "onnx.reference.ops",

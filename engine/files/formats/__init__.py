@@ -1,1 +1,1 @@
-"""One reader for each format. Each has `read(path, policy, options) -> Contents`."""
+"""One reader for each format; `table.py` lists them."""

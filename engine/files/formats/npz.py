@@ -10,8 +10,8 @@ from pathlib import Path, PurePosixPath
 from nanscope.engine.access import AccessPolicy
 from nanscope.engine.errors import FileError
 from nanscope.engine.files.formats import npy
+from nanscope.engine.files.identifying import is_harmless
 from nanscope.engine.files.options import ReadOptions
-from nanscope.engine.files.signatures import is_harmless
 from nanscope.engine.files.storage import ZipMember, open_member
 from nanscope.engine.files.tensor import Contents, NamedTensor, Problem, named_apart
 

@@ -11,9 +11,9 @@ from onnx import IR_VERSION, GraphProto, ModelProto, OperatorSetIdProto, TensorP
 from nanscope.engine.access import AccessPolicy
 from nanscope.engine.errors import FileError
 from nanscope.engine.files.formats.onnx_weights import contents_of
-from nanscope.engine.files.onnx_file import OnnxFile
 from nanscope.engine.files.options import ReadOptions
 from nanscope.engine.files.tensor import Contents
+from nanscope.engine.onnx.file import OnnxFile
 
 _PROTOBUF_LIMIT = 1 << 31
 

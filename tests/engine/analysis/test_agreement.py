@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from nanscope.engine.analysis.agreement import Precision, Tolerance, check_tolerance, judge
 from nanscope.engine.errors import UsageError
+from nanscope.engine.tensors.agreement import Precision, Tolerance, check_tolerance, judge
 
 FULL = Tolerance.for_precision(Precision.FULL)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nanscope.engine.analysis.diff.analysis import diff
-from nanscope.engine.analysis.run.check import check
+from nanscope.engine.analysis.run.analysis import check
 from nanscope.engine.analysis.trace.analysis import trace
 from nanscope.engine.models.job import Job
 from support.models import parse

@@ -7,7 +7,7 @@ from safetensors.numpy import save_file
 
 from nanscope import FileError
 from nanscope.engine.access import NO_FILE
-from nanscope.engine.analysis.scan.scan import scan_files
+from nanscope.engine.analysis.scan.command import scan_files
 from nanscope.engine.files.reading import open_tensors
 from support.files import only_error, places, planted, save_external, write_index
 

@@ -6,7 +6,7 @@ from nanscope.engine.access import NO_FILE
 from nanscope.engine.errors import FileError, ShapeError, UsageError
 from nanscope.engine.models.inputs import input_sets
 from nanscope.engine.models.job import Job
-from nanscope.engine.models.model import load_model
+from nanscope.engine.onnx.model import load_model
 from support.models import parse
 
 TEXT_MODEL = """g (int64[batch, sequence] input_ids, int64[batch, sequence] attention_mask,

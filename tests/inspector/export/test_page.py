@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import nanscope as ns
-from nanscope.export.page import write_page
+from nanscope.present.page import write_page
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ from nanscope.engine.analysis.diff.analysis import diff
 from nanscope.engine.errors import UsageError
 from nanscope.engine.models.job import Job
 from nanscope.engine.tensors.view import View, Window
-from nanscope.export.diff import sections
-from nanscope.state import Tab, Workspace
-from nanscope.views.compare import CompareView
+from nanscope.present.diff import sections
+from nanscope.views.compare.view import CompareView
+from nanscope.workspace.state import Tab, Workspace
 from support.layers import batch, damaged, dense, weights
 
 

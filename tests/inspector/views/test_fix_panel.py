@@ -4,9 +4,9 @@ import onnx
 
 from nanscope.engine.analysis.fix.analysis import fix
 from nanscope.engine.models.job import Job
-from nanscope.export.page import page_of, render
-from nanscope.state import Tab, Workspace
-from nanscope.views.fix_panel import FixPanel
+from nanscope.present.page import page_of, render
+from nanscope.views.compare.fix_panel import FixPanel
+from nanscope.workspace.state import Tab, Workspace
 from support.mixed import norm_inputs, norm_model
 
 

@@ -9,9 +9,9 @@ import pytest
 from nanscope.engine.init import lab
 from nanscope.engine.init.results import Direction
 from nanscope.engine.init.schemes import PRESETS, SCHEMES
-from nanscope.state import Tab, Workspace
-from nanscope.views.init import InitView
+from nanscope.views.init.view import InitView
 from nanscope.widgets.text import Text
+from nanscope.workspace.state import Tab, Workspace
 from support.models import parse
 
 

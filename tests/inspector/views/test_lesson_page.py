@@ -1,9 +1,9 @@
 import pytest
 
 from nanscope.assets.lessons import LESSONS
-from nanscope.export.page import render
-from nanscope.state import Tab, Workspace
+from nanscope.present.page import render
 from nanscope.views.lessons import LessonsView
+from nanscope.workspace.state import Tab, Workspace
 
 
 @pytest.mark.parametrize("number", [1, 4])

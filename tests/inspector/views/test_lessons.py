@@ -1,8 +1,8 @@
 import threading
 
 from nanscope.lessons.source import Step
-from nanscope.state import Tab, Workspace
 from nanscope.views.lessons import LessonsView
+from nanscope.workspace.state import Tab, Workspace
 
 
 def test_a_dragged_slider_computes_no_place_that_it_has_left(monkeypatch):

@@ -11,11 +11,11 @@ import nanscope as ns
 from nanscope.engine.access import NO_FILE
 from nanscope.engine.analysis.scan.memory import scan_arrays
 from nanscope.engine.analysis.scan.overview import layers
-from nanscope.export.page import page_of, render
 from nanscope.plots.overview import bad_share_by_layer
-from nanscope.state import Tab, Workspace
-from nanscope.views.tensors import TensorsView
-from nanscope.work import Request
+from nanscope.present.page import page_of, render
+from nanscope.views.tensors.view import TensorsView
+from nanscope.workspace.state import Tab, Workspace
+from nanscope.workspace.work import Request
 
 
 @pytest.fixture

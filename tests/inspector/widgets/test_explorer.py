@@ -6,9 +6,9 @@ from bokeh.models import Plot
 
 from nanscope.engine.tensors.pooling import pool
 from nanscope.engine.tensors.view import Window
-from nanscope.state import Workspace
 from nanscope.widgets.explorer import TensorExplorer
 from nanscope.widgets.text import Text
+from nanscope.workspace.state import Workspace
 
 
 @pytest.fixture

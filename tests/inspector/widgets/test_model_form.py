@@ -1,9 +1,9 @@
 import panel as pn
 import pytest
 
-from nanscope.state import Workspace
 from nanscope.widgets.model_form import ModelForm
 from nanscope.widgets.text import Text
+from nanscope.workspace.state import Workspace
 
 
 def controls(form):

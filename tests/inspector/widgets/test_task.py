@@ -4,8 +4,8 @@ import threading
 import pytest
 
 from nanscope.engine.errors import FileError
-from nanscope.state import Workspace
 from nanscope.widgets.task import Task
+from nanscope.workspace.state import Workspace
 
 
 class Page:

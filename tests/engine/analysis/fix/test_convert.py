@@ -4,10 +4,10 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from nanscope.engine.analysis.fix.convert import convert
-from nanscope.engine.analysis.fix.marks import source_key
+from nanscope.engine.convert.converter import convert
+from nanscope.engine.convert.marks import source_key
 from nanscope.engine.errors import ModelError, UsageError
-from nanscope.engine.models.model import load_model
+from nanscope.engine.onnx.model import load_model
 from support.mixed import distance, noise, norm_inputs, norm_model, plainly, stepped, with_weights
 from support.models import parse
 from support.node_cases import node_cases

@@ -4,9 +4,9 @@ import numpy as np
 import onnx
 import pytest
 
-from nanscope.engine.analysis.fix.convert import convert
-from nanscope.engine.analysis.fix.marks import remove_marks
-from nanscope.engine.models.model import load_model
+from nanscope.engine.convert.converter import convert
+from nanscope.engine.convert.marks import remove_marks
+from nanscope.engine.onnx.model import load_model
 from support.fixing import fixed, norm_in_numpy, reasons, warned
 from support.mixed import distance, noise, norm_inputs, norm_model, plainly, stepped, with_weights
 from support.models import CASES, parse

@@ -6,17 +6,17 @@ import onnx
 import pytest
 
 from nanscope.engine.analysis.run import one_set, plain
-from nanscope.engine.analysis.run.check import check
+from nanscope.engine.analysis.run.analysis import check
 from nanscope.engine.analysis.run.node_tensors import node_tensors
-from nanscope.engine.analysis.run.report import Cause
+from nanscope.engine.analysis.run.results import Cause
 from nanscope.engine.errors import FileError, ModelError, UsageError
 from nanscope.engine.execution.backend import UnsupportedNode
 from nanscope.engine.execution.onnxruntime_backend import OnnxRuntimeBackend
 from nanscope.engine.execution.reference.backend import ReferenceBackend
 from nanscope.engine.models.job import Job
-from nanscope.engine.models.model import load_model
 from nanscope.engine.models.providers import CPU
 from nanscope.engine.models.session import open_session
+from nanscope.engine.onnx.model import load_model
 from support.models import CASES, parse
 
 CHAIN = """g ({0}[8, 8] x) => ({0}[8, 8] y) {{

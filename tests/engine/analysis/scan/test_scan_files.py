@@ -11,7 +11,7 @@ from safetensors.numpy import save_file
 
 from nanscope import NanscopeError
 from nanscope.engine.analysis.scan import streaming
-from nanscope.engine.analysis.scan.scan import scan_files
+from nanscope.engine.analysis.scan.command import scan_files
 from nanscope.engine.analysis.scan.streaming import scan_tensors
 from nanscope.engine.errors import CancelledError
 from nanscope.engine.files.reading import open_tensors

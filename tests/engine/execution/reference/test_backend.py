@@ -8,7 +8,7 @@ import pytest
 
 from nanscope.engine.execution.backend import UnsupportedNode
 from nanscope.engine.execution.reference.backend import ReferenceBackend
-from nanscope.engine.models.graph import Node
+from nanscope.engine.onnx.graph import Node
 from support.single_node import MICROSOFT, SingleNode
 
 X = np.ones((1, 2, 4), np.float32)
@@ -65,7 +65,7 @@ import sys
 import numpy as np
 from onnx.helper import make_node
 from nanscope.engine.execution.reference.backend import ReferenceBackend
-from nanscope.engine.models.graph import Node
+from nanscope.engine.onnx.graph import Node
 
 for name in ("Erf", "Tanh"):
     ReferenceBackend().run(Node.of(make_node(name, ["x"], ["y"]), {"": 18}), [np.ones(3)])

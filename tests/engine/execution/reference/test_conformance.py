@@ -5,7 +5,7 @@ import re
 from nanscope.engine.errors import ModelError
 from nanscope.engine.execution.reference.backend import ReferenceBackend
 from nanscope.engine.execution.stepper import strict_run
-from nanscope.engine.models.model import load_model
+from nanscope.engine.onnx.model import load_model
 from support.node_cases import node_cases
 
 # Pattern of names: how many cases it matches, and why they cannot pass.

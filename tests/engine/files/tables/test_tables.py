@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from nanscope import FileError, scan_files
-from nanscope.engine.files.formats import table
+from nanscope.engine.files.formats.text import reader as table
 from nanscope.engine.files.options import ReadOptions
 from nanscope.engine.files.reading import open_tensors
 

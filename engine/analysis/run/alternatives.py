@@ -1,0 +1,51 @@
+"""Nodes for which the specification allows more than one right answer."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto
+
+from nanscope.engine.onnx.graph import Node
+
+_SPELLING_ERROR = 1e-7  # onnxruntime writes eight digits
+
+
+def has_latitude(node: Node) -> bool:
+    """An unsorted TopK may answer in any order, and a number has several spellings."""
+    if node.op_type == "TopK":
+        return not node.attribute("sorted", 1)
+    return node.op_type == "Cast" and node.attribute("to") == TensorProto.STRING
+
+
+def is_as_right(
+    node: Node, inputs: Sequence[Any], outputs: Sequence[Any], expected: Sequence[Any]
+) -> bool:
+    """Whether `outputs` depart from `expected` only where such a node is free to."""
+    if any(np.shape(a) != np.shape(b) for a, b in zip(outputs, expected, strict=True)):
+        return False
+    if node.op_type == "Cast":
+        return _spells(outputs[0], inputs[0])
+    axis = node.attribute("axis", -1)
+    pairs = zip(_by_index(outputs, axis), _by_index(expected, axis), strict=True)
+    return all(np.array_equal(ours, theirs, equal_nan=True) for ours, theirs in pairs)
+
+
+def _by_index(top: Sequence[Any], axis: int) -> list[Any]:
+    """TopK's values and indices in the order of the indices, or its one output sorted."""
+    present = [part for part in top if part is not None]
+    order = present[-1].argsort(axis)
+    return [np.take_along_axis(part, order, axis) for part in present]
+
+
+def _spells(texts: Any, numbers: Any) -> bool:
+    if numbers.dtype.kind != "f":
+        return False
+    try:
+        read = texts.astype(np.float64)
+    except ValueError:
+        return False
+    exact = numbers.astype(np.float64)
+    return bool(np.allclose(read, exact, rtol=_SPELLING_ERROR, atol=0, equal_nan=True))

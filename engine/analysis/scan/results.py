@@ -1,0 +1,140 @@
+"""What a scan of files found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+from nanscope.engine.files.options import NO_OPTIONS, ReadOptions
+from nanscope.engine.files.tensor import Problem, holds_numbers
+from nanscope.engine.reports.base import Report, Verdict
+from nanscope.engine.tensors.results import (
+    Counted,
+    Counts,
+    Location,
+    format_coordinates,
+    list_kinds,
+)
+from nanscope.engine.wording import counted, some
+
+_SHOWN_TENSORS = 20
+_SHOWN_PLACES = 3
+
+
+@dataclass(frozen=True, slots=True)
+class TensorScan(Counted):
+    file: Path
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    counts: Counts
+    largest: float  # finite magnitude; 0 when there is none
+    locations: tuple[Location, ...]  # the first ten, in C order
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ScanReport(Report):
+    command: ClassVar[str] = "scan"
+
+    tensors: tuple[TensorScan, ...]
+    errors: tuple[Problem, ...] = ()
+    passed_over: tuple[Path, ...] = ()
+    early_termination: bool = False
+    read_options: ReadOptions = NO_OPTIONS  # with which its tensors can be opened again
+
+    @cached_property
+    def counts(self) -> Counts:
+        return sum((tensor.counts for tensor in self.tensors), Counts())
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.counts.has_issues:
+            return Verdict.NON_FINITE
+        return Verdict.CLEAN if self.tensors and not self.errors else Verdict.INCOMPLETE
+
+    @property
+    def headline(self) -> str:
+        checked = [tensor for tensor in self.tensors if holds_numbers(tensor.dtype)]
+        files = len({tensor.file for tensor in checked})
+        tensors = counted(len(checked), "tensor")
+        if files > 1:
+            tensors += f" in {files:,} files"
+        unread = f"{counted(len({error.file for error in self.errors}), 'file')} not fully read"
+        if self.early_termination:
+            found = "stopped at the first bad value"
+        elif self.counts.has_issues:
+            bad = sum(tensor.counts.has_issues for tensor in self.tensors)
+            found = f"{list_kinds(self.counts)} in {bad:,} of {tensors}"
+        elif not checked:
+            return "nothing was checked"
+        elif self.errors:
+            return f"{unread}; no NaN or Inf in the {tensors} that could be checked"
+        else:
+            found = f"no NaN or Inf in {tensors} ({counted(self.counts.total_elements, 'value')})"
+        return f"{found}; {unread}" if self.errors else found
+
+    def _details(self, *, with_errors: bool = True) -> list[str]:
+        errors = self.errors if with_errors else ()
+        bad = [tensor for tensor in self.tensors if tensor.counts.has_issues]
+        lines: list[str] = []
+        file = None
+        for tensor in bad[:_SHOWN_TENSORS]:
+            if tensor.file != file:
+                file = tensor.file
+                lines.append(str(file))
+            lines += self._describe(tensor)
+        if len(bad) > _SHOWN_TENSORS:
+            lines.append(f"and {len(bad) - _SHOWN_TENSORS:,} more tensors (--json lists them all)")
+        if lines and (errors or self.passed_over or self.warnings):
+            lines.append("")
+        lines += [f"error: {error.message}" for error in errors]
+        if self.passed_over:
+            lines.append(passed_over_note(self, limit=3))
+        return lines
+
+    def _describe(self, tensor: TensorScan) -> list[str]:
+        title = f"  {tensor.name}  {tensor.dtype} {format_coordinates(tensor.shape)}"
+        places = some(
+            [*map(str, tensor.locations)], _SHOWN_PLACES, total=tensor.counts.total_issues
+        )
+        if self.early_termination:
+            return [title, f"    {places}"]
+        return [f"{title}: {tensor.counts}", f"    {places}"]
+
+    def _json_fields(self) -> dict[str, Any]:
+        return {
+            "tensors": [
+                {
+                    "file": tensor.file,
+                    "name": tensor.name,
+                    "dtype": tensor.dtype,
+                    "shape": tensor.shape,
+                    "nan_count": tensor.nan_count,
+                    "pos_inf_count": tensor.pos_inf_count,
+                    "neg_inf_count": tensor.neg_inf_count,
+                    "locations": [
+                        {"coordinates": location.coordinates, "kind": location.kind}
+                        for location in tensor.locations
+                    ],
+                }
+                for tensor in self.tensors
+            ],
+            "errors": [{"file": error.file, "message": error.message} for error in self.errors],
+            "passed_over": self.passed_over,
+            "early_termination": self.early_termination,
+        }
+
+
+def text_without_errors(report: ScanReport) -> str:
+    """The text report, for a caller that shows the errors elsewhere."""
+    return report._text(report._details(with_errors=False))
+
+
+def passed_over_note(report: ScanReport, *, limit: int) -> str:
+    files = report.passed_over
+    in_one_folder = len({file.parent for file in files}) == 1
+    names = some([file.name if in_one_folder else str(file) for file in files], limit)
+    hint = " (`nanscope scan --json` lists them all)" if len(files) > limit else ""
+    return f"passed over {counted(len(files), 'file')}, not read as tensors: {names}{hint}"

@@ -1,0 +1,157 @@
+"""Where a NaN or Inf goes into a node and a finite number comes out: is that number right?"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nanscope.engine.analysis.trace import operators as ops
+from nanscope.engine.analysis.trace.damage import Mask, Taint, Trail
+from nanscope.engine.analysis.trace.dependence import Computation, Masks
+from nanscope.engine.tensors.dtypes import Array, float_format, is_float
+
+# Two kernels for one operator differ by a few roundings, or by the error of an approximation.
+_ROUNDINGS, _APPROXIMATION = 4, 1e-3
+# The smallest finite mask in common use is BERT's -10,000, which bfloat16 rounds to -9,984.
+_MASK = 9_984
+
+
+def right_despite_nan(step: Computation) -> Mask:
+    if step.op == "Pow":  # x⁰ and 1ˣ are 1 for every x
+        return np.asarray((step.aligned(1) == 0) | (step.aligned(0) == 1))
+    return np.asarray(False)
+
+
+def right_despite_inf(step: Computation, masks: Masks, trail: Trail) -> Mask:
+    """For an infinity that is exact, or whose true value is not known."""
+    if step.op in ops.CHOOSERS:
+        return _has_a_choice(step) & _has_one_winner(step, -ops.CHOOSERS[step.op])
+    if step.op == "TopK":
+        return _has_one_winner(step, 1 if step.node.attribute("largest", 1) else -1)
+    if step.extreme in ops.SATURATING or expects_inf(step, masks):
+        return np.asarray(True)
+    if step.op in ops.CASTS or step.op == "QuantizeLinear":
+        # A cast to float8 and a quantiser clip, as they do with any large value.
+        return np.asarray(set(masks) == {0} and not _is_cast_to_integer(step))
+    if step.op == "Pow" and 0 not in masks:
+        return np.asarray(True)
+    if step.op not in ("Div", "Reciprocal", "Pow"):
+        return np.asarray(False)
+    numerator = step.aligned(0) if step.op == "Div" else np.asarray(1)
+    if Trail.POOLED in trail or (step.op == "Pow" and np.any(step.x[1] != -1)):
+        return np.asarray(numerator == 0)  # a normalisation
+    at_its_limit = bool(trail & (Trail.EXPONENTIAL | Trail.POLE))
+    is_reciprocal = np.all(np.abs(numerator) == 1)
+    return np.asarray(at_its_limit | is_reciprocal | (numerator == 0))
+
+
+def right_despite_overflow(
+    step: Computation, masks: Masks, trail: Trail, result: Array, wide: Array
+) -> Mask:
+    """For an infinity that stands for a known number: does wider arithmetic give the same?"""
+    # A small weight can bring an overflow back to where a gate does not saturate.
+    if step.op not in ops.RECURRENT and expects_inf(step, masks):
+        return np.asarray(True)
+    if step.op == "Multinomial":  # another run would only draw other numbers
+        return _has_a_choice(step)
+    if not is_float(result.dtype):
+        return np.asarray(result == wide)
+    limits = float_format(result.dtype)
+    if step.op in ops.CASTS:
+        wide = np.clip(wide, -limits.max, limits.max)
+    # The tail of a sigmoid counts beside 1. Any other small quotient may yet be scaled up.
+    is_tail = Trail.EXPONENTIAL in trail and Trail.POOLED not in trail
+    saturates = is_tail or step.op in ops.SATURATING | ops.RECURRENT
+    floor = limits.eps if saturates else limits.smallest_subnormal / 2
+    return _is_close(result, wide, floor)
+
+
+def lost_tail(result: Array, wide: Array) -> Mask:
+    """Where wider arithmetic would have rounded to another number, however small."""
+    if not is_float(result.dtype):
+        return np.asarray(False)
+    floor = float_format(result.dtype).smallest_subnormal / 2
+    return np.asarray(np.isfinite(wide) & ~_is_close(result, wide, floor))
+
+
+def magnified(result: Array, wide: Array) -> Mask:
+    """Where an error has grown large enough to show beside 1 and the rest of the tensor."""
+    if not is_float(result.dtype):
+        return np.asarray(result.dtype.kind not in "OSU" and result != wide.astype(result.dtype))
+    wide = wide.astype(np.float64)
+    largest = float(np.abs(result[np.isfinite(result)]).max(initial=1))
+    floor = max(_APPROXIMATION * largest, float_format(result.dtype).smallest_subnormal / 2)
+    return np.asarray(np.isfinite(wide) & ~_is_close(result, wide, floor))
+
+
+def looks_for_bad_values(step: Computation, taints: Sequence[Taint | None]) -> bool:
+    """IsNaN and IsInf, and the ways that exporters spell them: x = x, and |x| < Inf."""
+    if step.op not in ops.COMPARISONS:
+        routes_missing = any(step.node.attribute("nodes_missing_value_tracks_true", []))
+        return step.op in ops.REPAIRS or routes_missing
+    # An Inf that was computed or fed is a value like any other, and NaN compares wrongly with it.
+    return step.values[0] is step.values[1] or any(
+        x.size == 1 and all(Trail.WRITTEN in flow.trail for flow in taint.flows) and np.isinf(x)
+        for x, taint in zip(step.x, taints, strict=True)
+        if taint is not None
+    )
+
+
+def buried(step: Computation, suspect: Masks) -> Mask:
+    """The elements of a sum in which a sound operand is a finite mask."""
+    found = np.zeros(step.y[0].shape, bool)
+    for position, x in enumerate(step.x):
+        if is_float(x.dtype):
+            filled = x >= _MASK if step.op == "Sub" and position else x <= -_MASK
+            found |= filled & ~np.asarray(suspect.get(position, False))
+    return found
+
+
+def outweighed(step: Computation) -> Mask:
+    """The scores that a finite mask has put too low to count for this node."""
+    x = step.x[0]
+    if step.op in ("Exp", "Sigmoid"):
+        return np.asarray(x < -_MASK / 2)
+    if step.op in ("ArgMax", "Hardmax", "ReduceLogSumExp", "ReduceMax", "Softmax"):
+        best = x.max(axis=step.row_axes(), keepdims=True).astype(np.float64)
+        return np.asarray(x < best - _MASK / 2)
+    return np.asarray(False)
+
+
+def expects_inf(step: Computation, masks: Masks) -> bool:
+    """Whether the masked values are infinities with a plain meaning in these inputs."""
+    values = {position: step.x[position][mask] for position, mask in masks.items()}
+    if step.op in ops.ATTENTIONS:  # a mask; query, key and value come first
+        return all(position > 2 and np.all(x == -np.inf) for position, x in values.items())
+    if step.op == "Gemm":
+        return set(masks) == {2} and step.node.attribute("beta", 1) == 0
+    # Scores, a score threshold, non-zero values, and inputs that saturate gates.
+    allowed = {"NonMaxSuppression": {1, 4}, "NonZero": {0}, "GRU": {0}, "LSTM": {0}, "RNN": {0}}
+    return masks.keys() <= allowed.get(step.op, set()) and all(
+        np.isinf(x).all() for x in values.values()
+    )
+
+
+def _is_close(result: Array, wide: Array, floor: float) -> Mask:
+    share = max(_ROUNDINGS * float_format(result.dtype).eps, _APPROXIMATION)
+    error = np.abs(result.astype(np.float64) - wide)
+    return np.asarray(np.isfinite(wide) & (error <= floor + share * np.abs(wide)))
+
+
+def _has_a_choice(step: Computation) -> Mask:
+    """A row in which every place is ruled out still gets one of them."""
+    open_places = step.x[0] != ops.CHOOSERS[step.op] * np.inf
+    return step.readers({0: np.asarray(open_places)})[0]
+
+
+def _has_one_winner(step: Computation, sign: int) -> Mask:
+    """Among several infinities, only their order in the row decides."""
+    winners = np.asarray(step.x[0] == sign * np.inf)
+    tied = winners.sum(axis=step.row_axes(), keepdims=True) > 1
+    return ~step.readers({0: winners & tied})[0]
+
+
+def _is_cast_to_integer(step: Computation) -> bool:
+    dtype = step.y[0].dtype
+    return step.op in ops.CASTS and not is_float(dtype) and dtype.kind not in "bO"

@@ -1,0 +1,27 @@
+"""Numbers and operations as a person would write them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from nanscope.engine.wording import number
+
+_SIGNS = {"Add": "+", "Sum": "+", "Sub": "−", "Mul": "×", "Div": "÷", "Mod": "mod", "Pow": "^"}
+_POWERS = {2.0: "²", 3.0: "³"}
+
+
+def formula(op_type: str, operands: Sequence[float]) -> str:
+    """'706²', '0 ÷ 0', 'log(-1)'; empty where the operands are not single numbers."""
+    terms = [number(value) for value in operands]
+    if not terms or op_type == "BatchNormalization":
+        return ""
+    if op_type in ("Cast", "CastLike"):
+        return terms[0]
+    if op_type == "Reciprocal":
+        return f"1 ÷ {terms[0]}"
+    if op_type not in _SIGNS:
+        return f"{op_type.lower()}({', '.join(terms)})"
+    terms = [f"({term})" if term[0] in "+-" else term for term in terms]
+    if op_type == "Pow" and operands[1] in _POWERS:
+        return terms[0] + _POWERS[operands[1]]
+    return f" {_SIGNS[op_type]} ".join(terms)

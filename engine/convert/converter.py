@@ -1,0 +1,64 @@
+"""Converting a model to float16 or bfloat16, apart from the nodes that are to stay float32."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from onnx import TensorProto
+
+from nanscope.engine.convert.rewriting import Rewriter
+from nanscope.engine.convert.schemas import HALF, WIDE
+from nanscope.engine.convert.scope import SMALL
+from nanscope.engine.convert.weights import ConvertingFile
+from nanscope.engine.errors import UsageError
+from nanscope.engine.onnx.graph import Node
+from nanscope.engine.onnx.model import Model
+
+_TYPES = {"float16": HALF, "bfloat16": TensorProto.BFLOAT16, "float32": WIDE}
+
+
+@dataclass(frozen=True, slots=True)
+class Conversion:
+    """A converted model, and what was learnt about the nodes of its source."""
+
+    model: Model
+    precisions: Mapping[Node, int]  # the element type of each node that can be converted
+    refusals: Mapping[Node, str]  # why each other float32 node cannot
+
+
+class Converter:
+    """Converts one model again and again. `fed` names the inputs that will be given values."""
+
+    def __init__(self, model: Model, fed: Collection[str] = ()) -> None:
+        self._model = model
+        self._file = ConvertingFile(model.file)
+        # Some exporters list every weight as an input, and before IR 4 all had to. Only a small
+        # one is taken for a setting with a default, whose type must not change.
+        self._fed = {*fed} | {
+            name
+            for name, weight in model.graph.weights.items()
+            if model.proto.ir_version >= 4 and math.prod(weight.dims) <= SMALL
+        }
+
+    def convert(self, dtype: str, keep: Collection[str] = ()) -> Conversion:
+        if dtype not in _TYPES:
+            raise UsageError(f"cannot convert to {dtype!r}: use float16 or bfloat16")
+        target, kept = _TYPES[dtype], frozenset(keep)
+        rewriter = Rewriter(
+            self._model, self._file, lambda key: WIDE if key in kept else target, target
+        )
+        model = Model(self._file.with_proto(rewriter.rewrite(self._fed)))
+        return Conversion(model, rewriter.precisions, rewriter.refusals)
+
+
+def convert(
+    model: Model, dtype: str, keep: Collection[str] = (), *, fed: Collection[str] = ()
+) -> Model:
+    """The model in `dtype`, but for the nodes whose keys are in `keep`, which are float32.
+
+    Names, inputs and outputs stay. A constant takes the type of its readers, saturating if it must.
+    `marks.source_key` relates the result's nodes to the model's.
+    """
+    return Converter(model, fed).convert(dtype, keep).model

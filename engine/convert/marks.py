@@ -1,0 +1,30 @@
+"""Telling, in a converted model, which node of the source each node stands for."""
+
+from __future__ import annotations
+
+from onnx import ModelProto, NodeProto
+
+from nanscope.engine.onnx.graph import Node
+from nanscope.engine.onnx.protos import walk_nodes
+
+_SOURCE = "nanscope.source"
+
+
+def source_key(node: Node) -> str | None:
+    """The `Node.key` that this node has in the source model; None if the converter inserted it."""
+    return next((e.value for e in node.proto.metadata_props if e.key == _SOURCE), None)
+
+
+def set_source(node: NodeProto, key: str) -> None:
+    _unmark(node)
+    node.metadata_props.add(key=_SOURCE, value=key)
+
+
+def remove_marks(model: ModelProto) -> None:
+    for node in walk_nodes(model.graph, *model.functions):
+        _unmark(node)
+
+
+def _unmark(node: NodeProto) -> None:
+    if node.metadata_props and node.metadata_props[-1].key == _SOURCE:
+        node.metadata_props.pop()

@@ -1,0 +1,181 @@
+"""One graph under conversion: who reads each tensor in which type, and the Casts that takes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import MutableSequence
+from dataclasses import dataclass, field
+
+from onnx import NodeProto, SparseTensorProto, TensorProto, TypeProto, helper
+
+from nanscope.engine.convert.schemas import FLOATS, WIDE, element
+from nanscope.engine.convert.weights import ConvertingFile
+from nanscope.engine.naming import UniqueNames
+from nanscope.engine.onnx.graph import Graph
+
+# A constant of at most this many elements is no weight: it costs nothing to hold twice.
+SMALL = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Use:
+    """`names[position]` reads a tensor."""
+
+    names: MutableSequence[str]
+    position: int
+    wanted: int  # an element type; 0 for any
+    exact: bool  # if not, `wanted` only helps to choose the type of a constant or an argument
+
+
+@dataclass(eq=False)
+class Tensor:
+    name: str
+    declared: TypeProto  # in the source model
+    held_as: int = 0  # in the new one; 0 until its readers have decided, or if it is no float
+    maker: NodeProto | None = None
+    constant: TensorProto | SparseTensorProto | None = None
+    uses: list[Use] = field(default_factory=list)
+    output_as: int = 0  # the type in which its name must leave the graph
+    followers: list[NodeProto] = field(default_factory=list)  # the inserted nodes that it needs
+
+    @property
+    def is_float(self) -> bool:
+        return element(self.declared) in FLOATS
+
+    @property
+    def demands(self) -> set[int]:
+        return {use.wanted for use in self.uses if use.exact} | {self.output_as} - {0}
+
+    @property
+    def widest_wish(self) -> int:
+        """The type that loses nothing for any reader; 0 if none of them cares."""
+        wishes = self.demands or {use.wanted for use in self.uses} - {0}
+        return WIDE if len(wishes) > 1 else next(iter(wishes), 0)
+
+
+def names_beside(root: Graph) -> UniqueNames:
+    """A source of names that nothing in a graph, or in the graphs inside it, has yet."""
+    taken: set[str] = set()
+    for graph in root.walk():
+        taken.update(graph.inputs, graph.weights)
+        taken.update(name for node in graph.nodes for name in (node.name, *node.outputs))
+    return UniqueNames(taken, "_")
+
+
+class Scope:
+    def __init__(self, names: UniqueNames, outer: Scope | None = None) -> None:
+        self.names = names
+        self.tensors: dict[str, Tensor] = {}
+        self.outer_casts: dict[tuple[str, int], NodeProto] = {}  # of enclosing graphs' tensors
+        self._outer = outer
+
+    def add(self, tensor: Tensor) -> Tensor:
+        self.tensors[tensor.name] = tensor
+        return tensor
+
+    def find(self, name: str) -> Tensor:
+        if name in self.tensors:
+            return self.tensors[name]
+        return self._outer.find(name) if self._outer else Tensor(name, TypeProto())
+
+    def read(self, node: NodeProto, position: int, wanted: int, *, exact: bool = True) -> None:
+        tensor = self.find(node.input[position])
+        if not tensor.is_float:
+            return
+        exact = exact and bool(wanted)
+        if exact and tensor.name not in self.tensors and tensor.held_as not in (0, wanted):
+            node.input[position] = self._cast_inside(tensor, wanted)
+        else:
+            tensor.uses.append(Use(node.input, position, wanted, exact))
+
+    def settle(self, tensor: Tensor, file: ConvertingFile, default: int) -> None:
+        """Once all its readers are known: give each the version of the tensor that it needs."""
+        if not tensor.is_float:
+            return
+        if tensor.constant is not None:
+            tensor.held_as = _storage(tensor, default)
+        tensor.held_as = tensor.held_as or tensor.widest_wish or default
+        versions = {tensor.held_as: tensor.name}
+        if tensor.output_as not in (0, tensor.held_as):
+            versions = {tensor.output_as: tensor.name, tensor.held_as: self._rename(tensor)}
+        source = versions[tensor.held_as]
+        for wanted in sorted(tensor.demands - {tensor.held_as}):
+            if wanted not in versions:
+                versions[wanted] = self.version_name(tensor, wanted)
+            if _is_worth_copying(tensor, file, wanted):
+                node = helper.make_node("Constant", [], [versions[wanted]])
+                store(node, tensor, file, wanted)
+            else:
+                node = helper.make_node("Cast", [source], [versions[wanted]], to=wanted)
+            node.name = self._node_name(tensor, wanted)
+            tensor.followers.append(node)
+        for use in tensor.uses:
+            use.names[use.position] = versions[use.wanted if use.exact else tensor.held_as]
+
+    def version_name(self, tensor: Tensor, element_type: int) -> str:
+        return self.names.fresh(f"{tensor.name}_{_type_name(element_type)}")
+
+    def _node_name(self, tensor: Tensor, element_type: int) -> str:
+        return self.names.fresh(f"{tensor.name}_to_{_type_name(element_type)}")
+
+    def _cast_inside(self, tensor: Tensor, wanted: int) -> str:
+        # onnxruntime may delete a Cast that only a subgraph reads, and then fail for want of it.
+        if (tensor.name, wanted) not in self.outer_casts:
+            outputs, name = [self.version_name(tensor, wanted)], self._node_name(tensor, wanted)
+            cast = helper.make_node("Cast", [tensor.name], outputs, name, to=wanted)
+            self.read(cast, 0, 0)
+            self.outer_casts[tensor.name, wanted] = cast
+        return str(self.outer_casts[tensor.name, wanted].output[0])
+
+    def _rename(self, tensor: Tensor) -> str:
+        """Free the tensor's name for the Cast that makes a graph's output."""
+        assert tensor.maker is not None
+        name = self.version_name(tensor, tensor.held_as)
+        outputs = tensor.maker.output
+        # A node without a name goes by its first output.
+        if not tensor.maker.name and tensor.name == next(filter(None, outputs)):
+            tensor.maker.name = tensor.name
+        outputs[list(outputs).index(tensor.name)] = name
+        return name
+
+
+def stored_as(
+    constant: TensorProto | SparseTensorProto, file: ConvertingFile, element_type: int
+) -> TensorProto | SparseTensorProto:
+    if isinstance(constant, TensorProto):
+        return file.retyped(constant, element_type)
+    values = file.retyped(constant.values, element_type)
+    return SparseTensorProto(values=values, indices=constant.indices, dims=constant.dims)
+
+
+def store(node: NodeProto, tensor: Tensor, file: ConvertingFile, element_type: int) -> None:
+    """Make a Constant node hold a constant tensor, in the given type."""
+    assert tensor.constant is not None
+    value = stored_as(tensor.constant, file, element_type)
+    del node.attribute[:]
+    name = "value" if isinstance(value, TensorProto) else "sparse_value"
+    node.attribute.append(helper.make_attribute(name, value))
+
+
+def _type_name(element_type: int) -> str:
+    return str(helper.tensor_dtype_to_np_dtype(element_type).name)
+
+
+def _storage(tensor: Tensor, default: int) -> int:
+    own, demands = element(tensor.declared), tensor.demands
+    if tensor.output_as:
+        return tensor.output_as
+    if len(demands) == 1 and not any(use.wanted == WIDE for use in tensor.uses):
+        return demands.pop()
+    # Widening gains nothing, so a short type is kept unless all readers need float32.
+    if own != WIDE and demands != {WIDE}:
+        return own
+    return tensor.widest_wish or default
+
+
+def _is_worth_copying(tensor: Tensor, file: ConvertingFile, wanted: int) -> bool:
+    """A large weight is stored once and cast, unless a Cast would make Inf of it."""
+    constant = tensor.constant
+    if not isinstance(constant, TensorProto):
+        return constant is not None
+    return math.prod(constant.dims) <= SMALL or not file.fits(constant, wanted)

@@ -1,0 +1,33 @@
+"""The arithmetic that turns shapes into sizes, which no converter may round."""
+
+from __future__ import annotations
+
+from nanscope.engine.analysis.fix.operators import MEASURES, SIZE_INPUTS, standard_operator
+from nanscope.engine.onnx.graph import Graph, Node
+
+
+def size_nodes(root: Graph) -> set[str]:
+    """The keys of the nodes that compute a size from nothing but shapes and constants."""
+    found: set[str] = set()
+    _search(root, {}, found)
+    return found
+
+
+def _search(graph: Graph, outer: dict[str, Node | None], found: set[str]) -> None:
+    # What is known without the inputs' values, with the arithmetic that makes it.
+    static = {name: node for name, node in outer.items() if name not in graph.inputs}
+    static |= dict.fromkeys(graph.weights)
+    for node in graph.nodes:
+        operator = standard_operator(node)
+        for body in node.subgraphs.values():
+            _search(body, static, found)
+        wanted = [name for i, name in enumerate(node.inputs) if i in SIZE_INPUTS.get(operator, ())]
+        while wanted:
+            maker = static.get(wanted.pop())
+            if maker is not None and maker.key not in found:
+                found.add(maker.key)
+                wanted += maker.inputs
+        if operator in MEASURES:
+            static |= dict.fromkeys(node.outputs)
+        elif all(name in static for name in node.reads):
+            static |= dict.fromkeys(filter(None, node.outputs), node)

@@ -1,0 +1,63 @@
+"""What lay on the way to each live value of a strict run."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable
+from typing import NamedTuple
+
+from nanscope.engine.execution.backend import is_random
+from nanscope.engine.execution.events import Decided, Event, Held, Loaded, Moved, Returned, Step
+from nanscope.engine.onnx.graph import Node
+from nanscope.engine.tensors.agreement import Precision
+
+# These read no values, so no rounding passes through them.
+_SHAPE_READERS = frozenset({"Shape", "Size"})
+
+
+class Ancestry(NamedTuple):
+    precision: Precision = Precision.FULL
+    random: bool = False
+    borrowed: bool = False  # through a node that another executor computed in this one's place
+
+
+class Lineage:
+    """Show it every event of a stepper, and it keeps an `Ancestry` in each `Held.tag`."""
+
+    def __init__(self, borrowed: Container[str] = ()) -> None:
+        """`borrowed` holds the keys of such nodes, each by the time that its step is shown."""
+        self._borrowed = borrowed
+        self._decisions: dict[Node, Ancestry] = {}  # of what chose a branch, or ended a loop
+
+    def watch(self, event: Event) -> None:
+        match event:
+            case Loaded(held=held):
+                held.tag = Ancestry(Precision.of(held.value))
+            case Moved(sources=sources, result=result):
+                result.tag = _merge(map(ancestry, sources))
+            case Decided(node=node, held=held):
+                decision = ancestry(held)._replace(precision=Precision.FULL)
+                self._decisions[node] = _merge([decision, self._decisions.get(node, decision)])
+            case Returned(node=node, outputs=outputs) if node in self._decisions:
+                for held in outputs:
+                    held.tag = _merge([ancestry(held), self._decisions[node]])
+            case Step(node=node, inputs=inputs, outputs=outputs):
+                precision, random, borrowed = _merge(map(ancestry, inputs))
+                borrowed = borrowed or node.key in self._borrowed
+                random = random or is_random(node, [held.value for held in inputs])
+                if node.op_type in _SHAPE_READERS:
+                    precision = Precision.FULL
+                for held in outputs:
+                    held.tag = Ancestry(max(precision, Precision.of(held.value)), random, borrowed)
+
+
+def ancestry(held: Held) -> Ancestry:
+    return held.tag if isinstance(held.tag, Ancestry) else Ancestry()
+
+
+def _merge(sources: Iterable[Ancestry]) -> Ancestry:
+    found = list(sources)
+    return Ancestry(
+        max((one.precision for one in found), default=Precision.FULL),
+        any(one.random for one in found),
+        any(one.borrowed for one in found),
+    )

@@ -1,0 +1,162 @@
+"""Which format a file is in, told by its first bytes and then by its name."""
+
+from __future__ import annotations
+
+import json
+import re
+from contextlib import suppress
+from pathlib import Path, PurePath
+
+from nanscope.engine.access import LFS_POINTER
+from nanscope.engine.errors import FileError
+from nanscope.engine.files.failures import NotTensorsError
+from nanscope.engine.files.formats.table import BY_SUFFIX, Format, format_by_content
+from nanscope.engine.files.options import ReadOptions
+
+_HEAD_BYTES = 16_384
+
+_PICKLE = rb"\x80[\x02-\x05][\x95\]}()cXU\x8c]"
+_PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
+_WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".ods")
+_FOREIGN = {
+    b"\x89HDF\r\n": "an HDF5 file: export its arrays as .npz or .safetensors",
+    b"GGUF": "a GGUF file: scan the checkpoint that it was made from",
+    b"PAR1": "a Parquet file: export its columns as .npz or .csv",
+    b"MATLAB ": "a MATLAB file: export its arrays as .npz",
+    b"\xd0\xcf\x11\xe0": "an Office document: save the sheet as CSV",
+    b"\x1f\x8b\x08": "compressed with gzip: unpack it first",
+    b"\xfd7zXZ\0": "compressed with xz: unpack it first",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd: unpack it first",
+}
+TENSOR_SUFFIXES = (*BY_SUFFIX, *_PICKLE_SUFFIXES, ".bin", ".raw", ".h5", ".gguf", ".msgpack")
+# Pictures, sound, documents, logs, code and tokenizers: what lies beside a checkpoint.
+_HARMLESS = re.compile(
+    r".*\.(png|jpe?g|gif|webp|bmp|ico|svg|mp[34]|wav|flac|ogg|webm|pdf|docx|pptx|md|rst|html?"
+    r"|log|ya?ml|toml|ipynb|py[ci]?|so|dll|dylib|ttf|woff2?|spm|tiktoken|lock|metadata)"
+    r"|(tokenizer|spiece|sentencepiece|spm).*\.model|\.ds_store|thumbs\.db",
+    re.IGNORECASE,
+)
+_APPLE_DOUBLE = b"\0\x05\x16\x07"  # the ._name files that macOS leaves on other disks
+_CONTROL = re.compile(r"[\0-\x08\x0e-\x19\x1c-\x1f\x7f]")
+_SEPARATOR = re.compile(r"[\s,;]")
+_TOP_OF_NON_FINITE = re.compile(r"[|~\ufffd]")  # how the top byte of a NaN or an Inf decodes
+_NUMBER = re.compile(r"[-+(]?(\d[\d.]*(e[-+]?\d+)?|\.\d+|nan|inf(inity)?)\)?", re.IGNORECASE)
+
+
+def identify(path: Path, options: ReadOptions, *, named: bool = True) -> Format:
+    """`named` is false for a file that was only met in a folder, and may be anything."""
+    if not path.is_file():
+        path.stat()
+        raise FileError(f"{path} is {'a folder' if path.is_dir() else 'not an ordinary file'}")
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    suffix = path.suffix.lower()
+    found = format_by_content(head)
+    if found == Format.NPZ and suffix in _WORKBOOK_SUFFIXES:
+        raise FileError(f"{path} is a workbook: save the sheet as CSV")
+    if found and (named or found != Format.NPZ or not _HARMLESS.fullmatch(path.name)):
+        return found
+    if not named and is_harmless(path, head):
+        raise NotTensorsError(f"{path} holds no tensors")
+    if not head:
+        raise FileError(f"{path} is empty")
+    refuse_lfs_pointer(path)
+    # Fixed-width exports pad a table's labels with NULs.
+    is_padded = BY_SUFFIX.get(suffix) == Format.TABLE and encoding_of(head).startswith("utf-8")
+    text = _as_text(head.replace(b"\0", b"") or head if is_padded else head)
+    if options.dtype and suffix not in BY_SUFFIX and not (text and _looks_like_data(path, text)):
+        return Format.RAW
+    if re.match(_PICKLE, head, re.DOTALL) or suffix in _PICKLE_SUFFIXES:
+        raise FileError(
+            f"{path} is a pickle, which could run any code and is never opened: "
+            "save the tensors as .safetensors or .npz"
+        )
+    if text is not None:
+        return _identify_text(path, text)
+    for magic, description in _FOREIGN.items():
+        if head.startswith(magic):
+            raise FileError(f"{path} is {description}")
+    found = format_by_content(head, certain=False) or BY_SUFFIX.get(suffix, Format.RAW)
+    if found == Format.TABLE:
+        raise FileError(f"{path} is damaged, or is not a text table: it holds binary data")
+    return found
+
+
+def is_harmless(path: PurePath, head: bytes) -> bool:
+    """Whether a file that nobody asked for by name can be passed over without a doubt."""
+    if head.startswith(_APPLE_DOUBLE) or _HARMLESS.fullmatch(path.name):
+        return True
+    if path.suffix.lower() in TENSOR_SUFFIXES:
+        return False
+    text = _as_text(head)
+    if head.startswith(LFS_POINTER):
+        return path.suffix.lower() in (".json", ".txt") and not _is_index(path, "")
+    return text is not None and not _looks_like_data(path, text)
+
+
+def has_signature(path: Path) -> bool:
+    """Whether the file's first bytes prove its format."""
+    with suppress(OSError), path.open("rb") as file:
+        return format_by_content(file.read(_HEAD_BYTES)) is not None
+    return False
+
+
+def refuse_lfs_pointer(path: Path) -> None:
+    with path.open("rb") as file:
+        if file.read(len(LFS_POINTER)) == LFS_POINTER:
+            raise FileError(f"{path} is a git-lfs pointer, not the file itself: run `git lfs pull`")
+
+
+def encoding_of(head: bytes) -> str:
+    """UTF-8, 16 or 32, by the byte-order mark or the zeros among the first characters."""
+    return json.detect_encoding(head)
+
+
+def _as_text(head: bytes) -> str | None:
+    encoding = encoding_of(head)
+    text = head.decode(encoding, errors="replace")
+    # Almost any bytes decode as UTF-16, so without a mark it must be mostly ASCII too.
+    unmarked = encoding.endswith(("-le", "-be"))
+    if _CONTROL.search(text) or (unmarked and len(text.encode("ascii", "ignore")) < len(text) / 2):
+        return None
+    # A dump that repeats one value may have no control character, and that value is often NaN.
+    is_dump = unmarked or 2 * len(_TOP_OF_NON_FINITE.findall(text)) >= len(text) > 0
+    return None if is_dump and not _SEPARATOR.search(text) else text
+
+
+def _is_index(path: PurePath, text: str) -> bool:
+    return path.name.lower().endswith(".index.json") or (
+        text.lstrip().startswith("{") and bool(re.search(r'"weight_map"\s*:\s*\{', text))
+    )
+
+
+def _looks_like_data(path: PurePath, text: str) -> bool:
+    """An index, or text with many lines of numbers, or of labels and measurements."""
+    if _is_index(path, text):
+        return True
+    if re.match(r'\s*([{<]|\[\s*[{"])', text):
+        return False
+    numeric_lines = 0
+    lines = [line for line in text.splitlines() if line.strip()]
+    for line in lines:
+        words = re.findall(r'[^\s,;|"\[\]]+', line)
+        numbers = sum(bool(_NUMBER.fullmatch(word)) for word in words)
+        has_fraction = re.search(r"(?<![\w.=])\d+[.,]\d+(?![\d.])|(?i:\b(nan|inf)\b)", line)
+        is_row = 2 * numbers >= len(words) or re.search(r"[,;|]\S|\t", line)
+        numeric_lines += 2 * numbers > len(words) or bool(numbers and has_fraction and is_row)
+    return numeric_lines > 0 and numeric_lines >= len(lines) / 3
+
+
+def _identify_text(path: Path, text: str) -> Format:
+    if re.match(r"\s*<(!doctype|html|\?xml)", text, re.IGNORECASE):
+        raise FileError(f"{path} is a web page, not tensors: its download probably failed")
+    if _is_index(path, text):
+        return Format.SHARD_INDEX
+    by_suffix = BY_SUFFIX.get(path.suffix.lower(), Format.TABLE)
+    if by_suffix != Format.TABLE and not _looks_like_data(path, text):
+        return by_suffix
+    if text.lstrip().startswith("{"):
+        raise FileError(f"{path} is JSON, but not the index of a sharded checkpoint")
+    if path.suffix.lower() == ".bin" and not _looks_like_data(path, text):
+        return Format.RAW
+    return Format.TABLE

@@ -1,0 +1,1 @@
+"""ONNX itself: the file, its graphs, operators and weights."""

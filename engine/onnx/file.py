@@ -1,0 +1,163 @@
+"""An ONNX file whose weights stay on disk until they are read."""
+
+from __future__ import annotations
+
+import math
+import mmap
+import stat
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+from onnx import ModelProto, SparseTensorProto, TensorProto, helper
+from onnx.numpy_helper import to_array
+
+from nanscope.engine.access import ANY_FILE, LFS_POINTER, AccessPolicy, PathLike
+from nanscope.engine.errors import FileError
+from nanscope.engine.onnx.weights import stored_tensors
+from nanscope.engine.onnx.wire import without_weights
+
+_PACKED_TYPES = frozenset(
+    number
+    for name, number in TensorProto.DataType.items()
+    if name.startswith(("INT2", "UINT2", "INT4", "UINT4", "FLOAT4", "FLOAT6"))
+)
+
+
+class OnnxFile:
+    """A model's structure, and the way to its tensors. `path` is None for one held in memory."""
+
+    def __init__(
+        self, proto: ModelProto, path: Path | None = None, policy: AccessPolicy = ANY_FILE
+    ) -> None:
+        self.proto = proto
+        self.path = path
+        self.label = "the model" if path is None else str(path)
+        self.edited = False  # whether `proto` differs from what is on disk
+        self._policy = policy
+        self._maps: dict[Path, memoryview] = {}
+        if not (proto.HasField("graph") and proto.ir_version):
+            raise FileError(f"{self.label} is not an ONNX model: it has no graph or no version")
+        if proto.ir_version >= 3 and not proto.opset_import:
+            raise FileError(f"{self.label} is truncated or damaged: it names no opset")
+
+    def with_proto(self, proto: ModelProto) -> OnnxFile:
+        other = OnnxFile(proto, self.path, self._policy)
+        other.edited = True
+        return other
+
+    def read(self, tensor: TensorProto | SparseTensorProto) -> NDArray[Any]:
+        """The tensor's values. Large ones are read-only maps of the file, perhaps unaligned."""
+        name = tensor.name if isinstance(tensor, TensorProto) else tensor.values.name
+        try:
+            if isinstance(tensor, SparseTensorProto):
+                return self._densify(tensor)
+            if any(size < 0 for size in tensor.dims):
+                raise ValueError(f"its shape is {list(tensor.dims)}")
+            if tensor.data_location != TensorProto.EXTERNAL or tensor.data_type in _PACKED_TYPES:
+                return to_array(self.inline(tensor))
+            dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
+            return np.frombuffer(self._bytes(tensor), dtype).reshape(tuple(tensor.dims))
+        except (ValueError, TypeError, KeyError, IndexError, OverflowError, MemoryError) as error:
+            raise FileError(f"{self.label}: tensor {name!r} is damaged: {error}") from error
+
+    def inline(self, tensor: TensorProto) -> TensorProto:
+        """The tensor with its data inside it."""
+        if tensor.data_location != TensorProto.EXTERNAL:
+            return tensor
+        whole = TensorProto()
+        whole.CopyFrom(tensor)
+        whole.raw_data = bytes(self._bytes(tensor))
+        whole.ClearField("external_data")
+        whole.ClearField("data_location")
+        return whole
+
+    def whole(self) -> ModelProto:
+        """A copy of the model with every weight inside it."""
+        model = ModelProto()
+        model.CopyFrom(self.proto)
+        for tensor in stored_tensors(model):
+            if tensor.data_location == TensorProto.EXTERNAL:
+                tensor.CopyFrom(self.inline(tensor))
+        return model
+
+    def extent(self, tensor: TensorProto) -> tuple[Path, int, int]:
+        """The file, offset and length of a tensor that was left on disk."""
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        location = entries.get("location", "")
+        about = f"{self.label}: tensor {tensor.name!r}"
+        if self.path is None:
+            raise FileError(f"{about} is stored in {location!r}: pass the model's path instead")
+        own = location == self.path.name
+        path = self.path if own else self._policy.follow(self.path, str(location))
+        if not path.is_file():
+            raise FileError(f"{about} is stored in {path}, which is missing")
+        size = path.stat().st_size
+        try:
+            offset = int(entries.get("offset") or 0)
+            length = int(entries.get("length") or _byte_size(tensor) or size - offset)
+        except (ValueError, KeyError) as error:
+            raise FileError(f"{about} has a damaged offset, length or type") from error
+        if not 0 <= offset <= offset + length <= size:
+            raise FileError(
+                f"{about} needs bytes {offset:,} to {offset + length:,} of {path}, "
+                f"which has {size:,}: that file is truncated, or a git-lfs pointer"
+            )
+        return path, offset, length
+
+    def _bytes(self, tensor: TensorProto) -> memoryview:
+        if 0 in tensor.dims:
+            return memoryview(b"")
+        path, offset, length = self.extent(tensor)
+        if path not in self._maps:
+            self._maps[path] = _map(path)
+        return self._maps[path][offset : offset + length]
+
+    def _densify(self, sparse: SparseTensorProto) -> NDArray[Any]:
+        values, indices = self.read(sparse.values), self.read(sparse.indices)
+        dense = np.zeros(tuple(sparse.dims), values.dtype)
+        if indices.ndim == 1:
+            dense.reshape(-1)[indices] = values
+        else:
+            dense[tuple(indices.T)] = values
+        return dense
+
+
+def open_onnx(path: PathLike, policy: AccessPolicy = ANY_FILE) -> OnnxFile:
+    """Read a model's structure. Its large tensors become references into the file itself."""
+    path = policy.check(path)
+    data = _map(path)
+    if data[: len(LFS_POINTER)] == LFS_POINTER:
+        raise FileError(f"{path} is a git-lfs pointer, not a model: run `git lfs pull`")
+    try:
+        proto = ModelProto.FromString(without_weights(data, path.name))
+    except EOFError as error:
+        raise FileError(f"{path} is truncated, or is not an ONNX model") from error
+    except RecursionError as error:
+        raise FileError(f"{path} cannot be read: {error}") from error
+    except (ValueError, DecodeError) as error:
+        raise FileError(f"{path} is not an ONNX model, or is damaged: {error}") from error
+    return OnnxFile(proto, path, policy)
+
+
+def _byte_size(tensor: TensorProto) -> int | None:
+    if tensor.data_type in _PACKED_TYPES:
+        return None
+    return math.prod(tensor.dims) * int(helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize)
+
+
+def _map(path: Path) -> memoryview:
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise FileError(f"{path} is {'a folder' if path.is_dir() else 'not an ordinary file'}")
+        if status.st_size == 0:
+            raise FileError(f"{path} is empty")
+        with path.open("rb") as file:
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    except FileNotFoundError as error:
+        raise FileError(f"{path} does not exist") from error
+    except OSError as error:
+        raise FileError(f"cannot read {path}: {error.strerror or error}") from error

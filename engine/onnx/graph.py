@@ -1,0 +1,179 @@
+"""A graph ready to step: nodes in dependency order, each knowing its opset and what it reads."""
+
+from __future__ import annotations
+
+import heapq
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, helper
+from onnx.numpy_helper import to_array
+
+from nanscope.engine.errors import ModelError
+from nanscope.engine.onnx.file import OnnxFile
+from nanscope.engine.onnx.weights import initializers
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """One operator. Absent inputs and outputs are "", and so is the standard domain."""
+
+    key: str  # unique in the model, and the same on every call of a function
+    name: str  # its own, or else its first output's
+    op_type: str
+    domain: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    opsets: Mapping[str, int]
+    proto: NodeProto
+    subgraphs: Mapping[str, Graph] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, proto: NodeProto, opsets: Mapping[str, int], key: str = "") -> Node:
+        """A node without its subgraphs."""
+        return cls(
+            key=key,
+            name=_text(proto.name or next(filter(None, proto.output), proto.op_type)),
+            op_type=_text(proto.op_type),
+            domain=standard_domain(proto.domain),
+            inputs=tuple(proto.input),
+            outputs=tuple(proto.output),
+            opsets=opsets,
+            proto=proto,
+        )
+
+    @property
+    def opset(self) -> int:
+        return self.opsets.get(self.domain, 1)
+
+    @property
+    def is_constant(self) -> bool:
+        return self.op_type == "Constant" and not self.domain
+
+    @cached_property
+    def reads(self) -> tuple[str, ...]:
+        """Its inputs, and the outer names that its subgraphs use."""
+        captured = [name for graph in self.subgraphs.values() for name in graph.captures]
+        return tuple(dict.fromkeys(filter(None, [*self.inputs, *captured])))
+
+    def attribute(self, name: str, default: Any = None) -> Any:
+        """An attribute's value, with strings decoded and tensors as arrays."""
+        for attribute in self.proto.attribute:
+            if attribute.name == name:
+                value = helper.get_attribute_value(attribute)
+                if attribute.type == AttributeProto.STRINGS:
+                    return [_text(item) for item in value]
+                if attribute.type == AttributeProto.STRING:
+                    return _text(value)
+                return to_array(value) if attribute.type == AttributeProto.TENSOR else value
+        return default
+
+    def __repr__(self) -> str:
+        return f"{self.name} ({self.op_type})"
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    key: str
+    nodes: tuple[Node, ...]
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    weights: Mapping[str, TensorProto | SparseTensorProto]
+    captures: tuple[str, ...]  # names read from the enclosing graphs
+    proto: GraphProto
+
+    @cached_property
+    def last_uses(self) -> tuple[tuple[str, ...], ...]:
+        """For each node, the names that nothing needs after it."""
+        last = {
+            name: index
+            for index, node in enumerate(self.nodes)
+            for name in (*node.outputs, *node.reads)
+        }
+        dead: list[list[str]] = [[] for _ in self.nodes]
+        for name in last.keys() - self.outputs:
+            dead[last[name]].append(name)
+        return tuple(map(tuple, dead))
+
+    def walk(self) -> Iterator[Graph]:
+        """This graph and all those nested in it."""
+        yield self
+        for node in self.nodes:
+            for graph in node.subgraphs.values():
+                yield from graph.walk()
+
+    def part(self, *, given: Collection[str], wanted: Sequence[str]) -> Graph:
+        """Only the nodes that compute `wanted` from `given` and the weights."""
+        needed = set(wanted)
+        kept = []
+        for node in reversed(self.nodes):
+            if any(name in needed and name not in given for name in node.outputs):
+                kept.append(node)
+                needed.update(node.reads)
+        return replace(self, nodes=tuple(reversed(kept)), outputs=tuple(wanted))
+
+
+def build_graph(proto: GraphProto, opsets: Mapping[str, int], file: OnnxFile, key: str) -> Graph:
+    weights = dict(initializers(proto))
+    nodes = [_node(node, opsets, file, f"{key}{i}") for i, node in enumerate(proto.node)]
+    inputs = tuple(value.name for value in proto.input)
+    outputs = tuple(value.name for value in proto.output)
+    own = {*inputs, *weights, *(name for node in nodes for name in node.outputs)}
+    used = [*(name for node in nodes for name in node.reads), *outputs]
+    captures = tuple(dict.fromkeys(name for name in used if name not in own))
+    return Graph(key, _sorted(nodes, file.label), inputs, outputs, weights, captures, proto)
+
+
+def standard_domain(domain: str) -> str:
+    return "" if domain == "ai.onnx" else domain
+
+
+def _node(proto: NodeProto, opsets: Mapping[str, int], file: OnnxFile, key: str) -> Node:
+    # A Constant's tensor is read as a weight is; any other must travel with its node.
+    if proto.op_type != "Constant" and any(a.t.external_data for a in proto.attribute):
+        original, proto = proto, NodeProto()
+        proto.CopyFrom(original)
+        for attribute in proto.attribute:
+            if attribute.t.external_data:
+                attribute.t.CopyFrom(file.inline(attribute.t))
+    node = Node.of(proto, opsets, key)
+    graphs = {
+        attribute.name: build_graph(attribute.g, opsets, file, f"{key}/{attribute.name}/")
+        for attribute in proto.attribute
+        if attribute.HasField("g")
+    }
+    return replace(node, subgraphs=graphs) if graphs else node
+
+
+def _sorted(nodes: list[Node], label: str) -> tuple[Node, ...]:
+    """Dependency order, as close to the file's own as it can be."""
+    producers: dict[str, int] = {}
+    for index, node in enumerate(nodes):
+        for name in filter(None, node.outputs):
+            if producers.setdefault(name, index) != index:
+                raise ModelError(f"{label}: more than one node writes {name!r}")
+    waiting = [{producers[name] for name in node.reads if name in producers} for node in nodes]
+    consumers = defaultdict(list)
+    for index, sources in enumerate(waiting):
+        for source in sources:
+            consumers[source].append(index)
+    ready = [index for index, sources in enumerate(waiting) if not sources]
+    order = []
+    while ready:
+        done = heapq.heappop(ready)
+        order.append(nodes[done])
+        for index in consumers[done]:
+            waiting[index].remove(done)
+            if not waiting[index]:
+                heapq.heappush(ready, index)
+    if len(order) < len(nodes):
+        stuck = next(node for node, sources in zip(nodes, waiting, strict=True) if sources)
+        raise ModelError(f"{label}: the graph has a cycle, which {stuck!r} waits for")
+    return tuple(order)
+
+
+def _text(value: str | bytes) -> str:
+    return value if isinstance(value, str) else value.decode(errors="replace")

@@ -1,1 +1,0 @@
-"""Saved pages: one module of sections for each command, and the page around them."""

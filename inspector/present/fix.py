@@ -1,0 +1,52 @@
+"""The saved page of a fix."""
+
+from __future__ import annotations
+
+from markupsafe import Markup
+
+from nanscope.engine.analysis.fix.results import FixReport
+from nanscope.engine.wording import spell_size
+from nanscope.plots.precision import precision_plot
+from nanscope.present.content import Section
+from nanscope.present.markup import Cell, Tone, facts, grid
+
+KEPT_COLUMNS = ("Node", "Operator", "Reason")
+PLOT_TITLE = "Largest magnitude at each node"
+
+
+def sections(report: FixReport) -> list[Section]:
+    found = [Section("Result", [summary(report)])]
+    if report.peaks:
+        found.append(Section(PLOT_TITLE, [precision_plot(report)]))
+    if report.sets:
+        rows = (
+            (
+                checked.label,
+                checked.relative_error,
+                Cell(checked.problem, Tone.BAD) if checked.problem else Cell("agrees", Tone.GOOD),
+            )
+            for checked in report.sets
+        )
+        columns = ("Input set", "Relative error", "Strict run against float32")
+        found.append(Section("Verification", [grid(columns, rows)]))
+    if report.kept:
+        found.append(Section("Nodes in float32", [grid(KEPT_COLUMNS, kept_rows(report))]))
+    return found
+
+
+def summary(report: FixReport) -> Markup:
+    known: dict[str, object] = {}
+    if report.sizes is not None:
+        known["Size"] = " → ".join(map(spell_size, report.sizes))
+    if report.sets:
+        known["Relative error"] = report.relative_error
+        known["Nodes in float16"] = report.converted
+        known["Nodes in float32"] = len(report.kept)
+    known |= {"Tolerance": report.tolerance, "Margin": report.margin}
+    if report.output is not None:
+        known["Written to"] = str(report.output)
+    return facts(known)
+
+
+def kept_rows(report: FixReport) -> list[tuple[str, str, str]]:
+    return [(kept.name, kept.op_type, kept.reason) for kept in report.kept]

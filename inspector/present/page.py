@@ -1,0 +1,91 @@
+"""One self-contained HTML page of a result, which opens offline."""
+
+from __future__ import annotations
+
+import importlib
+from pathlib import Path, PurePath
+
+from markupsafe import Markup
+
+from nanscope.engine.access import PathLike
+from nanscope.engine.reports.base import Provenance, Report
+from nanscope.engine.writing import atomic_write
+from nanscope.present.content import Page, Section
+from nanscope.present.figures import Figures
+from nanscope.present.markup import facts, html, join, notice, verdict_banner
+from nanscope.present.resources import icon_url, stylesheet
+
+# Whatever a name may hold, the page can fetch nothing.
+_POLICY = (
+    "default-src 'none'; img-src data: blob:; style-src 'unsafe-inline'; "
+    "script-src 'unsafe-inline' 'unsafe-eval'"
+)
+_NAMES_IN_TITLE = 2
+
+
+def write_page(report: Report, path: PathLike, *, force: bool = False) -> Path:
+    sources = (*report.provenance.files, *report.provenance.input_files)
+    with atomic_write(path, force=force, sources=sources) as scratch:
+        scratch.write_text(render(page_of(report)), encoding="utf-8")
+    return Path(path)
+
+
+def page_of(report: Report) -> Page:
+    """The page of a report, with the sections that the module named after its command gives."""
+    names = [PurePath(file).name for file in report.provenance.files]
+    if len(names) > _NAMES_IN_TITLE:
+        names = [names[0], f"{len(names) - 1:,} more"]
+    return Page(
+        title=f"nanscope {report.command} {' and '.join(names)}".strip(),
+        headline=report.headline,
+        verdict=report.verdict,
+        warnings=report.warnings,
+        provenance=report.provenance,
+        sections=importlib.import_module(f"nanscope.present.{report.command}").sections(report),
+    )
+
+
+def render(page: Page) -> str:
+    figures = Figures()
+    sections = [*page.sections, _provenance(page.provenance)]
+    body = join(_section(section, figures) for section in sections if section.blocks)
+    if page.verdict is None:
+        lead = notice("\n".join([page.headline, *page.warnings]))
+    else:
+        lead = verdict_banner(page.verdict, page.headline, page.warnings)
+    document = html(
+        '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        '<meta http-equiv="Content-Security-Policy" content="{0}">'
+        '<title>{1}</title><link rel="icon" href="{2}"><style>{3}</style></head>\n'
+        '<body><main><h1><img src="{2}" alt="">{1}</h1>{4}{5}</main>\n{6}</body></html>\n',
+        _POLICY,
+        page.title,
+        icon_url(),
+        Markup(stylesheet("content", *page.stylesheets, "page")),
+        lead,
+        body,
+        figures.scripts(),
+    )
+    return str(document)
+
+
+def _section(section: Section, figures: Figures) -> Markup:
+    def block(content: object) -> Markup:
+        if isinstance(content, Markup):
+            return html("<div>{}</div>", content)
+        return html("<p>{}</p>", content) if isinstance(content, str) else figures.add(content)
+
+    blocks = join(map(block, section.blocks))
+    return html("<section><h2>{}</h2>{}</section>", section.title, blocks)
+
+
+def _provenance(record: Provenance) -> Section:
+    run = {
+        "Files": ", ".join(record.files),
+        "Input files": ", ".join(record.input_files),
+        "Provider": record.provider,
+        "Seed": None if record.seed is None else str(record.seed),
+    }
+    known = {label: value for label, value in run.items() if value}
+    return Section("How this was made", [facts(known), facts(record.versions)])

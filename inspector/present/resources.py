@@ -1,0 +1,33 @@
+"""The styles, scripts and icon that ship in the package."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from urllib.parse import quote
+
+from nanscope import assets
+from nanscope.present.symbols import MARKS
+
+_FOLDER = Path(assets.__file__).parent
+
+
+def asset(name: str) -> str:
+    return (_FOLDER / name).read_text(encoding="utf-8")
+
+
+def script(*names: str) -> str:
+    """A component's module, with the helpers that all of them share."""
+    return "".join(asset(f"scripts/{name}.js") for name in ("dom", *names))
+
+
+def stylesheet(*names: str) -> str:
+    """The colour tokens, followed by the named sheets."""
+    nan, positive, negative = (mark.colour for mark in MARKS.values())
+    marks = (
+        f":root, :host {{ --ns-nan: {nan}; --ns-pos-inf: {positive}; --ns-neg-inf: {negative} }}"
+    )
+    return marks + "".join(asset(f"styles/{name}.css") for name in ("tokens", *names))
+
+
+def icon_url() -> str:
+    return "data:image/svg+xml," + quote(asset("icon.svg"))

@@ -1,0 +1,128 @@
+"""The saved page of a run, and the tables that the Run tab shares with it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from markupsafe import Markup
+
+from nanscope.engine.analysis.run.results import (
+    Finding,
+    NodeCheck,
+    OutputCheck,
+    RunReport,
+    SetResult,
+)
+from nanscope.engine.models.axes import format_dims
+from nanscope.engine.models.signature import Signature
+from nanscope.engine.tensors.comparison import absolute_error
+from nanscope.engine.tensors.pooling import pool
+from nanscope.engine.tensors.results import list_kinds
+from nanscope.engine.wording import figure
+from nanscope.present.content import Section
+from nanscope.present.markup import Cell, Tone, code, grid, html, join
+
+OUTPUT_COLUMNS = ("Output", "Values", "Relative error", "Largest error", "Check")
+NODE_COLUMNS = ("Node", "Operator", "Relative error", "Check")
+_PICTURED_OUTPUTS = 3
+_LISTED_NODES = 50
+
+
+def sections(report: RunReport) -> list[Section]:
+    result = report.worst
+    found = [Section("Findings", [notes])] if (notes := findings(report, result)) else []
+    found.append(Section("Outputs", [grid(OUTPUT_COLUMNS, map(output_row, result.outputs))]))
+    drawable = [output for output in result.outputs_worst_first if has_numbers(output)]
+    found += [Section(output.name, _pictures(output)) for output in drawable[:_PICTURED_OUTPUTS]]
+    if result.nodes:
+        # The plotting libraries take seconds to import, so only a page with plots does.
+        from nanscope.plots.node_errors import node_errors
+
+        worst = grid(NODE_COLUMNS, map(node_row, nodes_worst_first(result)[:_LISTED_NODES]))
+        found.append(Section("Error by node", [node_errors(result.nodes), worst]))
+    if len(report.sets) > 1:
+        rows = ((one.label, one.verdict, one.largest_error) for one in report.sets)
+        found.append(Section("Input sets", [grid(("Inputs", "Verdict", "Relative error"), rows)]))
+    return [*found, Section("Signature", [signature_table(report.signature, result.shapes)])]
+
+
+def findings(report: RunReport, result: SetResult) -> Markup:
+    """The explanations and the nodes that need a word, or nothing."""
+    parts = [html("<p>{}</p>", _with_code(line)) for line in result.explanations]
+    for title, listed in (
+        ("Divergent node", result.divergences),
+        ("Unchecked node", result.unchecked),
+        ("Node that fell to the CPU", report.cpu_nodes),
+    ):
+        if listed:
+            parts.append(grid((title, "Operator", "Why"), map(_finding_row, listed)))
+    return join(parts)
+
+
+def signature_table(signature: Signature, shapes: Mapping[str, Sequence[int]]) -> Markup:
+    sides = (("in", signature.inputs), ("out", signature.outputs))
+    rows = (
+        (
+            Cell(role, Tone.MUTED),
+            code(one.name),
+            one.type_text,
+            format_dims(one.dims),
+            format_dims(shapes[one.name]) if one.name in shapes else "",
+        )
+        for role, declared in sides
+        for one in declared
+    )
+    return grid(("", "Name", "Type", "Declared", "In this run"), rows)
+
+
+def nodes_worst_first(result: SetResult) -> list[NodeCheck]:
+    """The divergent ones in execution order, then the rest by their error."""
+    return sorted(
+        result.nodes, key=lambda one: (0, 0.0) if one.reason else (1, -one.relative_error)
+    )
+
+
+def output_row(output: OutputCheck) -> tuple[object, ...]:
+    bad = list_kinds(output.counts)
+    values = Cell(bad, Tone.BAD) if bad else Cell("finite", Tone.MUTED)
+    check = Cell("not compared", Tone.MUTED)
+    if output.agreement is not None:
+        check = Cell("differs", Tone.BAD) if output.reason else Cell("agrees", Tone.GOOD)
+    return output.name, values, _error(output.relative_error), _error(output.max_abs_error), check
+
+
+def node_row(node: NodeCheck) -> tuple[object, ...]:
+    check = Cell("diverges", Tone.BAD) if node.reason else Cell("agrees", Tone.MUTED)
+    return node.name, node.op_type, _error(node.relative_error), check
+
+
+def has_numbers(output: OutputCheck) -> bool:
+    return output.dtype != "string" and output.counts.total_elements > 0
+
+
+def _error(error: float | None) -> Cell | None:
+    return None if error is None else Cell(figure(error, 2), sort=error)
+
+
+def _finding_row(finding: Finding) -> tuple[object, ...]:
+    return code(finding.name), finding.op_type, finding.reason
+
+
+def _with_code(line: str) -> Markup:
+    return join(code(part) if index % 2 else part for index, part in enumerate(line.split("`")))
+
+
+def _pictures(output: OutputCheck) -> list[Any]:
+    from nanscope.plots.heatmap import heatmap
+    from nanscope.plots.theme import ERROR_SCALE
+
+    blocks: list[Any] = [f"{output.dtype} {format_dims(output.shape)}", heatmap(pool(output.value))]
+    if output.agreement is not None and output.agreement.comparison is not None:
+        reason = f" It differs: {output.reason}." if output.reason else ""
+        errors = pool(absolute_error(output.value, output.reference))
+        blocks += [
+            f"Its error against the reference.{reason}",
+            heatmap(errors, palette=ERROR_SCALE),
+        ]
+    return blocks

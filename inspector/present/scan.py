@@ -1,0 +1,123 @@
+"""The saved page of a scan."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from markupsafe import Markup
+
+from nanscope.engine.access import ANY_FILE
+from nanscope.engine.analysis.scan.overview import layers, worst_first
+from nanscope.engine.analysis.scan.reopening import Reopener
+from nanscope.engine.analysis.scan.results import ScanReport, TensorScan, passed_over_note
+from nanscope.engine.errors import NanscopeError
+from nanscope.engine.tensors.pattern import describe_bad_values
+from nanscope.engine.tensors.pooling import pool
+from nanscope.engine.tensors.results import ALL_KINDS, Kind, by_kind, format_coordinates
+from nanscope.engine.wording import and_more, counted
+from nanscope.present.content import Section
+from nanscope.present.markup import Cell, Tone, code, counts, grid, html, join, muted, notice
+from nanscope.present.symbols import MARKS
+
+_PICTURES = 6
+_PROBLEMS = 20
+_PASSED_OVER = 20
+_TONES = dict(zip(ALL_KINDS, (Tone.NAN, Tone.POS_INF, Tone.NEG_INF), strict=True))
+
+# A tensor's values and the names of its axes.
+Loader = Callable[[TensorScan], tuple[object, Sequence[str | None]]]
+
+
+def file_loader(reopener: Reopener) -> Loader:
+    def load(scan: TensorScan) -> tuple[object, Sequence[str | None]]:
+        tensor = reopener.tensor(scan)
+        return tensor.read(), tensor.axis_names
+
+    return load
+
+
+def sections(report: ScanReport, load: Loader | None = None) -> list[Section]:
+    """Without `load`, the pictures are read from the files, with the caller's own rights."""
+    load = load or file_loader(Reopener(report, ANY_FILE))
+    tensors = worst_first(report.tensors)
+    found = [Section("Not read", [problems(report)])] if report.errors else []
+    if report.passed_over:
+        found.append(Section("Passed over", [passed_over(report)]))
+    bad = [tensor for tensor in tensors if tensor.counts.has_issues]
+    found += [Section(tensor.name, _details(tensor, load)) for tensor in bad[:_PICTURES]]
+    if len(by_layer := layers(report.tensors)) > 1:
+        # The plotting libraries take seconds to import, so only a page with plots does.
+        from nanscope.plots.overview import bad_share_by_layer, largest_by_layer
+
+        shares = [bad_share_by_layer(by_layer, height=180)] if bad else []
+        found.append(Section("Layer by layer", [*shares, largest_by_layer(by_layer, height=180)]))
+    if tensors:
+        rows = ((*row, t.dtype) for row, t in zip(table_rows(tensors), tensors, strict=True))
+        found.append(
+            Section("Tensors, worst first", [grid((*table_columns(tensors), "Type"), rows)])
+        )
+    return found
+
+
+def table_columns(tensors: Sequence[TensorScan]) -> list[str]:
+    """Each kind of bad value that occurs has a column, in its own colour."""
+    kinds = [MARKS[kind].label for kind in _kinds_in(tensors)]
+    return ["Tensor", "Shape", *(kinds or ["Bad"]), "Largest"]
+
+
+def table_rows(tensors: Sequence[TensorScan]) -> list[tuple[object, ...]]:
+    """A row under `table_columns` for each tensor."""
+    kinds = _kinds_in(tensors) or ALL_KINDS[:1]
+    many_files = len({tensor.file for tensor in tensors}) > 1
+    return [
+        (
+            f"{tensor.name} · {tensor.file.name}" if many_files else tensor.name,
+            Cell("×".join(map(str, tensor.shape)) or "scalar", sort=tensor.counts.total_elements),
+            *(_bad_values(tensor, kind) for kind in kinds),
+            tensor.largest if tensor.counts.total_elements > tensor.counts.total_issues else None,
+        )
+        for tensor in tensors
+    ]
+
+
+def problems(report: ScanReport) -> Markup:
+    """What could not be read, or nothing."""
+    lines = [error.message for error in report.errors[:_PROBLEMS]]
+    if more := len(report.errors) - len(lines):
+        lines.append(f"and {counted(more, 'more problem')}, which `nanscope scan` lists")
+    return notice("\n".join(lines), Tone.BAD) if lines else Markup()
+
+
+def passed_over(report: ScanReport) -> str:
+    return passed_over_note(report, limit=_PASSED_OVER)
+
+
+def describe(tensor: TensorScan) -> Markup:
+    return muted(f"{tensor.dtype} {format_coordinates(tensor.shape)} in {tensor.file.name}")
+
+
+def _kinds_in(tensors: Sequence[TensorScan]) -> list[Kind]:
+    found = [by_kind(tensor.counts) for tensor in tensors if tensor.counts.has_issues]
+    return [kind for kind in ALL_KINDS if any(each[kind] for each in found)]
+
+
+def _bad_values(tensor: TensorScan, kind: Kind) -> Cell:
+    if count := by_kind(tensor.counts)[kind]:
+        return Cell(f"{MARKS[kind].glyph} {count:,}", _TONES[kind], count)
+    checked = tensor.counts.total_elements or 0 in tensor.shape
+    return Cell("none" if checked else "not numbers", Tone.MUTED, sort=0)
+
+
+def _details(tensor: TensorScan, load: Loader) -> list[Any]:
+    from nanscope.plots.heatmap import heatmap
+
+    places = join((code(location) for location in tensor.locations), ", ")
+    places += and_more(tensor.counts.total_issues - len(tensor.locations))
+    heading = html("<p>{} {}</p><p>{}</p>", counts(tensor.counts), describe(tensor), places)
+    try:
+        values, names = load(tensor)
+        picture, pattern = pool(values, axis_names=names), describe_bad_values(values, names)
+    except NanscopeError as error:
+        return [heading, muted(f"No picture: {error}")]
+    return [heading, f"Pattern: {pattern}.", heatmap(picture)]

@@ -1,0 +1,78 @@
+"""The saved page of a trace, and the pieces that the Trace tab shares with it."""
+
+from __future__ import annotations
+
+from markupsafe import Markup
+
+from nanscope.engine.analysis.trace import text
+from nanscope.engine.analysis.trace.report import TraceReport
+from nanscope.engine.analysis.trace.results import Fate, Forecast, Origin, SetTrace, fate_rank
+from nanscope.engine.wording import number
+from nanscope.plots.heatmap import heatmap
+from nanscope.plots.magnitudes import key, magnitudes, plotted
+from nanscope.plots.neighbourhood import neighbourhood
+from nanscope.present.content import Section
+from nanscope.present.markup import Cell, Tone, code, grid, html, join, muted, notice
+
+ORIGIN_COLUMNS = ("Origin", "Cause", "Fate", "Values")
+_FATE_TONES = {Fate.REACHES_OUTPUT: Tone.BAD, Fate.MASKED: Tone.MUTED}
+_HEADROOM_ROWS = 8
+
+
+def sections(report: TraceReport) -> list[Section]:
+    trace = report.worst
+    found = [Section("Failure", [notice(trace.failure, Tone.BAD)])] if trace.failure else []
+    if trace.primary is not None:
+        blocks = [story(trace.primary, trace, report.provenance.provider)]
+        blocks.append(neighbourhood(trace.timeline, trace.position_of(trace.primary)))
+        pictures = [heatmap(report.picture)] if report.picture else []
+        found.append(Section("Primary origin", [*blocks, *pictures]))
+    if plotted(trace.timeline):
+        found.append(
+            Section("Largest magnitude", [key(trace.timeline), magnitudes(trace.timeline)])
+        )
+    if trace.origins:
+        rows = ((*origin_row(origin), origin.detail) for origin in worst_first(trace))
+        found.append(Section("Origins", [grid((*ORIGIN_COLUMNS, "First bad place"), rows)]))
+    if trace.forecast:
+        found.append(Section("Forecast", [forecast_tables(trace.forecast)]))
+    if len(report.sets) > 1:
+        sets = ((one.label, one.verdict, one.primary and one.primary.name) for one in report.sets)
+        found.append(Section("Input sets", [grid(("Inputs", "Verdict", "Primary origin"), sets)]))
+    return found
+
+
+def worst_first(trace: SetTrace) -> list[Origin]:
+    return sorted(trace.origins, key=lambda one: (one is not trace.primary, fate_rank(one.fate)))
+
+
+def origin_row(origin: Origin) -> tuple[object, ...]:
+    tone = _FATE_TONES.get(origin.fate, Tone.WARN) if origin.fate else Tone.WARN
+    fate = Cell(text.fate_label(origin.fate), tone)
+    return origin.id, origin.cause.replace("_", " "), fate, origin.counts.total_issues
+
+
+def story(origin: Origin, trace: SetTrace, provider: str | None) -> Markup:
+    lines = [
+        html("<b>{}</b>: {}", text.action(origin), origin.detail),
+        text.place_sentence(origin),
+        text.fate_sentence(origin),
+        text.plain_run_sentence(trace, provider) if origin is trace.primary else "",
+        html("<b>Advice:</b> {}", text.advice(origin)),
+        text.whereabouts(origin) and muted(text.whereabouts(origin)),
+    ]
+    return html('<div class="ns-story">{}</div>', join(html("<p>{}</p>", x) for x in lines if x))
+
+
+def forecast_tables(forecast: Forecast) -> Markup:
+    rows = (
+        (code(row.name), row.largest, Cell(f"{number(row.headroom)}×", sort=row.headroom))
+        for row in forecast.headroom[:_HEADROOM_ROWS]
+    )
+    parts = [grid(("Tensor", "Largest in float32", f"Headroom in {forecast.dtype}"), rows)]
+    if forecast.flushed:
+        flushed = ((code(row.name), row.largest, row.count) for row in forecast.flushed)
+        parts.append(grid(("Flushes to zero", "Largest value lost", "Values"), flushed))
+    if forecast.saturated:
+        parts.append(grid(("Constant that saturates",), ((code(x),) for x in forecast.saturated)))
+    return join(parts)

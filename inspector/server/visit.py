@@ -1,0 +1,95 @@
+"""One browser tab's visit to a server: its page, its address and its end."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+
+import panel as pn
+from panel.io.resources import LOCAL_DIST
+from panel.viewable import Viewable
+
+from nanscope.compat import server_log
+from nanscope.compat.drawing import dispatcher
+from nanscope.engine.errors import NanscopeError
+from nanscope.engine.wording import printable
+from nanscope.present.markup import Tone, notice
+from nanscope.present.resources import asset, icon_url, stylesheet
+from nanscope.server import memory
+from nanscope.views.dashboard import Dashboard
+from nanscope.widgets.layout import styled
+from nanscope.widgets.text import Text
+from nanscope.workspace.state import Tab, Workspace
+
+TITLE = "nanscope"
+
+
+def whole_page(open_workspace: Callable[[], Workspace]) -> Viewable:
+    """The dashboard as the page of the current session, or why there can be none."""
+    document = pn.state.curdoc
+    assert document is not None
+    memory.keep_to_one_heap()
+    document.title = TITLE
+    document.template = asset("page_head.html")  # type: ignore[assignment]  # Bokeh takes text too
+    document.template_variables.update(tokens=stylesheet(), app_favicon=icon_url())
+    try:
+        workspace = open_workspace()
+    except NanscopeError as error:
+        server_log.ignore_closing_tabs()
+        logging.getLogger("nanscope").error("%s", printable(str(error)))
+        return styled(Text(notice(str(error), Tone.BAD), margin=(6, 16)))
+    _read_address(workspace)
+    dashboard = Dashboard(workspace, whole_page=True)
+    attach(workspace)
+
+    def start() -> None:
+        dashboard.start()
+        workspace.param.watch(lambda *_: _write_address(workspace), ["tab", "lesson"])
+
+    # Not before a browser connects: a bare request for the page must not start a run.
+    pn.state.onload(start)
+    return dashboard.__panel__()
+
+
+def attach(workspace: Workspace) -> None:
+    """Draw results on the session's thread, and close the workspace with the session."""
+    document = pn.state.curdoc
+    assert document is not None
+
+    def close(_: object) -> None:
+        workspace.dispatch = lambda _: None
+        # Ending a busy worker takes a moment, which the other visitors should not wait for.
+        threading.Thread(target=_clear_away, args=[workspace]).start()
+
+    # Panel sets this as it renders the page. A session that is made anew for a slow or returning
+    # browser has no page, and would take its stylesheets from a CDN.
+    local = f"{pn.state.rel_path}/{LOCAL_DIST}" if pn.state.rel_path else LOCAL_DIST
+    document.template_variables.setdefault("dist_url", local)
+    server_log.ignore_closing_tabs()
+    workspace.dispatch = dispatcher(document)
+    document.on_session_destroyed(close)
+
+
+def _clear_away(workspace: Workspace) -> None:
+    workspace.close()
+    memory.release_soon()
+
+
+def _argument(name: str) -> str:
+    values = pn.state.session_args.get(name) or [b""]
+    return str(values[0].decode(errors="replace")).lower()
+
+
+def _read_address(workspace: Workspace) -> None:
+    with suppress(ValueError):
+        workspace.param.update(lesson=int(_argument("lesson")), tab=Tab.LESSONS)
+    with suppress(ValueError):
+        workspace.tab = Tab(_argument("tab"))
+
+
+def _write_address(workspace: Workspace) -> None:
+    if (location := pn.state.location) is not None:
+        in_lesson = workspace.tab is Tab.LESSONS and workspace.lesson is not None
+        location.search = f"?lesson={workspace.lesson}" if in_lesson else f"?tab={workspace.tab}"

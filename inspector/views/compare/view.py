@@ -1,0 +1,174 @@
+"""The Compare tab: where two models or tensor files part, and the fix for float16."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import panel as pn
+from panel.viewable import Viewable, Viewer
+
+from nanscope.engine.analysis.diff.results import SetDiff, TensorDiff
+from nanscope.engine.analysis.diff.text import DiffReport
+from nanscope.engine.models.job import Job, ModelSource
+from nanscope.plots.graph_errors import graph_errors
+from nanscope.present import diff as parts
+from nanscope.present.markup import banner, html, muted, placeholder
+from nanscope.views.compare.fix_panel import FixPanel
+from nanscope.views.compare.heatmaps import Heatmaps
+from nanscope.views.compare.sides import Sides
+from nanscope.widgets.download import SavePage
+from nanscope.widgets.layout import card, row, stack, toolbar
+from nanscope.widgets.model_form import ModelForm
+from nanscope.widgets.point_plot import PointPlot
+from nanscope.widgets.set_choice import SetChoice
+from nanscope.widgets.table import Table
+from nanscope.widgets.task import Task
+from nanscope.widgets.text import Text
+from nanscope.workspace.state import Tab, Workspace
+
+_DIFF = "nanscope.engine.analysis.diff.analysis:diff"
+
+
+class CompareView(Viewer):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self.report: DiffReport | None = None
+        self._compared: tuple[Job, ModelSource] | None = None  # None for a report handed in
+        self._result = SetDiff()
+        self._rows: list[TensorDiff] = []
+        self.task, self._banner, self.invitation = Task(workspace), Text(), Text()
+        self.sides = Sides(workspace, self._refresh)
+        self.tolerance = pn.widgets.FloatInput(
+            label="Comparison tolerance",
+            value=None,
+            placeholder="by dtype",
+            start=0,
+            step=0.005,
+            width=150,
+        )
+        self.set_choice = SetChoice()
+        self.suspects = Table(parts.SUSPECT_COLUMNS, max_height=300)
+        self.tensors = Table(parts.TENSOR_COLUMNS, searchable=True, max_height=290)
+        self.heatmaps, self.fix = Heatmaps(workspace), FixPanel(workspace)
+        self._plot, self._legend, self._gaps = PointPlot(workspace), Text(), Text()
+        self._layout = self._lay_out()
+        self.fix.param.watch(self._invite, "has_result")
+        self.suspects.param.watch(self._select_suspect, "selected")
+        self.tensors.param.watch(self._select_tensor, "selected")
+        self.set_choice.param.watch(self._show_set, "value")
+        self.tolerance.param.watch(lambda _: self._refresh(), "value")
+        workspace.follow(Tab.COMPARE, self._refresh, "job", "other", "files", "report")
+
+    def __panel__(self) -> Viewable:
+        return self._layout
+
+    def _lay_out(self) -> Viewable:
+        self._form, self._fix_frame = toolbar(ModelForm(self._workspace)), stack(self.fix)
+        self._plot_card = card("", self._legend, self._plot)
+        self._suspects_card = card("Suspects", Text(muted(parts.SUSPECTS_HINT)), self.suspects)
+        self._gaps_card = card("Not compared", self._gaps)
+        tables = row(self._suspects_card, card("Tensors", self.tensors))
+        self._results = stack(self._plot_card, tables, self.heatmaps, self._gaps_card)
+        self.save = SavePage(self._workspace, lambda: self.report)
+        return stack(
+            self._banner,
+            self.invitation,
+            self.task,
+            toolbar(self.sides, self.tolerance, self.set_choice, self.save),
+            self._form,
+            self._results,
+            self._fix_frame,
+        )
+
+    def _refresh(self) -> None:
+        self._clear()
+        self._compared = self.sides.current()
+        self._form.visible = self._fix_frame.visible = self.sides.of_models
+        if report := self._workspace.take_report(DiffReport):
+            self._compared = None
+            self._form.visible = self._fix_frame.visible = False
+            self.sides.show_names(*(Path(label).name for label in report.labels))
+            self._draw(report)
+        elif self._compared is not None:
+            (job, other), tolerance = self._compared, self.tolerance.value
+            self.task.start(
+                lambda request: request.call(_DIFF, job, other, tolerance=tolerance),
+                self._draw,
+                label="Comparing",
+            )
+        self._invite()
+
+    def _invite(self, *_: object) -> None:
+        """Ask for B, unless a fix, which needs none, is on show."""
+        of_models = self._fix_frame.visible
+        noun = "model, such as a float16 or int8 copy" if of_models else "tensor file"
+        lacks_side = self._compared is None and self.report is None
+        wanted = lacks_side and not (of_models and self.fix.has_result)
+        hint = placeholder("Nothing to compare yet", f"Open as B a second {noun}.")
+        self.invitation.object = hint if wanted else ""
+
+    def _clear(self) -> None:
+        self.task.reset()
+        self.report = None
+        self._banner.object = ""
+        self._results.visible = self.set_choice.visible = self.save.visible = False
+        self.heatmaps.clear()
+
+    def _draw(self, report: DiffReport) -> None:
+        self._banner.object = banner(report)
+        title, legend = parts.plot_words(report)
+        self._legend.object = html('<h2 class="ns-title">{}</h2>{}', title, muted(legend))
+        self.set_choice.offer(report.sets, report.worst)
+        self.report = report
+        self.save.visible = True
+        self._show_set()
+
+    def _show_set(self, *_: object) -> None:
+        if self.report is None:
+            return
+        self._result = result = self.report.sets[self.set_choice.value]
+        self._rows = parts.worst_first(result)
+        self._gaps.object = gaps = parts.not_compared(result)
+        self._gaps_card.visible = bool(gaps)
+        self._suspects_card.visible = bool(result.suspects)
+        self._show_plot(parts.plotted(result))
+        self._results.visible = True
+        self.suspects.selected = None
+        follows_suspect = bool(result.suspects and self._compared)
+        self.tensors.show(
+            map(parts.tensor_row, self._rows), selected=None if follows_suspect else 0
+        )
+        self.suspects.show(
+            map(parts.suspect_row, result.suspects), selected=0 if follows_suspect else None
+        )
+
+    def _show_plot(self, rows: list[TensorDiff]) -> None:
+        self._plot_card.visible = bool(rows)
+        if rows:
+            chart = graph_errors(rows, self._result.suspects)
+            names = [rows[int(index)].name for index in chart.Points.I["tensor"]]
+            self._plot.draw(chart, lambda point: self._go_to(names[point]))
+        else:
+            self._plot.clear()
+
+    def _select_suspect(self, *_: object) -> None:
+        if self.suspects.selected is not None:
+            self._go_to(self._result.suspects[self.suspects.selected].tensor)
+
+    def _go_to(self, name: str) -> None:
+        found = (index for index, tensor in enumerate(self._rows) if tensor.name == name)
+        self.tensors.selected = next(found, None)
+
+    def _select_tensor(self, *_: object) -> None:
+        if self.report is None or self.tensors.selected is None:
+            self.heatmaps.clear()
+            return
+        tensor = self._rows[self.tensors.selected]
+        chosen = self.suspects.selected
+        if chosen is not None and self._result.suspects[chosen].tensor != tensor.name:
+            self.suspects.selected = None
+        if self._compared is None:
+            self.heatmaps.show_stored(tensor, self._result.pictures)
+        else:
+            self.heatmaps.compute(tensor, *self._compared, self.set_choice.value)

@@ -1,0 +1,85 @@
+"""The frame that the tabs stand in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from markupsafe import Markup
+from panel.viewable import Viewable, Viewer
+
+from nanscope.assets.examples import is_example
+from nanscope.engine.wording import counted
+from nanscope.present.markup import Tone, badge, code, html, join, muted
+from nanscope.views.compare.view import CompareView
+from nanscope.views.init.view import InitView
+from nanscope.views.lessons import LessonsView
+from nanscope.views.run.view import RunView
+from nanscope.views.tensors.view import TensorsView
+from nanscope.views.trace.view import TraceView
+from nanscope.widgets.header import header
+from nanscope.widgets.layout import stack, styled
+from nanscope.widgets.text import Text
+from nanscope.workspace.state import Tab, Workspace, source_name
+
+# Imported before any is built: a browser learns of our own components only as its page loads.
+_VIEWS: Mapping[Tab, Callable[[Workspace], Viewer]] = {
+    Tab.TENSORS: TensorsView,
+    Tab.TRACE: TraceView,
+    Tab.RUN: RunView,
+    Tab.COMPARE: CompareView,
+    Tab.INIT: InitView,
+    Tab.LESSONS: LessonsView,
+}
+_NAMES_SHOWN = 3
+
+
+class Dashboard(Viewer):
+    """Shows the workspace's tab, building each the first time that it is asked for."""
+
+    def __init__(
+        self, workspace: Workspace, *, tabs: Sequence[Tab] = tuple(Tab), whole_page: bool = False
+    ) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._subject = Text()
+        # Every tab has its place from the start: changing the list would redraw them all.
+        self._places = {tab: stack(visible=False, css_classes=[f"ns-tab-{tab}"]) for tab in Tab}
+        self._layout = styled(
+            header(workspace, tabs, whole_page=whole_page),
+            stack(self._subject, *self._places.values(), margin=(12, 16, 24, 16)),
+        )
+
+    def start(self) -> None:
+        """Build the first tab, which begins its work, and follow the workspace from now on."""
+        self._workspace.param.watch(self._show, ["tab", "job", "files", "arrays"])
+        self._show()
+
+    def __panel__(self) -> Viewable:
+        return self._layout
+
+    def _show(self, *_: object) -> None:
+        current = self._workspace.tab
+        self._subject.object = _subject(self._workspace)
+        if not self._places[current].objects:
+            self._places[current].append(_VIEWS[current](self._workspace))
+        for tab, place in self._places.items():
+            place.visible = tab is self._workspace.tab
+
+
+def _subject(workspace: Workspace) -> Markup:
+    """What the tab is showing, so that a verdict is never taken for another file's."""
+    sources: Sequence[object]
+    if workspace.tab is Tab.TENSORS:
+        sources = workspace.files
+        names = [path.name or str(path) for path in workspace.files]
+    elif workspace.tab in (Tab.TRACE, Tab.RUN):
+        sources = [workspace.job.model]
+        names = [source_name(workspace.job.model)]
+    else:
+        return Markup()
+    parts = [code(name) for name in names[:_NAMES_SHOWN]]
+    if len(names) > _NAMES_SHOWN:
+        parts.append(muted(f"and {counted(len(names) - _NAMES_SHOWN, 'more file')}"))
+    if any(map(is_example, sources)):
+        parts.append(badge("built-in example", Tone.INFO))
+    return html('<h1 class="ns-subject">{}</h1>', join(parts, " ")) if parts else Markup()

@@ -1,0 +1,1 @@
+"""The Init tab."""

@@ -1,0 +1,155 @@
+"""One column of the Init tab: a scheme, its options, and what came of them."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import panel as pn
+import param
+from markupsafe import Markup
+from panel.viewable import Viewable, Viewer
+
+from nanscope.engine.errors import UsageError
+from nanscope.engine.init.activations import ACTIVATIONS, DEFAULT_NEGATIVE_SLOPE, gain_of
+from nanscope.engine.init.conventions import Convention, FanMode
+from nanscope.engine.init.lab import Trial
+from nanscope.engine.init.options import Options
+from nanscope.engine.init.schemes import PRESETS, SCHEMES, Initialiser, initialiser, options_taken
+from nanscope.plots.propagation import ridge_plot
+from nanscope.plots.weights import weights_plot
+from nanscope.present.init import formula, last_layer
+from nanscope.present.markup import Tone, code, html, join, muted, notice
+from nanscope.widgets.layout import card, stack, toolbar
+from nanscope.widgets.live_plot import LivePlot
+from nanscope.widgets.text import Text
+
+_OFF = ""
+_CUSTOM = "custom"
+_NUMBERS = {
+    "mean": "Mean",
+    "std": "Deviation",
+    "cutoff": "Cut at ±σ",
+    "low": "Low",
+    "high": "High",
+    "value": "Value",
+}
+_NUMBER = re.compile(r"((?:\w+=)?-?\d[\d.]*(?:e[-+]\d+)?)")
+_COLUMN_STYLE = ":host { flex: 1 1 250px !important; min-width: 250px !important; }"
+
+
+class SchemeColumn(Viewer):
+    changed = param.Event()
+
+    def __init__(self, colour: str, scheme: str) -> None:
+        super().__init__()
+        self.colour = colour
+        self.trial: Trial | None = None
+        names = {initialiser(name).label: name for name in (*SCHEMES, *PRESETS)}
+        self.scheme = pn.widgets.Select(
+            label="Scheme",
+            options={**names, "None": _OFF},
+            value=scheme,
+            sizing_mode="stretch_width",
+            margin=0,
+        )
+        self.gain_for = pn.widgets.Select(
+            label="Gain for", options=[*ACTIVATIONS, _CUSTOM], width=100
+        )
+        self.gain = pn.widgets.FloatSlider(label="Gain", start=0.05, end=3, step=0.01, width=140)
+        self.fields: dict[str, pn.widgets.Widget] = {
+            "mode": pn.widgets.Select(
+                label="Fan", options=[*map(str, FanMode)], width=88, margin=(0, 0, 0, 8)
+            ),
+            **{
+                name: pn.widgets.FloatInput(
+                    label=label, value=getattr(Options(), name), step=0.01, width=76
+                )
+                for name, label in _NUMBERS.items()
+            },
+        }
+        fan, *numbers = self.fields.values()
+        self._formula, self._last_layer, self._line = Text(min_height=56), Text(), Text()
+        self._weights, self._ridges = LivePlot(), LivePlot()
+        self._results = stack(
+            self._weights,
+            Text(muted("Activations, layer by layer")),
+            self._ridges,
+            self._last_layer,
+            self._line,
+        )
+        self._layout = card(
+            "",
+            pn.Row(self.scheme, fan, sizing_mode="stretch_width", margin=0),
+            toolbar(self.gain_for, self.gain, *numbers, min_height=48),
+            self._formula,
+            self._results,
+            styles={"border-top": f"3px solid {colour}"},
+            stylesheets=[_COLUMN_STYLE],
+        )
+        self._adopt_scheme()
+        self.scheme.param.watch(self._adopt_scheme, "value")
+        self.gain_for.param.watch(self._adopt_gain, "value")
+        self.gain.param.watch(self._move_gain, "value")
+        for widget in self.fields.values():
+            widget.param.watch(lambda _: self.param.trigger("changed"), "value")
+
+    def chosen(self, convention: Convention) -> Initialiser | None:
+        if (name := self.scheme.value) == _OFF:
+            return None
+        takes = options_taken(name)
+        options: dict[str, Any] = {key: field.value for key, field in self.fields.items()}
+        options["convention"] = convention
+        if "nonlinearity" in takes and self.gain_for.value != _CUSTOM:
+            options["nonlinearity"] = self.gain_for.value
+        else:
+            options["gain"] = self.gain.value
+        return initialiser(name, **{key: options[key] for key in takes if key in options})
+
+    def draw(self, outcome: Trial | UsageError | None) -> None:
+        before, self.trial = self.trial, outcome if isinstance(outcome, Trial) else None
+        self._results.visible = self.trial is not None
+        if not isinstance(outcome, Trial):
+            self._formula.object = notice(str(outcome), Tone.BAD) if outcome else ""
+            return
+        weights, result = outcome.weights, outcome.propagation
+        self._formula.object = formula(weights.law)
+        self._line.object = _wrapping_code(weights.line)
+        self._last_layer.object = last_layer(result)
+        if before is None or before.weights != weights:
+            laws = {self.colour: weights.law.distribution}
+            self._weights.draw(weights_plot(weights.sample, laws, fill=self.colour))
+        if before is None or before.propagation is not result:
+            self._ridges.draw(ridge_plot(result, self.colour))
+
+    def __panel__(self) -> Viewable:
+        return self._layout
+
+    def _adopt_scheme(self, *_: object) -> None:
+        takes = options_taken(self.scheme.value) if self.scheme.value != _OFF else ()
+        self.gain.visible = self.gain_for.visible = "gain" in takes
+        for name, field in self.fields.items():
+            field.visible = name in takes
+        self.gain_for.value = "relu" if "nonlinearity" in takes else "linear"
+        self._adopt_gain()
+
+    def _adopt_gain(self, *_: object) -> None:
+        if (gain := self._named_gain()) is not None:
+            self.gain.value = gain
+        self.param.trigger("changed")
+
+    def _move_gain(self, *_: object) -> None:
+        if self.gain.value != self._named_gain():
+            self.gain_for.value = _CUSTOM
+        self.param.trigger("changed")
+
+    def _named_gain(self) -> float | None:
+        name = self.gain_for.value
+        return None if name == _CUSTOM else gain_of(name, DEFAULT_NEGATIVE_SLOPE)
+
+
+def _wrapping_code(line: str) -> Markup:
+    """Code that may wrap before a number, but never inside one."""
+    unbroken = '<wbr><span style="white-space: nowrap">{}</span>'
+    parts = enumerate(_NUMBER.split(line))
+    return code(join(html(unbroken if place % 2 else "{}", part) for place, part in parts))

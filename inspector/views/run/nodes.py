@@ -1,0 +1,86 @@
+"""The error of each node, and the heatmap of the chosen one."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from panel.viewable import Viewable, Viewer
+
+from nanscope.engine.analysis.run.results import NodeCheck, RunReport
+from nanscope.engine.tensors.values import Pair
+from nanscope.engine.wording import figure
+from nanscope.plots.node_errors import node_errors
+from nanscope.present.markup import code, html, muted, placeholder
+from nanscope.present.run import NODE_COLUMNS, node_row, nodes_worst_first
+from nanscope.views.run.pair import PairExplorer, Side
+from nanscope.widgets.layout import card, row, stack
+from nanscope.widgets.point_plot import PointPlot
+from nanscope.widgets.table import Table
+from nanscope.widgets.task import Task
+from nanscope.widgets.text import Text
+from nanscope.workspace.state import Workspace
+
+_NODE_TENSORS = "nanscope.engine.analysis.run.node_tensors:node_tensors"
+
+
+class NodeErrors(Viewer):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._report: RunReport | None = None
+        self._set_index = 0
+        self._rows: list[NodeCheck] = []
+        self._task, self._hint, self._plot = Task(workspace), Text(), PointPlot(workspace)
+        self.table = Table(NODE_COLUMNS, searchable=True, max_height=360)
+        self.explorer = PairExplorer(workspace)
+        self._details = row(
+            card("Nodes, worst first", self.table, width=680),
+            card("Chosen node", self._task, self.explorer),
+        )
+        self._chart = stack(self._plot)
+        self._layout = stack(card("Error by node", self._hint, self._chart), self._details)
+        self.table.param.watch(self._select, "selected")
+
+    def display(self, report: RunReport, set_index: int) -> None:
+        result = report.sets[set_index]
+        self._report, self._set_index, self._rows = report, set_index, nodes_worst_first(result)
+        self._chart.visible = self._details.visible = bool(self._rows)
+        if self._rows:
+            self._hint.object = muted("Both executors were given the same inputs at each node.")
+            self._plot.draw(node_errors(result.nodes), lambda i: self._go_to(result.nodes[i]))
+        else:
+            self._plot.clear()
+            hint = "Tick “Every node” to compare the executors at each node."
+            self._hint.object = placeholder("Only the outputs were checked", hint)
+        self.table.show(map(node_row, self._rows))
+
+    def clear(self) -> None:
+        self._report, self._rows = None, []
+        self.table.show([])
+
+    def __panel__(self) -> Viewable:
+        return self._layout
+
+    def _go_to(self, node: NodeCheck) -> None:
+        if node in self._rows:
+            self.table.selected = self._rows.index(node)
+
+    def _select(self, *_: object) -> None:
+        self.explorer.clear()
+        report, set_index = self._report, self._set_index
+        if report is None or self.table.selected is None:
+            self._task.reset()
+            return
+        node, job = self._rows[self.table.selected], self._workspace.job
+        self._task.start(
+            lambda request: request.call(_NODE_TENSORS, job, set_index, node, tf32=report.tf32),
+            partial(self._draw, node),
+            label="Computing the node again",
+        )
+
+    def _draw(self, node: NodeCheck, pair: Pair) -> None:
+        note = node.reason or f"relative error {figure(node.relative_error, 2)}"
+        caption = html("{} {}<br>{}", code(node.name), muted(node.op_type), note)
+        self.explorer.display(
+            pair, caption, Side.ERROR if node.reason or node.max_abs_error else Side.VALUES
+        )

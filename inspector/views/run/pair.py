@@ -1,0 +1,82 @@
+"""A tensor from onnxruntime, the reference's, or the error between them, as a heatmap."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+import panel as pn
+from markupsafe import Markup
+from panel.viewable import Viewable, Viewer
+
+from nanscope.engine.tensors.comparison import absolute_error
+from nanscope.engine.tensors.dtypes import is_numeric
+from nanscope.engine.tensors.values import Pair
+from nanscope.plots.theme import ERROR_SCALE
+from nanscope.widgets.explorer import TensorExplorer
+from nanscope.widgets.layout import stack, toolbar
+from nanscope.widgets.text import Text
+from nanscope.workspace.state import Workspace
+
+
+class Side(StrEnum):
+    VALUES = "Values"
+    REFERENCE = "Reference"
+    ERROR = "Error"
+
+
+class PairExplorer(Viewer):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._pair: Pair | None = None
+        self._axis_names: Sequence[str | None] = ()
+        self._caption = Text()
+        self.side = pn.widgets.RadioButtonGroup(options=[str(side) for side in Side], margin=0)
+        self.values = TensorExplorer(workspace, compact=True, height=260)
+        self.errors = TensorExplorer(workspace, compact=True, height=260, palette=ERROR_SCALE)
+        self._frames = stack(self.values), stack(self.errors, visible=False)
+        self._layout = stack(self._caption, toolbar(self.side), *self._frames)
+        self.side.param.watch(self._draw, "value")
+
+    def display(
+        self, pair: Pair, caption: Markup, side: Side, axis_names: Sequence[str | None] = ()
+    ) -> None:
+        self._pair, self._axis_names = pair, axis_names
+        self._caption.object = caption
+        self.side.visible = True
+        if self.side.value == side:
+            self._draw()
+        self.side.value = str(side)
+
+    def clear(self, title: str = "", hint: str = "") -> None:
+        self._pair = None
+        self._caption.object = ""
+        self.side.visible = False
+        self._explorer(errors=False).clear(title, hint)
+
+    def __panel__(self) -> Viewable:
+        return self._layout
+
+    def _explorer(self, *, errors: bool) -> TensorExplorer:
+        self._frames[0].visible, self._frames[1].visible = not errors, errors
+        (self.values if errors else self.errors).clear()
+        return self.errors if errors else self.values
+
+    def _draw(self, *_: object) -> None:
+        if self._pair is None:
+            return
+        _name, value, reference = self._pair
+        side = Side(self.side.value)
+        explorer = self._explorer(errors=side is Side.ERROR)
+        needed = {Side.VALUES: [value], Side.REFERENCE: [reference]}.get(side, [value, reference])
+        arrays = [array for array in needed if array is not None]
+        if len(arrays) < len(needed):
+            explorer.clear("Nothing to show", "Only one of the two executors gave this tensor.")
+        elif not all(is_numeric(array.dtype) for array in arrays):
+            explorer.clear("This tensor holds strings", str(arrays[0].ravel()[:8].tolist())[:300])
+        elif side is Side.ERROR:
+            names = self._axis_names
+            explorer.load(lambda _: (absolute_error(value, reference), names))
+        else:
+            fits = len(self._axis_names) == arrays[0].ndim
+            explorer.show(arrays[0], axis_names=self._axis_names if fits else ())

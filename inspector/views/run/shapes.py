@@ -1,0 +1,116 @@
+"""The shapes that a user expects of a model, held against its own, axis by axis."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import panel as pn
+from markupsafe import Markup
+from panel.viewable import Viewable, Viewer
+
+from nanscope.engine.errors import UsageError
+from nanscope.engine.models.axes import Bindings, Dim, format_dims, mismatches, parse_dims
+from nanscope.engine.models.shapes import PRESETS, dims_for
+from nanscope.engine.models.signature import Declared, Signature
+from nanscope.engine.wording import printable
+from nanscope.present.markup import Tone, badge, html, join, muted, notice
+from nanscope.widgets.layout import stack, toolbar
+from nanscope.widgets.text import Text
+
+_PRESETS = {preset.__name__: preset for preset in PRESETS}
+_TYPED = "typed"
+
+
+@dataclass(frozen=True, slots=True)
+class _Known:
+    declared: Declared
+    shape: Sequence[int] | None  # in the last run
+
+
+class ExpectedShapes(Viewer):
+    """A name that the input's and the output's shapes share must have one size in both."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.input, self.output = _Expectation("input"), _Expectation("output")
+        for side in (self.input, self.output):
+            for widget in (side.tensor, side.preset, side.text):
+                widget.param.watch(self._judge, "value")
+        self._layout = stack(*self.input.parts, *self.output.parts)
+
+    def display(self, signature: Signature, shapes: Mapping[str, Sequence[int]]) -> None:
+        self.input.offer([_Known(one, shapes.get(one.name)) for one in signature.inputs])
+        self.output.offer([_Known(one, shapes.get(one.name)) for one in signature.outputs])
+        self._judge()
+
+    def __panel__(self) -> Viewable:
+        return self._layout
+
+    def _judge(self, *_: object) -> None:
+        bindings: Bindings = {}
+        for side in (self.input, self.output):
+            side.result.object = side.judge(bindings)
+
+
+class _Expectation:
+    def __init__(self, role: str) -> None:
+        self._known: dict[str, _Known] = {}
+        self.tensor = pn.widgets.Select(label=role.capitalize(), width=165)
+        self.preset = pn.widgets.Select(
+            label=f"Preset for the {role}", options=[_TYPED, *_PRESETS], width=130
+        )
+        self.text = pn.widgets.TextInput(
+            label=f"Expected {role} shape", placeholder="batch, 3, ?, 224", width=175
+        )
+        self.result = Text()
+        self.parts = (toolbar(self.tensor, self.preset, self.text), self.result)
+        self.preset.param.watch(self._use_preset, "value")
+        self.text.param.watch(self._leave_preset, "value")
+
+    def offer(self, known: Sequence[_Known]) -> None:
+        self._known = {one.declared.name: one for one in known}
+        names = list(self._known)
+        chosen = self.tensor.value if self.tensor.value in names else next(iter(names), None)
+        self.tensor.param.update(options={printable(name): name for name in names}, value=chosen)
+
+    def judge(self, bindings: Bindings) -> Markup:
+        known = self._known.get(self.tensor.value)
+        text = self.text.value or ""
+        if known is None or not text.strip():
+            return Markup()
+        shape = known.declared.dims if known.shape is None else known.shape
+        if shape is None:
+            return muted("The model declares no shape for it, and no run has given one.")
+        preset = _PRESETS.get(self.preset.value)
+        try:
+            dims = dims_for(preset, len(shape)) if preset else parse_dims(text)
+        except UsageError as error:
+            return notice(str(error), Tone.BAD)
+        source = repr(known.declared.name)
+        found = {m.axis: m.message for m in mismatches(dims, shape, bindings, source=source)}
+        if None in found:
+            return html("{} {}", badge("does not fit", Tone.BAD), found[None])
+        axes = (
+            _axis(i, *pair, wrong=i in found)
+            for i, pair in enumerate(zip(dims, shape, strict=True))
+        )
+        basis = muted("by the model's declaration" if known.shape is None else "in this run")
+        outcome = "; ".join(found.values()) or html("<b>fits</b> {}", basis)
+        return html("{} {}", join(axes, " "), outcome)
+
+    def _use_preset(self, *_: object) -> None:
+        if preset := _PRESETS.get(self.preset.value):
+            self.text.value = format_dims(preset.dims)
+
+    def _leave_preset(self, *_: object) -> None:
+        preset = _PRESETS.get(self.preset.value)
+        if preset and self.text.value != format_dims(preset.dims):
+            self.preset.value = _TYPED
+
+
+def _axis(axis: int, dim: Dim, size: Dim, *, wrong: bool) -> Markup:
+    found = "?" if size is None else size
+    if wrong:
+        return badge(f"✕ axis {axis}: {found} ≠ {dim}", Tone.BAD)
+    return badge(f"axis {axis}: {found}", Tone.GOOD if isinstance(size, int) else Tone.MUTED)

@@ -1,0 +1,160 @@
+"""The Run tab: typed inference, checked against the reference."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import panel as pn
+from panel.viewable import Viewable, Viewer
+
+from nanscope.engine.analysis.run.results import OutputCheck, RunReport, SetResult
+from nanscope.engine.models.axes import format_dims
+from nanscope.engine.models.signature import Signature
+from nanscope.engine.tensors.values import Pair
+from nanscope.present.markup import banner, code, html, muted
+from nanscope.present.run import (
+    OUTPUT_COLUMNS,
+    findings,
+    output_row,
+    signature_table,
+)
+from nanscope.views.run.nodes import NodeErrors
+from nanscope.views.run.pair import PairExplorer, Side
+from nanscope.views.run.shapes import ExpectedShapes
+from nanscope.widgets.download import SavePage
+from nanscope.widgets.layout import card, row, stack, toolbar
+from nanscope.widgets.model_form import ModelForm
+from nanscope.widgets.set_choice import SetChoice
+from nanscope.widgets.table import Table
+from nanscope.widgets.task import Task
+from nanscope.widgets.text import Text
+from nanscope.workspace.state import Tab, Workspace
+
+_SIGNATURE = "nanscope.engine.models.inputs:job_signature"
+_CHECK = "nanscope.engine.analysis.run.analysis:check"
+
+
+class RunView(Viewer):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self.report: RunReport | None = None
+        self._rows: list[OutputCheck] = []
+        self.task, self._banner = Task(workspace), Text()
+        self._form = ModelForm(workspace)
+        self.every_node = pn.widgets.Checkbox(label="Every node", width=105)
+        self.loose_dims = pn.widgets.Checkbox(label="Loose named dimensions", width=200)
+        self._tf32 = pn.widgets.Checkbox(label="TF32", width=60)
+        self.set_choice = SetChoice()
+        self._findings, self._signature = Text(), Text()
+        self.shapes = ExpectedShapes()
+        self.outputs = Table(OUTPUT_COLUMNS, max_height=200)
+        self.explorer, self.nodes = PairExplorer(workspace), NodeErrors(workspace)
+        self._layout = self._lay_out()
+        self.outputs.param.watch(self._select_output, "selected")
+        self.set_choice.param.watch(self._show_set, "value")
+        self.loose_dims.param.watch(self._use_loose_dims, "value")
+        for switch in (self.every_node, self._tf32):
+            switch.param.watch(lambda _: self._refresh(), "value")
+        workspace.follow(Tab.RUN, self._refresh, "job")
+
+    def __panel__(self) -> Viewable:
+        return self._layout
+
+    def _lay_out(self) -> Viewable:
+        again = pn.widgets.Button(label="Run again", on_click=lambda _: self._refresh())
+        save = SavePage(self._workspace, lambda: self.report)
+        self._findings_card = card("Findings", self._findings)
+        self._outputs_card = card("Outputs", self.outputs, self.explorer)
+        self._model_cards = stack(
+            card("Signature", self._signature), card("Expected shapes", self.shapes), width=680
+        )
+        self._node_cards = stack(self.nodes)
+        return stack(
+            self._banner,
+            self.task,
+            toolbar(self._form),
+            toolbar(self.every_node, self.loose_dims, self._tf32, self.set_choice, again, save),
+            self._findings_card,
+            row(self._model_cards, self._outputs_card),
+            self._node_cards,
+        )
+
+    def _refresh(self) -> None:
+        job = self._workspace.job
+        self._clear()
+        self.loose_dims.value = job.loose_dims
+        self._tf32.visible = job.provider not in ("cpu", "reference")
+        if report := self._workspace.take_report(RunReport):
+            self._draw(report)
+        else:
+            self.task.start(
+                lambda request: request.call(_SIGNATURE, job), self._run, label="Reading"
+            )
+
+    def _run(self, signature: Signature) -> None:
+        """The signature is shown first, so that it stands beside an error about the inputs."""
+        self._show_signature(signature, None)
+        job = self._workspace.job
+        options = {
+            "every_node": self.every_node.value,
+            "tf32": self._tf32.value and self._tf32.visible,
+        }
+        self.task.start(
+            lambda request: request.call(_CHECK, job, **options), self._draw, label="Running"
+        )
+
+    def _use_loose_dims(self, *_: object) -> None:
+        if self.loose_dims.value != self._workspace.job.loose_dims:
+            self._workspace.job = replace(self._workspace.job, loose_dims=self.loose_dims.value)
+
+    def _clear(self) -> None:
+        self.report, self._rows = None, []
+        self._banner.object = ""
+        self.outputs.show([])
+        self.nodes.clear()
+        parts = (self._findings_card, self._outputs_card, self._model_cards, self._node_cards)
+        for part in (*parts, self.set_choice):
+            part.visible = False
+
+    def _draw(self, report: RunReport) -> None:
+        self._banner.object = banner(report)
+        self.set_choice.offer(report.sets, report.worst)
+        self.report = report
+        self._show_set()
+
+    def _show_set(self, *_: object) -> None:
+        if (report := self.report) is None:
+            return
+        result = report.sets[self.set_choice.value]
+        self._show_signature(report.signature, result)
+        self._findings.object = notes = findings(report, result)
+        self._findings_card.visible = bool(notes)
+        self._outputs_card.visible, self._node_cards.visible = True, result.checked
+        self._rows = result.outputs_worst_first
+        self.outputs.show(map(output_row, self._rows))
+        self.nodes.display(report, self.set_choice.value)
+
+    def _show_signature(self, signature: Signature, result: SetResult | None) -> None:
+        shapes = {} if result is None else result.shapes
+        self._signature.object = signature_table(signature, shapes)
+        self.shapes.display(signature, shapes)
+        self._form.suggest_dims({} if result is None else dict(result.sizes))
+        self._model_cards.visible = True
+
+    def _select_output(self, *_: object) -> None:
+        if self.report is None or self.outputs.selected is None:
+            self.explorer.clear()
+            return
+        output = self._rows[self.outputs.selected]
+        declared = (one.dims for one in self.report.signature.outputs if one.name == output.name)
+        names = [dim if isinstance(dim, str) else None for dim in next(declared, None) or ()]
+        form = muted(f"{output.dtype} {format_dims(output.shape)}, on {self.report.provider}")
+        caption = html("{} {}<br>{}", code(output.name), form, output.reason or "")
+        differs = output.reason and not output.counts.has_issues
+        self.explorer.display(
+            Pair(output.name, output.value, output.reference),
+            caption,
+            Side.ERROR if differs else Side.VALUES,
+            names if len(names) == len(output.shape) else (),
+        )

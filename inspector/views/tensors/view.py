@@ -1,0 +1,181 @@
+"""The Tensors tab: every tensor of the open files, worst first, and the explorer."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import holoviews as hv
+from panel.viewable import Viewable, Viewer
+
+from nanscope.engine.analysis.scan.command import scan_files
+from nanscope.engine.analysis.scan.memory import scan_arrays
+from nanscope.engine.analysis.scan.overview import Layer, layers, worst_first
+from nanscope.engine.analysis.scan.reopening import Reopener
+from nanscope.engine.analysis.scan.results import ScanReport, TensorScan
+from nanscope.plots.overview import bad_share_by_layer, largest_by_layer
+from nanscope.present import markup
+from nanscope.present import scan as scan_page
+from nanscope.present.content import Page
+from nanscope.views.tensors.options import ReadingForm
+from nanscope.views.tensors.repair import RepairForm
+from nanscope.widgets.download import SavePage
+from nanscope.widgets.explorer import TensorExplorer
+from nanscope.widgets.layout import card, plot, stack, toolbar
+from nanscope.widgets.table import Table
+from nanscope.widgets.task import Task
+from nanscope.widgets.text import Text
+from nanscope.workspace.state import Tab, Workspace
+from nanscope.workspace.work import Request
+
+# One under another, unless there is a table and the heatmap keeps enough width beside it.
+_SIDE_BY_SIDE = """
+@container (min-width: 1150px) {
+  :host(.ns-listed) {
+    display: grid !important; grid-template: auto 1fr / 500px minmax(0, 1fr); align-items: start;
+  }
+  :host(.ns-listed) > .ns-explorer { grid-area: 1 / 2 / span 2; }
+}"""
+
+
+@dataclass(frozen=True, slots=True)
+class _Listing:
+    """A report, arranged for the tab while still off the UI thread."""
+
+    report: ScanReport
+    load: scan_page.Loader
+    tensors: list[TensorScan]
+    columns: list[str]
+    rows: list[tuple[object, ...]]
+    layers: list[Layer]
+
+    @classmethod
+    def of(cls, report: ScanReport, load: scan_page.Loader) -> _Listing:
+        tensors = worst_first(report.tensors)
+        columns, rows = scan_page.table_columns(tensors), scan_page.table_rows(tensors)
+        return cls(report, load, tensors, columns, rows, layers(report.tensors))
+
+
+class TensorsView(Viewer):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._listing: _Listing | None = None
+        self.task, self.banner, self._problems = Task(workspace), Text(), Text()
+        self.reading = ReadingForm(self._scan)
+        self.table = self._new_table(scan_page.table_columns([]))
+        self.explorer = TensorExplorer(workspace)
+        self.repair = RepairForm(workspace)
+        self._title = Text()
+        self._overview = stack(Text())  # Bokeh warns of an empty layout
+        self._overview_card = card("Layer by layer", self._overview)
+        self._table_card = card("", self.table)
+        heading = toolbar(self._title, SavePage(workspace, self._page))
+        self._cards = stack(
+            self._table_card,
+            card("", heading, self.explorer, css_classes=["ns-explorer"]),
+            stack(self._overview_card, self.repair),
+            stylesheets=[_SIDE_BY_SIDE],
+        )
+        self._results = stack(self._cards, visible=False, styles={"container-type": "inline-size"})
+        self._layout = stack(self.banner, self._problems, self.task, self.reading, self._results)
+        workspace.follow(Tab.TENSORS, self._open, "files", "arrays", "report")
+
+    def __panel__(self) -> Viewable:
+        return self._layout
+
+    def _new_table(self, columns: list[str]) -> Table:
+        table = Table(columns, searchable=True, max_height=400)
+        table.param.watch(self._select, "selected")
+        return table
+
+    def _open(self) -> None:
+        self.reading.reset()
+        self._scan(self._workspace.take_report(ScanReport))
+
+    def _scan(self, given: ScanReport | None = None) -> None:
+        workspace = self._workspace
+        files, arrays, policy = workspace.files, workspace.arrays, workspace.policy
+        typed = self.reading.keywords()
+
+        def work(request: Request) -> _Listing:
+            if arrays and given is None:
+                scanned = scan_arrays(arrays, progress=request.progress)
+                return _Listing.of(scanned, _array_loader(arrays))
+            report = given or scan_files(files, progress=request.progress, policy=policy, **typed)
+            return _Listing.of(report, scan_page.file_loader(Reopener(report, policy)))
+
+        self._listing = None
+        self.banner.object = self._problems.object = ""
+        self._results.visible = False
+        self.explorer.clear()
+        self.task.start(work, self._draw, label="Scanning")
+
+    def _draw(self, listing: _Listing) -> None:
+        self._listing, report = listing, listing.report
+        notes = list(report.warnings)
+        if report.passed_over:
+            notes.append(scan_page.passed_over(report))
+        self.banner.object = markup.verdict_banner(report.verdict, report.headline, notes)
+        self._problems.object = scan_page.problems(report)
+        if report.errors and self._workspace.files:
+            self.reading.offer([error.message for error in report.errors])
+        if self.table.columns != listing.columns:
+            # A new one, because a browser may draw between a change of columns and that of rows.
+            self.table = self._table_card[-1] = self._new_table(listing.columns)
+        self._table_card.visible = several = len(listing.tensors) > 1
+        self._cards.css_classes = ["ns-stack", *(["ns-listed"] if several else [])]
+        self._results.visible = bool(listing.tensors)
+        self.table.show(listing.rows)
+        self._draw_overview(listing)
+
+    def _draw_overview(self, listing: _Listing) -> None:
+        self._overview_card.visible = several = len(listing.layers) > 1
+        if not several:
+            return  # a change of children would make Bokeh walk the whole page
+        figures = [largest_by_layer(listing.layers)]
+        if listing.report.counts.has_issues:
+            figures.insert(0, bad_share_by_layer(listing.layers))
+        for figure in figures:
+            hv.streams.Tap(source=figure, subscribers=[self._choose_layer])
+        self._overview.objects = [*map(plot, figures)]
+
+    def _choose_layer(self, x: float | None, **_: object) -> None:
+        if self._listing and x is not None and 0 <= round(x) < len(self._listing.layers):
+            worst = self._listing.layers[round(x)].tensors[0]
+            self.table.selected = next(i for i, t in enumerate(self._listing.tensors) if t is worst)
+
+    def _select(self, event: Any) -> None:
+        listing = self._listing
+        if listing is None or event.new is None or not 0 <= event.new < len(listing.tensors):
+            return
+        tensor = listing.tensors[event.new]
+        name = markup.html('<h2 class="ns-title">{}</h2>', tensor.name)
+        self._title.object = name + scan_page.describe(tensor)
+        self.explorer.load(lambda _: listing.load(tensor))
+        on_disk = bool(listing.report.provenance.files)
+        repairable = any(t.file == tensor.file and t.counts.has_issues for t in listing.tensors)
+        self.repair.show(tensor.file if on_disk and repairable else None)
+
+    def _page(self) -> Page | None:
+        if (listing := self._listing) is None:
+            return None
+        report = listing.report
+        names = [Path(file).name for file in report.provenance.files[:1]]
+        return Page(
+            title=" ".join(["nanscope scan", *names]),
+            headline=report.headline,
+            verdict=report.verdict,
+            warnings=report.warnings,
+            provenance=report.provenance,
+            sections=scan_page.sections(report, listing.load),
+        )
+
+
+def _array_loader(arrays: Mapping[str, Any]) -> scan_page.Loader:
+    def load(scan: TensorScan) -> tuple[object, Sequence[str | None]]:
+        return arrays[scan.name], ()
+
+    return load

@@ -1,0 +1,53 @@
+"""A private temporary folder that outlives nothing, not even a killed process."""
+
+from __future__ import annotations
+
+import secrets
+import subprocess
+import sys
+import tempfile
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+
+from nanscope.engine.access import PRIVATE_PREFIX
+from nanscope.engine.errors import FileError
+from nanscope.workspace import janitor
+
+
+def temporary_folder() -> Path:
+    return Path(tempfile.gettempdir()).resolve()
+
+
+class ScratchFolder:
+    """Has its path from the start, and costs nothing until it is made."""
+
+    def __init__(self) -> None:
+        name = PRIVATE_PREFIX + secrets.token_hex(8)
+        self.path = temporary_folder() / name
+        self._janitor: subprocess.Popen[bytes] | None = None
+        self._end: Callable[[], object] = lambda: None
+
+    def make(self, *tenant: str) -> Path:
+        """Make the folder, once. `tenant` is a command to run for as long as it lasts."""
+        if self._janitor is None:
+            try:
+                self.path.mkdir(mode=0o700)
+            except OSError as error:
+                raise FileError(f"cannot make a temporary folder: {error.strerror}") from error
+            self._janitor = subprocess.Popen(
+                [sys.executable, "-I", "-S", janitor.__file__, str(self.path), *tenant],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,  # out of reach of Ctrl-C
+            )
+            self._end = weakref.finalize(self, self._janitor.communicate)
+        return self.path
+
+    @property
+    def tenant_exit_code(self) -> int | None:
+        return None if self._janitor is None else self._janitor.poll()
+
+    def close(self) -> None:
+        self._end()

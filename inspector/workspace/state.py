@@ -1,0 +1,152 @@
+"""What one browser tab has open. No widgets: the views watch it, and tests drive it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import param
+
+from nanscope.assets.examples import FOLDER, TRANSFORMER_FP16, TRANSFORMER_FP32, Example
+from nanscope.engine.access import ANY_FILE, AccessPolicy, PathLike
+from nanscope.engine.errors import FileError
+from nanscope.engine.files.reading import is_onnx_model
+from nanscope.engine.models.job import Job, ModelSource
+from nanscope.engine.reports.base import Report
+from nanscope.workspace import limits
+from nanscope.workspace.listing import files_under
+from nanscope.workspace.scratch import ScratchFolder
+from nanscope.workspace.work import Runner
+
+R = TypeVar("R", bound=Report)
+Dispatch = Callable[[Callable[[], None]], None]
+
+_TWINS = {TRANSFORMER_FP16: TRANSFORMER_FP32, TRANSFORMER_FP32: TRANSFORMER_FP16}
+
+
+class Tab(StrEnum):
+    TENSORS = "tensors"
+    TRACE = "trace"
+    RUN = "run"
+    COMPARE = "compare"
+    INIT = "init"
+    LESSONS = "lessons"
+
+
+def _watchable(default: object = None) -> Any:
+    return param.Parameter(default=default)
+
+
+class Workspace(param.Parameterized):
+    """Starts on the built-in example. Close it to end its worker and remove its files."""
+
+    files: tuple[Path, ...] = _watchable(())
+    arrays: Mapping[str, Any] = _watchable({})
+    job: Job = _watchable()
+    other: ModelSource | None = _watchable()
+    report: Report | None = _watchable()
+    tab: Tab = _watchable(Tab.TRACE)
+    lesson: int | None = _watchable()
+
+    def __init__(self, policy: AccessPolicy = ANY_FILE, *, root: Path | None = None) -> None:
+        super().__init__()
+        self._scratch = ScratchFolder()
+        self.policy = policy.also(FOLDER, self._scratch.path)
+        self.runner = Runner(timeout=None if policy == ANY_FILE else limits.VISITOR_RUN_SECONDS)
+        # Hands a callback to the UI thread. Until a page sets it, slow work runs inline.
+        self.dispatch: Dispatch | None = None
+        self._root = root
+        self.open_example(TRANSFORMER_FP16)
+
+    def locate(self, path: PathLike) -> Path:
+        """The file or folder that a user means by `path`, if it may be read."""
+        found = Path(path)
+        if self.policy.allowed is None:
+            found = Path(os.path.expanduser(found))  # noqa: PTH111 (Path's raises on ~nobody)
+        if self._root is not None:
+            found = self._root / found
+        # The messages repeat what was typed: a visitor need not learn where the root lies.
+        self.policy.check(found, shown=path)
+        if not os.path.exists(found):  # noqa: PTH110 (Path's raises on a long name)
+            raise FileError(f"there is no file {path}")
+        if not (found.is_file() or found.is_dir()):
+            raise FileError(f"{path} is a pipe or a device, not a file")
+        return found
+
+    @cached_property
+    def suggestions(self) -> list[str]:
+        """Paths that can be typed: those of the files under the root."""
+        return [] if self._root is None else files_under(self._root, self.policy)
+
+    def open(self, paths: Iterable[PathLike], inputs: Iterable[PathLike] = ()) -> None:
+        """Show tensor files in Tensors, a model in Trace, and two models in Compare."""
+        files = tuple(self.locate(path) for path in paths)
+        sets = tuple(self.locate(path) for path in inputs)
+        models = [path for path in files if is_onnx_model(path, policy=self.policy)]
+        changes: dict[str, Any] = {"report": None}
+        if files:
+            changes |= {"files": files, "arrays": {}, "tab": Tab.TENSORS}
+        if models:
+            changes |= {
+                "job": Job(models[0], inputs=sets, policy=self.policy),
+                "other": models[1] if len(models) > 1 else None,
+                "tab": Tab.COMPARE if len(models) > 1 else Tab.TRACE,
+            }
+        elif sets:
+            changes["job"] = replace(self.job, inputs=sets)
+        self.param.update(**changes)
+
+    def open_example(self, example: Example) -> None:
+        with param.parameterized.batch_call_watchers(self):
+            self.open([example.path], [example.inputs] if example.inputs else [])
+            if example in _TWINS:
+                self.other = _TWINS[example].path
+
+    def take_report(self, kind: type[R]) -> R | None:
+        """The report that was handed in, once, if it is of this kind."""
+        report = self.report
+        if not isinstance(report, kind):
+            return None
+        with param.parameterized.discard_events(self):
+            self.report = None
+        return report
+
+    def follow(self, tab: Tab, callback: Callable[[], None], *names: str) -> None:
+        """Call back now, and after each change to `names`, though not before `tab` is showing."""
+        stale = False
+
+        def changed(*events: param.parameterized.Event) -> None:
+            nonlocal stale
+            stale = stale or any(event.name in names for event in events)
+            if stale and self.tab is tab:
+                stale = False
+                callback()
+
+        # An equal value counts too: a file that is opened again may have changed on disk.
+        self.param.watch(changed, list({*names, "tab"}), onlychanged=False)
+        callback()
+
+    def scratch(self) -> Path:
+        """This tab's own temporary folder."""
+        with self.runner.while_open():
+            return self._scratch.make()
+
+    def close(self) -> None:
+        self.runner.close()
+        self._scratch.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def source_name(model: ModelSource) -> str:
+    """A short name for a model."""
+    return Path(model).name if isinstance(model, str | os.PathLike) else "model in memory"

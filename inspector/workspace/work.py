@@ -1,0 +1,115 @@
+"""One browser tab's slow work: its worker process, and its share of the server."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from nanscope.engine.errors import CancelledError, ModelError
+from nanscope.engine.execution.activity import Activity
+from nanscope.engine.execution.worker import Worker
+from nanscope.workspace import limits
+
+_POLL_SECONDS = 0.05
+_REPORT_SECONDS = 0.2
+
+
+class Places:
+    """A fixed number of places, and a bounded queue for them."""
+
+    def __init__(self, count: int, *, waiting: int) -> None:
+        self._free = threading.Semaphore(count)
+        self._admitted = threading.Semaphore(count + waiting)
+
+    @contextmanager
+    def take(self, while_waiting: Callable[[], None]) -> Iterator[None]:
+        """Hold a place. `while_waiting` may raise, to leave the queue."""
+        if not self._admitted.acquire(blocking=False):
+            raise ModelError("the server is busy with too many runs: try again in a minute")
+        try:
+            while not self._free.acquire(timeout=_POLL_SECONDS):
+                while_waiting()
+            try:
+                yield
+            finally:
+                self._free.release()
+        finally:
+            self._admitted.release()
+
+
+_SERVER_PLACES = Places(limits.RUNS_AT_ONCE, waiting=limits.RUNS_WAITING)
+
+
+class Runner:
+    """Runs one call at a time, so that a tab holds at most one of the server's places."""
+
+    def __init__(self, *, timeout: float | None, places: Places = _SERVER_PLACES) -> None:
+        self.closed = False
+        self._timeout = timeout
+        self._places = places
+        self._turn = Places(1, waiting=limits.RUNS_WAITING)
+        self._closing = threading.Lock()
+        self._worker = Worker()
+
+    def call(self, request: Request, target: str, /, *args: Any, **kwargs: Any) -> Any:
+        def show(activity: Activity) -> None:
+            label = " · ".join(filter(None, [activity.stage, activity.node]))
+            request.progress(activity.done, activity.total, label)
+
+        with (
+            self._turn.take(lambda: request.progress(label="waiting for this page's other run")),
+            self._places.take(lambda: request.progress(label="waiting for other visitors' runs")),
+        ):
+            request.progress()
+            try:
+                return self._worker.call(
+                    target, *args, timeout=self._timeout, progress=show, **kwargs
+                )
+            finally:
+                if self.closed:  # it may have started just as the tab closed
+                    self._worker.close()
+
+    @contextmanager
+    def while_open(self) -> Iterator[None]:
+        """Keep the tab from closing meanwhile, or raise if it has."""
+        with self._closing:
+            if self.closed:
+                raise CancelledError("the page was closed")
+            yield
+
+    def close(self) -> None:
+        with self._closing:
+            self.closed = True
+        self._worker.close()
+
+
+class Request:
+    """What a piece of slow work is given: the worker, and a way to say how far it is."""
+
+    def __init__(self, runner: Runner, on_progress: Callable[[str, float | None], None]) -> None:
+        self._runner = runner
+        self._on_progress = on_progress
+        self._cancelled = False
+        self._reported = time.monotonic()
+
+    @property
+    def cancelled(self) -> bool:
+        return self._cancelled or self._runner.closed
+
+    def cancel(self) -> None:
+        self._cancelled = True
+
+    def call(self, target: str, /, *args: Any, **kwargs: Any) -> Any:
+        """Return `target(*args, **kwargs)` from the worker; `target` is "module:function"."""
+        return self._runner.call(self, target, *args, **kwargs)
+
+    def progress(self, done: int = 0, total: int = 0, label: str = "") -> None:
+        """Say how far the work is, as often as you like. Raises if it is no longer wanted."""
+        if self.cancelled:
+            raise CancelledError("cancelled")
+        if (now := time.monotonic()) - self._reported >= _REPORT_SECONDS:
+            self._reported = now
+            self._on_progress(label, min(1.0, done / total) if total else None)

@@ -17,12 +17,6 @@ from onnx import (
     numpy_helper,
 )
 
-from nanscope.engine.analysis.fix.operators import (
-    CASTS,
-    SHAPE_READERS,
-    TYPE_ATTRIBUTES,
-    standard_operator,
-)
 from nanscope.engine.convert import marks
 from nanscope.engine.convert.bodies import Body, assemble, copy_fields
 from nanscope.engine.convert.schemas import (
@@ -43,6 +37,7 @@ from nanscope.engine.naming import UniqueNames
 from nanscope.engine.onnx.graph import Graph, Node, standard_domain
 from nanscope.engine.onnx.model import Model
 from nanscope.engine.onnx.protos import FunctionId, function_id
+from nanscope.engine.onnx.traits import Trait
 
 # For the Casts in a model that has no standard operator of its own.
 _CAST_OPSET = 13
@@ -115,7 +110,7 @@ class Rewriter:
             marks.set_source(proto, node.key)
             if (function := self._model.function_body(node)) is not None:
                 made = self._call(node, proto, function, context)
-            elif standard_operator(node) == "Constant":
+            elif node.is_constant:
                 made = [self._constant(node)]
             elif node.subgraphs:
                 made = self._control(node, proto, body, context)
@@ -154,12 +149,11 @@ class Rewriter:
         if slots.refusal:
             self.refusals[node] = slots.refusal
         precision = self._precision(node, slots.precision, context)
-        operator = standard_operator(node)
         for index, kind in enumerate(given):
             wanted = precision if precision and index in slots.inputs else element(kind)
-            if index == 0 and operator in SHAPE_READERS:
+            if index == 0 and node.has(Trait.SHAPE_ONLY):
                 body.scope.read(proto, index, 0)
-            elif index == 0 and operator in CASTS and precision:
+            elif index == 0 and node.has(Trait.CAST) and precision:
                 # A Cast takes any type. One that shortens a constant is left to do that itself.
                 shortens = precision != WIDE and element(slots.types[0]) != WIDE
                 body.scope.read(proto, index, element(kind) if shortens else wanted, exact=False)
@@ -169,8 +163,8 @@ class Rewriter:
             Tensor(name, kind, precision if precision and i in slots.outputs else element(kind))
             for i, (name, kind) in enumerate(zip(node.outputs, slots.types, strict=True))
         ]
-        if operator in TYPE_ATTRIBUTES and made[0].is_float:
-            self._set_type(node, proto, TYPE_ATTRIBUTES[operator], made[0].held_as)
+        if node.operator.type_attribute and made[0].is_float:
+            self._set_type(node, proto, node.operator.type_attribute, made[0].held_as)
         return made
 
     def _set_type(self, node: Node, proto: NodeProto, name: str, element_type: int) -> None:
@@ -186,7 +180,7 @@ class Rewriter:
 
     def _control(self, node: Node, proto: NodeProto, body: Body, context: _Context) -> list[Tensor]:
         """Every float that enters or leaves an If, Loop or Scan takes that node's precision."""
-        operator = standard_operator(node)
+        operator = node.standard_op
         if operator not in CONTROL_FLOW:
             context = replace(context, refusal=f"it is part of {node!r}, which is not understood")
         given = [body.scope.find(name).declared for name in node.inputs]

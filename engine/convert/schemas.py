@@ -10,15 +10,9 @@ from typing import Any, NamedTuple
 
 from onnx import TensorProto, TypeProto, checker, defs, helper, shape_inference
 
-from nanscope.engine.analysis.fix.operators import (
-    MEASURES,
-    SIZE_INPUTS,
-    TYPE_ATTRIBUTES,
-    UNTOUCHED,
-    standard_operator,
-)
 from nanscope.engine.models.providers import runtime
 from nanscope.engine.onnx.graph import Node, standard_domain
+from nanscope.engine.onnx.traits import Trait
 
 WIDE: int = TensorProto.FLOAT
 HALF: int = TensorProto.FLOAT16
@@ -75,14 +69,12 @@ def slots_of(node: Node, given: Sequence[TypeProto], declared: Sequence[TypeProt
         for index in free:
             types[index] = inferred.get(node.outputs[index]) or types[index]
 
-    operator = standard_operator(node)
-    if operator in MEASURES:
+    operator = node.operator
+    if operator.has(Trait.MEASURE):
         return Slots(types)
-    if operator in UNTOUCHED:
-        return _refuse(given, types, UNTOUCHED[operator])
-    if operator not in TYPE_ATTRIBUTES and any(
-        a.t.data_type in FLOATS for a in node.proto.attribute
-    ):
+    if operator.keep_reason:
+        return _refuse(given, types, operator.keep_reason)
+    if not operator.type_attribute and any(a.t.data_type in FLOATS for a in node.proto.attribute):
         return _refuse(given, types, "its attributes hold tensors of the same type")
     present = [*(given[index] for index in inputs), *(types[index] for index in outputs)]
     if not all(map(is_known, present)):
@@ -90,13 +82,13 @@ def slots_of(node: Node, given: Sequence[TypeProto], declared: Sequence[TypeProt
     if not all(map(element, present)):
         return _refuse(given, types, "it works on a sequence, a map or an optional")
 
-    sizes = SIZE_INPUTS.get(operator, ())
+    sizes = operator.sizes
     reads = [
         i for i, p in inputs.items() if p.takes_both and element(given[i]) in FLOATS
         if i not in sizes
     ]  # fmt: skip
     writes = [i for i, p in outputs.items() if p.takes_both and element(types[i]) in FLOATS]
-    steerable = operator in TYPE_ATTRIBUTES or not set(writes) & set(free)
+    steerable = operator.type_attribute or not set(writes) & set(free)
     if not (steerable and (reads or writes)):
         if not reads and sizes and element(types[0]) not in FLOATS:
             return Slots(types)
@@ -134,7 +126,7 @@ def _infer(node: Node, given: Sequence[TypeProto]) -> dict[str, TypeProto]:
         found = shape_inference.infer_node_outputs(schema, node.proto, types, opset_imports=imports)
         return {name: _without_shape(kind) for name, kind in found.items() if is_known(kind)}
     # Inference needs every input's type, but the result of these does not.
-    named = node.attribute(TYPE_ATTRIBUTES.get(standard_operator(node), ""))
+    named = node.attribute(node.operator.type_attribute)
     return {node.outputs[0]: tensor_of(named)} if isinstance(named, int) else {}
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from nanscope.engine.analysis.fix.operators import MEASURES, SIZE_INPUTS, standard_operator
 from nanscope.engine.onnx.graph import Graph, Node
+from nanscope.engine.onnx.traits import Trait
 
 
 def size_nodes(root: Graph) -> set[str]:
@@ -18,16 +18,15 @@ def _search(graph: Graph, outer: dict[str, Node | None], found: set[str]) -> Non
     static = {name: node for name, node in outer.items() if name not in graph.inputs}
     static |= dict.fromkeys(graph.weights)
     for node in graph.nodes:
-        operator = standard_operator(node)
         for body in node.subgraphs.values():
             _search(body, static, found)
-        wanted = [name for i, name in enumerate(node.inputs) if i in SIZE_INPUTS.get(operator, ())]
+        wanted = [name for i, name in enumerate(node.inputs) if i in node.operator.sizes]
         while wanted:
             maker = static.get(wanted.pop())
             if maker is not None and maker.key not in found:
                 found.add(maker.key)
                 wanted += maker.inputs
-        if operator in MEASURES:
+        if node.has(Trait.MEASURE):
             static |= dict.fromkeys(node.outputs)
         elif all(name in static for name in node.reads):
             static |= dict.fromkeys(filter(None, node.outputs), node)

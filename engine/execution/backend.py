@@ -7,12 +7,8 @@ from typing import Protocol
 
 from nanscope.engine.errors import ModelError
 from nanscope.engine.onnx.graph import Node
+from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.values import Value
-
-RANDOM_OPERATORS = frozenset(
-    {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike"}
-    | {"RandomUniform", "RandomUniformLike"}
-)
 
 
 class UnsupportedNode(ModelError):
@@ -31,7 +27,7 @@ class Backend(Protocol):
 def is_random(node: Node, inputs: Sequence[Value]) -> bool:
     if node.op_type == "Dropout":
         return len(inputs) > 2 and bool(inputs[2])
-    return node.op_type in RANDOM_OPERATORS
+    return node.has(Trait.RANDOM)
 
 
 def first_line(error: BaseException) -> str:

@@ -8,10 +8,8 @@ from typing import NamedTuple
 from nanscope.engine.execution.backend import is_random
 from nanscope.engine.execution.events import Decided, Event, Held, Loaded, Moved, Returned, Step
 from nanscope.engine.onnx.graph import Node
+from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.agreement import Precision
-
-# These read no values, so no rounding passes through them.
-_SHAPE_READERS = frozenset({"Shape", "Size"})
 
 
 class Ancestry(NamedTuple):
@@ -44,7 +42,7 @@ class Lineage:
                 precision, random, borrowed = _merge(map(ancestry, inputs))
                 borrowed = borrowed or node.key in self._borrowed
                 random = random or is_random(node, [held.value for held in inputs])
-                if node.op_type in _SHAPE_READERS:
+                if node.has(Trait.MEASURE):  # it reads no values, so no rounding passes through
                     precision = Precision.FULL
                 for held in outputs:
                     held.tag = Ancestry(max(precision, Precision.of(held.value)), random, borrowed)

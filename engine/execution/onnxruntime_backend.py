@@ -27,6 +27,7 @@ from nanscope.engine.models.providers import (
 from nanscope.engine.models.runtime import run_session
 from nanscope.engine.onnx.graph import Node
 from nanscope.engine.onnx.one_node import one_node_model, type_of
+from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.values import Value
 
 if TYPE_CHECKING:
@@ -37,7 +38,6 @@ _MAX_SESSIONS = 512
 _LATE_REFUSAL = re.compile(r"not (yet )?(supported|implemented)|unsupported", re.IGNORECASE)
 # Each session has its own thread pool, so only costly operators and large tensors get one.
 _LARGE = 1 << 18
-_THREADED = ("MatMul", "Gemm", "Conv", "Attention", "Einsum", "LSTM", "GRU", "Softmax")
 
 
 class OnnxRuntimeBackend:
@@ -66,7 +66,7 @@ class OnnxRuntimeBackend:
     def _session(self, node: Node, inputs: Sequence[Value]) -> InferenceSession:
         random = is_random(node, inputs)
         is_large = any(getattr(value, "size", 0) >= _LARGE for value in inputs)
-        threaded = any(word in node.op_type for word in _THREADED) or (is_large and not random)
+        threaded = node.has(Trait.COSTLY) or (is_large and not random)
         key = (
             node.domain,
             node.op_type,

@@ -9,7 +9,9 @@ from collections.abc import Callable, Mapping
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto
 
 from nanscope.engine.init.conventions import Fans, WeightUse
+from nanscope.engine.onnx.operators import operator_of
 from nanscope.engine.onnx.protos import FunctionId, function_id, walk_nodes
+from nanscope.engine.onnx.traits import Trait
 
 Shape = tuple[int, ...]
 Readers = dict[str, list[tuple[NodeProto, int]]]
@@ -55,7 +57,6 @@ _LAYOUTS: dict[tuple[str, int], Callable[[Shape, NodeProto], Fans]] = {
     ("Attention", 1): _in_out,
 }
 _MAIN_GRAPH = ("", "", "")  # a key that no function has
-_KEEP_SHAPE = {"Identity", "Cast", "CastLike", "QuantizeLinear", "DequantizeLinear"}
 
 
 def find_uses(model: ModelProto, shapes: Mapping[str, Shape]) -> dict[str, WeightUse]:
@@ -105,7 +106,7 @@ def _layout(node: NodeProto, position: int) -> Callable[[Shape, NodeProto], Fans
 
 def _shape_after(node: NodeProto, shape: Shape) -> Shape | None:
     if node.op_type != "Transpose":
-        return shape if node.op_type in _KEEP_SHAPE else None
+        return shape if operator_of(node.domain, node.op_type).has(Trait.RECODES) else None
     axes = list(range(len(shape)))
     order = next((list(a.ints) for a in node.attribute if a.name == "perm"), axes[::-1])
     return tuple(shape[axis] for axis in order) if sorted(order) == axes else None

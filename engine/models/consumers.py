@@ -8,29 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from onnx import GraphProto, NodeProto
 
 from nanscope.engine.models.axes import Dim
+from nanscope.engine.onnx.operators import operator_of
 from nanscope.engine.onnx.protos import walk
+from nanscope.engine.onnx.traits import Operator, Trait
 from nanscope.engine.onnx.weights import initializers
-
-# Operators whose output holds the values of their first input, moved or converted.
-_CARRIERS = frozenset(
-    {"Cast", "Concat", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Split"}
-    | {"Squeeze", "Tile", "Transpose", "Unsqueeze"}
-)
-_KEEPS_SHAPE = frozenset({"Cast", "DequantizeLinear", "Identity", "QuantizeLinear"})
-_NEEDS_POSITIVE = frozenset({"Log", "Sqrt"})
-
-# (operator, position of the indices) → (position of the table, its axis unless an attribute says)
-_LOOKUPS = {
-    ("Gather", 1): (0, 0),
-    ("GatherBlockQuantized", 1): (0, 0),
-    ("GatherElements", 1): (0, 0),
-    ("ScatterElements", 1): (0, 0),
-    ("EmbedLayerNormalization", 0): (2, 0),
-    ("EmbedLayerNormalization", 1): (4, 0),
-    ("EmbedLayerNormalization", 8): (3, 0),
-    ("NegativeLogLikelihoodLoss", 1): (0, 1),
-    ("SoftmaxCrossEntropyLoss", 1): (0, 1),
-}
 
 
 class Consumers:
@@ -52,19 +33,18 @@ class Consumers:
         """The size of the smallest table that `name` indexes; None if it is no index."""
         limits = []
         for node, position in self._reached(name):
-            if (node.op_type, position) in _LOOKUPS:
-                table, axis = _LOOKUPS[node.op_type, position]
+            for table, axis in (rest for p, *rest in _operator(node).indices if p == position):
                 axis = next((a.i for a in node.attribute if a.name == "axis"), axis)
                 limits.append(self._size("".join(node.input[table : table + 1]), axis))
         return min(limits, default=None)
 
     def needs_positive(self, name: str) -> bool:
-        return any(node.op_type in _NEEDS_POSITIVE for node, _ in self._reached(name))
+        return any(_operator(node).has(Trait.NEEDS_POSITIVE) for node, _ in self._reached(name))
 
     def _add_node(self, node: NodeProto) -> None:
         for position, name in enumerate(node.input):
             self._uses[name].append((node, position))
-        if node.op_type in _KEEPS_SHAPE and node.input and node.output:
+        if _operator(node).has(Trait.RECODES) and node.input and node.output:
             self._same_shape_as[node.output[0]] = node.input[0]
         elif node.op_type == "Constant" and node.output:
             self._shapes.update((node.output[0], a.t.dims) for a in node.attribute if a.t.dims)
@@ -84,6 +64,11 @@ class Consumers:
         while pending:
             for node, position in self._uses[pending.pop()]:
                 yield node, position
-                if node.op_type in _CARRIERS and (position == 0 or node.op_type == "Concat"):
+                operator = _operator(node)
+                if position in operator.moves or (position == 0 and operator.has(Trait.CAST)):
                     pending += [output for output in node.output if output not in seen]
                     seen.update(node.output)
+
+
+def _operator(node: NodeProto) -> Operator:
+    return operator_of(node.domain, node.op_type)

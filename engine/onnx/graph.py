@@ -14,6 +14,8 @@ from onnx.numpy_helper import to_array
 
 from nanscope.engine.errors import ModelError
 from nanscope.engine.onnx.file import OnnxFile
+from nanscope.engine.onnx.operators import operator_of
+from nanscope.engine.onnx.traits import Operator, Trait
 from nanscope.engine.onnx.weights import initializers
 
 
@@ -29,6 +31,7 @@ class Node:
     outputs: tuple[str, ...]
     opsets: Mapping[str, int]
     proto: NodeProto
+    operator: Operator  # its row of the table of traits
     subgraphs: Mapping[str, Graph] = field(default_factory=dict)
 
     @classmethod
@@ -43,6 +46,7 @@ class Node:
             outputs=tuple(proto.output),
             opsets=opsets,
             proto=proto,
+            operator=operator_of(proto.domain, proto.op_type),
         )
 
     @property
@@ -50,8 +54,17 @@ class Node:
         return self.opsets.get(self.domain, 1)
 
     @property
+    def standard_op(self) -> str:
+        """Its operator's name, or "" for one of another domain, which may only be a namesake."""
+        return "" if self.domain else self.op_type
+
+    @property
     def is_constant(self) -> bool:
-        return self.op_type == "Constant" and not self.domain
+        return self.standard_op == "Constant"
+
+    def has(self, *traits: Trait) -> bool:
+        """Whether its operator has any of these traits."""
+        return self.operator.has(*traits)
 
     @cached_property
     def reads(self) -> tuple[str, ...]:

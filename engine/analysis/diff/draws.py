@@ -10,15 +10,16 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from nanscope.engine.analysis.diff.flat import FlatModel
-from nanscope.engine.execution.backend import RANDOM_OPERATORS, Backend, is_random
+from nanscope.engine.execution.backend import Backend, is_random
 from nanscope.engine.onnx.graph import Node
+from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.values import Value
 
 
 def number_streams(a: FlatModel, b: FlatModel) -> dict[Node, int]:
     """One number for each random node and its twin: its namesake, or else the next in order."""
     ours, theirs = (
-        [node for node in flat.sites if node.op_type in {*RANDOM_OPERATORS, "Dropout"}]
+        [node for node in flat.sites if node.has(Trait.RANDOM) or node.op_type == "Dropout"]
         for flat in (a, b)
     )
     streams = {node: number for number, node in enumerate(ours)}

@@ -11,9 +11,7 @@ from nanscope.engine.analysis.diff.boundary import Boundary
 from nanscope.engine.analysis.diff.flat import FlatModel
 from nanscope.engine.analysis.diff.handover import Link, Quantised, cast
 from nanscope.engine.onnx.graph import Node
-
-# What converters put between two nodes without changing what the tensor stands for.
-_TRANSPARENT = frozenset({"Identity", "Cast", "QuantizeLinear", "DequantizeLinear"})
+from nanscope.engine.onnx.traits import Trait
 
 
 def link_tensors(a: FlatModel, b: FlatModel, boundary: Boundary) -> dict[str, Link]:
@@ -107,7 +105,7 @@ class _Matcher:
             for ours, theirs in zip(twin.outputs, node.outputs, strict=False):
                 if ours and theirs:
                     self.pairs[ours], self._meaning[theirs] = theirs, ours
-        elif node.op_type in _TRANSPARENT and operands[0] is not None:
+        elif node.has(Trait.RECODES) and operands[0] is not None:
             self._meaning[node.outputs[0]] = operands[0]
 
     def _likeness(self, ours: Node, theirs: Node) -> tuple[int, ...]:

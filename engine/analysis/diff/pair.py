@@ -11,11 +11,11 @@ from nanscope.engine.analysis.diff.boundary import feeds_for, match_boundary
 from nanscope.engine.analysis.diff.draws import SharedDraws, number_streams
 from nanscope.engine.analysis.diff.flat import FlatModel
 from nanscope.engine.analysis.diff.links import link_tensors, link_weights
-from nanscope.engine.execution.backend import RANDOM_OPERATORS
 from nanscope.engine.execution.backends import backend_for
 from nanscope.engine.models.job import Job, ModelSource
 from nanscope.engine.models.providers import resolve_provider
 from nanscope.engine.onnx.model import load_model
+from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.dtypes import Array
 from nanscope.engine.tensors.values import Value
 
@@ -42,7 +42,7 @@ class ModelPair:
 
     @property
     def has_random_nodes(self) -> bool:
-        return any(node.op_type in RANDOM_OPERATORS for node in self.streams)
+        return any(node.has(Trait.RANDOM) for node in self.streams)
 
     def feeds(self, values: Mapping[str, Value]) -> Feeds:
         return Feeds(values, feeds_for(self.b.model, self.boundary, values))

@@ -7,17 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nanscope.engine.analysis.fix.operators import (
-    ARITHMETIC,
-    CASTS,
-    MEASURES,
-    SQUARE_KEEPERS,
-    standard_operator,
-)
 from nanscope.engine.convert.scope import SMALL
 from nanscope.engine.execution.backend import is_random
 from nanscope.engine.execution.events import Event, Held, Loaded, Moved, Returned, Step
 from nanscope.engine.onnx.graph import Node
+from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.detection import survey
 from nanscope.engine.tensors.dtypes import float_format, is_float, is_integer
 from nanscope.engine.tensors.values import Value
@@ -105,7 +99,7 @@ class Calibration:
     def _step(self, step: Step) -> None:
         self.steps += 1
         node, tags = step.node, _tags(step.inputs)
-        key, operator = self._key_of(node), standard_operator(node)
+        key = self._key_of(node)
         if self.first_overflow is None and _overflows_16_bits(step, tags):
             self.first_overflow = node
         if key is None and tags:
@@ -114,7 +108,7 @@ class Calibration:
         random = is_random(node, [held.value for held in step.inputs])
         present = (tag for tag, name in zip(tags, node.inputs, strict=True) if name)
         constant = not random and all(tag.constant for tag in present)
-        makers = [] if key is None or operator == "Constant" else [key]
+        makers = [] if key is None or node.is_constant else [key]
         square = _makes_square(step, tags)
         for held in step.outputs:
             held.tag = _seen(held.value, makers, constant=constant, square=square)
@@ -122,12 +116,12 @@ class Calibration:
                 self.first_nan = node
             if not held.tag.finite and self.first_inf is None and _makes_inf(step, tags, held):
                 self.first_inf = node
-        if key is None or not makers or operator in MEASURES:
+        if key is None or not makers or node.has(Trait.MEASURE):
             return
         record = self._record(key, step)
         record.sources |= _makers(tags)
         record.random |= random
-        if operator in CASTS and tags[0].size and not constant:
+        if node.has(Trait.CAST) and tags[0].size and not constant:
             dtype = np.asarray(step.outputs[0].value).dtype
             record.makes_integers |= is_integer(dtype) and dtype != np.bool_
 
@@ -163,7 +157,7 @@ def _seen(value: Value, makers: Iterable[str], *, constant: bool, square: bool =
 
 def _overflows_16_bits(step: Step, tags: Sequence[Seen]) -> bool:
     # Beside a mask's -Inf, only the size of the operand tells that a Cast overflows.
-    is_cast = standard_operator(step.node) in CASTS
+    is_cast = step.node.has(Trait.CAST)
     for held in step.outputs if tags else ():
         x = held.value
         if not (isinstance(x, np.ndarray) and is_float(x.dtype) and x.itemsize == 2):
@@ -179,27 +173,29 @@ def _overflows_16_bits(step: Step, tags: Sequence[Seen]) -> bool:
 
 def _makes_inf(step: Step, tags: Sequence[Seen], result: Held) -> bool:
     """Whether finite operands gave Inf. That of log 0 is exact, and stands for no lost number."""
-    operator = standard_operator(step.node)
+    operator = step.node.standard_op
     if operator == "Log" or not isinstance(result.value, np.ndarray):
         return False
     if all(tag.finite for tag in tags):
         return any(tag.size for tag in tags) and bool(np.isinf(result.value).any())
-    if operator not in ARITHMETIC | CASTS | {"Exp", "Pow"}:
+    if not (step.node.has(Trait.ARITHMETIC, Trait.CAST) or operator in ("Exp", "Pow")):
         return False
     born = np.isinf(result.value)
-    for held in step.inputs[:1] if operator in CASTS else step.inputs:
+    for held in step.inputs[:1] if step.node.has(Trait.CAST) else step.inputs:
         born &= np.isfinite(np.asarray(held.value))
     return bool(born.any())
 
 
 def _makes_square(step: Step, tags: Sequence[Seen]) -> bool:
-    operator, inputs = standard_operator(step.node), step.inputs
+    operator, inputs = step.node.standard_op, step.inputs
     if operator == "Pow":
         return tags[1].constant and bool(np.all(np.asarray(inputs[1].value) == 2))
     if operator == "ReduceSumSquare" or (operator == "Mul" and inputs[0] is inputs[1]):
         return True
     scales = operator in ("Mul", "Div") and tags[1].constant
-    return (scales or operator in SQUARE_KEEPERS) and any(tag.square for tag in tags)
+    return (scales or step.node.has(Trait.KEEPS_SQUARE, Trait.LAYOUT)) and any(
+        tag.square for tag in tags
+    )
 
 
 def _tags(values: Sequence[Held]) -> list[Seen]:

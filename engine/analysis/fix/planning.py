@@ -9,16 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nanscope.engine.analysis.fix.calibration import OUTSIDE, Calibration, Extent, Record
-from nanscope.engine.analysis.fix.operators import (
-    ABSOLUTE_READERS,
-    ARITHMETIC,
-    CASTS,
-    MOVERS,
-    standard_operator,
-)
 from nanscope.engine.analysis.fix.results import Ground
 from nanscope.engine.convert.converter import Conversion
 from nanscope.engine.convert.schemas import HALF, WIDE
+from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.dtypes import float_format
 from nanscope.engine.wording import figure, number
 
@@ -28,7 +22,7 @@ _FAINT_CONSTANT = 16 * _HALF.smallest_subnormal
 # From here on, neighbouring float16 values lie 1/64 or more apart.
 _COARSE = 16
 # An epsilon guards the first node after these, which only pass the guarded value on.
-_AFTER_EPSILON = MOVERS | {"Sqrt", "Reciprocal", "Pow"}
+_AFTER_EPSILON = ("Sqrt", "Reciprocal", "Pow")
 
 
 class Reason(NamedTuple):
@@ -72,7 +66,7 @@ class Planner:
     def _is_mostly_half(self) -> bool:
         balance = 0
         for key in self.computing:
-            if standard_operator(self.nodes[key]) not in CASTS:
+            if not self.nodes[key].has(Trait.CAST):
                 weight = 1 + self.records[key].weights
                 balance += weight if self.precisions[key] == HALF else -weight
         return balance > 0
@@ -147,31 +141,31 @@ class Planner:
     def _coarse_arguments(self) -> Iterator[tuple[str, Reason]]:
         """Attention scores and phases: rounding a large one moves the result by percents."""
         coarse = {
-            key: standard_operator(self.nodes[key])
+            key: self.nodes[key]
             for key in self.computing
             if self.records[key].largest >= _COARSE and not self.records[key].weights
         }
-        passing = {key for key, operator in coarse.items() if operator in ARITHMETIC | MOVERS}
-        products = {key for key, operator in coarse.items() if operator in ("MatMul", "Einsum")}
-        for key, operator in coarse.items():
-            if operator not in ABSOLUTE_READERS:
+        passing = {key for key, node in coarse.items() if node.has(Trait.ARITHMETIC, Trait.LAYOUT)}
+        products = {key for key, node in coarse.items() if node.standard_op in ("MatMul", "Einsum")}
+        for key, node in coarse.items():
+            if not node.has(Trait.ABSOLUTE_ERROR):
                 continue
             chain = spread([key], self.sources, passing)
             chain |= products.intersection(s for member in chain for s in self.sources(member))
             # Alone, the reader gains nothing: its input would be rounded all the same.
             for member in chain if len(chain) > 1 else ():
                 size = _spell(self.records[member].largest)
-                text = f"its values reach {size}, where float16's steps are coarse for {operator}"
-                yield member, Reason(Ground.COARSE, text)
+                text = f"its values reach {size}, where float16's steps are coarse for "
+                yield member, Reason(Ground.COARSE, text + node.op_type)
 
     def sources(self, key: str) -> set[str]:
         return self.records.get(key, Record()).sources
 
     def _passes_epsilon(self, key: str) -> bool:
-        operator = standard_operator(self.nodes[key])
+        operator = self.nodes[key].standard_op
         numerator = self.records[key].extents.get((False, 0))
         is_reciprocal = operator == "Div" and numerator is not None and numerator.constant
-        return is_reciprocal or operator in _AFTER_EPSILON
+        return is_reciprocal or operator in _AFTER_EPSILON or self.nodes[key].has(Trait.LAYOUT)
 
 
 def spread(

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 
 from nanscope.engine.analysis.fix.calibration import OUTSIDE
-from nanscope.engine.analysis.fix.operators import ARITHMETIC, MOVERS, standard_operator
 from nanscope.engine.analysis.fix.planning import Planner, Reason, spread
 from nanscope.engine.analysis.fix.results import Ground
+from nanscope.engine.onnx.traits import Trait
 
 
 def joined(planner: Planner, plan: Mapping[str, Reason]) -> dict[str, Reason]:
@@ -43,13 +43,13 @@ def _moves(planner: Planner, key: str) -> bool:
     """Whether a node only hands values on, and is not a look-up in a table of weights."""
     record = planner.records[key]
     is_table = record.weights and record.varies(outputs=True)
-    return standard_operator(planner.nodes[key]) in MOVERS and not is_table
+    return planner.nodes[key].has(Trait.LAYOUT) and not is_table
 
 
 def _scales(planner: Planner, key: str, wide: Collection[str]) -> bool:
     record = planner.records[key]
     has_constant = any(extent.constant for extent in record.extents.values())
-    is_cheap = standard_operator(planner.nodes[key]) in ARITHMETIC and not record.weights
+    is_cheap = planner.nodes[key].has(Trait.ARITHMETIC) and not record.weights
     follows = bool(record.sources) and all(source in wide for source in record.sources)
     return is_cheap and has_constant and follows
 

@@ -100,7 +100,8 @@ class FixReport(Report):
         standard = "a float32 run of its own weights" if self.widened else "float32"
         gain = "" if self.converted else ", but no node of it is float16"
         return (
-            f"the new model matches {standard} (relative error {figure(self.relative_error or 0, 2)}) "
+            f"the new model matches {standard} "
+            f"(relative error {figure(self.relative_error or 0, 2)}) "
             f"at {self.size_ratio:.0%} of the size{gain}{note}"
         )
 

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from nanscope.engine.analysis.run.alternatives import has_latitude, is_as_right
-from nanscope.engine.analysis.run.draws import SAMPLERS
 from nanscope.engine.analysis.run.results import Finding
 from nanscope.engine.execution.backend import Backend, UnsupportedNode, first_line, is_random
 from nanscope.engine.execution.backends import reference_backend
 from nanscope.engine.execution.onnxruntime_backend import OnnxRuntimeBackend
 from nanscope.engine.models.providers import Provider
 from nanscope.engine.onnx.graph import Node
+from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.values import Value
 
 
@@ -41,7 +41,7 @@ class Executors:
             self.borrowed.add(node.key)
             return self.tested.run(node, inputs)
         random = is_random(node, inputs)
-        if node.op_type in SAMPLERS:
+        if node.has(Trait.SAMPLER):
             self.borrowed.add(node.key)
         if random or has_latitude(node):
             with suppress(UnsupportedNode):

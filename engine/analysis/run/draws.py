@@ -9,22 +9,20 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
-from nanscope.engine.execution.backend import RANDOM_OPERATORS
 from nanscope.engine.onnx.graph import Node
 from nanscope.engine.onnx.model import Model
 from nanscope.engine.onnx.one_node import type_of
+from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.values import Value
 
 # Protobuf stops at 2 GiB, and an edited model reaches onnxruntime as one message.
 _LARGEST_EDITABLE = 1 << 30
-# Their draws depend on their input's values, so sharing a draw cuts that input off.
-SAMPLERS = frozenset({"Bernoulli", "Multinomial"})
 
 
 def may_be_random(model: Model) -> bool:
     """A guess that saves a pass: only a run can tell whether a Dropout is training."""
     nodes = (node for graph in model.graph.walk() for node in graph.nodes)
-    return any(node.op_type in RANDOM_OPERATORS for node in nodes)
+    return any(node.has(Trait.RANDOM) for node in nodes)
 
 
 def draws_of(node: Node, inputs: Sequence[Any], drawn: Sequence[Any]) -> dict[str, Value]:

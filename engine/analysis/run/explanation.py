@@ -22,18 +22,12 @@ from nanscope.engine.models.providers import Provider
 from nanscope.engine.models.session import plain_run
 from nanscope.engine.onnx.graph import Node
 from nanscope.engine.onnx.model import Model
+from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.agreement import Agreement, Precision, Tolerance
 from nanscope.engine.tensors.detection import count_nan_inf
 from nanscope.engine.tensors.results import Counts
 from nanscope.engine.tensors.values import Value, paired_leaves
 from nanscope.engine.wording import counted, figure
-
-# Operators whose result can be larger than their operands. Log(0) is -Inf, but no overflow.
-_GROWING = frozenset(
-    {"Add", "Cast", "Conv", "ConvTranspose", "CumSum", "Div", "Einsum", "Exp", "FusedMatMul"}
-    | {"Gemm", "MatMul", "Mul", "Pow", "ReduceL1", "ReduceL2", "ReduceProd", "ReduceSum"}
-    | {"ReduceSumSquare", "Sub", "Sum"}
-)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -108,7 +102,7 @@ def _overflows(stepper: Stepper) -> list[Node]:
     """The nodes that add Inf to a float16 tensor. Those to -Inf, often mere masks, come last."""
     found: dict[Node, bool] = {}
     for event in stepper:
-        if isinstance(event, Step) and event.node.op_type in _GROWING:
+        if isinstance(event, Step) and event.node.has(Trait.GROWS):
             narrow = [h.value for h in event.outputs if Precision.of(h.value) is Precision.FLOAT16]
             after = _counts(narrow)
             if after.pos_inf_count or after.neg_inf_count:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nanscope.engine.analysis.run.draws import SAMPLERS, may_be_random, with_draws_as_inputs
+from nanscope.engine.analysis.run.draws import may_be_random, with_draws_as_inputs
 from nanscope.engine.analysis.run.explanation import Difference, Explanation, explain
 from nanscope.engine.analysis.run.nodes import Evidence
 from nanscope.engine.analysis.run.pairs import judge_pair
@@ -21,6 +21,7 @@ from nanscope.engine.models.session import plain_run
 from nanscope.engine.models.signature import read_signature
 from nanscope.engine.models.validation import dtype_name, output_warnings
 from nanscope.engine.onnx.model import Model
+from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.reports.base import Verdict
 from nanscope.engine.tensors.agreement import Agreement, Tolerance
 from nanscope.engine.tensors.detection import count_nan_inf
@@ -167,7 +168,7 @@ def _remarks(run: ReferenceRun, *, shared: bool) -> Iterator[str]:
     if run.random_nodes:
         first = next(iter(run.random_nodes.values()))
         rest = "" if shared else " Outputs that depend on the draws were not compared as a whole."
-        samplers = [node for node in run.random_nodes.values() if node.op_type in SAMPLERS]
+        samplers = [node for node in run.random_nodes.values() if node.has(Trait.SAMPLER)]
         if shared and samplers:
             rest = f" Outputs that depend on {samplers[0]!r} were not compared as a whole."
         yield (

@@ -11,16 +11,11 @@ import numpy as np
 
 from nanscope.engine.execution.backend import Backend, UnsupportedNode
 from nanscope.engine.onnx.graph import Node
+from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.agreement import Agreement, Precision
 from nanscope.engine.tensors.comparison import compare
 from nanscope.engine.tensors.values import Value
 
-# Operators that add many terms, in an order that the specification leaves open.
-_SUMMING = (
-    *("Attention", "AveragePool", "Conv", "CumSum", "DFT", "Det", "Einsum", "GRU", "Gemm", "LSTM"),
-    *("MatMul", "Mean", "Normalization", "RNN", "ReduceLogSum", "ReduceSum", "STFT", "Sum"),
-)
-_QUANTISING = ("Quantize", "QLinear")
 _TIE_SHARE = 1e-3
 _NOISE_FACTOR = 8
 
@@ -35,14 +30,10 @@ def is_rounding(
     if found.exact:
         # A value within one rounding of a tie may fall on either side of it.
         few = found.mismatched <= _TIE_SHARE * found.total_elements
-        return _is_one_of(node, _QUANTISING) and few and found.max_abs_error <= 1
-    if found.mismatched or not _is_one_of(node, _SUMMING):
+        return node.has(Trait.QUANTISES) and few and found.max_abs_error <= 1
+    if found.mismatched or not node.has(Trait.ANY_ORDER):
         return False
     return found.max_abs_error <= _NOISE_FACTOR * _noise(node, inputs, output, reference)
-
-
-def _is_one_of(node: Node, families: Sequence[str]) -> bool:
-    return any(family in node.op_type for family in families)
 
 
 def _noise(node: Node, inputs: Sequence[Value], output: int, reference: Backend) -> float:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nanscope.engine.analysis.trace import operators as ops
 from nanscope.engine.analysis.trace.damage import Mask, Taint, Trail
 from nanscope.engine.analysis.trace.dependence import Computation, Masks
+from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.dtypes import Array, float_format, is_float
 
 # Two kernels for one operator differ by a few roundings, or by the error of an approximation.
@@ -25,13 +25,13 @@ def right_despite_nan(step: Computation) -> Mask:
 
 def right_despite_inf(step: Computation, masks: Masks, trail: Trail) -> Mask:
     """For an infinity that is exact, or whose true value is not known."""
-    if step.op in ops.CHOOSERS:
-        return _has_a_choice(step) & _has_one_winner(step, -ops.CHOOSERS[step.op])
+    if step.operator.ruled_out:
+        return _has_a_choice(step) & _has_one_winner(step, -step.operator.ruled_out)
     if step.op == "TopK":
         return _has_one_winner(step, 1 if step.node.attribute("largest", 1) else -1)
-    if step.extreme in ops.SATURATING or expects_inf(step, masks):
+    if step.as_reduced.has(Trait.SATURATES) or expects_inf(step, masks):
         return np.asarray(True)
-    if step.op in ops.CASTS or step.op == "QuantizeLinear":
+    if step.has(Trait.CAST) or step.op == "QuantizeLinear":
         # A cast to float8 and a quantiser clip, as they do with any large value.
         return np.asarray(set(masks) == {0} and not _is_cast_to_integer(step))
     if step.op == "Pow" and 0 not in masks:
@@ -51,18 +51,18 @@ def right_despite_overflow(
 ) -> Mask:
     """For an infinity that stands for a known number: does wider arithmetic give the same?"""
     # A small weight can bring an overflow back to where a gate does not saturate.
-    if step.op not in ops.RECURRENT and expects_inf(step, masks):
+    if not step.has(Trait.RECURRENT) and expects_inf(step, masks):
         return np.asarray(True)
     if step.op == "Multinomial":  # another run would only draw other numbers
         return _has_a_choice(step)
     if not is_float(result.dtype):
         return np.asarray(result == wide)
     limits = float_format(result.dtype)
-    if step.op in ops.CASTS:
+    if step.has(Trait.CAST):
         wide = np.clip(wide, -limits.max, limits.max)
     # The tail of a sigmoid counts beside 1. Any other small quotient may yet be scaled up.
     is_tail = Trail.EXPONENTIAL in trail and Trail.POOLED not in trail
-    saturates = is_tail or step.op in ops.SATURATING | ops.RECURRENT
+    saturates = is_tail or step.has(Trait.SATURATES, Trait.RECURRENT)
     floor = limits.eps if saturates else limits.smallest_subnormal / 2
     return _is_close(result, wide, floor)
 
@@ -87,9 +87,9 @@ def magnified(result: Array, wide: Array) -> Mask:
 
 def looks_for_bad_values(step: Computation, taints: Sequence[Taint | None]) -> bool:
     """IsNaN and IsInf, and the ways that exporters spell them: x = x, and |x| < Inf."""
-    if step.op not in ops.COMPARISONS:
+    if not step.has(Trait.COMPARISON):
         routes_missing = any(step.node.attribute("nodes_missing_value_tracks_true", []))
-        return step.op in ops.REPAIRS or routes_missing
+        return step.has(Trait.EXPECTS_BAD) or routes_missing
     # An Inf that was computed or fed is a value like any other, and NaN compares wrongly with it.
     return step.values[0] is step.values[1] or any(
         x.size == 1 and all(Trail.WRITTEN in flow.trail for flow in taint.flows) and np.isinf(x)
@@ -113,7 +113,7 @@ def outweighed(step: Computation) -> Mask:
     x = step.x[0]
     if step.op in ("Exp", "Sigmoid"):
         return np.asarray(x < -_MASK / 2)
-    if step.op in ("ArgMax", "Hardmax", "ReduceLogSumExp", "ReduceMax", "Softmax"):
+    if step.has(Trait.IGNORES_LOW):
         best = x.max(axis=step.row_axes(), keepdims=True).astype(np.float64)
         return np.asarray(x < best - _MASK / 2)
     return np.asarray(False)
@@ -122,15 +122,11 @@ def outweighed(step: Computation) -> Mask:
 def expects_inf(step: Computation, masks: Masks) -> bool:
     """Whether the masked values are infinities with a plain meaning in these inputs."""
     values = {position: step.x[position][mask] for position, mask in masks.items()}
-    if step.op in ops.ATTENTIONS:  # a mask; query, key and value come first
+    if step.has(Trait.ATTENTION):  # a mask; query, key and value come first
         return all(position > 2 and np.all(x == -np.inf) for position, x in values.items())
     if step.op == "Gemm":
         return set(masks) == {2} and step.node.attribute("beta", 1) == 0
-    # Scores, a score threshold, non-zero values, and inputs that saturate gates.
-    allowed = {"NonMaxSuppression": {1, 4}, "NonZero": {0}, "GRU": {0}, "LSTM": {0}, "RNN": {0}}
-    return masks.keys() <= allowed.get(step.op, set()) and all(
-        np.isinf(x).all() for x in values.values()
-    )
+    return all(p in step.operator.takes_inf and np.isinf(x).all() for p, x in values.items())
 
 
 def _is_close(result: Array, wide: Array, floor: float) -> Mask:
@@ -141,7 +137,7 @@ def _is_close(result: Array, wide: Array, floor: float) -> Mask:
 
 def _has_a_choice(step: Computation) -> Mask:
     """A row in which every place is ruled out still gets one of them."""
-    open_places = step.x[0] != ops.CHOOSERS[step.op] * np.inf
+    open_places = step.x[0] != step.operator.ruled_out * np.inf
     return step.readers({0: np.asarray(open_places)})[0]
 
 
@@ -154,4 +150,4 @@ def _has_one_winner(step: Computation, sign: int) -> Mask:
 
 def _is_cast_to_integer(step: Computation) -> bool:
     dtype = step.y[0].dtype
-    return step.op in ops.CASTS and not is_float(dtype) and dtype.kind not in "bO"
+    return step.has(Trait.CAST) and not is_float(dtype) and dtype.kind not in "bO"

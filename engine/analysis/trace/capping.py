@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nanscope.engine.analysis.trace import operators as ops
 from nanscope.engine.analysis.trace.damage import (
     Flow,
     Mask,
@@ -17,6 +16,7 @@ from nanscope.engine.analysis.trace.damage import (
     union,
 )
 from nanscope.engine.analysis.trace.dependence import Computation
+from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.dtypes import Array, float_format, is_float
 from nanscope.engine.tensors.values import Value
 
@@ -24,7 +24,7 @@ from nanscope.engine.tensors.values import Value
 def capped(step: Computation, sign: int) -> Mask:
     """Where the first output is its dtype's largest number, though the model sets no such bound."""
     result = step.y[0]
-    if step.op not in ops.CAPPING or not is_float(result.dtype):
+    if not step.has(Trait.CAPS_INF) or not is_float(result.dtype):
         return np.asarray(False)
     largest = sign * float_format(result.dtype).max
     bounds = [*step.x[1:], *(attribute.f for attribute in step.node.proto.attribute)]

@@ -6,12 +6,12 @@ from contextlib import suppress
 
 import numpy as np
 
-from nanscope.engine.analysis.trace import operators as ops
 from nanscope.engine.analysis.trace.dependence import Computation
 from nanscope.engine.analysis.trace.formulas import formula
 from nanscope.engine.analysis.trace.results import Cause, Diagnosis
 from nanscope.engine.analysis.trace.unvisited import learnt_values
 from nanscope.engine.errors import ModelError
+from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.dtypes import Array, float_format, is_float, is_numeric
 from nanscope.engine.wording import number
 
@@ -29,7 +29,7 @@ def diagnose(
     else:
         cause, note = _from_finite(step, operands, is_nan, true_value)
 
-    written = formula(step.op, scalars)
+    written = formula(step.node, scalars)
     if cause is not Cause.OVERFLOW:
         value = number(float(result[place].real))
         return Diagnosis(cause, note or f"{written or step.op} is {value}", scalars)
@@ -48,8 +48,8 @@ def _operands(step: Computation, place: tuple[int, ...]) -> list[Array]:
     found: list[Array]
     if step.is_elementwise:
         given = [p for p, value in enumerate(step.values) if value is not None]
-        found = [step.aligned(p)[place] for p in (given[:1] if step.op in ops.CASTS else given)]
-    elif step.op in ops.REDUCTIONS or step.op in ops.ROW_WISE:
+        found = [step.aligned(p)[place] for p in (given[:1] if step.has(Trait.CAST) else given)]
+    elif step.has(Trait.REDUCTION, Trait.ROW_WISE):
         x, axes = step.x[0], step.row_axes()
         dropped = step.y[0].ndim < x.ndim
         indices = iter(place if dropped else (i for a, i in enumerate(place) if a not in axes))
@@ -65,7 +65,7 @@ def _is_due_to_infinities(
 ) -> bool:
     if not any(np.isinf(x).any() for x in operands):
         return False
-    if step.is_elementwise or step.op in ops.REDUCTIONS | ops.ROW_WISE:
+    if step.is_elementwise or step.has(Trait.REDUCTION, Trait.ROW_WISE):
         return True
     # These operands are whole tensors, whose Inf may be a harmless one in another row.
     return not step.nan_without_infinities[output][place]
@@ -75,32 +75,35 @@ def _from_infinities(
     step: Computation, operands: list[Array], output: int, place: tuple[int, ...]
 ) -> tuple[Cause, str]:
     op = step.op
-    if op in ops.SOFTMAXES | ops.FUSED_SOFTMAXES | {"ReduceLogSumExp"}:
+    if step.has(Trait.SOFTMAX, Trait.FUSED_SOFTMAX) or op == "ReduceLogSumExp":
         if any(np.isposinf(x).any() for x in operands):
             return Cause.INF_MINUS_INF, "its row holds +Inf, from which Softmax subtracts +Inf"
         return Cause.MASKED_ROW, "every score in its row is -Inf"
-    if op in ops.PRODUCT_SUMS | ops.RECURRENT | {"BatchNormalization", "Resize", "GridSample"}:
-        if op in ("Resize", "GridSample") or _needs_a_zero(step, output, place):
+    if (
+        step.has(Trait.PRODUCT_SUM, Trait.RECURRENT, Trait.INTERPOLATES)
+        or op == "BatchNormalization"
+    ):
+        if step.has(Trait.INTERPOLATES) or _needs_a_zero(step, output, place):
             return Cause.ZERO_TIMES_INF, "one of its products is 0 × Inf"
         if op == "BatchNormalization" and np.isinf(operands[4]).any():
             return Cause.INF_OVER_INF, "it divides Inf by an infinite deviation"
         return Cause.INF_MINUS_INF, "it adds up +Inf and -Inf"
     if step.node.attribute("reduction") == "mul":
         return Cause.ZERO_TIMES_INF, "it multiplies Inf by 0"
-    if op in ops.SUMS:
+    if step.has(Trait.SUM):
         return Cause.INF_MINUS_INF, "" if step.is_elementwise else "it adds up +Inf and -Inf"
-    is_plain_norm = op in (ops.CENTRING_NORMS | ops.SCALING_NORMS) - ops.SUMMING_NORMS
-    if is_plain_norm and not np.isinf(operands[0]).any():
+    is_norm = step.has(Trait.CENTRING_NORM, Trait.SCALING_NORM)
+    if is_norm and not step.has(Trait.SUMMING_NORM) and not np.isinf(operands[0]).any():
         return Cause.ZERO_TIMES_INF, "it multiplies 0 by an infinite scale"
-    if op in ops.CENTRING_NORMS:
+    if step.has(Trait.CENTRING_NORM):
         return Cause.INF_MINUS_INF, "it subtracts an infinite mean from Inf"
-    if op in ops.SCALING_NORMS | {"Div", "LRN", "Softsign"}:
+    if step.has(Trait.SCALING_NORM) or op in ("Div", "LRN", "Softsign"):
         return Cause.INF_OVER_INF, "" if op == "Div" else "it divides Inf by an infinite norm"
-    if op in ops.SELF_GATED | {"DequantizeLinear", "LeakyRelu", "Mul", "PRelu", "ReduceProd"}:
+    if step.has(Trait.MULTIPLIES):
         return Cause.ZERO_TIMES_INF, "" if op == "Mul" else "it multiplies Inf by 0"
-    if op in ops.CASTS:
+    if step.has(Trait.CAST):
         return Cause.OVERFLOW, ""
-    return (Cause.DOMAIN if op in ops.PARTIAL_FUNCTIONS else Cause.UNKNOWN), ""
+    return (Cause.DOMAIN if step.has(Trait.PARTIAL) else Cause.UNKNOWN), ""
 
 
 def _needs_a_zero(step: Computation, output: int, place: tuple[int, ...]) -> bool:
@@ -119,7 +122,7 @@ def _from_finite(
     op = step.op
     if not operands:  # a fill value, or the text "nan"
         return Cause.STORED, "it is written into the model or its text"
-    if op in ops.REDUCTIONS and operands[0].size == 0:
+    if step.has(Trait.REDUCTION) and operands[0].size == 0:
         return Cause.EMPTY_REDUCTION, "it reduces an axis of length 0"
     written = [attribute.f for attribute in step.node.proto.attribute]
     if not (np.isfinite(written).all() and np.isfinite(learnt_values(step.node)).all()):
@@ -136,12 +139,12 @@ def _from_finite(
         return _by_zero(operands[0][0] == 0), ""
     if _is_at_a_pole(op, operands):
         return Cause.DIVISION_BY_ZERO, ""
-    if not is_nan or op in ops.CASTS:
+    if not is_nan or step.has(Trait.CAST):
         return Cause.OVERFLOW, ""
-    if op in ops.PARTIAL_FUNCTIONS:
+    if step.has(Trait.PARTIAL):
         return Cause.DOMAIN, ""
     is_training = op == "BatchNormalization" and not step.is_elementwise
-    normalises = is_training or op in ops.CENTRING_NORMS | ops.SCALING_NORMS
+    normalises = is_training or step.has(Trait.CENTRING_NORM, Trait.SCALING_NORM)
     if normalises and _has_no_spread(step, true_value):
         return Cause.ZERO_OVER_ZERO, "it normalises values that have no spread, with no epsilon"
     if true_value is not None and not np.isnan(true_value):

@@ -8,11 +8,12 @@ from functools import cached_property
 import numpy as np
 from onnx import NodeProto
 
-from nanscope.engine.analysis.trace import operators as ops
 from nanscope.engine.analysis.trace.damage import Mask, as_tensor, bad_mask, nan_mask, shaped_like
 from nanscope.engine.errors import ModelError
 from nanscope.engine.execution.backend import Backend
 from nanscope.engine.onnx.graph import Node
+from nanscope.engine.onnx.operators import operator_of
+from nanscope.engine.onnx.traits import Operator, Trait
 from nanscope.engine.tensors.dtypes import Array, is_float
 from nanscope.engine.tensors.values import Value
 
@@ -29,6 +30,8 @@ class Computation:
     ) -> None:
         self.node = node
         self.op = node.op_type
+        self.operator = node.operator
+        self.has = node.operator.has
         self.values = inputs
         self.x = [as_tensor(value) for value in self.values]
         self.y = [as_tensor(value) for value in outputs]
@@ -37,12 +40,18 @@ class Computation:
     @property
     def is_elementwise(self) -> bool:
         training = self.op == "BatchNormalization" and any(self.node.outputs[1:])
-        return self.op in ops.ELEMENTWISE or (self.op in ops.PER_CHANNEL and not training)
+        return self.has(Trait.ELEMENTWISE) or (self.has(Trait.PER_CHANNEL) and not training)
 
     @property
-    def extreme(self) -> str:
-        """The operator, or Max or Min for a scatter that reduces by one of those."""
-        return {"max": "Max", "min": "Min"}.get(self.node.attribute("reduction", ""), self.op)
+    def as_reduced(self) -> Operator:
+        """The operator's row, or that of Max or Min for a scatter that reduces by one of those."""
+        extreme = {"max": "Max", "min": "Min"}.get(self.node.attribute("reduction", ""))
+        return operator_of("", extreme) if extreme else self.operator
+
+    @property
+    def moved_inputs(self) -> list[int]:
+        """The positions of the inputs whose values the node only moves."""
+        return [position for position in range(len(self.x)) if position in self.operator.moves]
 
     @cached_property
     def nan_without_infinities(self) -> list[Mask]:
@@ -59,10 +68,10 @@ class Computation:
 
     def steers(self, masks: Masks) -> bool:
         """Whether the masked elements decide a shape or a place, rather than a value."""
-        if self.op in ops.SHAPED_BY_VALUES:
+        if self.has(Trait.SHAPED_BY_VALUES):
             return True
-        data = ops.MOVERS.get(self.op)
-        if data is None or self.op in ("Gather", "GatherElements"):
+        data = self.operator.moves
+        if not data or self.op in ("Gather", "GatherElements"):
             return False
         return any(position not in data for position in masks)
 
@@ -72,7 +81,7 @@ class Computation:
         `suspect` says that the masked values are finite, so that a zero factor stops them, unless
         that zero is itself among the suspect elements.
         """
-        if not masks or self.op in ops.BLIND:
+        if not masks or self.has(Trait.SHAPE_ONLY):
             return self._filled(False)
         try:
             found = self._readers(masks, suspect)
@@ -87,7 +96,7 @@ class Computation:
         shape = self.y[0].shape
         if tensor.size == 1:
             tensor = tensor.reshape(())
-        elif position and self.op in ops.PER_CHANNEL:
+        elif position and self.has(Trait.PER_CHANNEL):
             axis = self.node.attribute("axis", 1) % len(shape)
             if block := self.node.attribute("block_size", 0):
                 tensor = tensor.take(np.arange(shape[axis]) // block, axis)
@@ -100,10 +109,10 @@ class Computation:
         node, rank = self.node, self.x[0].ndim
         if self.op.startswith("Global"):
             return tuple(range(2, rank))
-        if self.op in ops.SOFTMAXES and node.opset < 13:
+        if self.has(Trait.SOFTMAX) and node.opset < 13:
             return tuple(range(node.attribute("axis", 1) % rank, rank))
         if not self.op.startswith("Reduce"):
-            return (node.attribute("axis", -1 if self.op in ops.ROW_WISE else 0) % rank,)
+            return (node.attribute("axis", -1 if self.has(Trait.ROW_WISE) else 0) % rank,)
         axes = node.attribute("axes") or (self.x[1].ravel().tolist() if self.x[1:] else [])
         if axes or node.attribute("noop_with_empty_axes", 0):
             return tuple(axis % rank for axis in axes)
@@ -133,20 +142,20 @@ class Computation:
             return [self._elementwise(masks, suspect), *self._filled(False)[1:]]
         if self.steers(masks):
             return self._filled(True)
-        if self.op in ops.MOVERS:
+        if self.operator.moves:
             return self._moved(masks)
-        if self.op in ops.REDUCTIONS or self.op in ops.ROW_WISE:
+        if self.has(Trait.REDUCTION, Trait.ROW_WISE):
             if set(masks) != {0}:
                 return self._filled(True)
             rows = np.asarray(masks[0].any(axis=self.row_axes(), keepdims=True))
-            return [rows if self.op in ops.ROW_WISE else rows.reshape(y.shape) for y in self.y]
+            return [rows if self.has(Trait.ROW_WISE) else rows.reshape(y.shape) for y in self.y]
         if self.op == "MaxPool":
             return [self.rerun({0: masks[0].astype(np.float32)})[0] > 0] * len(self.y)
         if self.op == "GridSample" and set(masks) == {1}:
             return [np.asarray(masks[1].any(axis=-1))[:, np.newaxis]]
-        if any(position in masks for position in ops.COORDINATES.get(self.op, ())):
+        if any(position in masks for position in self.operator.coordinates):
             return self._filled(True)
-        if self.op in ops.RECURRENT and self._is_only_padding(masks):
+        if self.has(Trait.RECURRENT) and self._is_only_padding(masks):
             return self._filled(False)
         if self.op == "MatMul":
             return [self._matrix_product(masks, suspect)]
@@ -174,10 +183,10 @@ class Computation:
 
     def _moved(self, masks: Masks) -> list[Mask]:
         """Let the operator itself move the masks as it moved the values."""
-        data = ops.MOVERS[self.op] or range(len(self.x))
+        data = self.moved_inputs
         replaced: dict[int, Value] = {}
         for position in data:
-            if position < len(self.x) and self.values[position] is not None:
+            if self.values[position] is not None:
                 mask = masks.get(position, np.zeros(self.x[position].shape, bool))
                 replaced[position] = shaped_like(mask.astype(np.float32), self.values[position])
         moved = [np.asarray(y > 0) for y in self.rerun(replaced, _as_pure_mover(self.node))]
@@ -220,7 +229,7 @@ class Computation:
         found = [nan_mask(y) if is_float(y.dtype) else np.ones(y.shape, bool) for y in results]
         if self.op == "EmbedLayerNormalization":  # its integer output only counts the mask
             found[1:2] = self._filled(False)[1:2]
-        if self.op in ops.NAN_CARRIERS:
+        if self.has(Trait.CARRIES_NAN):
             return found
         # Another kernel may just have skipped the NaN.
         return [mask if mask.any() else np.asarray(True) for mask in found]

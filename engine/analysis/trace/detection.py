@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nanscope.engine.analysis.trace import operators as ops
 from nanscope.engine.analysis.trace.causes import diagnose
 from nanscope.engine.analysis.trace.damage import Flow, Mask, State, Trail, bad_mask, nan_mask
 from nanscope.engine.analysis.trace.dependence import Computation
@@ -16,6 +15,7 @@ from nanscope.engine.analysis.trace.propagation import Propagation
 from nanscope.engine.analysis.trace.results import Cause, Diagnosis, Kind, Site
 from nanscope.engine.execution.events import Place
 from nanscope.engine.onnx.graph import Node
+from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.detection import count_nan_inf
 from nanscope.engine.tensors.dtypes import Array, dtype_name
 from nanscope.engine.tensors.pattern import AxisNames, describe_pattern
@@ -62,10 +62,10 @@ class Registrar:
                     trail = Trail.POLE
                 elif cause is Cause.STORED:
                     trail = Trail.WRITTEN
-                elif not step.is_elementwise and step.op not in ops.MOVERS:
+                elif not step.is_elementwise and not step.operator.moves:
                     trail = Trail.POOLED
                 result.flows[index].append((Flow(frozenset({strand}), trail=trail), mask))
-                if step.op in ops.CLASSIFIERS:
+                if step.has(Trait.CLASSIFIER):
                     rows = np.asarray(mask.any(axis=-1)).reshape(step.y[0].shape)
                     result.flows[0].append((Flow(frozenset({strand}), State.WRONG), rows))
                     result.absorbed.add(strand)
@@ -119,7 +119,7 @@ class Registrar:
 
 
 def has_zero_scale(node: Node, inputs: list[Value]) -> bool:
-    position = ops.QUANTISER_SCALE.get(node.op_type)
+    position = node.operator.scale
     if position is None or position >= len(inputs):  # QGemm without one gives floats
         return False
     return bool(np.any(np.asarray(inputs[position]) == 0))

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from nanscope.engine.onnx.graph import Node
+from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.wording import number
 
 _SIGNS = {"Add": "+", "Sum": "+", "Sub": "−", "Mul": "×", "Div": "÷", "Mod": "mod", "Pow": "^"}
 _POWERS = {2.0: "²", 3.0: "³"}
 
 
-def formula(op_type: str, operands: Sequence[float]) -> str:
+def formula(node: Node, operands: Sequence[float]) -> str:
     """'706²', '0 ÷ 0', 'log(-1)'; empty where the operands are not single numbers."""
-    terms = [number(value) for value in operands]
+    op_type, terms = node.op_type, [number(value) for value in operands]
     if not terms or op_type == "BatchNormalization":
         return ""
-    if op_type in ("Cast", "CastLike"):
+    if node.has(Trait.CAST):
         return terms[0]
     if op_type == "Reciprocal":
         return f"1 ÷ {terms[0]}"

@@ -9,7 +9,6 @@ from functools import cache, cached_property
 import numpy as np
 
 from nanscope.engine.analysis.trace import absorption, capping
-from nanscope.engine.analysis.trace import operators as ops
 from nanscope.engine.analysis.trace.damage import (
     Flow,
     Mask,
@@ -24,6 +23,7 @@ from nanscope.engine.analysis.trace.dependence import Computation, Masks
 from nanscope.engine.analysis.trace.widening import wide_outputs, with_overflows_undone
 from nanscope.engine.errors import ModelError
 from nanscope.engine.execution.backend import is_random
+from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.dtypes import Array
 
 
@@ -110,7 +110,7 @@ class Propagation:
             readers = self.step.readers(nan)
             self._pass_on(onward, readers)
             self._vanish(flow, readers, lambda _: absorption.right_despite_nan(self.step))
-            if self.step.op in ops.LOOKUPS and Trail.COMPUTED not in flow.trail:
+            if self.step.has(Trait.LOOKUP) and Trail.COMPUTED not in flow.trail:
                 kept = sum(np.count_nonzero(mask) for mask in readers)
                 if kept < sum(np.count_nonzero(mask) for mask in nan.values()):
                     self.left_unread |= flow.strands
@@ -127,11 +127,11 @@ class Propagation:
             self._pass_on(onward, self._where_it_wins(readers, sign))
         elif sign < 0:
             covered = self._inherited_nan
-            if step.op in ops.FUSED_SOFTMAXES and any(born.any() for born in self.born):
+            if step.has(Trait.FUSED_SOFTMAX) and any(born.any() for born in self.born):
                 covered = [a | b for a, b in zip(covered, step.nan_without_infinities, strict=True)]
             self._pass_on(onward, [r & ~c for r, c in zip(readers, covered, strict=True)])
             hidden = [r & c for r, c in zip(readers, covered, strict=True)]
-            if step.op not in ops.SATURATING | ops.ATTENTIONS:
+            if not step.has(Trait.SATURATES, Trait.ATTENTION):
                 self._pass_on(Flow(flow.strands, State.COVERED), hidden)
         else:
             self._pass_on(onward, readers)
@@ -162,7 +162,7 @@ class Propagation:
         if not any(bad.any() for bad in self._bad):
             return self._bad
         step, infinity = self.step, sign * np.inf
-        data = range(len(step.x)) if step.is_elementwise else ops.MOVERS.get(step.op) or [0]
+        data = range(len(step.x)) if step.is_elementwise else step.moved_inputs or [0]
         rivals = step.readers(_occupied({p: np.asarray(step.x[p] != infinity) for p in data}))
         return [
             reader & (~rival | (y == infinity))
@@ -170,7 +170,7 @@ class Propagation:
         ]
 
     def _covered(self, flow: Flow, masks: Masks) -> None:
-        if self.step.op not in ops.SATURATING:
+        if not self.step.has(Trait.SATURATES):
             self._pass_on(flow, self.step.readers(masks))
 
     def _wrong(self, flow: Flow, masks: Masks) -> None:
@@ -178,7 +178,7 @@ class Propagation:
         if Trail.BURIED in flow.trail:
             if 0 in masks:
                 masks = _occupied({**masks, 0: masks[0] & ~absorption.outweighed(step)})
-            if not (step.is_elementwise or step.op in ops.MOVERS):
+            if not (step.is_elementwise or step.operator.moves):
                 flow = flow._replace(trail=Trail.NONE)
         for index, readers in enumerate(step.readers(masks, suspect=self._suspect)):
             if step.op in ("Add", "Sub"):  # a mask's -Inf plus any number is -Inf
@@ -191,13 +191,14 @@ class Propagation:
         # A wrong number is blamed for a later origin only if it is the zero that makes it.
         if any(born.any() for born in self.born):
             zeros = _occupied({p: mask & (step.x[p] == 0) for p, mask in masks.items()})
-            for index, readers in enumerate(step.readers(zeros) if _fails_at_zero(step) else []):
+            fails = step.has(Trait.FAILS_AT_ZERO, Trait.CENTRING_NORM, Trait.SCALING_NORM)
+            for index, readers in enumerate(step.readers(zeros) if fails else []):
                 self.flows[index].append((Flow(flow.strands), readers & self.born[index]))
 
     def _faint(self, flow: Flow, masks: Masks) -> None:
         """A matrix product or the like adds a tail to other terms, so it is followed no further."""
         step = self.step
-        if not (step.is_elementwise or step.op in ops.MOVERS or step.op in ops.REDUCTIONS):
+        if not (step.is_elementwise or step.operator.moves or step.has(Trait.REDUCTION)):
             return
         for index, readers in enumerate(step.readers(masks)):
             if not (readers.any() and self.wide):
@@ -261,7 +262,7 @@ def _occupied(masks: Masks) -> dict[int, Mask]:
 
 
 def _trail_of(step: Computation) -> Trail:
-    if step.op in ops.MOVERS:
+    if step.operator.moves:
         return Trail.NONE
     if step.op == "Exp":
         return Trail.EXPONENTIAL
@@ -273,10 +274,4 @@ def _trail_of(step: Computation) -> Trail:
 def _losing_sign(step: Computation, position: int) -> int:
     if step.op == "Clip":
         return (0, -1, 1)[position]
-    return ops.LOSING_SIGN.get(step.extreme, 0)
-
-
-def _fails_at_zero(step: Computation) -> bool:
-    return step.op in ("Div", "Log", "Mod", "Mul", "Pow", "Reciprocal", "ReduceLogSum") or (
-        step.op in ops.CENTRING_NORMS | ops.SCALING_NORMS
-    )
+    return step.as_reduced.losing_sign

@@ -9,7 +9,6 @@ from weakref import WeakSet
 
 import numpy as np
 
-from nanscope.engine.analysis.trace import operators as ops
 from nanscope.engine.analysis.trace.damage import State, Taint, as_tensor, shaped_like
 from nanscope.engine.analysis.trace.dependence import Computation
 from nanscope.engine.analysis.trace.detection import Registrar, has_zero_scale
@@ -34,6 +33,7 @@ from nanscope.engine.execution.events import (
 from nanscope.engine.execution.stepper import NodeError, Stepper
 from nanscope.engine.onnx.graph import Node
 from nanscope.engine.onnx.model import Model
+from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.dtypes import Array
 from nanscope.engine.tensors.values import Value
 
@@ -126,7 +126,7 @@ class _Tracker:
                 site = self._site((weight.kind, weight.key))
                 known = len(self._ledger.each())
                 self._stored(site, weight.name, weight.node, weight.place, weight.read())
-                if site.occurrence and weight.node and weight.node.op_type in ops.DENSE_MODELS:
+                if site.occurrence and weight.node and weight.node.has(Trait.DENSE_MODEL):
                     for strand in self._ledger.each()[known:]:  # read, and yet nothing came out
                         strand.did_harm, strand.absorbed_at = True, weight.node
         for strand in self._ledger.each()[ran:] if failure else ():
@@ -139,7 +139,7 @@ class _Tracker:
             f"{s.birth.name} holds +Inf, which these inputs did not read"
             for s in strands
             if s.fate is Fate.MASKED and s.birth.is_weight and s.birth.counts.pos_inf_count
-            if s.masked_at is None or s.masked_at.op_type in ops.LOOKUPS
+            if s.masked_at is None or s.masked_at.has(Trait.LOOKUP)
         ]
         records = self._timeline.records(origins, harmful)
         return Tracked(origins, primary, records, failure, tuple(warnings))
@@ -225,7 +225,7 @@ class _Tracker:
             strand.did_harm = True
         for strand in self._ledger.each(result.left_unread):
             strand.left_unread = True
-        if node.op_type in ops.BLIND:
+        if node.has(Trait.SHAPE_ONLY):
             return
         came, went = (
             frozenset().union(*(taint.strands() for taint in taints if taint))
@@ -233,7 +233,7 @@ class _Tracker:
         )
         for strand in self._ledger.each(came - went):
             # A test such as IsNaN only prepares for the node that drops the value.
-            if strand.masked_at is None or strand.masked_at.op_type in ops.PREPARATIONS:
+            if strand.masked_at is None or strand.masked_at.has(Trait.PREPARES_CHOICE):
                 strand.masked_at = node
 
     def _moved(self, event: Moved) -> None:

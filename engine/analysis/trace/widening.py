@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nanscope.engine.analysis.trace import operators as ops
 from nanscope.engine.analysis.trace.damage import Mask, Taint, as_tensor, shaped_like
 from nanscope.engine.analysis.trace.dependence import Computation
 from nanscope.engine.errors import ModelError
 from nanscope.engine.execution.backends import reference_backend
+from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.dtypes import Array, is_float
 from nanscope.engine.tensors.values import Value
 
@@ -27,7 +27,7 @@ def wide_outputs(step: Computation, taints: Sequence[Taint | None]) -> list[Arra
             known = None if taint is None else taint.wide
             wide = tensor.astype(np.float64) if known is None else known
             inputs[position] = shaped_like(wide, step.values[position])
-    if step.op in ops.CASTS:
+    if step.has(Trait.CAST):
         exact = as_tensor(inputs[0])
         if exact.dtype.kind in "OSU":
             return None
@@ -36,7 +36,7 @@ def wide_outputs(step: Computation, taints: Sequence[Taint | None]) -> list[Arra
         outputs = [as_tensor(value) for value in reference_backend().run(step.node, inputs)]
     except ModelError:
         return None
-    if step.op in ops.EXPONENTIALS:
+    if step.has(Trait.EXPONENTIAL):
         (exact,), exponent = outputs, np.abs(as_tensor(inputs[0]))
         return [np.where(np.abs(exact) > _VAST, np.copysign(_VAST * exponent, exact), exact)]
     fits = all(wide.shape == y.shape for wide, y in zip(outputs, step.y, strict=True))

@@ -12,9 +12,9 @@ import numpy as np
 from onnx import NodeProto, helper
 
 from nanscope.engine.execution.backend import UnsupportedNode, first_line, is_random
-from nanscope.engine.execution.reference.precision import rounded, schema_of, widened
+from nanscope.engine.execution.reference.precision import is_as_stored, rounded, schema_of, widened
 from nanscope.engine.execution.reference.stock import run_stock
-from nanscope.engine.execution.reference.table import AS_STORED, OURS
+from nanscope.engine.execution.reference.table import OURS
 from nanscope.engine.onnx.graph import Node
 from nanscope.engine.tensors.values import Value
 
@@ -68,7 +68,7 @@ class ReferenceBackend:
 
 
 def _compute(node: Node, inputs: list[Value], wanted: int) -> list[Value]:
-    operands = inputs if node.op_type in AS_STORED else widened(inputs)
+    operands = inputs if is_as_stored(node) else widened(inputs)
     operator = OURS.get(node.domain, {}).get(node.op_type)
     if operator is None:
         results = run_stock(node, operands)

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from onnx import defs
 
-from nanscope.engine.execution.reference.table import AS_STORED, TYPINGS, Typing
+from nanscope.engine.execution.reference.table import TYPINGS, Typing
 from nanscope.engine.onnx.graph import Node
+from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.dtypes import is_float
 from nanscope.engine.tensors.values import Value
 
@@ -71,7 +72,7 @@ def _declared(
     if schema is None or (node.op_type in TYPINGS and all(x is None for x in sources)):
         typing = TYPINGS.get(node.op_type, Typing())
         is_statistic = output in typing.statistics
-        if result.dtype.kind == "f" and node.op_type not in AS_STORED and not is_statistic:
+        if result.dtype.kind == "f" and not is_as_stored(node) and not is_statistic:
             sources = inputs[typing.like : typing.like + 1]
     dtypes = [x.dtype for x in sources if isinstance(x, np.ndarray)]
     # Inputs of one type differ only where a caller has widened some of them.
@@ -92,3 +93,9 @@ def _schema(op_type: str, opset: int, domain: str) -> Schema | None:
     inputs = (each.type_str if each.is_homogeneous else "" for each in schema.inputs)
     outputs = (each.type_str for each in schema.outputs)
     return Schema(frozenset(schema.attributes), tuple(inputs), tuple(outputs))
+
+
+def is_as_stored(node: Node) -> bool:
+    """Whether a node gets its inputs unwidened: it only moves them, or their dtype matters."""
+    only_moves = bool(node.operator.moves) and not node.has(Trait.SUM)
+    return only_moves or node.has(Trait.AS_STORED, Trait.CAST, Trait.SHAPE_ONLY)

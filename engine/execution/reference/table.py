@@ -131,19 +131,6 @@ OURS: dict[str, dict[str, Callable[..., Any]]] = {
     "com.microsoft": _MICROSOFT,
 }
 
-# These get their inputs as stored, because they only move values or because the dtype is part of
-# the question. Every other operator gets narrow floats as float32.
-AS_STORED = frozenset(
-    """
-    Bernoulli BitCast Cast CastLike CenterCropPad Clip Compress Concat ConcatFromSequence
-    DepthToSpace DequantizeLinear Expand EyeLike Flatten Gather GatherElements GatherND Identity
-    OneHot Optional OptionalGetElement OptionalHasElement Pad QuantizeLinear RandomNormalLike
-    RandomUniformLike Reshape ReverseSequence SequenceAt SequenceConstruct SequenceErase
-    SequenceInsert SequenceLength Shape Size Slice SpaceToDepth Split SplitToSequence Squeeze
-    TensorScatter Tile Transpose Trilu Unsqueeze
-    """.split()  # noqa: SIM905
-)
-
 
 @dataclass(frozen=True, slots=True)
 class Typing:

@@ -15,7 +15,7 @@ import numpy as np
 from measure import best_seconds, nanscope_command, print_table
 
 import nanscope as ns
-from nanscope.engine.execution.backends import backend_for
+from nanscope.engine.execution.executors import OnnxRuntime
 from nanscope.engine.execution.stepper import strict_run
 from nanscope.engine.models.providers import CPU
 from nanscope.engine.onnx.model import load_model
@@ -29,7 +29,9 @@ def command_seconds(*arguments: str | Path) -> float:
 
 def strict_error(new: Path, old: Path, inputs: Path) -> float:
     values = dict(np.load(inputs))
-    ours, theirs = (strict_run(load_model(m), values, backend_for(CPU)) for m in (new, old))
+    ours, theirs = (
+        strict_run(load_model(m), values, OnnxRuntime(CPU).backend()) for m in (new, old)
+    )
     return max(compare(ours[name], theirs[name]).relative_error for name in theirs)
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, Unpack
 
 from nanscope.engine.access import PathLike, named_path
 from nanscope.engine.errors import UsageError
@@ -18,13 +18,14 @@ from nanscope.progress import file_progress, model_progress
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
-    from nanscope.engine.analysis.diff.text import DiffReport
-    from nanscope.engine.analysis.fix.results import FixReport
-    from nanscope.engine.analysis.run.results import RunReport
-    from nanscope.engine.analysis.scan.results import ScanReport
+    from nanscope.engine.analysis.diff.report import DiffReport
+    from nanscope.engine.analysis.fix.report import FixReport
+    from nanscope.engine.analysis.run.report import RunReport
+    from nanscope.engine.analysis.scan.report import ScanReport
     from nanscope.engine.analysis.trace.report import TraceReport
     from nanscope.engine.execution.worker import Worker
 
+_R = TypeVar("_R")
 _InputSet: TypeAlias = Mapping[str, Any] | PathLike
 _Inputs: TypeAlias = _InputSet | Sequence[_InputSet] | None
 
@@ -82,20 +83,18 @@ def run(
     **options: Unpack[_Options],
 ) -> RunReport:
     """Run a model with its shapes checked, and compare its outputs with the reference's."""
-    report = _in_worker(
-        "run.analysis:check",
-        model,
-        inputs,
-        options,
+    from nanscope.engine.analysis.run.command import RunCommand
+
+    command = RunCommand(
+        replace(_job(model, inputs, options), tf32=tf32),
         check=not no_check,
         every_node=every_node,
         tolerance=tolerance,
-        tf32=tf32,
         save=_target(save, "save"),
         repro=_target(repro, "repro"),
         force=force,
     )
-    return cast("RunReport", report)
+    return _in_worker(command.run, options)
 
 
 def trace(
@@ -112,10 +111,10 @@ def trace(
     `as_="float16"` or `"bfloat16"` traces a float32 model as if it had been converted.
     `all` makes the text list every origin.
     """
-    report: TraceReport = _in_worker(
-        "trace.analysis:trace", model, inputs, options, as_dtype=as_, repro=_target(repro, "repro")
-    )
-    return replace(report, lists_all=all)
+    from nanscope.engine.analysis.trace.command import TraceCommand
+
+    command = TraceCommand(_job(model, inputs, options), as_, _target(repro, "repro"), all)
+    return _in_worker(command.run, options)
 
 
 def diff(
@@ -127,12 +126,11 @@ def diff(
     **options: Unpack[_Options],
 ) -> DiffReport:
     """Compare two models on the same inputs, or two sets of tensors name by name."""
+    from nanscope.engine.analysis.diff.command import DiffCommand
+
     if any(hasattr(side, "shape") for side in (a, b)):
         raise UsageError("diff compares arrays by name: pass {'x': a} and {'x': b}")
-    report = _in_worker(
-        "diff.analysis:diff", a, inputs, options, other=_source(b), tolerance=tolerance
-    )
-    return cast("DiffReport", report)
+    return _in_worker(DiffCommand(_job(a, inputs, options), _source(b), tolerance).run, options)
 
 
 def fix(
@@ -146,27 +144,16 @@ def fix(
     **options: Unpack[_Options],
 ) -> FixReport:
     """Make a mixed-precision model, verify it, and only then write it to `output`."""
-    report = _in_worker(
-        "fix.analysis:fix",
-        model,
-        inputs,
-        options,
-        output=_target(output, "output"),
-        tolerance=tolerance,
-        margin=margin,
-        force=force,
-    )
-    return cast("FixReport", report)
+    from nanscope.engine.analysis.fix.command import FixCommand
+
+    job, target = _job(model, inputs, options), _target(output, "output")
+    return _in_worker(FixCommand(job, target, tolerance, margin, force).run, options)
 
 
-def _in_worker(
-    target: str, model: object, inputs: _Inputs, options: _Options, **keywords: Any
-) -> Any:
-    from nanscope.engine.execution.worker import DEFAULT_TIMEOUT
-
+def _job(model: object, inputs: _Inputs, options: _Options) -> Job:
     if unknown := options.keys() - _Options.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    job = Job(
+    return Job(
         _source(model),
         tuple(map(_input_set, _listed(inputs))),
         feeds={name: _path(file, f"feed[{name!r}]") for name, file in _pairs(options, "feed")},
@@ -175,14 +162,14 @@ def _in_worker(
         provider=options.get("provider", "cpu"),
         loose_dims=options.get("loose_dims", False),
     )
+
+
+def _in_worker(task: Callable[[], _R], options: _Options) -> _R:
+    from nanscope.engine.execution.worker import DEFAULT_TIMEOUT
+
     with model_progress() as progress:
-        return _worker(os.getpid()).call(
-            f"nanscope.engine.analysis.{target}",
-            job,
-            timeout=options.get("timeout", DEFAULT_TIMEOUT),
-            progress=progress,
-            **keywords,
-        )
+        timeout = options.get("timeout", DEFAULT_TIMEOUT)
+        return _worker(os.getpid()).call(task, timeout=timeout, progress=progress)
 
 
 @cache

@@ -21,7 +21,7 @@ from nanscope.widgets.download import SavePage
 from nanscope.widgets.layout import stack, styled, toolbar
 from nanscope.widgets.sections import section_cards
 from nanscope.widgets.text import Text
-from nanscope.workspace.inspected import Subject, subject_of
+from nanscope.workspace.inspected import Inspected, inspected
 from nanscope.workspace.state import Workspace
 
 
@@ -30,7 +30,7 @@ def inspect(anything: object) -> Inspector:
 
     It draws itself in a notebook. Elsewhere call its `show()`, or `servable()` under `panel serve`.
     """
-    return Inspector(subject_of(anything))
+    return Inspector(inspected(anything))
 
 
 class Inspector(Viewer):
@@ -38,9 +38,9 @@ class Inspector(Viewer):
 
     _library_cell: ClassVar[object] = None  # the notebook cell whose output holds the JavaScript
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, target: Inspected) -> None:
         super().__init__()
-        self._subject = subject
+        self._inspected = target
 
     def __panel__(self) -> Viewable:
         document = pn.state.curdoc
@@ -93,7 +93,7 @@ class Inspector(Viewer):
 
     @cached_property
     def _local(self) -> Viewable:
-        workspace = self._subject.workspace(trusted=True)
+        workspace = self._inspected.workspace(trusted=True)
         view, start = self._frame(workspace)
         start()  # inline, so that the cell's output holds the result
         with suppress(RuntimeError):  # with no event loop, it stays inline
@@ -101,15 +101,15 @@ class Inspector(Viewer):
         return view
 
     def _served(self, *, trusted: bool) -> Viewable:
-        workspace = self._subject.workspace(trusted=trusted)
+        workspace = self._inspected.workspace(trusted=trusted)
         attach(workspace)
         view, start = self._frame(workspace)
         pn.state.onload(start)
         return view
 
     def _frame(self, workspace: Workspace) -> tuple[Viewable, Callable[[], None]]:
-        if self._subject.tabs:
-            dashboard = Dashboard(workspace, tabs=self._subject.tabs)
+        if self._inspected.tabs:
+            dashboard = Dashboard(workspace, tabs=self._inspected.tabs)
             return dashboard.__panel__(), dashboard.start
         report = workspace.report
         assert report is not None

@@ -1,7 +1,8 @@
-"""What the stepper needs from an executor: the outputs of one node."""
+"""A backend computes one node at a time, which is all that the stepper needs."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -16,7 +17,7 @@ class UnsupportedNode(ModelError):
 
 
 class Backend(Protocol):
-    name: str
+    follows_specification: bool  # in control flow, where onnxruntime departs from it
     notes: list[str]  # what the user should know about how nodes were computed
 
     def run(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
@@ -24,8 +25,25 @@ class Backend(Protocol):
         ...
 
 
+class WithDraws(ABC):
+    """A backend that leaves all to another one, except for the draws of random nodes."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.follows_specification = backend.follows_specification
+        self.notes = backend.notes
+        self._backend = backend
+
+    def run(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
+        return (self.draw if is_random(node, inputs) else self._backend.run)(node, inputs)
+
+    @abstractmethod
+    def draw(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
+        """The outputs of a random node."""
+
+
 def is_random(node: Node, inputs: Sequence[Value]) -> bool:
-    if node.op_type == "Dropout":
+    """Whether this execution draws numbers. A Dropout does so only when it is training."""
+    if node.standard_op == "Dropout":
         return len(inputs) > 2 and bool(inputs[2])
     return node.has(Trait.RANDOM)
 

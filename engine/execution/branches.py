@@ -18,7 +18,7 @@ class Branches:
 
     def warnings(self) -> list[str]:
         by_key = {
-            inner.key: f"{node.name}: {_not_run(node, name)}"
+            inner.key: f"{node.address.label}: {_not_run(node, name)}"
             for graph in self._entered.values()
             for node in graph.nodes
             for name, inner in node.subgraphs.items()

@@ -3,22 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, TypeAlias, TypeVar
 
+from nanscope.engine.onnx.address import Address, Kind
 from nanscope.engine.onnx.graph import Graph, Node
 from nanscope.engine.tensors.values import Value
+
+_T = TypeVar("_T")
 
 
 @dataclass(slots=True, eq=False, weakref_slot=True)
 class Held:
-    """A live value. A watcher may replace `value`, or hang a `tag` on it, before it is read.
+    """A live value of a run. An observer may replace `value` before it is read.
 
     The same object passes into and out of subgraphs and functions, so it carries no name.
     """
 
     value: Value
-    tag: Any = None
+    tags: dict[object, Any] = field(default_factory=dict)
+
+
+class Tag(Generic[_T]):
+    """One observer's own note on each live value: `tag[held]`, which is `default` until set."""
+
+    def __init__(self, default: _T) -> None:
+        self._default = default
+
+    def __getitem__(self, held: Held) -> _T:
+        note: _T = held.tags.get(self, self._default)
+        return note
+
+    def __setitem__(self, held: Held, note: _T) -> None:
+        held.tags[self] = note
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +48,14 @@ class Place:
     def enter(self, node: Node, iteration: int | None = None) -> Place:
         return Place((*self.within, node), self.iteration if iteration is None else iteration)
 
+    def locate(self, address: Address, occurrence: int = 0, *, optimised: bool = False) -> Address:
+        """The address of an execution at this place."""
+        if not (self.within or occurrence or optimised):
+            return address
+        within = tuple(node.name for node in self.within)
+        address = replace(address, within=within, iteration=self.iteration)
+        return replace(address, occurrence=occurrence, optimised=optimised)
+
 
 @dataclass(frozen=True, slots=True)
 class Loaded:
@@ -41,6 +66,11 @@ class Loaded:
     graph: Graph
     place: Place
     is_weight: bool
+
+    @property
+    def address(self) -> Address:
+        kind = Kind.INITIALIZER if self.is_weight else Kind.INPUT
+        return Address(kind, self.graph.key + self.name, self.name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,5 +120,4 @@ class Entered:
 
 
 Event: TypeAlias = Loaded | Step | Returned | Moved | Decided | Entered
-_Result = TypeVar("_Result")
-Events: TypeAlias = Generator[Event, None, _Result]
+Events: TypeAlias = Generator[Event, None, _T]

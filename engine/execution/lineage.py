@@ -6,7 +6,15 @@ from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from nanscope.engine.execution.backend import is_random
-from nanscope.engine.execution.events import Decided, Event, Held, Loaded, Moved, Returned, Step
+from nanscope.engine.execution.events import (
+    Decided,
+    Event,
+    Loaded,
+    Moved,
+    Returned,
+    Step,
+    Tag,
+)
 from nanscope.engine.onnx.graph import Node
 from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.agreement import Precision
@@ -18,8 +26,11 @@ class Ancestry(NamedTuple):
     borrowed: bool = False  # through a node that another executor computed in this one's place
 
 
+ANCESTRY = Tag(Ancestry())
+
+
 class Lineage:
-    """Show it every event of a stepper, and it keeps an `Ancestry` in each `Held.tag`."""
+    """Show it every event of a stepper, and it keeps the `ANCESTRY` of each value."""
 
     def __init__(self, borrowed: Container[str] = ()) -> None:
         """`borrowed` holds the keys of such nodes, each by the time that its step is shown."""
@@ -29,27 +40,25 @@ class Lineage:
     def watch(self, event: Event) -> None:
         match event:
             case Loaded(held=held):
-                held.tag = Ancestry(Precision.of(held.value))
+                ANCESTRY[held] = Ancestry(Precision.of(held.value))
             case Moved(sources=sources, result=result):
-                result.tag = _merge(map(ancestry, sources))
+                ANCESTRY[result] = _merge(ANCESTRY[one] for one in sources)
             case Decided(node=node, held=held):
-                decision = ancestry(held)._replace(precision=Precision.FULL)
+                decision = ANCESTRY[held]._replace(precision=Precision.FULL)
                 self._decisions[node] = _merge([decision, self._decisions.get(node, decision)])
             case Returned(node=node, outputs=outputs) if node in self._decisions:
                 for held in outputs:
-                    held.tag = _merge([ancestry(held), self._decisions[node]])
+                    ANCESTRY[held] = _merge([ANCESTRY[held], self._decisions[node]])
             case Step(node=node, inputs=inputs, outputs=outputs):
-                precision, random, borrowed = _merge(map(ancestry, inputs))
+                precision, random, borrowed = _merge(ANCESTRY[one] for one in inputs)
                 borrowed = borrowed or node.key in self._borrowed
                 random = random or is_random(node, [held.value for held in inputs])
                 if node.has(Trait.MEASURE):  # it reads no values, so no rounding passes through
                     precision = Precision.FULL
                 for held in outputs:
-                    held.tag = Ancestry(max(precision, Precision.of(held.value)), random, borrowed)
-
-
-def ancestry(held: Held) -> Ancestry:
-    return held.tag if isinstance(held.tag, Ancestry) else Ancestry()
+                    ANCESTRY[held] = Ancestry(
+                        max(precision, Precision.of(held.value)), random, borrowed
+                    )
 
 
 def _merge(sources: Iterable[Ancestry]) -> Ancestry:

@@ -43,8 +43,9 @@ _LARGE = 1 << 18
 class OnnxRuntimeBackend:
     """Raises `UnsupportedNode` where onnxruntime will not load a node."""
 
+    follows_specification = False
+
     def __init__(self, provider: Provider, *, seed: int = 0) -> None:
-        self.name = provider.name
         self.notes: list[str] = []
         self._provider = provider
         self._seed = seed

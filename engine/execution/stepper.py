@@ -23,6 +23,7 @@ from nanscope.engine.execution.events import (
     Returned,
     Step,
 )
+from nanscope.engine.onnx.address import Address, Kind
 from nanscope.engine.onnx.graph import Graph, Node
 from nanscope.engine.onnx.model import Model
 from nanscope.engine.tensors.values import Value
@@ -59,13 +60,27 @@ class Stepper:
         self.outputs: dict[str, Held] = {}
         self._model = model
         self._graph = graph or model.graph
-        self._values = values
+        self._given = values
         self._backend = backend
         self._position = 0
 
+    @property
+    def values(self) -> dict[str, Value]:
+        """The outputs' bare values."""
+        return {name: held.value for name, held in self.outputs.items()}
+
+    def steps_at(self, address: Address) -> Iterator[Step | Returned]:
+        """Run, and yield each execution of a node, or of the node that writes a tensor."""
+        by_output = address.kind is Kind.TENSOR
+        for event in self:
+            if isinstance(event, Step | Returned):
+                node = event.node
+                if address.key in (node.outputs if by_output else [node.key]):
+                    yield event
+
     def __iter__(self) -> Iterator[Event]:
-        live = {name: Held(value) for name, value in self._values.items()}
-        for name in self._values:
+        live = {name: Held(value) for name, value in self._given.items()}
+        for name in self._given:
             yield Loaded(name, live[name], self._graph, Place(), is_weight=False)
         results = yield from self._run_graph(self._graph, live, Place())
         self.outputs = dict(zip(self._graph.outputs, results, strict=True))
@@ -112,7 +127,7 @@ class Stepper:
             if (body := self._model.function_body(node)) is not None:
                 outputs = yield from run_inner(body, inputs, place.enter(node))
             elif not node.domain and node.op_type in CONTROL_FLOW:
-                by_specification = self._backend.name == "reference"
+                by_specification = self._backend.follows_specification
                 call = Call(self._model, node, inputs, place, run_inner, by_specification)
                 outputs = yield from CONTROL_FLOW[node.op_type](call)
             else:
@@ -157,4 +172,4 @@ def strict_run(
     """The outputs of a strict run that nobody watches."""
     stepper = Stepper(model, values, backend, graph=graph)
     deque(stepper, maxlen=0)
-    return {name: held.value for name, held in stepper.outputs.items()}
+    return stepper.values

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import pickle
-import pkgutil
 import queue
 import shutil
 import sys
@@ -62,11 +61,10 @@ def _leave(scratch: str) -> None:
 def _answer(request: bytes) -> bytes:
     failure: NanscopeError
     try:
-        folder, target, args, kwargs = pickle.loads(request)
+        folder, task = pickle.loads(request)
         os.chdir(folder)
-        function = pkgutil.resolve_name(target)
         activity.announce()
-        return _reply(False, function(*args, **kwargs))
+        return _reply(False, task())
     except NanscopeError as error:
         failure = _portable(error)
     except MemoryError:

@@ -15,7 +15,7 @@ from onnx import GraphProto
 from nanscope.engine.errors import ShapeError, UsageError
 from nanscope.engine.models.axes import format_dims
 from nanscope.engine.models.consumers import Consumers
-from nanscope.engine.models.signature import Declared, Kind
+from nanscope.engine.models.signature import Declared, ValueKind
 from nanscope.engine.models.sizes import choose_shapes
 from nanscope.engine.models.validation import numpy_dtype
 from nanscope.engine.tensors.values import Value
@@ -52,7 +52,7 @@ def generate_inputs(
         dtype = numpy_dtype(str(declared.dtype))
         drawn = _draw(declared, shapes[declared.name], rng, consumers, sequence_length)
         array = np.asarray(drawn).astype(dtype, copy=False)
-        values[declared.name] = [array] if declared.kind is Kind.SEQUENCE else array
+        values[declared.name] = [array] if declared.kind is ValueKind.SEQUENCE else array
     return values
 
 

@@ -14,7 +14,7 @@ from onnx import MapProto, OptionalProto, SequenceProto, numpy_helper
 from nanscope.engine.access import AccessPolicy
 from nanscope.engine.errors import FileError, ShapeError
 from nanscope.engine.files.reading import read_arrays
-from nanscope.engine.models.signature import Declared, Kind, Signature
+from nanscope.engine.models.signature import Declared, Signature, ValueKind
 from nanscope.engine.models.validation import from_untyped
 from nanscope.engine.tensors.values import Value
 
@@ -88,7 +88,7 @@ def _read_data_set(
 
 
 def _is_plain_tensor(declared: Declared) -> bool:
-    return declared.kind in (Kind.TENSOR, Kind.UNKNOWN) and not declared.optional
+    return declared.kind in (ValueKind.TENSOR, ValueKind.UNKNOWN) and not declared.optional
 
 
 def _read_container(path: Path, declared: Declared) -> Value:
@@ -97,7 +97,7 @@ def _read_container(path: Path, declared: Declared) -> Value:
         value: Value
         if declared.optional:
             value = numpy_helper.to_optional(OptionalProto.FromString(data))
-        elif declared.kind is Kind.MAP:
+        elif declared.kind is ValueKind.MAP:
             value = numpy_helper.to_dict(MapProto.FromString(data))
         else:
             value = numpy_helper.to_list(SequenceProto.FromString(data))

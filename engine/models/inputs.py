@@ -14,12 +14,14 @@ from nanscope.engine.models.input_files import read_feed, read_set, set_paths
 from nanscope.engine.models.job import Job
 from nanscope.engine.models.signature import Signature, read_signature, suggest
 from nanscope.engine.models.validation import check_inputs
-from nanscope.engine.onnx.model import Model, load_model
-from nanscope.engine.tensors.values import Value
+from nanscope.engine.onnx.model import Model
+from nanscope.engine.tensors.values import Value, holds_values
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class InputSet:
+    """A value for each input of a model, and where the values came from."""
+
     label: str
     values: dict[str, Value]  # every input, and the initializers that the user overrides
     generated: tuple[str, ...]
@@ -28,9 +30,14 @@ class InputSet:
     bindings: Bindings
 
     @property
+    def present(self) -> list[Value]:
+        """The values, less those of optional inputs that are left out."""
+        return [value for value in self.values.values() if value is not None]
+
+    @property
     def is_empty(self) -> bool:
         """Whether there are inputs, and not one value among them."""
-        return bool(self.values) and all(getattr(x, "size", 1) == 0 for x in self.values.values())
+        return bool(self.present) and not holds_values(self.present)
 
 
 def input_sets(model: Model, job: Job) -> list[InputSet]:
@@ -58,11 +65,6 @@ def input_sets(model: Model, job: Job) -> list[InputSet]:
             one = replace(one, label=label, warnings=(warning, *one.warnings))
         sets.append(one)
     return sets
-
-
-def job_signature(job: Job) -> Signature:
-    """What a form needs to know of a model before any run."""
-    return read_signature(load_model(job.model, job.policy).proto.graph)
 
 
 def _sources(job: Job) -> Iterator[tuple[str, Path | Mapping[str, object]]]:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from nanscope.engine.access import ANY_FILE, AccessPolicy, PathLike
+from nanscope.engine.models.signature import Signature, read_signature
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -27,3 +30,23 @@ class Job:
     provider: str = "cpu"
     policy: AccessPolicy = ANY_FILE
     loose_dims: bool = False  # a dimension name that takes two sizes only warns
+    tf32: bool = False
+
+    def arguments(self) -> list[str] | None:
+        """The words after a command that run this job again; None if some of it is in memory."""
+        files = [item for item in (self.model, *self.inputs) if isinstance(item, str | os.PathLike)]
+        if len(files) <= len(self.inputs):
+            return None
+        model, *inputs = (re.sub("^-", "./-", os.fspath(file)) for file in files)
+        words = [model, *(word for file in inputs for word in ("--inputs", file))]
+        for flag, given in (("--feed", self.feeds), ("--dim", self.dims)):
+            words += [word for name, value in given.items() for word in (flag, f"{name}={value}")]
+        words += ["--loose-dims"] * self.loose_dims + ["--tf32"] * self.tf32
+        words += ["--seed", str(self.seed)] if self.seed else []
+        return words + (["--provider", self.provider] if self.provider != "cpu" else [])
+
+    def signature(self) -> Signature:
+        """What the model takes and gives. It loads the model, so call it in the worker."""
+        from nanscope.engine.onnx.model import load_model
+
+        return read_signature(load_model(self.model, self.policy).proto.graph)

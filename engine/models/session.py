@@ -1,4 +1,4 @@
-"""Plain runs: one ordinary onnxruntime session, with its inputs checked first."""
+"""An ordinary onnxruntime session on a whole model, with its inputs checked first."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Session:
         loaded = load_model(model)
         self._provider = resolve_provider(provider, tf32=tf32)
         self._signature = read_signature(loaded.proto.graph)
-        self._job = Job(model, provider=self._provider.name, loose_dims=loose_dims)
+        self._job = Job(model, provider=self._provider.name, loose_dims=loose_dims, tf32=tf32)
         self._session = open_session(loaded, self._provider)
 
     @property
@@ -77,13 +77,6 @@ class Session:
 def job_of(session: Session) -> Job:
     """The session's model and provider, with no inputs."""
     return session._job
-
-
-def plain_run(
-    model: Model, values: Mapping[str, Value], provider: Provider, *, optimise: bool = True
-) -> dict[str, Value]:
-    """The outputs by name. The session is closed again, and its memory returned."""
-    return named_outputs(open_session(model, provider, optimise=optimise), values)
 
 
 def open_session(

@@ -20,7 +20,7 @@ _NOT_NAMES = frozenset({"", "?", "*", "-1", "None"})
 _MOST_NAMES_LISTED = 12
 
 
-class Kind(StrEnum):
+class ValueKind(StrEnum):
     TENSOR = "tensor"
     SEQUENCE = "sequence"
     MAP = "map"
@@ -32,7 +32,7 @@ class Declared:
     """One input or output. For a sequence, `dtype` and `dims` describe its tensors."""
 
     name: str
-    kind: Kind = Kind.UNKNOWN
+    kind: ValueKind = ValueKind.UNKNOWN
     dtype: str | None = None  # numpy's name, or "string"
     dims: tuple[Dim, ...] | None = None  # None when even the rank is open
     optional: bool = False
@@ -40,7 +40,7 @@ class Declared:
     @property
     def type_text(self) -> str:
         text = self.dtype or "any"
-        if self.kind is not Kind.TENSOR:
+        if self.kind is not ValueKind.TENSOR:
             text = f"{self.kind} of {text}" if self.dtype else str(self.kind)
         return f"optional {text}" if self.optional else text
 
@@ -110,15 +110,15 @@ def _declared(name: str, kind: TypeProto) -> Declared:
         case "tensor_type":
             tensor = kind.tensor_type
             dims = tuple(map(_dim, tensor.shape.dim)) if tensor.HasField("shape") else None
-            return Declared(name, Kind.TENSOR, _dtype_name(tensor.elem_type), dims)
+            return Declared(name, ValueKind.TENSOR, _dtype_name(tensor.elem_type), dims)
         case "optional_type":
             return replace(_declared(name, kind.optional_type.elem_type), optional=True)
         case "sequence_type":
             item = _declared(name, kind.sequence_type.elem_type)
-            described = item if item.kind is Kind.TENSOR else Declared(name)
-            return replace(described, kind=Kind.SEQUENCE, optional=False)
+            described = item if item.kind is ValueKind.TENSOR else Declared(name)
+            return replace(described, kind=ValueKind.SEQUENCE, optional=False)
         case "map_type":
-            return Declared(name, Kind.MAP)
+            return Declared(name, ValueKind.MAP)
     return Declared(name)
 
 

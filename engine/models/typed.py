@@ -10,7 +10,7 @@ import numpy as np
 from nanscope.engine.errors import ShapeError, UsageError
 from nanscope.engine.models.axes import Bindings
 from nanscope.engine.models.shapes import Scalar, Shape, Tensor, dims_for, require_shape
-from nanscope.engine.models.signature import Declared, Kind
+from nanscope.engine.models.signature import Declared, ValueKind
 
 if TYPE_CHECKING:
     from nanscope.engine.models.session import Session
@@ -88,7 +88,7 @@ def _check_declaration(
     role: str, declared: Declared, shape_type: type[Shape], bindings: Bindings
 ) -> None:
     subject = f"the model's {role} {declared.name!r}"
-    if declared.kind in (Kind.SEQUENCE, Kind.MAP):
+    if declared.kind in (ValueKind.SEQUENCE, ValueKind.MAP):
         raise ShapeError(f"{subject} is a {declared.kind}, not a tensor")
     if declared.dims is not None:
         require_shape(shape_type, declared.dims, bindings, subject=subject)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from nanscope.engine.errors import NanscopeError, ShapeError
 from nanscope.engine.models.axes import Bindings, mismatches
-from nanscope.engine.models.signature import Declared, Kind, Signature
+from nanscope.engine.models.signature import Declared, Signature, ValueKind
 from nanscope.engine.tensors.arrays import as_array
 from nanscope.engine.tensors.values import Value
 
@@ -106,11 +106,11 @@ def _conform(declared: Declared, value: object) -> Value:
         if declared.optional:
             return None
         raise ShapeError(f"{subject} is None, but {declared} is expected")
-    if declared.kind is Kind.MAP:
+    if declared.kind is ValueKind.MAP:
         if not isinstance(value, Mapping):
             raise ShapeError(f"{subject} is a map: pass a dict, not {type(value).__name__}")
         return dict(value)
-    if declared.kind is Kind.SEQUENCE:
+    if declared.kind is ValueKind.SEQUENCE:
         if isinstance(value, str) or not isinstance(value, Sequence):
             raise ShapeError(f"{subject} is a sequence: pass a list, not {type(value).__name__}")
         return [_tensor(declared, item) if declared.dtype else item for item in value]

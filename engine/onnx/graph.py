@@ -13,7 +13,9 @@ from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, Tenso
 from onnx.numpy_helper import to_array
 
 from nanscope.engine.errors import ModelError
+from nanscope.engine.onnx.address import Address, Kind
 from nanscope.engine.onnx.file import OnnxFile
+from nanscope.engine.onnx.metadata import module_of
 from nanscope.engine.onnx.operators import operator_of
 from nanscope.engine.onnx.traits import Operator, Trait
 from nanscope.engine.onnx.weights import initializers
@@ -67,6 +69,12 @@ class Node:
         return self.operator.has(*traits)
 
     @cached_property
+    def address(self) -> Address:
+        """Its address, as if it ran once and in the main graph."""
+        module = module_of(self.proto, self.name)
+        return Address(Kind.NODE, self.key, self.name, self.op_type, module)
+
+    @cached_property
     def reads(self) -> tuple[str, ...]:
         """Its inputs, and the outer names that its subgraphs use."""
         captured = [name for graph in self.subgraphs.values() for name in graph.captures]
@@ -85,7 +93,7 @@ class Node:
         return default
 
     def __repr__(self) -> str:
-        return f"{self.name} ({self.op_type})"
+        return str(self.address)
 
 
 @dataclass(frozen=True, eq=False)

@@ -126,3 +126,8 @@ def _strict(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_strict(item) for item in value]
     return str(value) if isinstance(value, PurePath) else value
+
+
+def json_of(row: object, keys: str) -> dict[str, Any]:
+    """The attributes of a report's row that `keys` names, separated by spaces."""
+    return {key: getattr(row, key) for key in keys.split()}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -46,3 +46,8 @@ def _is_table(rows: list[Any]) -> bool:
     return bool(rows) and all(
         isinstance(row, dict) and row.keys() == rows[0].keys() for row in rows
     )
+
+
+def holds_values(values: Iterable[Value]) -> bool:
+    """Whether any of these has an element, as empty tensors and sequences of those have not."""
+    return any(array.size for value in values for _, array in leaves("", value))

@@ -11,7 +11,7 @@ from typing import Any
 
 from nanscope import api
 from nanscope.cli.arguments import parse
-from nanscope.engine.analysis.scan.results import ScanReport, text_without_errors
+from nanscope.engine.analysis.scan.report import ScanReport, text_without_errors
 from nanscope.engine.errors import NanscopeError, UsageError
 from nanscope.engine.reports.base import Report, Verdict
 from nanscope.engine.wording import printable

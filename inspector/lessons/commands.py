@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from nanscope.engine.access import AccessPolicy
+from nanscope.engine.analysis.diff.command import DiffCommand
+from nanscope.engine.analysis.fix.command import FixCommand
+from nanscope.engine.analysis.run.command import RunCommand
+from nanscope.engine.analysis.trace.command import TraceCommand
 from nanscope.engine.models.job import Job, ModelSource
 
 if TYPE_CHECKING:
-    from nanscope.engine.analysis.diff.text import DiffReport
-    from nanscope.engine.analysis.fix.results import FixReport
-    from nanscope.engine.analysis.run.results import RunReport
+    from nanscope.engine.analysis.diff.report import DiffReport
+    from nanscope.engine.analysis.fix.report import FixReport
+    from nanscope.engine.analysis.run.report import RunReport
     from nanscope.engine.analysis.trace.report import TraceReport
     from nanscope.workspace.work import Request
 
@@ -25,21 +29,16 @@ class Commands:
     policy: AccessPolicy
 
     def run(self, model: ModelSource, inputs: Mapping[str, Any], *, no_check: bool) -> RunReport:
-        return cast(
-            "RunReport", self._call("run.analysis:check", model, inputs, check=not no_check)
-        )
+        return self.request.call(RunCommand(self._job(model, inputs), check=not no_check).run)
 
     def trace(self, model: ModelSource, inputs: Mapping[str, Any]) -> TraceReport:
-        return cast("TraceReport", self._call("trace.analysis:trace", model, inputs))
+        return self.request.call(TraceCommand(self._job(model, inputs)).run)
 
     def diff(self, a: ModelSource, b: ModelSource, inputs: Mapping[str, Any]) -> DiffReport:
-        return cast("DiffReport", self._call("diff.analysis:diff", a, inputs, other=b))
+        return self.request.call(DiffCommand(self._job(a, inputs), b).run)
 
     def fix(self, model: ModelSource, inputs: Mapping[str, Any], *, margin: float) -> FixReport:
-        return cast("FixReport", self._call("fix.analysis:fix", model, inputs, margin=margin))
+        return self.request.call(FixCommand(self._job(model, inputs), margin=margin).run)
 
-    def _call(
-        self, target: str, model: ModelSource, inputs: Mapping[str, Any], **options: object
-    ) -> object:
-        job = Job(model, (inputs,), policy=self.policy)
-        return self.request.call(f"nanscope.engine.analysis.{target}", job, **options)
+    def _job(self, model: ModelSource, inputs: Mapping[str, Any]) -> Job:
+        return Job(model, (inputs,), policy=self.policy)

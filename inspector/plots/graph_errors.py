@@ -41,7 +41,7 @@ def graph_errors(
             level(row.distance),
             *_look(row),
             index,
-            printable(row.name),
+            printable(row.address.label),
             printable(row.summary),
         )
         for index, row in enumerate(tensors)
@@ -52,7 +52,7 @@ def graph_errors(
             level(one.output_error),
             *(WARN, "diamond", 18 if rank == 1 else 12),
             order[one.tensor],
-            printable(f"suspect {rank}: {one.name}"),
+            printable(f"suspect {rank}: {one.address.label}"),
             f"changes the outputs by {figure(one.output_error)}",
         )
         for rank, one in enumerate(marked, 1)

@@ -9,7 +9,8 @@ from typing import Any
 import holoviews as hv
 from markupsafe import Markup
 
-from nanscope.engine.analysis.trace.results import Health, Kind, Record
+from nanscope.engine.analysis.trace.results import Health, Record
+from nanscope.engine.onnx.address import Kind
 from nanscope.engine.tensors.results import Counts, by_kind, list_kinds
 from nanscope.engine.wording import number, printable
 from nanscope.plots.histogram import decade_ticks
@@ -84,7 +85,7 @@ def _row(
     height = min(math.log10(max(record.largest, 10**_FLOOR)), ceiling + margin / 2)
     if not record.largest:
         height = zero
-    is_stored = record.site.kind is Kind.INITIALIZER or record.op_type == "Constant"
+    is_stored = record.address.kind is Kind.INITIALIZER or record.op_type == "Constant"
     colour, size, alpha = (INK, 4, 0.4) if is_stored else (ACCENT, 5, 0.9)
     marker = "circle"
     note = f"{record.dtype}, up to {number(record.largest)}"
@@ -97,7 +98,6 @@ def _row(
         colour, marker, size = WARN, "square", 6
     if record.health is Health.ORIGIN:
         size = 15
-    name = (
-        record.name if record.iteration is None else f"{record.name}, iteration {record.iteration}"
-    )
+    turn = "" if record.iteration is None else f", iteration {record.iteration}"
+    name = record.address.label + turn
     return order, height, colour, marker, size, alpha, printable(name), f"{note} ({record.health})"

@@ -109,7 +109,7 @@ def _box(record: Record, position: int, corner: tuple[float, float], chosen: boo
         *corner,
         position,
         record.name,
-        f"{record.name}: {record.health}",
+        f"{record.address.label}: {record.health}",
         _WIDTH,
         _HEIGHT,
         title if len(title) <= _LETTERS - 1 else f"…{title[2 - _LETTERS :]}",

@@ -29,7 +29,7 @@ def node_errors(nodes: Sequence[NodeCheck], *, height: int = 220) -> Any:
             BAD if node.reason else ACCENT,
             "diamond" if node.reason else "circle",
             13 if node.reason else 5,
-            printable(f"{node.name} ({node.op_type})"),
+            printable(str(node.address)),
             printable(node.reason or f"relative error {figure(node.relative_error, 2)}"),
         )
         for index, node in enumerate(nodes)

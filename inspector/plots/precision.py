@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import holoviews as hv
 
-from nanscope.engine.analysis.fix.results import FixReport
+from nanscope.engine.analysis.fix.report import FixReport
 from nanscope.engine.tensors.dtypes import float_format
 from nanscope.engine.wording import figure, printable
 from nanscope.plots.theme import ACCENT, BAD, INK, WARN
@@ -28,7 +28,7 @@ def precision_plot(report: FixReport, *, height: int = 300) -> hv.Overlay:
         ("float32", True, WARN, "diamond"),
     ):
         rows = [
-            (index, places[index], printable(peak.name), figure(peak.largest, 4))
+            (index, places[index], printable(peak.address.label), figure(peak.largest, 4))
             for index, peak in enumerate(report.peaks)
             if peak.kept == kept
         ]

@@ -6,8 +6,8 @@ from typing import Any
 
 from markupsafe import Markup
 
+from nanscope.engine.analysis.diff.report import DiffReport
 from nanscope.engine.analysis.diff.results import Pictures, Role, SetDiff, Suspect, TensorDiff
-from nanscope.engine.analysis.diff.text import DiffReport
 from nanscope.engine.wording import figure
 from nanscope.present.content import Section
 from nanscope.present.markup import Cell, Tone, code, grid
@@ -66,13 +66,12 @@ def worst_first(result: SetDiff) -> list[TensorDiff]:
 
 
 def suspect_row(suspect: Suspect) -> tuple[object, ...]:
-    name = " in ".join((suspect.name, *reversed(suspect.within)))
     operators = list(dict.fromkeys(suspect.replaced_by)) or ["a stored value"]
     theirs = ", ".join(operators[:4]) + (", …" if len(operators) > 4 else "")
     if len(suspect.nodes) > 1:
         theirs += f", for {len(suspect.nodes)} nodes"
     effect, own = _error(suspect.output_error), _error(suspect.local_error)
-    return name, effect, own, Cell(theirs, Tone.MUTED)
+    return suspect.path, effect, own, Cell(theirs, Tone.MUTED)
 
 
 def tensor_row(row: TensorDiff) -> tuple[object, ...]:
@@ -83,7 +82,7 @@ def tensor_row(row: TensorDiff) -> tuple[object, ...]:
         note = Cell(lead + word, tone)
     elif row.mismatched:
         note = Cell(f"{row.mismatched:,} NaN or Inf", Tone.BAD)
-    return row.name, _error(row.relative_error), _error(row.max_abs_error), note
+    return row.address.label, _error(row.relative_error), _error(row.max_abs_error), note
 
 
 def not_compared(result: SetDiff) -> Markup:

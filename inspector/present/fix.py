@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from markupsafe import Markup
 
-from nanscope.engine.analysis.fix.results import FixReport
+from nanscope.engine.analysis.fix.report import FixReport
 from nanscope.engine.wording import spell_size
 from nanscope.plots.precision import precision_plot
 from nanscope.present.content import Section
@@ -48,5 +48,5 @@ def summary(report: FixReport) -> Markup:
     return facts(known)
 
 
-def kept_rows(report: FixReport) -> list[tuple[str, str, str]]:
-    return [(kept.name, kept.op_type, kept.reason) for kept in report.kept]
+def kept_rows(report: FixReport) -> list[tuple[object, ...]]:
+    return [(kept.address.label, kept.op_type, kept.reason) for kept in report.kept]

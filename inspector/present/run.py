@@ -7,13 +7,8 @@ from typing import Any
 
 from markupsafe import Markup
 
-from nanscope.engine.analysis.run.results import (
-    Finding,
-    NodeCheck,
-    OutputCheck,
-    RunReport,
-    SetResult,
-)
+from nanscope.engine.analysis.run.report import RunReport
+from nanscope.engine.analysis.run.results import Finding, NodeCheck, OutputCheck, SetCheck
 from nanscope.engine.models.axes import format_dims
 from nanscope.engine.models.signature import Signature
 from nanscope.engine.tensors.comparison import absolute_error
@@ -47,7 +42,7 @@ def sections(report: RunReport) -> list[Section]:
     return [*found, Section("Signature", [signature_table(report.signature, result.shapes)])]
 
 
-def findings(report: RunReport, result: SetResult) -> Markup:
+def findings(report: RunReport, result: SetCheck) -> Markup:
     """The explanations and the nodes that need a word, or nothing."""
     parts = [html("<p>{}</p>", _with_code(line)) for line in result.explanations]
     for title, listed in (
@@ -76,7 +71,7 @@ def signature_table(signature: Signature, shapes: Mapping[str, Sequence[int]]) -
     return grid(("", "Name", "Type", "Declared", "In this run"), rows)
 
 
-def nodes_worst_first(result: SetResult) -> list[NodeCheck]:
+def nodes_worst_first(result: SetCheck) -> list[NodeCheck]:
     """The divergent ones in execution order, then the rest by their error."""
     return sorted(
         result.nodes, key=lambda one: (0, 0.0) if one.reason else (1, -one.relative_error)
@@ -94,7 +89,7 @@ def output_row(output: OutputCheck) -> tuple[object, ...]:
 
 def node_row(node: NodeCheck) -> tuple[object, ...]:
     check = Cell("diverges", Tone.BAD) if node.reason else Cell("agrees", Tone.MUTED)
-    return node.name, node.op_type, _error(node.relative_error), check
+    return node.address.label, node.op_type, _error(node.relative_error), check
 
 
 def has_numbers(output: OutputCheck) -> bool:
@@ -106,7 +101,7 @@ def _error(error: float | None) -> Cell | None:
 
 
 def _finding_row(finding: Finding) -> tuple[object, ...]:
-    return code(finding.name), finding.op_type, finding.reason
+    return code(finding.address.label), finding.op_type, finding.reason
 
 
 def _with_code(line: str) -> Markup:

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from nanscope.engine.access import ANY_FILE
 from nanscope.engine.analysis.scan.overview import layers, worst_first
 from nanscope.engine.analysis.scan.reopening import Reopener
-from nanscope.engine.analysis.scan.results import ScanReport, TensorScan, passed_over_note
+from nanscope.engine.analysis.scan.report import ScanReport, TensorScan, passed_over_note
 from nanscope.engine.errors import NanscopeError
 from nanscope.engine.tensors.pattern import describe_bad_values
 from nanscope.engine.tensors.pooling import pool

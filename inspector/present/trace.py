@@ -37,7 +37,10 @@ def sections(report: TraceReport) -> list[Section]:
     if trace.forecast:
         found.append(Section("Forecast", [forecast_tables(trace.forecast)]))
     if len(report.sets) > 1:
-        sets = ((one.label, one.verdict, one.primary and one.primary.name) for one in report.sets)
+        sets = (
+            (one.label, one.verdict, one.primary and one.primary.address.label)
+            for one in report.sets
+        )
         found.append(Section("Input sets", [grid(("Inputs", "Verdict", "Primary origin"), sets)]))
     return found
 
@@ -49,7 +52,8 @@ def worst_first(trace: SetTrace) -> list[Origin]:
 def origin_row(origin: Origin) -> tuple[object, ...]:
     tone = _FATE_TONES.get(origin.fate, Tone.WARN) if origin.fate else Tone.WARN
     fate = Cell(text.fate_label(origin.fate), tone)
-    return origin.id, origin.cause.replace("_", " "), fate, origin.counts.total_issues
+    name = origin.id + origin.address.label.removeprefix(origin.name)
+    return name, origin.cause.replace("_", " "), fate, origin.counts.total_issues
 
 
 def story(origin: Origin, trace: SetTrace, provider: str | None) -> Markup:
@@ -66,13 +70,15 @@ def story(origin: Origin, trace: SetTrace, provider: str | None) -> Markup:
 
 def forecast_tables(forecast: Forecast) -> Markup:
     rows = (
-        (code(row.name), row.largest, Cell(f"{number(row.headroom)}×", sort=row.headroom))
+        (code(row.address.label), row.largest, Cell(f"{number(row.headroom)}×", sort=row.headroom))
         for row in forecast.headroom[:_HEADROOM_ROWS]
     )
     parts = [grid(("Tensor", "Largest in float32", f"Headroom in {forecast.dtype}"), rows)]
     if forecast.flushed:
-        flushed = ((code(row.name), row.largest, row.count) for row in forecast.flushed)
+        flushed = ((code(row.address.label), row.largest, row.count) for row in forecast.flushed)
         parts.append(grid(("Flushes to zero", "Largest value lost", "Values"), flushed))
     if forecast.saturated:
-        parts.append(grid(("Constant that saturates",), ((code(x),) for x in forecast.saturated)))
+        parts.append(
+            grid(("Constant that saturates",), ((code(x.label),) for x in forecast.saturated))
+        )
     return join(parts)

@@ -3,20 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Protocol
 
 import panel as pn
 
-from nanscope.engine.reports.base import Verdict
+from nanscope.engine.reports.sets import SetResult
 from nanscope.engine.wording import printable
-
-
-class _SetResult(Protocol):
-    @property
-    def label(self) -> str: ...
-
-    @property
-    def verdict(self) -> Verdict: ...
 
 
 class SetChoice(pn.widgets.Select):
@@ -25,7 +16,7 @@ class SetChoice(pn.widgets.Select):
     def __init__(self) -> None:
         super().__init__(label="Input set", width=260, visible=False)
 
-    def offer(self, sets: Sequence[_SetResult], worst: _SetResult) -> None:
+    def offer(self, sets: Sequence[SetResult], worst: SetResult) -> None:
         options = {
             printable(f"{index + 1}. {one.verdict}: {one.label}"): index
             for index, one in enumerate(sets)

@@ -13,6 +13,9 @@ from panel.custom import JSComponent
 from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.errors import CancelledError, NanscopeError
+from nanscope.engine.onnx.address import Address
+from nanscope.engine.reports.sets import SetsReport
+from nanscope.engine.reports.tensors import Fetched
 from nanscope.present.markup import Tone, for_page, notice
 from nanscope.present.resources import script
 from nanscope.widgets.layout import stack
@@ -80,6 +83,30 @@ class Task(Viewer):
         else:
             slow.start()
             threading.Thread(target=run, name=f"nanscope: {label}", daemon=True).start()
+
+    def call(
+        self,
+        task: Callable[[], T],
+        then: Callable[[T], None],
+        *,
+        label: str,
+        failed: Callable[[], None] | None = None,
+    ) -> None:
+        """`start`, for a task that runs in the worker process."""
+        self.start(lambda request: request.call(task), then, label=label, failed=failed)
+
+    def fetch(
+        self,
+        report: SetsReport[Any],
+        address: Address,
+        set_index: int,
+        then: Callable[[list[Fetched]], None],
+        failed: Callable[[], None] | None = None,
+    ) -> None:
+        """Get the tensors at an address from a report's source."""
+        if report.source is not None:
+            task = partial(report.source.tensors, address, set_index)
+            self.call(task, then, label="Fetching the tensors", failed=failed)
 
     def cancel(self) -> None:
         if self._request is not None:

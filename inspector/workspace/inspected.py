@@ -15,6 +15,10 @@ from typing import Any, cast
 import numpy as np
 
 from nanscope.engine.access import ANY_FILE, NO_FILE
+from nanscope.engine.analysis.diff.command import DiffCommand
+from nanscope.engine.analysis.run.command import RunCommand
+from nanscope.engine.analysis.scan.report import ScanReport
+from nanscope.engine.analysis.trace.command import TraceCommand
 from nanscope.engine.errors import UsageError
 from nanscope.engine.models.job import Job, ModelSource
 from nanscope.engine.reports.base import Report
@@ -22,14 +26,13 @@ from nanscope.engine.tensors.arrays import as_array
 from nanscope.workspace.state import Tab, Workspace
 
 _MODEL_TABS = (Tab.TENSORS, Tab.TRACE, Tab.RUN, Tab.COMPARE)
-_REPORT_TABS = {"scan": Tab.TENSORS, "trace": Tab.TRACE, "run": Tab.RUN, "diff": Tab.COMPARE}
 _MAX_NESTING = 32
 _NO_NUMBERS = (str, NoneType, os.PathLike, date, type, np.dtype)
 _TORCH_SETTINGS = ("torch.device", "torch.dtype")
 
 
 @dataclass(frozen=True, slots=True)
-class Subject:
+class Inspected:
     tabs: tuple[Tab, ...]  # none for a report that can only be read, as its saved page is
     paths: tuple[Path, ...] = ()  # the files that it is about
     state: Mapping[str, Any] = field(default_factory=dict)
@@ -45,7 +48,7 @@ class Subject:
         return workspace
 
 
-def subject_of(anything: object) -> Subject:
+def inspected(anything: object) -> Inspected:
     if isinstance(anything, Report):
         return _report(anything)
     if isinstance(anything, str | os.PathLike):
@@ -65,7 +68,7 @@ def subject_of(anything: object) -> Subject:
         raise UsageError(
             f"there is nothing to inspect: this {type(anything).__name__} has no numbers"
         )
-    return Subject((Tab.TENSORS,), state={"arrays": arrays, "files": (), "tab": Tab.TENSORS})
+    return Inspected((Tab.TENSORS,), state={"arrays": arrays, "files": (), "tab": Tab.TENSORS})
 
 
 def _is_path(value: object) -> bool:
@@ -81,48 +84,42 @@ def _job(anything: object) -> Job | None:
     return job_of(session) if isinstance(session, Session) else None
 
 
-def _model(job: Job, **state: Any) -> Subject:
+def _model(job: Job, **state: Any) -> Inspected:
     """Only a model on disk has a Tensors tab, for its weights."""
-    named = [job.model, *job.inputs, *job.feeds.values()]
+    named = [job.model, state.get("other"), *job.inputs, *job.feeds.values()]
     paths = tuple(Path(item) for item in named if isinstance(item, str | os.PathLike))
     on_disk = _is_path(job.model)
     opened = {"job": job, "files": paths[:1] if on_disk else (), "other": None, "tab": Tab.TRACE}
-    return Subject(_MODEL_TABS if on_disk else _MODEL_TABS[1:], paths, opened | state)
+    return Inspected(_MODEL_TABS if on_disk else _MODEL_TABS[1:], paths, opened | state)
 
 
-def _files(paths: Any) -> Subject:
+def _files(paths: Any) -> Inspected:
     with Workspace() as opened:
         files = tuple(opened.locate(path).absolute() for path in paths)
         opened.open(files)
         if opened.tab is Tab.TENSORS:
             tabs = (Tab.TENSORS, Tab.COMPARE) if len(files) == 2 else (Tab.TENSORS,)
-            return Subject(tabs, files, {"files": files, "tab": Tab.TENSORS})
+            return Inspected(tabs, files, {"files": files, "tab": Tab.TENSORS})
         state = {name: getattr(opened, name) for name in ("files", "job", "other", "tab")}
-        return Subject(_MODEL_TABS, files, state)
+        return Inspected(_MODEL_TABS, files, state)
 
 
-def _report(report: Report) -> Subject:
-    """A report opens in its tab, with what that tab needs in order to go on from it."""
-    tab = _REPORT_TABS.get(report.command)
+def _report(report: Report) -> Inspected:
+    """A report opens in its tab, with the very job that made it, so that the tab can go on."""
     files = tuple(Path(name) for name in report.provenance.files)
-    if tab is Tab.TENSORS:
-        return Subject((tab,), files, {"report": report, "tab": tab, "files": files})
-    if tab is Tab.COMPARE and len(files) == 2 and all(map(os.path.exists, files)):
-        return _comparison(report, _files(files))
-    job: Job | None = getattr(report, "job", None)
-    if tab is None or job is None:
-        return Subject((), state={"report": report})
-    return _model(job, report=report, tab=tab)
-
-
-def _comparison(report: Report, pair: Subject) -> Subject:
-    record = report.provenance
-    inputs = tuple(Path(name) for name in record.input_files)
-    state = {**pair.state, "report": report, "tab": Tab.COMPARE}
-    if "job" in state:
-        run = {"seed": record.seed or 0, "provider": record.provider or "cpu"}
-        state["job"] = replace(state["job"], inputs=inputs, **run)
-    return Subject((Tab.COMPARE,), (*pair.paths, *inputs), state)
+    opened = {"report": report, "files": files}
+    match getattr(report, "source", report):
+        case ScanReport():
+            return Inspected((Tab.TENSORS,), files, opened | {"tab": Tab.TENSORS})
+        case TraceCommand(job=job):
+            return _model(job, report=report, tab=Tab.TRACE)
+        case RunCommand(job=job):
+            return _model(job, report=report, tab=Tab.RUN)
+        case DiffCommand(job=job, other=other) if getattr(report, "of_models", False):
+            return _model(job, other=other, report=report, tab=Tab.COMPARE)
+        case DiffCommand() if len(files) == 2:
+            return Inspected((Tab.COMPARE,), files, opened | {"tab": Tab.COMPARE})
+    return Inspected((), state={"report": report})
 
 
 def _named_arrays(value: object, *keys: str) -> Iterator[tuple[str, object]]:

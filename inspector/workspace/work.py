@@ -6,12 +6,14 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TypeVar
 
 from nanscope.engine.errors import CancelledError, ModelError
 from nanscope.engine.execution.activity import Activity
 from nanscope.engine.execution.worker import Worker
 from nanscope.workspace import limits
+
+T = TypeVar("T")
 
 _POLL_SECONDS = 0.05
 _REPORT_SECONDS = 0.2
@@ -54,7 +56,7 @@ class Runner:
         self._closing = threading.Lock()
         self._worker = Worker()
 
-    def call(self, request: Request, target: str, /, *args: Any, **kwargs: Any) -> Any:
+    def call(self, request: Request, task: Callable[[], T]) -> T:
         def show(activity: Activity) -> None:
             label = " · ".join(filter(None, [activity.stage, activity.node]))
             request.progress(activity.done, activity.total, label)
@@ -65,9 +67,7 @@ class Runner:
         ):
             request.progress()
             try:
-                return self._worker.call(
-                    target, *args, timeout=self._timeout, progress=show, **kwargs
-                )
+                return self._worker.call(task, timeout=self._timeout, progress=show)
             finally:
                 if self.closed:  # it may have started just as the tab closed
                     self._worker.close()
@@ -102,9 +102,9 @@ class Request:
     def cancel(self) -> None:
         self._cancelled = True
 
-    def call(self, target: str, /, *args: Any, **kwargs: Any) -> Any:
-        """Return `target(*args, **kwargs)` from the worker; `target` is "module:function"."""
-        return self._runner.call(self, target, *args, **kwargs)
+    def call(self, task: Callable[[], T]) -> T:
+        """Return `task()` from the worker."""
+        return self._runner.call(self, task)
 
     def progress(self, done: int = 0, total: int = 0, label: str = "") -> None:
         """Say how far the work is, as often as you like. Raises if it is no longer wanted."""

@@ -4,7 +4,7 @@ import pytest
 import nanscope as ns
 from nanscope.present.markup import banner
 from nanscope.widgets.text import Text
-from nanscope.workspace.inspected import subject_of
+from nanscope.workspace.inspected import inspected
 from nanscope.workspace.state import Tab
 from support.models import parse, save
 
@@ -23,14 +23,14 @@ def test_arrays_show_their_verdict_at_once(thing):
 
 
 def test_nested_names_are_joined_with_dots():
-    assert list(subject_of({"model": {"w": BAD, 0: BAD}}).state["arrays"]) == ["model.w", "model.0"]
+    assert list(inspected({"model": {"w": BAD, 0: BAD}}).state["arrays"]) == ["model.w", "model.0"]
 
 
 def test_containers_are_walked_and_only_what_holds_no_numbers_is_left_out():
     thing = {"note": "text", "ragged": [np.ones(3), BAD], "groups": [{"lr": 0.1, "fused": None}]}
     thing |= {"mixed": ("loss", np.nan), "set": {np.inf}}
     names = ["ragged.0", "ragged.1", "groups.0.lr", "mixed.1", "set.0"]
-    assert list(subject_of(thing).state["arrays"]) == names
+    assert list(inspected(thing).state["arrays"]) == names
 
 
 def test_an_entry_that_may_hide_numbers_is_named_and_is_not_clean():
@@ -45,8 +45,8 @@ def test_an_optimizer_is_read_alone_or_in_a_checkpoint():
     weight.grad = torch.tensor(BAD)
     adam = torch.optim.Adam([weight])
     adam.step()
-    assert np.isnan(subject_of(adam).state["arrays"]["state.0.exp_avg"][1])
-    arrays = subject_of({"adam": adam, "device": weight.device}).state["arrays"]
+    assert np.isnan(inspected(adam).state["arrays"]["state.0.exp_avg"][1])
+    arrays = inspected({"adam": adam, "device": weight.device}).state["arrays"]
     assert arrays["adam.param_groups.0.lr"] == 0.001
     assert "device" not in arrays
 
@@ -72,7 +72,7 @@ def test_what_cannot_be_shown_is_an_error_at_the_call(thing, message):
 
 def test_a_model_opens_on_its_trace(tmp_path):
     for model in (parse(LOG), parse(LOG).SerializeToString(), save(LOG, tmp_path / "m.onnx")):
-        with subject_of(model).workspace(trusted=True) as workspace:
+        with inspected(model).workspace(trusted=True) as workspace:
             assert (workspace.tab, workspace.job.model) == (Tab.TRACE, model)
 
 
@@ -80,7 +80,7 @@ def test_a_session_opens_on_the_trace_of_its_model(tmp_path):
     session = ns.Session(save(LOG, tmp_path / "m.onnx"))
     typed = ns.TypedSession(session, input=("x", ns.Dynamic1D), output=("y", ns.Dynamic1D))
     for thing in (session, typed):
-        with subject_of(thing).workspace(trusted=False) as workspace:
+        with inspected(thing).workspace(trusted=False) as workspace:
             assert (workspace.tab, workspace.job.model) == (Tab.TRACE, tmp_path / "m.onnx")
 
 
@@ -108,7 +108,7 @@ def test_every_other_kind_of_report_shows_its_verdict(tmp_path):
 
 def test_a_served_inspector_opens_only_its_own_files(tmp_path):
     model, other = save(LOG, tmp_path / "m.onnx"), save(LOG, tmp_path / "other.onnx")
-    with subject_of(model).workspace(trusted=False) as workspace:
+    with inspected(model).workspace(trusted=False) as workspace:
         assert workspace.job.policy.check(model) == model
         for policy in (workspace.policy, workspace.job.policy):
             with pytest.raises(ns.FileError, match="outside"):

@@ -2,7 +2,9 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -44,28 +46,28 @@ def test_a_waiting_run_says_so_and_can_be_cancelled():
     with places.take(pytest.fail), closing(Runner(timeout=None, places=places)) as runner:
         request = request_of(runner, lambda text, _: (said.append(text), request.cancel()))
         with pytest.raises(CancelledError):
-            request.call("os:getpid")
+            request.call(os.getpid)
     assert said == ["waiting for other visitors' runs"]
 
 
 def test_a_visitors_run_has_a_time_limit(monkeypatch):
     monkeypatch.setattr(limits, "VISITOR_RUN_SECONDS", 0.2)
     with Workspace(NO_FILE) as workspace, pytest.raises(ModelError, match="timed out"):
-        request_of(workspace.runner).call("time:sleep", 1000)
+        request_of(workspace.runner).call(partial(time.sleep, 1000))
 
 
 def test_closing_a_tab_ends_its_busy_worker_for_good():
     with Workspace() as workspace:
-        worker = request_of(workspace.runner).call("os:getpid")
+        worker = request_of(workspace.runner).call(os.getpid)
         assert worker != os.getpid()
         closer = threading.Timer(0.3, workspace.close)
         closer.start()
         with pytest.raises(CancelledError):
-            request_of(workspace.runner).call("time:sleep", 1000)
+            request_of(workspace.runner).call(partial(time.sleep, 1000))
         closer.join()
     assert not psutil.pid_exists(worker)
     with pytest.raises(CancelledError):
-        request_of(workspace.runner).call("os:getpid")
+        request_of(workspace.runner).call(os.getpid)
 
 
 def test_a_scratch_folder_and_its_tenant_go_when_their_owner_is_killed():

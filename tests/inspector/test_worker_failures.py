@@ -1,24 +1,29 @@
 import json
+import math
 import os
 import platform
 import signal
 import subprocess
 import sys
 import threading
+import time
+from functools import partial
 
 import numpy as np
 import psutil
 import pytest
 
 from nanscope.cli import main
+from nanscope.engine.analysis.run.command import RunCommand
+from nanscope.engine.analysis.trace.command import TraceCommand
 from nanscope.engine.errors import CancelledError, ModelError
 from nanscope.engine.execution.worker import Worker
 from nanscope.engine.models.job import Job
 from support.models import save
 
 TARGETS = {
-    "trace": "nanscope.engine.analysis.trace.analysis:trace",
-    "run": "nanscope.engine.analysis.run.analysis:check",
+    "trace": TraceCommand,
+    "run": RunCommand,
 }
 each_command = pytest.mark.parametrize("command", TARGETS)
 ENDLESS = """g (float x) => (float y) <bool yes = {1}> {
@@ -72,7 +77,7 @@ def test_cancelling_ends_the_child(command, endless, worker):
             worker.cancel()
 
     with pytest.raises(CancelledError):
-        worker.call(TARGETS[command], Job(endless), progress=cancel_once_it_runs)
+        worker.call(TARGETS[command](Job(endless)).run, progress=cancel_once_it_runs)
     assert not psutil.pid_exists(children[0])
 
 
@@ -80,13 +85,13 @@ def test_a_waiting_call_can_be_cancelled_alone(worker):
     stop = threading.Event()
     stop.set()
     with pytest.raises(CancelledError):
-        worker.call("math:sqrt", 4, cancel=stop)
-    assert worker.call("math:sqrt", 9) == 3
+        worker.call(partial(math.sqrt, 4), cancel=stop)
+    assert worker.call(partial(math.sqrt, 9)) == 3
 
 
 def test_being_killed_for_memory_is_explained(worker):
     with pytest.raises(ModelError, match="running out of memory"):
-        worker.call("time:sleep", 60, progress=lambda _: os.kill(worker.pid, signal.SIGKILL))
+        worker.call(partial(time.sleep, 60), progress=lambda _: os.kill(worker.pid, signal.SIGKILL))
 
 
 def test_a_tensor_too_large_for_memory_names_its_node(tmp_path, capsys):
@@ -137,19 +142,20 @@ runpy.run_module("nanscope", run_name="__main__")
 
 def test_a_program_that_exits_while_a_thread_waits_for_a_run_is_quiet():
     script = """
-import atexit, contextlib, threading, time
+import atexit, contextlib, functools, threading, time
 atexit.register(lambda: waiter.join())  # before the worker's own handler, so it runs after that
 from nanscope import NanscopeError
-from nanscope.engine.execution import worker
-end, running = worker._end, threading.Event()
+from nanscope.engine.execution import worker, worker_process
+end, running = worker_process._end, threading.Event()
 def slow_end(process, *rest):
     process.kill()
     time.sleep(1)  # the thread learns of the death before anybody has collected the exit code
     end(process, *rest)
-worker._end = slow_end
+worker_process._end = slow_end
 def wait():
     with contextlib.suppress(NanscopeError):
-        worker.Worker().call("time:sleep", 1000, progress=lambda _: running.set())
+        sleep = functools.partial(time.sleep, 1000)
+        worker.Worker().call(sleep, progress=lambda _: running.set())
 waiter = threading.Thread(target=wait, daemon=True)
 waiter.start()
 running.wait()

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nanscope.engine.analysis.fix.analysis import fix
 from nanscope.engine.models.job import Job
+from support.commands import fix
 from support.mixed import noise
 from support.models import parse
 

@@ -4,11 +4,11 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from nanscope.engine.execution.backends import backend_for
 from nanscope.engine.execution.events import Step
 from nanscope.engine.execution.stepper import Stepper
 from nanscope.engine.models.providers import CPU, make_session
 from nanscope.engine.onnx.model import Model, load_model
+from support.commands import backend_for
 from support.models import parse
 
 # RMS normalisation between two layers: the square passes 65,504 once |h| passes 256.

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from nanscope.engine.analysis.trace.analysis import trace
 from nanscope.engine.models.job import Job
+from support.commands import trace
 from support.models import parse
 
 both_backends = pytest.mark.parametrize("provider", ["cpu", "reference"])

@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from typing import Any, TypeGuard
 
 from nanscope.engine.access import PathLike
+from nanscope.engine.analysis.diff.command import DiffCommand
 from nanscope.engine.analysis.diff.files import FilePair, diff_files
-from nanscope.engine.analysis.diff.text import DiffReport
+from nanscope.engine.analysis.diff.report import DiffReport
 from nanscope.engine.errors import UsageError
 from nanscope.engine.execution import activity
 from nanscope.engine.files.reading import is_onnx_model, open_tensors
@@ -17,9 +18,9 @@ from nanscope.engine.reports.base import Provenance
 from nanscope.engine.tensors.agreement import check_tolerance
 
 
-def diff(job: Job, other: Any, *, tolerance: float | None = None) -> DiffReport:
-    """`job.model` is A, the reference, and `other` is B."""
-    tolerance = check_tolerance(tolerance)
+def diff(command: DiffCommand) -> DiffReport:
+    """Compare B with A, whether they are models or sets of tensors."""
+    job, other, tolerance = command.job, command.other, check_tolerance(command.tolerance)
     files = tuple(os.fspath(source) for source in (job.model, other) if _is_path(source))
     labels = _label(job.model, "A"), _label(other, "B")
     if not are_models(job, other):
@@ -31,33 +32,26 @@ def diff(job: Job, other: Any, *, tolerance: float | None = None) -> DiffReport:
             labels=labels,
             of_models=False,
             sets=(result,),
+            source=command,
             warnings=result.warnings,
             provenance=Provenance(files=files),
         )
     # Comparing tensor files needs neither onnx nor onnxruntime.
     from nanscope.engine.analysis.diff.models import diff_models
-    from nanscope.engine.analysis.diff.pair import ModelPair
-    from nanscope.engine.models.inputs import input_sets
+    from nanscope.engine.analysis.diff.pair import load_pair
 
-    pair = ModelPair(job, other)
-    sets = input_sets(pair.a.model, job)
-    results = diff_models(pair, sets, tolerance)
-    warnings = [*pair.provider.notes, *pair.boundary.warnings, *pair.backend.notes]
+    pair = load_pair(job, other)
+    results = diff_models(pair, tolerance)
+    warnings = [*pair.boundary.warnings, *pair.backend.notes]
     if pair.has_random_nodes:
         warnings.append("the random nodes of both models were given the same draws")
-    for result in results:
-        warnings += [f"{result.label}: {w}" if len(sets) > 1 else w for w in result.warnings]
     return DiffReport(
         labels=labels,
         of_models=True,
         sets=results,
-        warnings=tuple(warnings),
-        provenance=Provenance(
-            files=files,
-            input_files=tuple(dict.fromkeys(file for one in sets for file in one.files)),
-            provider=pair.provider.name,
-            seed=job.seed,
-        ),
+        source=command,
+        warnings=pair.job.warnings(warnings, results),
+        provenance=pair.job.provenance(files),
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from nanscope.engine.analysis.diff.flat import FlatModel
-from nanscope.engine.execution.backend import Backend, is_random
+from nanscope.engine.execution.backend import Backend, WithDraws
 from nanscope.engine.onnx.graph import Node
 from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.values import Value
@@ -38,20 +38,16 @@ def number_streams(a: FlatModel, b: FlatModel) -> dict[Node, int]:
     return streams | {node: number for number, node in enumerate(strays, len(streams))}
 
 
-class SharedDraws:
+class SharedDraws(WithDraws):
     """A backend for one run. Each node applies its own mean, scale or ratio to shared noise."""
 
     def __init__(self, backend: Backend, streams: Mapping[Node, int], seed: int) -> None:
-        self.name = backend.name
-        self.notes = backend.notes
+        super().__init__(backend)
         self.counts: Counter[int] = Counter()  # how often each stream has been drawn from
-        self._backend = backend
         self._streams = streams
         self._seed = seed
 
-    def run(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
-        if node.domain or not is_random(node, inputs):
-            return self._backend.run(node, inputs)
+    def draw(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
         stream = self._streams[node]
         generator = np.random.default_rng([self._seed, stream, self.counts[stream]])
         self.counts[stream] += 1

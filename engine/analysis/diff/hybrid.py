@@ -135,7 +135,7 @@ class Tour:
                     kept[name] = held.value
             for name in releases.get(node, ()):
                 kept.pop(name, None)
-        self.outputs = {name: held.value for name, held in stepper.outputs.items()}
+        self.outputs = stepper.values
 
 
 def _releases(pair: ModelPair, regions: Collection[Region]) -> dict[Node, list[str]]:

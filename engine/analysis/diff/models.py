@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 from nanscope.engine.analysis.diff.errors import tensor_diff
@@ -16,15 +16,14 @@ from nanscope.engine.analysis.diff.results import Role, SetDiff, Skipped, Tensor
 from nanscope.engine.analysis.diff.side_by_side import SideBySide, run_side_by_side
 from nanscope.engine.analysis.diff.suspects import name_suspects
 from nanscope.engine.execution import activity
-from nanscope.engine.execution.lineage import ancestry
-from nanscope.engine.models.inputs import InputSet
+from nanscope.engine.execution.lineage import ANCESTRY
+from nanscope.engine.execution.prepared import on_inputs
 from nanscope.engine.tensors.agreement import Tolerance
 from nanscope.engine.wording import counted, figure
 
 
-def diff_models(
-    pair: ModelPair, sets: Sequence[InputSet], tolerance: float | None
-) -> tuple[SetDiff, ...]:
+def diff_models(pair: ModelPair, tolerance: float | None) -> tuple[SetDiff, ...]:
+    sets = pair.job.sets
     feeds = [pair.feeds(one.values) for one in sets]  # so that a bad set is refused at once
     with activity.stage("comparison of the weights"):
         weights = list(_weights(pair))
@@ -36,8 +35,8 @@ def diff_models(
         if not result.failures and any(row.distance for row in result.tensors):
             result = _explained(result, pair, fed, runs, len(sets))
         result = replace(result, failures=(*result.failures, *_broken_declarations(runs)))
-        warnings = (*one.warnings, *result.warnings, *_cautions(result), *_not_run(runs))
-        results.append(replace(result, label=one.label, generated=one.generated, warnings=warnings))
+        warnings = (*result.warnings, *_cautions(result), *_not_run(runs))
+        results.append(on_inputs(one, replace(result, warnings=warnings)))
     return tuple(results)
 
 
@@ -60,14 +59,14 @@ def _compared(
     rows = {name: runs.tensors[name] for name in pair.a.producers if name in runs.tensors}
     for name, other in () if failures else outputs.items():
         ours, theirs = runs.a.outputs[name], runs.b.outputs[other]
-        precision = max(ancestry(ours).precision, ancestry(theirs).precision)
+        precision = max(ANCESTRY[ours].precision, ANCESTRY[theirs].precision)
         allowed = Tolerance.for_precision(precision, tolerance)
         rows[name] = tensor_diff(name, Role.OUTPUT, theirs.value, ours.value, allowed)
     tensors, skipped = [], []
     for row in (*rows.values(), *weights):
         if row.decides or (row.comparable and row.name not in runs.retyped):
             node = pair.a.producers.get(row.name)
-            tensors.append(replace(row, op_type=node.op_type if node else None))
+            tensors.append(replace(row, writer=node.address if node else None))
         elif row.name in pair.b.producers or row.name in pair.b.weights:
             reason = row.reason or f"it is {row.dtype_b} in B and {row.dtype_a} in A"
             skipped.append(Skipped(row.name, reason))
@@ -118,7 +117,8 @@ def _explained(
         region, reason = next(iter(local.failures.items()))
         warnings.append(
             f"{counted(len(local.failures), 'node')} could not be computed B's way from A's "
-            f"values, and may be missing from the suspects; for {region.last.name}, {reason}"
+            "values, and may be missing from the suspects; "
+            f"for {region.last.address.label}, {reason}"
         )
     reused = [
         Skipped(name, "B gives the name to another quantity, and makes up for it further on")

@@ -11,10 +11,9 @@ from nanscope.engine.analysis.diff.boundary import feeds_for, match_boundary
 from nanscope.engine.analysis.diff.draws import SharedDraws, number_streams
 from nanscope.engine.analysis.diff.flat import FlatModel
 from nanscope.engine.analysis.diff.links import link_tensors, link_weights
-from nanscope.engine.execution.backends import backend_for
+from nanscope.engine.execution.prepared import PreparedJob, prepare
 from nanscope.engine.models.job import Job, ModelSource
-from nanscope.engine.models.providers import resolve_provider
-from nanscope.engine.onnx.model import load_model
+from nanscope.engine.onnx.model import Model, load_model
 from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.dtypes import Array
 from nanscope.engine.tensors.values import Value
@@ -29,16 +28,15 @@ class Feeds:
 
 
 class ModelPair:
-    def __init__(self, job: Job, other: ModelSource) -> None:
-        self.provider = resolve_provider(job.provider)
-        self.a = FlatModel(load_model(job.model, job.policy))
-        self.b = FlatModel(load_model(other, job.policy))
+    def __init__(self, job: PreparedJob, other: Model) -> None:
+        self.job = job
+        self.a = FlatModel(job.model)
+        self.b = FlatModel(other)
         self.boundary = match_boundary(self.a.model, self.b.model)
         self.links = link_tensors(self.a, self.b, self.boundary)
         self.weight_links = link_weights(self.a, self.b)
         self.streams = number_streams(self.a, self.b)
-        self.backend = backend_for(self.provider)  # one for both, so that they share sessions
-        self._seed = job.seed
+        self.backend = job.executor.backend()  # one for both, so that they share sessions
 
     @property
     def has_random_nodes(self) -> bool:
@@ -57,4 +55,9 @@ class ModelPair:
 
     def fresh_backend(self) -> SharedDraws:
         """A backend whose random nodes start from the beginning."""
-        return SharedDraws(self.backend, self.streams, self._seed)
+        return SharedDraws(self.backend, self.streams, self.job.executor.seed)
+
+
+def load_pair(job: Job, other: ModelSource) -> ModelPair:
+    """Prepare A's job, load B, and line the two up."""
+    return ModelPair(prepare(job), load_model(other, job.policy))

@@ -6,7 +6,9 @@ import math
 from dataclasses import dataclass
 from enum import StrEnum
 
+from nanscope.engine.onnx.address import Address, Addressed, Kind
 from nanscope.engine.reports.base import Verdict
+from nanscope.engine.reports.sets import SetResult
 from nanscope.engine.tensors.picture import Picture
 from nanscope.engine.wording import figure
 
@@ -24,7 +26,7 @@ class TensorDiff:
 
     name: str
     role: Role
-    op_type: str | None = None  # of the node of A that writes it
+    writer: Address | None = None  # the node of A that computes it
     shape: tuple[int, ...] = ()
     dtype_a: str = ""
     dtype_b: str = ""
@@ -36,6 +38,18 @@ class TensorDiff:
     comparable: bool = True  # false if the two cannot be laid over one another
     tolerance: float | None = None  # outputs and the tensors of files are judged
     reason: str | None = None  # why they disagree
+
+    @property
+    def op_type(self) -> str | None:
+        return self.writer.op_type if self.writer else None
+
+    @property
+    def module(self) -> str | None:
+        return self.writer.module if self.writer else None
+
+    @property
+    def address(self) -> Address:
+        return Address(Kind.TENSOR, self.name, self.name, self.op_type, self.module)
 
     @property
     def distance(self) -> float:
@@ -58,15 +72,17 @@ class TensorDiff:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Suspect:
-    name: str  # a node of A
-    op_type: str
-    within: tuple[str, ...]  # the enclosing nodes and calls, outermost first
+class Suspect(Addressed):
     output_error: float  # the change in A's worst output when only this is computed B's way
     local_error: float  # the change in its own result, given A's inputs
     tensor: str  # that result
     nodes: tuple[str, ...]  # all the nodes of A that B replaces as one; usually just this one
     replaced_by: tuple[str, ...]  # the operators that B uses for them
+
+    @property
+    def path(self) -> str:
+        """Its label, and then the nodes around it from the inside out."""
+        return " in ".join((self.address.label, *reversed(self.within)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,19 +101,16 @@ class Pictures:
     difference: Picture
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class SetDiff:
+@dataclass(frozen=True, kw_only=True)
+class SetDiff(SetResult):
     """Two models on one input set, or two tensor files."""
 
-    label: str = ""
-    generated: tuple[str, ...] = ()
     tensors: tuple[TensorDiff, ...] = ()  # in A's order
     suspects: tuple[Suspect, ...] = ()  # worst first
     only_a: tuple[str, ...] = ()  # outputs, or the tensors of a file
     only_b: tuple[str, ...] = ()
     skipped: tuple[Skipped, ...] = ()
     failures: tuple[str, ...] = ()  # what could not be run or read
-    warnings: tuple[str, ...] = ()
     pictures: Pictures | None = None  # of the worst output or tensor
 
     @property
@@ -114,9 +127,13 @@ class SetDiff:
         return any(tensor.has_values for tensor in self.tensors if tensor.decides)
 
     @property
-    def verdict(self) -> Verdict:
+    def closeness(self) -> tuple[float, ...]:
+        return next((row.badness() for row in self.judged), ())
+
+    @property
+    def finding(self) -> Verdict:
         if self.differing:
             return Verdict.DIFFERS
-        if self.failures or self.only_a or self.only_b or not self.has_values:
+        if self.failures or self.only_a or self.only_b:
             return Verdict.INCOMPLETE
         return Verdict.AGREES

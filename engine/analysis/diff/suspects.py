@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -44,9 +45,7 @@ def name_suspects(
         suspects.setdefault(
             node,
             Suspect(
-                name=node.name,
-                op_type=node.op_type,
-                within=a.within[node],
+                address=replace(node.address, within=a.within[node]),
                 output_error=effects[region],
                 local_error=local[region],
                 tensor=region.ours.outputs[0],

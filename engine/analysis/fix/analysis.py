@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from nanscope.engine.access import PathLike
 from nanscope.engine.analysis.fix.acceptance import (
     MissingKernel,
     PlainRunDiffers,
     pass_checker,
     pass_plain_runs,
 )
-from nanscope.engine.analysis.fix.attempts import Attempts
+from nanscope.engine.analysis.fix.attempts import Attempts, calibrate
+from nanscope.engine.analysis.fix.command import FixCommand
 from nanscope.engine.analysis.fix.output import (
     Destination,
     Draft,
@@ -24,42 +24,30 @@ from nanscope.engine.analysis.fix.output import (
     model_size,
     weight_bytes,
 )
-from nanscope.engine.analysis.fix.results import FixReport, Ground
+from nanscope.engine.analysis.fix.report import FixReport
+from nanscope.engine.analysis.fix.results import Checked, Ground
 from nanscope.engine.analysis.fix.verification import Unfixable, Verifier
 from nanscope.engine.execution import activity
-from nanscope.engine.models.inputs import InputSet, input_sets
-from nanscope.engine.models.job import Job
-from nanscope.engine.models.providers import resolve_provider
-from nanscope.engine.onnx.model import Model, load_model
+from nanscope.engine.execution.prepared import on_inputs, prepare
+from nanscope.engine.models.inputs import InputSet
+from nanscope.engine.onnx.model import Model
 from nanscope.engine.quantities import as_margin, as_tolerance
-from nanscope.engine.reports.base import Provenance
-from nanscope.engine.wording import counted
+from nanscope.engine.wording import counted, some
 
 _ENOUGH_SETS = 3
 _ENOUGH_SAMPLES = 16
 _COMFORTABLE_SHARE = 0.5
 
 
-def fix(
-    job: Job,
-    *,
-    output: PathLike | None = None,
-    tolerance: float = 0.01,
-    margin: float = 64,
-    force: bool = False,
-) -> FixReport:
-    """With no `output` nothing is written, and the report holds the model for `save`."""
-    tolerance, margin = as_tolerance(tolerance), as_margin(margin)
-    model = load_model(job.model, job.policy)
-    sets = input_sets(model, job)
-    input_files = tuple(dict.fromkeys(file for inputs in sets for file in inputs.files))
-    files = model_files(model)
-    destination = Destination(
-        None if output is None else Path(output), force, [*files, *input_files]
-    )
+def fix(command: FixCommand) -> FixReport:
+    """Make the mixed-precision model. A failure to find one is a verdict, not an error."""
+    tolerance, margin = as_tolerance(command.tolerance), as_margin(command.margin)
+    job = prepare(command.job)
+    model, sets, files = job.model, job.sets, model_files(job.model)
+    output = None if command.output is None else Path(command.output)
+    destination = Destination(output, command.force, [*files, *job.input_files])
     destination.check(weight_bytes(model) // 2)
-    provider = resolve_provider(job.provider)
-    verifier = Verifier(provider, job.seed, tolerance)
+    verifier = Verifier(job.executor, tolerance)
     report = partial(
         FixReport,
         tolerance=tolerance,
@@ -67,25 +55,22 @@ def fix(
         generated_inputs=tuple(dict.fromkeys(name for s in sets for name in s.generated)),
     )
     attempts: Attempts | None = None
-    warnings = [*provider.notes, *(warning for inputs in sets for warning in inputs.warnings)]
+    notes: list[str] = []
     try:
-        attempts = Attempts(model, sets, verifier, margin)
+        attempts = Attempts(calibrate(job, verifier), verifier, margin)
         draft, notes = _deliver(model, attempts, verifier, destination)
     except Unfixable as failure:
         report = partial(report, failure=str(failure))
     else:
-        warnings += [*notes, *_about_inputs(sets), *_about_result(attempts)]
+        notes += [*_about_inputs(sets), *_about_result(attempts)]
         content = draft.source if output is None and isinstance(draft.source, bytes) else None
         sizes = (model_size(model), draft.size)
         report = partial(report, output=destination.path, sizes=sizes, content=content)
+    # A fix may fail before any set has a result, and the inputs' warnings hold all the same.
+    untried = [on_inputs(one, Checked(relative_error=0, problem=None)) for one in sets]
     result = report(
-        warnings=tuple(dict.fromkeys([*warnings, *verifier.backend.notes])),
-        provenance=Provenance(
-            files=tuple(map(str, files)),
-            input_files=input_files,
-            provider=provider.name,
-            seed=job.seed,
-        ),
+        warnings=job.warnings([*notes, *verifier.backend.notes], untried),
+        provenance=job.provenance(files),
     )
     if attempts is None:
         return result
@@ -118,7 +103,7 @@ def _deliver(
 
 
 def _about_inputs(sets: Sequence[InputSet]) -> list[str]:
-    generated = ", ".join(dict.fromkeys(name for inputs in sets for name in inputs.generated))
+    generated = some(list(dict.fromkeys(name for inputs in sets for name in inputs.generated)))
     if generated:
         return [
             f"the calibration used generated inputs ({generated}), and real ones may reach far "
@@ -156,14 +141,18 @@ def _about_result(attempts: Attempts) -> list[str]:
     chains = [kept for kept in attempts.kept if kept.ground is Ground.INTEGERS]
     if planner.lifting and chains:
         notes.append(
-            f"the source has already rounded any constants that lead to {chains[-1].name}, a cast "
-            "to integers, and lifting cannot undo that: fix the float32 original if you have it"
+            "the source has already rounded any constants that lead to "
+            f"{chains[-1].address.label}, a cast to integers, and lifting cannot undo that: "
+            "fix the float32 original if you have it"
         )
     if attempts.is_random:
         notes.append(
             "the model has random nodes: the check holds for one draw, the same in both runs"
         )
-    for node, kind in ((attempts.first_nan, "NaN"), (attempts.first_inf, "Inf")):
+    for node, kind in (
+        (attempts.calibration.first_nan, "NaN"),
+        (attempts.calibration.first_inf, "Inf"),
+    ):
         if node is not None:
             notes.append(
                 f"{node!r} gives {kind} in float32 too, though no output shows it: "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from nanscope.engine.analysis.fix.calibration import Calibration
 from nanscope.engine.analysis.fix.planning import Planner, Reason
@@ -11,12 +12,12 @@ from nanscope.engine.analysis.fix.regions import joined
 from nanscope.engine.analysis.fix.results import Ground, Kept, Peak
 from nanscope.engine.analysis.fix.search import blame
 from nanscope.engine.analysis.fix.verification import Outcome, Standard, Unfixable, Verifier
-from nanscope.engine.convert.converter import Converter
+from nanscope.engine.convert.converter import Conversion, Converter
 from nanscope.engine.convert.marks import source_key
 from nanscope.engine.convert.schemas import WIDE, element
 from nanscope.engine.errors import ModelError
 from nanscope.engine.execution import activity
-from nanscope.engine.models.inputs import InputSet
+from nanscope.engine.execution.prepared import PreparedJob
 from nanscope.engine.onnx.model import Model
 
 _SEARCHES = 4
@@ -33,25 +34,39 @@ _NODE_COST = 1000
 _Excess = Callable[[Model, Standard], float]
 
 
+class Calibrated(NamedTuple):
+    """What the float32 runs of a model have given."""
+
+    source: Model
+    converter: Converter
+    conversion: Conversion  # of the source to float32
+    in_float32: Model
+    standards: list[Standard]
+    calibration: Calibration
+
+
+def calibrate(job: PreparedJob, verifier: Verifier) -> Calibrated:
+    """Run the model in float32 on every input set, and record how large its values get."""
+    converter = Converter(job.model, {name for inputs in job.sets for name in inputs.values})
+    wide = converter.convert("float32")
+    # A float32 model is its own standard. Any other is held to its weights, run in float32.
+    is_wide = set(wide.precisions.values()) <= {WIDE}
+    model = job.model if is_wide else wide.model
+    calibration = Calibration((lambda node: node.key) if is_wide else source_key)
+    with activity.stage("float32 run"):
+        standards = [verifier.calibrate(model, inputs, calibration) for inputs in job.sets]
+    return Calibrated(job.model, converter, wide, model, standards, calibration)
+
+
 class Attempts:
     """Making one runs the calibration."""
 
-    def __init__(
-        self, source: Model, sets: Sequence[InputSet], verifier: Verifier, margin: float
-    ) -> None:
-        self._source = source
-        self._verifier = verifier
-        self._converter = Converter(source, {name for inputs in sets for name in inputs.values})
-        wide = self._converter.convert("float32")
-        # A float32 model is its own standard. Any other is held to its weights, run in float32.
-        is_wide = set(wide.precisions.values()) <= {WIDE}
-        self.widened = not is_wide
-        self.in_float32 = source if is_wide else wide.model
-        calibration = Calibration((lambda node: node.key) if is_wide else source_key)
-        with activity.stage("float32 run"):
-            self.standards = [verifier.calibrate(self.in_float32, s, calibration) for s in sets]
-        self.planner = Planner(wide, calibration)
-        self.first_nan, self.first_inf = calibration.first_nan, calibration.first_inf
+    def __init__(self, start: Calibrated, verifier: Verifier, margin: float) -> None:
+        self._source, self._converter, self._verifier = start.source, start.converter, verifier
+        self.in_float32, self.standards = start.in_float32, start.standards
+        self.widened = start.in_float32 is not start.source
+        self.calibration = calibration = start.calibration
+        self.planner = Planner(start.conversion, calibration)
         self.is_random = any(record.random for record in calibration.records.values())
         self.outcomes: list[Outcome] = []
         self.retyped_inputs: list[str] = []
@@ -59,7 +74,7 @@ class Attempts:
         self._plan = joined(self.planner, self._chosen)
         self._searches = 0
         values = sum(e.size for r in calibration.records.values() for e in r.extents.values())
-        steps = 1 + calibration.steps // len(sets) + values // _VALUES_PER_STEP
+        steps = 1 + calibration.steps // len(self.standards) + values // _VALUES_PER_STEP
         self._runs = min(max(_SEARCH_STEPS // steps, _FEWEST_RUNS), _MOST_RUNS)
 
     @property
@@ -71,16 +86,14 @@ class Attempts:
         nodes = self.planner.nodes
         in_order = dict.fromkeys([*self.planner.records, *nodes])
         return tuple(
-            Kept(nodes[key].name, nodes[key].op_type, *self._plan[key])
-            for key in in_order
-            if key in self._plan
+            Kept(nodes[key].address, *self._plan[key]) for key in in_order if key in self._plan
         )
 
     @property
     def peaks(self) -> tuple[Peak, ...]:
         nodes, records = self.planner.nodes, self.planner.records
         return tuple(
-            Peak(nodes[key].name, records[key].largest, key in self._plan)
+            Peak(nodes[key].address, records[key].largest, key in self._plan)
             for key in records
             if key in nodes
         )
@@ -101,7 +114,7 @@ class Attempts:
 
     def plain_outcome(self, model: Model, standard: Standard) -> Outcome:
         try:
-            return self._verifier.verify_plainly(model.runtime_source(), [standard])[0]
+            return self._verifier.verify_plainly(model, [standard])[0]
         except ModelError as error:
             return Outcome.stopped(standard, error)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from nanscope.engine.convert.scope import SMALL
 from nanscope.engine.execution.backend import is_random
-from nanscope.engine.execution.events import Event, Held, Loaded, Moved, Returned, Step
+from nanscope.engine.execution.events import Event, Held, Loaded, Moved, Returned, Step, Tag
 from nanscope.engine.onnx.graph import Node
 from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.detection import survey
@@ -21,7 +21,7 @@ OUTSIDE = ""
 
 
 @dataclass(frozen=True, slots=True)
-class Seen:
+class ValueSummary:
     """The tag of a live value."""
 
     makers: frozenset[str] = frozenset()
@@ -31,6 +31,9 @@ class Seen:
     finite: bool = True
     nan: bool = False
     square: bool = False  # whether it grows with the square of an activation
+
+
+SUMMARY = Tag(ValueSummary())
 
 
 @dataclass(slots=True)
@@ -83,11 +86,13 @@ class Calibration:
         match event:
             case Loaded(held=held, is_weight=is_weight):
                 outside = not is_weight and _is_float32(held.value)
-                held.tag = _seen(held.value, [OUTSIDE] if outside else [], constant=is_weight)
+                SUMMARY[held] = _summary(
+                    held.value, [OUTSIDE] if outside else [], constant=is_weight
+                )
             case Moved(sources=sources, result=result):
                 tags = _tags(sources)
                 constant = all(tag.constant for tag in tags)
-                result.tag = _seen(result.value, _makers(tags), constant=constant)
+                SUMMARY[result] = _summary(result.value, _makers(tags), constant=constant)
             case Step():
                 self._step(event)
             case Returned() if (key := self._key_of(event.node)) is not None:
@@ -103,7 +108,7 @@ class Calibration:
         if self.first_overflow is None and _overflows_16_bits(step, tags):
             self.first_overflow = node
         if key is None and tags:
-            step.outputs[0].tag = tags[0]
+            SUMMARY[step.outputs[0]] = tags[0]
             return
         random = is_random(node, [held.value for held in step.inputs])
         present = (tag for tag, name in zip(tags, node.inputs, strict=True) if name)
@@ -111,10 +116,10 @@ class Calibration:
         makers = [] if key is None or node.is_constant else [key]
         square = _makes_square(step, tags)
         for held in step.outputs:
-            held.tag = _seen(held.value, makers, constant=constant, square=square)
-            if held.tag.nan and self.first_nan is None:
+            SUMMARY[held] = _summary(held.value, makers, constant=constant, square=square)
+            if SUMMARY[held].nan and self.first_nan is None:
                 self.first_nan = node
-            if not held.tag.finite and self.first_inf is None and _makes_inf(step, tags, held):
+            if not SUMMARY[held].finite and self.first_inf is None and _makes_inf(step, tags, held):
                 self.first_inf = node
         if key is None or not makers or node.has(Trait.MEASURE):
             return
@@ -139,12 +144,14 @@ class Calibration:
         return record
 
 
-def _seen(value: Value, makers: Iterable[str], *, constant: bool, square: bool = False) -> Seen:
+def _summary(
+    value: Value, makers: Iterable[str], *, constant: bool, square: bool = False
+) -> ValueSummary:
     items = value if isinstance(value, list) else [value]
     found = [survey(x) for x in items if isinstance(x, np.ndarray) and is_float(x.dtype)]
     if not found:
-        return Seen(constant=constant)
-    return Seen(
+        return ValueSummary(constant=constant)
+    return ValueSummary(
         frozenset(makers),
         constant,
         sum(counts.total_elements for counts, _ in found),
@@ -155,7 +162,7 @@ def _seen(value: Value, makers: Iterable[str], *, constant: bool, square: bool =
     )
 
 
-def _overflows_16_bits(step: Step, tags: Sequence[Seen]) -> bool:
+def _overflows_16_bits(step: Step, tags: Sequence[ValueSummary]) -> bool:
     # Beside a mask's -Inf, only the size of the operand tells that a Cast overflows.
     is_cast = step.node.has(Trait.CAST)
     for held in step.outputs if tags else ():
@@ -171,7 +178,7 @@ def _overflows_16_bits(step: Step, tags: Sequence[Seen]) -> bool:
     return False
 
 
-def _makes_inf(step: Step, tags: Sequence[Seen], result: Held) -> bool:
+def _makes_inf(step: Step, tags: Sequence[ValueSummary], result: Held) -> bool:
     """Whether finite operands gave Inf. That of log 0 is exact, and stands for no lost number."""
     operator = step.node.standard_op
     if operator == "Log" or not isinstance(result.value, np.ndarray):
@@ -186,7 +193,7 @@ def _makes_inf(step: Step, tags: Sequence[Seen], result: Held) -> bool:
     return bool(born.any())
 
 
-def _makes_square(step: Step, tags: Sequence[Seen]) -> bool:
+def _makes_square(step: Step, tags: Sequence[ValueSummary]) -> bool:
     operator, inputs = step.node.standard_op, step.inputs
     if operator == "Pow":
         return tags[1].constant and bool(np.all(np.asarray(inputs[1].value) == 2))
@@ -198,11 +205,11 @@ def _makes_square(step: Step, tags: Sequence[Seen]) -> bool:
     )
 
 
-def _tags(values: Sequence[Held]) -> list[Seen]:
-    return [held.tag or Seen() for held in values]
+def _tags(values: Sequence[Held]) -> list[ValueSummary]:
+    return [SUMMARY[held] for held in values]
 
 
-def _makers(tags: Iterable[Seen]) -> set[str]:
+def _makers(tags: Iterable[ValueSummary]) -> set[str]:
     return {maker for tag in tags for maker in tag.makers}
 
 

@@ -114,7 +114,8 @@ class Planner:
             rounded = float(np.float16(faint.largest))
             text = f"its constant {figure(faint.largest)} would become {figure(rounded)} in float16"
             yield key, Reason(Ground.UNDERFLOW, text)
-            text = f"it relies on the {figure(faint.largest)} that {self.nodes[key].name} brings in"
+            bringer = self.nodes[key].address.label
+            text = f"it relies on the {figure(faint.largest)} that {bringer} brings in"
             for passing in spread([key], self.readers.__getitem__, passers):
                 for reader in self.readers[passing]:
                     yield reader, Reason(Ground.UNDERFLOW, text)
@@ -135,7 +136,7 @@ class Planner:
                 allowance -= cost
                 untaken -= chain
             yield key, Reason(Ground.INTEGERS, "it casts to integers, where rounding moves a step")
-            text = f"it feeds {self.nodes[key].name}, which casts to integers"
+            text = f"it feeds {self.nodes[key].address.label}, which casts to integers"
             yield from ((member, Reason(Ground.INTEGERS, text)) for member in chain)
 
     def _coarse_arguments(self) -> Iterator[tuple[str, Reason]]:

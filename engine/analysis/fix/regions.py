@@ -34,7 +34,8 @@ def joined(planner: Planner, plan: Mapping[str, Reason]) -> dict[str, Reason]:
     for key in planner.computing:
         for outer in planner.records[key].within if key in result else ():
             if outer in planner.precisions:
-                text = f"it passes values to and from {planner.nodes[key].name}, which is float32"
+                inner = planner.nodes[key].address.label
+                text = f"it passes values to and from {inner}, which is float32"
                 result.setdefault(outer, Reason(Ground.REGION, text))
     return result
 

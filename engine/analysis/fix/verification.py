@@ -7,23 +7,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from nanscope.engine.analysis.fix.calibration import Calibration
+from nanscope.engine.analysis.fix.calibration import SUMMARY, Calibration
 from nanscope.engine.analysis.fix.results import Checked
 from nanscope.engine.convert.marks import source_key
 from nanscope.engine.errors import ModelError
-from nanscope.engine.execution.backend import Backend, is_random
-from nanscope.engine.execution.backends import backend_for
+from nanscope.engine.execution.backend import Backend, WithDraws
 from nanscope.engine.execution.events import Held
+from nanscope.engine.execution.executors import Executor
+from nanscope.engine.execution.prepared import on_inputs
 from nanscope.engine.execution.stepper import Stepper, strict_run
 from nanscope.engine.models.inputs import InputSet
-from nanscope.engine.models.providers import CPU, Provider, make_session, seed_next_session
-from nanscope.engine.models.session import named_outputs
 from nanscope.engine.onnx.graph import Node
 from nanscope.engine.onnx.model import Model
 from nanscope.engine.tensors.agreement import Precision, Tolerance, judge, worst_element
 from nanscope.engine.tensors.detection import survey
 from nanscope.engine.tensors.dtypes import Array, is_numeric
-from nanscope.engine.tensors.values import Value, leaves, paired_leaves
+from nanscope.engine.tensors.values import Value, holds_values, leaves, paired_leaves
 from nanscope.engine.wording import figure
 
 
@@ -54,15 +53,14 @@ class Outcome:
 
     @property
     def checked(self) -> Checked:
-        inputs = self.standard.inputs
-        return Checked(inputs.label, inputs.generated, self.relative_error, self.problem)
+        checked = Checked(relative_error=self.relative_error, problem=self.problem)
+        return on_inputs(self.standard.inputs, checked)
 
 
 class Verifier:
-    def __init__(self, provider: Provider, seed: int, tolerance: float) -> None:
-        self.backend = backend_for(provider, seed)
-        self.runtime = CPU if provider.is_reference else provider
-        self._seed = seed
+    def __init__(self, executor: Executor, tolerance: float) -> None:
+        self.backend = executor.backend()
+        self._runtime = executor.runtime
         self._tolerance = Tolerance.for_precision(Precision.FLOAT16, tolerance)
 
     def calibrate(self, model: Model, inputs: InputSet, calibration: Calibration) -> Standard:
@@ -81,9 +79,11 @@ class Verifier:
                 f"{node!r} overflows on {inputs.label}, and its 16-bit result cannot be lifted (as "
                 "in a sequence or a quantiser): fix the float32 original instead"
             )
-        outputs = {name: held.value for name, held in stepper.outputs.items()}
-        if not any(array.size for item in outputs.items() for _, array in leaves(*item)):
+        outputs = stepper.values
+        if not holds_values(outputs.values()):
             raise Unfixable(f"every output is empty on {inputs.label}, so nothing can be checked")
+        if inputs.is_empty:
+            raise Unfixable(f"every input is empty on {inputs.label}, so nothing can be checked")
         return Standard(inputs, outputs)
 
     def verify(self, model: Model, standard: Standard) -> Outcome:
@@ -94,12 +94,11 @@ class Verifier:
         return self.compare(outputs, standard)
 
     def verify_plainly(
-        self, source: bytes | str | Path, standards: Sequence[Standard]
+        self, source: Model | bytes | Path, standards: Sequence[Standard]
     ) -> list[Outcome]:
         """Raises `ModelError` if onnxruntime cannot load or run the model."""
-        seed_next_session(self._seed)
-        session = make_session(source, self.runtime)
-        return [self.compare(named_outputs(session, s.inputs.values), s) for s in standards]
+        whole = self._runtime.open(source)
+        return [self.compare(whole.run(one.inputs.values), one) for one in standards]
 
     def compare(self, outputs: Mapping[str, Value], standard: Standard) -> Outcome:
         relative_error, excess, problem = 0.0, 0.0, None
@@ -114,7 +113,7 @@ class Verifier:
 
     def _for_one_run(self) -> Backend:
         # Draws repeat only from a backend that is new.
-        return _SameDraws(self.backend, backend_for(self.runtime, self._seed))
+        return _SameDraws(self.backend, self._runtime.backend())
 
     def _distance(
         self, ours: Array | None, theirs: Array | None
@@ -132,17 +131,15 @@ class Verifier:
         return found.relative_error, excess, agreement.reason
 
 
-class _SameDraws:
+class _SameDraws(WithDraws):
     """Gives random nodes the numbers that they draw in every other run of the same source."""
 
     def __init__(self, shared: Backend, fresh: Backend) -> None:
-        self.name, self.notes = shared.name, shared.notes
-        self._shared, self._fresh = shared, fresh
+        super().__init__(shared)
+        self._fresh = fresh
 
-    def run(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
-        if is_random(node, inputs):
-            return self._fresh.run(replace(node, key=source_key(node) or node.key), inputs)
-        return self._shared.run(node, inputs)
+    def draw(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
+        return self._fresh.run(replace(node, key=source_key(node) or node.key), inputs)
 
 
 def _is_finite(name: str, value: Value) -> bool:
@@ -152,10 +149,10 @@ def _is_finite(name: str, value: Value) -> bool:
 def _require_finite(name: str, held: Held, label: str) -> None:
     if _is_finite(name, held.value):
         return
-    if held.tag is not None and held.tag.size and held.tag.finite:
+    if (summary := SUMMARY[held]).size and summary.finite:
         # Only the Cast back to the declared type spoilt it.
         raise Unfixable(
-            f"output {name!r} reaches {figure(held.tag.largest)} on {label}, which its declared "
+            f"output {name!r} reaches {figure(summary.largest)} on {label}, which its declared "
             "type cannot hold: export the model with a float32 output"
         )
     raise Unfixable(

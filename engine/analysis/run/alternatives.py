@@ -13,7 +13,7 @@ from nanscope.engine.onnx.graph import Node
 _SPELLING_ERROR = 1e-7  # onnxruntime writes eight digits
 
 
-def has_latitude(node: Node) -> bool:
+def has_several_answers(node: Node) -> bool:
     """An unsorted TopK may answer in any order, and a number has several spellings."""
     if node.op_type == "TopK":
         return not node.attribute("sorted", 1)

@@ -1,22 +1,21 @@
-"""The two executors of a check, and the backend that carries a reference run to its end."""
+"""The two backend of a check, and the backend that carries a reference run to its end."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
 
-from nanscope.engine.analysis.run.alternatives import has_latitude, is_as_right
+from nanscope.engine.analysis.run.alternatives import has_several_answers, is_as_right
 from nanscope.engine.analysis.run.results import Finding
-from nanscope.engine.execution.backend import Backend, UnsupportedNode, first_line, is_random
-from nanscope.engine.execution.backends import reference_backend
-from nanscope.engine.execution.onnxruntime_backend import OnnxRuntimeBackend
-from nanscope.engine.models.providers import Provider
+from nanscope.engine.execution.backend import UnsupportedNode, first_line, is_random
+from nanscope.engine.execution.executors import Executor
+from nanscope.engine.execution.fallback import reference_backend
 from nanscope.engine.onnx.graph import Node
 from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.values import Value
 
 
-class Executors:
+class CheckBackend:
     """As a backend, it is the reference, except where onnxruntime stands in.
 
     It makes the random draws, so that both sides share them. It chooses among answers that are
@@ -24,11 +23,11 @@ class Executors:
     be checked; that node is listed in `unchecked`.
     """
 
-    name = "reference"
+    follows_specification = True
 
-    def __init__(self, provider: Provider, seed: int) -> None:
-        self.reference = reference_backend(seed)
-        self.tested: Backend = OnnxRuntimeBackend(provider, seed=seed)
+    def __init__(self, executor: Executor) -> None:
+        self.reference = reference_backend(executor.seed)
+        self.tested = executor.backend(fallback=False)
         self.notes = self.reference.notes
         self.unchecked: dict[str, Finding] = {}
         self.borrowed: set[str] = set()  # the keys of the nodes that onnxruntime ran for it
@@ -43,7 +42,7 @@ class Executors:
         random = is_random(node, inputs)
         if node.has(Trait.SAMPLER):
             self.borrowed.add(node.key)
-        if random or has_latitude(node):
+        if random or has_several_answers(node):
             with suppress(UnsupportedNode):
                 chosen = self.tested.run(node, inputs)
                 if random or is_as_right(node, inputs, chosen, outputs):
@@ -51,5 +50,4 @@ class Executors:
         return outputs
 
     def give_up(self, node: Node, reason: str) -> None:
-        finding = Finding(name=node.name, op_type=node.op_type, reason=reason)
-        self.unchecked.setdefault(node.key, finding)
+        self.unchecked.setdefault(node.key, Finding(node.address, reason))

@@ -12,14 +12,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nanscope.engine.analysis.run.backend import Executors
+from nanscope.engine.analysis.run.backend import CheckBackend
 from nanscope.engine.analysis.run.pairs import badness, judge_all, judge_pair
 from nanscope.engine.analysis.run.results import Cause
-from nanscope.engine.execution.backends import backend_for
 from nanscope.engine.execution.events import Returned, Step
+from nanscope.engine.execution.executors import Executor
 from nanscope.engine.execution.stepper import Stepper
-from nanscope.engine.models.providers import Provider
-from nanscope.engine.models.session import plain_run
 from nanscope.engine.onnx.graph import Node
 from nanscope.engine.onnx.model import Model
 from nanscope.engine.onnx.traits import Trait
@@ -36,8 +34,7 @@ class Difference:
 
     model: Model
     values: Mapping[str, Value]
-    provider: Provider
-    seed: int
+    executor: Executor
     plain: Mapping[str, Value]
     expected: Mapping[str, Value]
     tolerances: Mapping[str, Tolerance]
@@ -52,11 +49,11 @@ Explanation: TypeAlias = dict[Cause, list[str]]
 
 def explain(difference: Difference) -> tuple[Explanation, Node | None]:
     """Each cause with the sentences that give its evidence, and the first hidden overflow."""
-    model, values, provider = difference.model, difference.values, difference.provider
-    stepper = Stepper(model, values, backend_for(provider, difference.seed))
+    model, values, executor = difference.model, difference.values, difference.executor
+    stepper = Stepper(model, values, executor.backend())
     overflows = _overflows(stepper)
-    strict = {name: held.value for name, held in stepper.outputs.items()}
-    whole = plain_run(model, values, provider, optimise=False)
+    strict = stepper.values
+    whole = executor.open(model, optimise=False).run(values)
     kernels, session, optimiser = gaps = (
         difference.gap(strict, difference.expected),
         difference.gap(whole, strict),
@@ -123,7 +120,7 @@ def _wider_arithmetic(
     difference: Difference, gap: Agreement, overflows: list[Node]
 ) -> Iterator[str]:
     dtype = difference.precision.name.lower()
-    where = "a CPU kernel" if difference.provider.is_cuda else "the CPU provider"
+    where = "a CPU kernel" if difference.executor.provider.is_cuda else "the CPU provider"
     yield (
         f"The plain run is too precise: {where} does not round to {dtype} between nodes. "
         f"Held in {dtype}, onnxruntime's own outputs differ {_by(gap)}."
@@ -153,12 +150,11 @@ def _drift(difference: Difference, gap: Agreement) -> Explanation:
 
 
 def _first_drift(difference: Difference) -> Node | None:
-    """Both executors run side by side, each on its own values."""
-    provider, seed = difference.provider, difference.seed
+    """Both backend run side by side, each on its own values."""
     tolerance = min(difference.tolerances.values(), key=lambda one: one.relative)
     ours, theirs = (
         _main_graph_steps(Stepper(difference.model, difference.values, backend))
-        for backend in (backend_for(provider, seed), Executors(provider, seed))
+        for backend in (difference.executor.backend(), CheckBackend(difference.executor))
     )
     for step, expected in zip(ours, theirs, strict=True):
         for name, a, b in zip(step.node.outputs, step.outputs, expected.outputs, strict=False):

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nanscope.engine.analysis.run.backend import Executors
+from nanscope.engine.analysis.run.backend import CheckBackend
 from nanscope.engine.analysis.run.draws import bernoulli_for_draw, dropout_for_draw
-from nanscope.engine.analysis.run.pairs import badness, judge_pair
+from nanscope.engine.analysis.run.pairs import badness, judge_pair, output_pairs
 from nanscope.engine.analysis.run.results import Finding, NodeCheck
 from nanscope.engine.analysis.run.rounding import is_rounding
 from nanscope.engine.errors import ModelError
@@ -18,7 +18,7 @@ from nanscope.engine.execution.backend import first_line, is_random
 from nanscope.engine.execution.events import Step
 from nanscope.engine.onnx.graph import Graph, Node
 from nanscope.engine.tensors.agreement import Agreement, Precision, Tolerance
-from nanscope.engine.tensors.values import Pair, Value, paired_leaves
+from nanscope.engine.tensors.values import Pair, Value
 
 # One node rounds once, so it gets less room than a whole model of narrow floats.
 _NARROW_SHARE = 0.5
@@ -36,11 +36,11 @@ class Evidence:
 
 
 class NodeJudge:
-    def __init__(self, executors: Executors, tolerance: float | None) -> None:
+    def __init__(self, backend: CheckBackend, tolerance: float | None) -> None:
         self.checks: dict[str, NodeCheck] = {}
         self.divergences: list[Finding] = []
         self.evidence: Evidence | None = None
-        self._executors = executors
+        self._backend = backend
         self._tolerance = tolerance
         self._executions: Counter[str] = Counter()
         self._graphs: set[Graph] = set()
@@ -56,7 +56,7 @@ class NodeJudge:
         execution = self._executions[node.key]
         self._executions[node.key] += 1
         known = self.checks.get(node.key)
-        if node.is_constant or node.key in self._executors.unchecked or (known and known.reason):
+        if node.is_constant or node.key in self._backend.unchecked or (known and known.reason):
             return
         inputs = [held.value for held in step.inputs]
         expected = [held.value for held in step.outputs]
@@ -65,14 +65,11 @@ class NodeJudge:
             agreement = self._judge(node, inputs, expected, tolerance)
         except ModelError as error:
             reason = f"onnxruntime cannot run it by itself: {first_line(error)}"
-            self._executors.give_up(node, reason)
+            self._backend.give_up(node, reason)
             return
         compared = agreement is not _NOTHING
         check = NodeCheck(
-            key=node.key,
-            execution=execution,
-            name=node.name,
-            op_type=node.op_type,
+            address=step.place.locate(node.address, execution),
             relative_error=agreement.relative_error if compared else 0.0,
             max_abs_error=agreement.max_abs_error if compared else 0.0,
             tolerance=tolerance.relative,
@@ -81,8 +78,7 @@ class NodeJudge:
         if known is None or check.reason or check.relative_error > known.relative_error:
             self.checks[node.key] = check
         if check.reason:
-            finding = Finding(name=node.name, op_type=node.op_type, reason=check.reason)
-            self.divergences.append(finding)
+            self.divergences.append(Finding(check.address, check.reason))
             self.evidence = self.evidence or Evidence(node, inputs, expected)
 
     def _tolerance_for(self, values: Sequence[Value]) -> Tolerance:
@@ -95,11 +91,11 @@ class NodeJudge:
     def _judge(
         self, node: Node, inputs: Sequence[Value], expected: Sequence[Value], tolerance: Tolerance
     ) -> Agreement:
-        reference = self._executors.reference
+        reference = self._backend.reference
         if is_random(node, inputs):
             return self._judge_draw(node, inputs, expected, tolerance)
         found = []
-        for index, pair in _pairs(node, self._executors.tested.run(node, inputs), expected):
+        for index, pair in output_pairs(node, self._backend.tested.run(node, inputs), expected):
             # A by-product that nothing reads, such as Dropout's mask, may be left unspecified.
             if index and node.outputs[index] not in self._read:
                 continue
@@ -113,21 +109,12 @@ class NodeJudge:
         self, node: Node, inputs: Sequence[Value], drawn: Sequence[Value], tolerance: Tolerance
     ) -> Agreement:
         """The run holds onnxruntime's draw: only what chance does not decide can be in doubt."""
-        pairs = _pairs(node, drawn, self._executors.reference.run(node, inputs))
+        pairs = output_pairs(node, drawn, self._backend.reference.run(node, inputs))
         found = [judge_pair(_blanked(pair), tolerance) for _, pair in pairs]
         if node.op_type in _FOR_DRAW and all(agreement.agrees for agreement in found):
-            required = _pairs(node, drawn, [_FOR_DRAW[node.op_type](inputs, drawn)])
+            required = output_pairs(node, drawn, [_FOR_DRAW[node.op_type](inputs, drawn)])
             found += [judge_pair(pair, tolerance) for _, pair in required]
         return max(found, key=badness, default=_NOTHING)
-
-
-def _pairs(node: Node, ours: Sequence[Value], theirs: Sequence[Value]) -> list[tuple[int, Pair]]:
-    return [
-        (index, pair)
-        for index, (name, *sides) in enumerate(zip(node.outputs, ours, theirs, strict=False))
-        if name
-        for pair in paired_leaves(name, *sides)
-    ]
 
 
 def _blanked(pair: Pair) -> Pair:
@@ -138,4 +125,6 @@ def _where(step: Step) -> str:
     within, iteration = step.place.within, step.place.iteration
     if not within:
         return ""
-    return f", in {within[-1].name}" + ("" if iteration is None else f" at iteration {iteration}")
+    return f", in {within[-1].address.label}" + (
+        "" if iteration is None else f" at iteration {iteration}"
+    )

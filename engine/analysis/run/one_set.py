@@ -12,12 +12,12 @@ from nanscope.engine.analysis.run.explanation import Difference, Explanation, ex
 from nanscope.engine.analysis.run.nodes import Evidence
 from nanscope.engine.analysis.run.pairs import judge_pair
 from nanscope.engine.analysis.run.reference_run import ReferenceRun
-from nanscope.engine.analysis.run.results import OutputCheck, SetResult
+from nanscope.engine.analysis.run.results import OutputCheck, SetCheck
 from nanscope.engine.errors import ModelError
 from nanscope.engine.execution import activity
+from nanscope.engine.execution.executors import Executor
+from nanscope.engine.execution.prepared import on_inputs
 from nanscope.engine.models.inputs import InputSet
-from nanscope.engine.models.providers import Provider
-from nanscope.engine.models.session import plain_run
 from nanscope.engine.models.signature import read_signature
 from nanscope.engine.models.validation import dtype_name, output_warnings
 from nanscope.engine.onnx.model import Model
@@ -30,24 +30,21 @@ from nanscope.engine.tensors.values import Pair, Value, paired_leaves
 from nanscope.engine.wording import counted
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True)
 class Checker:
     model: Model
-    provider: Provider
-    seed: int
+    executor: Executor
     tolerance: float | None
     every_node: bool
 
-    def describe(self, inputs: InputSet, plain: Mapping[str, Value]) -> SetResult:
+    def describe(self, inputs: InputSet, plain: Mapping[str, Value]) -> SetCheck:
         """What can be said without the reference."""
         signature = read_signature(self.model.proto.graph)
         outputs = _outputs(plain, {}, {})
-        warnings = [*inputs.warnings, *output_warnings(signature, plain, inputs.bindings)]
+        warnings = list(output_warnings(signature, plain, inputs.bindings))
         if not any(output.counts.total_elements for output in outputs):
             warnings.append("the outputs hold no values")
-        return SetResult(
-            label=inputs.label,
-            generated=inputs.generated,
+        result = SetCheck(
             input_shapes=tuple(
                 (name, v.shape) for name, v in inputs.values.items() if isinstance(v, np.ndarray)
             ),
@@ -55,10 +52,11 @@ class Checker:
             outputs=outputs,
             warnings=tuple(warnings),
         )
+        return on_inputs(inputs, result)
 
     def check(
         self, inputs: InputSet, plain: Mapping[str, Value]
-    ) -> tuple[SetResult, Evidence | None]:
+    ) -> tuple[SetCheck, Evidence | None]:
         result = self.describe(inputs, plain)
         is_finite = result.verdict is not Verdict.NON_FINITE
         model, values = self.model, inputs.values
@@ -68,7 +66,7 @@ class Checker:
         if shared is not None and run.outputs:
             model, values = shared, {**values, **(run.draws or {})}
             with activity.stage("plain run with shared draws"):
-                plain = plain_run(model, values, self.provider)
+                plain = self.executor.open(model).run(values)
         tolerances = run.tolerances(with_random=model is not self.model)
         outputs = _outputs(plain, run.values, tolerances, run.borrowed)
         differs = any(output.reason for output in outputs)
@@ -81,8 +79,7 @@ class Checker:
             difference = Difference(
                 model=model,
                 values=values,
-                provider=self.provider,
-                seed=self.seed,
+                executor=self.executor,
                 plain=plain,
                 expected=run.values,
                 tolerances=tolerances,
@@ -94,7 +91,7 @@ class Checker:
             except ModelError as error:
                 explanations.append(f"The search for the cause stopped: {error}")
         explanations += (line for lines in causes.values() for line in lines)
-        if self.provider.tf32 and (differs or run.judge.divergences):
+        if self.executor.provider.tf32 and (differs or run.judge.divergences):
             explanations.append("TF32 is on: CUDA multiplies float32 with 10 bits of mantissa.")
         if not is_finite:
             explanations.append("`nanscope trace` finds where the NaN and Inf are born.")
@@ -104,23 +101,17 @@ class Checker:
             checked=True,
             nodes=tuple(run.judge.checks.values()),
             divergences=tuple(run.judge.divergences),
-            unchecked=tuple(run.executors.unchecked.values()),
+            unchecked=tuple(run.backend.unchecked.values()),
             causes=tuple(causes),
-            hidden_overflow=None if overflow is None else overflow.name,
+            hidden_overflow=None if overflow is None else overflow.address.label,
             explanations=(*explanations, *_remarks(run, shared=model is not self.model)),
             warnings=(*result.warnings, *_warnings(run)),
         )
         return checked, run.judge.evidence
 
     def _reference(self, values: Mapping[str, Value], *, every_node: bool) -> ReferenceRun:
-        return ReferenceRun(
-            self.model,
-            values,
-            self.provider,
-            seed=self.seed,
-            tolerance=self.tolerance,
-            every_node=every_node,
-        )
+        run = ReferenceRun(self.model, self.executor, self.tolerance, every_node=every_node)
+        return run.run(values)
 
 
 def _outputs(
@@ -178,6 +169,6 @@ def _remarks(run: ReferenceRun, *, shared: bool) -> Iterator[str]:
 
 
 def _warnings(run: ReferenceRun) -> Iterator[str]:
-    yield from run.executors.notes
+    yield from run.backend.notes
     if run.outputs:  # a run that stopped says so itself
         yield from run.branches.warnings()

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from nanscope.engine.models.validation import dtype_name
+from nanscope.engine.onnx.graph import Node
 from nanscope.engine.tensors.agreement import Agreement, Tolerance, judge
 from nanscope.engine.tensors.values import Pair, Value, paired_leaves
 
@@ -34,3 +35,15 @@ def judge_all(
 def badness(agreement: Agreement) -> tuple[bool, float]:
     """A key by which `max` finds the worst."""
     return not agreement.agrees, agreement.relative_error
+
+
+def output_pairs(
+    node: Node, ours: Sequence[Value], theirs: Sequence[Value]
+) -> list[tuple[int, Pair]]:
+    """Each array of a node's outputs on both sides, with the position of its output."""
+    return [
+        (index, pair)
+        for index, (name, *sides) in enumerate(zip(node.outputs, ours, theirs, strict=False))
+        if name
+        for pair in paired_leaves(name, *sides)
+    ]

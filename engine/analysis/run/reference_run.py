@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Self
 
-from nanscope.engine.analysis.run.backend import Executors
+from nanscope.engine.analysis.run.backend import CheckBackend
 from nanscope.engine.analysis.run.draws import draws_of
 from nanscope.engine.analysis.run.nodes import NodeJudge
 from nanscope.engine.execution import activity
 from nanscope.engine.execution.backend import is_random
 from nanscope.engine.execution.branches import Branches
 from nanscope.engine.execution.events import Entered, Held, Step
-from nanscope.engine.execution.lineage import Lineage, ancestry
+from nanscope.engine.execution.executors import Executor
+from nanscope.engine.execution.lineage import ANCESTRY, Lineage
 from nanscope.engine.execution.stepper import NodeError, Stepper
-from nanscope.engine.models.providers import Provider
 from nanscope.engine.onnx.graph import Node
 from nanscope.engine.onnx.model import Model
 from nanscope.engine.tensors.agreement import Precision, Tolerance
@@ -24,26 +25,24 @@ class ReferenceRun:
     """Runs when it is made. `outputs` stays empty if neither executor gets past some node."""
 
     def __init__(
-        self,
-        model: Model,
-        values: Mapping[str, Value],
-        provider: Provider,
-        *,
-        seed: int,
-        tolerance: float | None,
-        every_node: bool,
+        self, model: Model, executor: Executor, tolerance: float | None, *, every_node: bool
     ) -> None:
-        self.executors = Executors(provider, seed)
-        self.judge = NodeJudge(self.executors, tolerance)
+        self.backend = CheckBackend(executor)
+        self.judge = NodeJudge(self.backend, tolerance)
         self.every_node = every_node
         self.outputs: dict[str, Held] = {}
         self.random_nodes: dict[str, Node] = {}
         self.draws: dict[str, Value] | None = {}  # None once one is made inside a subgraph or call
         self.branches = Branches(model.graph)
+        self._model = model
         self._tolerance = tolerance
-        self.judge.enter(model.graph)
-        with activity.stage("check node by node" if every_node else "reference run"):
-            self._run(Stepper(model, values, self.executors))
+
+    def run(self, values: Mapping[str, Value]) -> Self:
+        """Step the model, once. `outputs` stays empty if neither executor gets past some node."""
+        self.judge.enter(self._model.graph)
+        with activity.stage("check node by node" if self.every_node else "reference run"):
+            self._run(Stepper(self._model, values, self.backend))
+        return self
 
     @property
     def values(self) -> dict[str, Value]:
@@ -52,16 +51,16 @@ class ReferenceRun:
     @property
     def borrowed(self) -> set[str]:
         """The outputs that are partly onnxruntime's own work."""
-        return {name for name, held in self.outputs.items() if ancestry(held).borrowed}
+        return {name for name, held in self.outputs.items() if ANCESTRY[held].borrowed}
 
     def precision(self, output: str) -> Precision:
-        return ancestry(self.outputs[output]).precision
+        return ANCESTRY[self.outputs[output]].precision
 
     def tolerances(self, *, with_random: bool) -> dict[str, Tolerance]:
         """The tolerance of each output that can be compared."""
         found = {}
         for name, held in self.outputs.items():
-            precision, random, _ = ancestry(held)
+            precision, random, _ = ANCESTRY[held]
             if random:  # the nodes are the judge; the whole output only backs them up
                 precision = max(precision, Precision.FLOAT16)
             if with_random or not random:
@@ -69,7 +68,7 @@ class ReferenceRun:
         return found
 
     def _run(self, stepper: Stepper) -> None:
-        lineage = Lineage(self.executors.borrowed)
+        lineage = Lineage(self.backend.borrowed)
         try:
             for event in stepper:
                 lineage.watch(event)
@@ -82,9 +81,9 @@ class ReferenceRun:
         except NodeError as error:
             if isinstance(error.__cause__, MemoryError):
                 raise
-            self.executors.unchecked.pop(error.node.key, None)
+            self.backend.unchecked.pop(error.node.key, None)
             reason = f"the check stopped here, before all later nodes: {error.reason}"
-            self.executors.give_up(error.node, reason)
+            self.backend.give_up(error.node, reason)
         self.outputs = stepper.outputs
 
     def _step(self, step: Step) -> None:

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nanscope.engine.analysis.run.results import SetResult
+from nanscope.engine.analysis.run.results import SetCheck
 from nanscope.engine.tensors.dtypes import is_float
 from nanscope.engine.wording import counted
 
 
-def save_outputs(scratch: Path, sets: Sequence[SetResult]) -> str:
+def save_outputs(scratch: Path, sets: Sequence[SetCheck]) -> str:
     """Write every output, under setN/ where there are several sets. Returns what was written."""
     widened: dict[str, None] = {}
     count = 0

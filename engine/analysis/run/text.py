@@ -3,26 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
-from nanscope.engine.analysis.notes import generated_note
+from nanscope.engine.analysis.run.results import Finding, OutputCheck, SetCheck
 from nanscope.engine.models.axes import format_dims
 from nanscope.engine.tensors.results import list_kinds
-from nanscope.engine.wording import counted, figure
-
-if TYPE_CHECKING:
-    from nanscope.engine.analysis.run.results import Finding, OutputCheck, RunReport, SetResult
+from nanscope.engine.wording import counted, figure, first_lines
 
 _NODES_SHOWN = 5
 _OUTPUTS_SHOWN = 10
 
 
-def headline(result: SetResult) -> str:
-    return (_fault(result) or _no_fault(result)) + generated_note(result.generated)
+def headline(result: SetCheck) -> str:
+    return _fault(result) or _no_fault(result)
 
 
-def details(report: RunReport) -> list[str]:
-    worst = report.worst
+def details(worst: SetCheck, cpu_nodes: Sequence[Finding]) -> list[str]:
     outputs = worst.outputs_worst_first
     shown = outputs[:_OUTPUTS_SHOWN]
     lines = [line for output in shown for line in _output_lines(output, checked=worst.checked)]
@@ -30,20 +25,17 @@ def details(report: RunReport) -> list[str]:
         lines.append(f"and {len(outputs) - _OUTPUTS_SHOWN:,} more outputs (--json lists them)")
     lines += _listed("Divergent nodes (onnxruntime against the reference):", worst.divergences)
     lines += _listed("Unchecked nodes:", worst.unchecked)
-    lines += _listed("Nodes that fell to the CPU:", report.cpu_nodes)
-    lines += ["", *worst.explanations] if worst.explanations else []
-    if len(report.sets) > 1:
-        lines += ["", *map(_set_line, report.sets)]
-    return [*lines, "", f"Ran on {report.provider}.", *report.written]
+    lines += _listed("Nodes that fell to the CPU:", cpu_nodes)
+    return [*lines, "", *worst.explanations] if worst.explanations else lines
 
 
-def _fault(result: SetResult) -> str | None:
+def _fault(result: SetCheck) -> str | None:
     if bad := next((output for output in result.outputs if output.counts.has_issues), None):
         return f"output {bad.name!r} holds {list_kinds(bad.counts)}"
     if result.divergences:
         first, more = result.divergences[0], len(result.divergences) - 1
         rest = f", and at {counted(more, 'more node')}" if more else ""
-        return f"onnxruntime and the reference part at {first.name} ({first.op_type}){rest}"
+        return f"onnxruntime and the reference part at {first.address}{rest}"
     if bad := next((output for output in result.outputs if output.reason), None):
         return f"output {bad.name!r} is not what the reference gives: {_causes(result)}"
     if result.unchecked:
@@ -51,7 +43,7 @@ def _fault(result: SetResult) -> str | None:
     return None
 
 
-def _causes(result: SetResult) -> str:
+def _causes(result: SetCheck) -> str:
     hides = f", which hides an overflow at {result.hidden_overflow}"
     causes = (
         cause + hides if result.hidden_overflow and cause.is_wider_arithmetic else cause
@@ -60,10 +52,10 @@ def _causes(result: SetResult) -> str:
     return ", and ".join(causes) or "no node is to blame"
 
 
-def _no_fault(result: SetResult) -> str:
+def _no_fault(result: SetCheck) -> str:
     """Says no more than was compared."""
     outputs, nodes = counted(len(result.outputs), "output"), counted(len(result.nodes), "node")
-    is_empty = not any(output.counts.total_elements for output in result.outputs)
+    is_empty = not result.has_values
     if not result.checked:
         found = "the outputs are empty" if is_empty else f"no NaN or Inf in {outputs}"
         return f"{found}; nothing was compared with the reference"
@@ -74,10 +66,6 @@ def _no_fault(result: SetResult) -> str:
     compared = f"{outputs} and {nodes}" if result.nodes else outputs
     error = f"relative error {figure(result.largest_error, 2)}"
     return f"onnxruntime matches the reference on {compared}, with {error}"
-
-
-def _set_line(result: SetResult) -> str:
-    return f"{result.verdict:<11} {result.label}{generated_note(result.generated)}"
 
 
 def _output_lines(output: OutputCheck, *, checked: bool) -> Iterator[str]:
@@ -94,9 +82,5 @@ def _output_lines(output: OutputCheck, *, checked: bool) -> Iterator[str]:
 
 
 def _listed(title: str, findings: Sequence[Finding]) -> list[str]:
-    if not findings:
-        return []
-    lines = [f"  {one.name} ({one.op_type}): {one.reason}" for one in findings[:_NODES_SHOWN]]
-    if len(findings) > _NODES_SHOWN:
-        lines.append(f"  and {len(findings) - _NODES_SHOWN:,} more (--json lists them)")
-    return ["", title, *lines]
+    lines = first_lines([f"{one.address}: {one.reason}" for one in findings], _NODES_SHOWN)
+    return ["", title, *(f"  {line}" for line in lines)] if lines else []

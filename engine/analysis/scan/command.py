@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from nanscope.engine.access import ANY_FILE, AccessPolicy, PathLike
 from nanscope.engine.analysis.scan.one_file import FileScan, scan_opened
 from nanscope.engine.analysis.scan.remote import scan_on
-from nanscope.engine.analysis.scan.results import ScanReport, TensorScan
+from nanscope.engine.analysis.scan.report import ScanReport, TensorScan
 from nanscope.engine.errors import UsageError
 from nanscope.engine.files.options import ReadOptions
 from nanscope.engine.files.reading import claimed_by, open_source

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from itertools import islice
 from pathlib import Path
 
-from nanscope.engine.analysis.scan.results import ScanReport, TensorScan
+from nanscope.engine.analysis.scan.report import ScanReport, TensorScan
 from nanscope.engine.errors import UsageError
 from nanscope.engine.files.tensor import Problem
 from nanscope.engine.reports.base import Provenance

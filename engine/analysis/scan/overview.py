@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nanscope.engine.analysis.scan.results import TensorScan
+from nanscope.engine.analysis.scan.report import TensorScan
 from nanscope.engine.tensors.dtypes import is_integer
 from nanscope.engine.tensors.results import Counts
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from nanscope.engine.access import AccessPolicy
-from nanscope.engine.analysis.scan.results import ScanReport, TensorScan
+from nanscope.engine.analysis.scan.report import ScanReport, TensorScan
 from nanscope.engine.errors import FileError
 from nanscope.engine.files.reading import open_tensors
 from nanscope.engine.files.tensor import NamedTensor

@@ -11,7 +11,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from nanscope.engine.analysis.scan.results import TensorScan
+from nanscope.engine.analysis.scan.report import TensorScan
 from nanscope.engine.errors import FileError
 from nanscope.engine.files.failures import reading
 from nanscope.engine.files.storage import Extent, Shape, Sparse, Stream, ZipMember

@@ -9,114 +9,108 @@ from pathlib import Path
 import numpy as np
 
 from nanscope.engine.analysis import repro as repros
+from nanscope.engine.analysis.trace import text
+from nanscope.engine.analysis.trace.command import TraceCommand
 from nanscope.engine.analysis.trace.damage import as_tensor, can_be_bad
 from nanscope.engine.analysis.trace.forecast import forecast
-from nanscope.engine.analysis.trace.graphs import Subject
-from nanscope.engine.analysis.trace.probe import Probed
+from nanscope.engine.analysis.trace.graphs import StepValues, TracedGraphs
 from nanscope.engine.analysis.trace.report import TraceReport
-from nanscope.engine.analysis.trace.results import Fate, Origin, SetTrace, Site, worst_set
+from nanscope.engine.analysis.trace.results import Fate, Origin, SetTrace
 from nanscope.engine.analysis.trace.tracker import Tracked
 from nanscope.engine.errors import ModelError, UsageError
 from nanscope.engine.execution.activity import stage
+from nanscope.engine.execution.prepared import on_inputs, prepare
 from nanscope.engine.models.inputs import InputSet
-from nanscope.engine.models.job import Job
-from nanscope.engine.models.session import plain_run
-from nanscope.engine.reports.base import Provenance
+from nanscope.engine.onnx.address import Address
+from nanscope.engine.reports.sets import worst_of
+from nanscope.engine.reports.tensors import Fetched
 from nanscope.engine.tensors.detection import has_nan_inf
-from nanscope.engine.tensors.dtypes import Array, is_numeric
+from nanscope.engine.tensors.dtypes import is_numeric
 from nanscope.engine.tensors.picture import Picture
 from nanscope.engine.tensors.pooling import pool
-from nanscope.engine.tensors.values import Value
+from nanscope.engine.tensors.values import Value, holds_values
 from nanscope.engine.wording import counted
 
 FORECAST_DTYPES = ("float16", "bfloat16")
 
 
-def trace(job: Job, *, as_dtype: str | None = None, repro: Path | None = None) -> TraceReport:
-    if as_dtype not in (None, *FORECAST_DTYPES):
-        raise UsageError(f"cannot forecast {as_dtype!r}: use float16 or bfloat16")
-    if repro is not None:
-        repros.check_repro_folder(repro)
-    with Subject(job, as_dtype) as subject:
-        sets = tuple(_trace_set(subject, one, as_dtype) for one in subject.sets)
-        worst = worst_set(sets)
-        primary, picture, written = sets[worst].primary, None, None
-        if primary is not None:
-            picture, written = _evidence(subject, subject.sets[worst].values, primary, repro)
-        elif repro is not None:
-            subject.notes["no repro was written, since there is no primary origin"] = None
-        return TraceReport(
-            sets=sets,
-            job=job,
-            picture=picture,
-            repro=written,
-            warnings=tuple(subject.notes),
-            provenance=Provenance(
-                files=(subject.original.label,),
-                input_files=tuple(dict.fromkeys(f for one in subject.sets for f in one.files)),
-                provider=subject.provider.name,
-                seed=job.seed,
-            ),
-        )
+def trace(command: TraceCommand) -> TraceReport:
+    """Trace each input set, and take a second look at the worst one's primary origin."""
+    if command.as_dtype not in (None, *FORECAST_DTYPES):
+        raise UsageError(f"cannot forecast {command.as_dtype!r}: use float16 or bfloat16")
+    if command.repro is not None:
+        repros.check_repro_folder(command.repro)
+    job = prepare(command.job)
+    with TracedGraphs(job, command.as_dtype) as graphs:
+        sets = [on_inputs(one, _trace_set(graphs, one, command.as_dtype)) for one in job.sets]
+        worst = worst_of(sets)
+        picture, written = None, None
+        if worst.primary is not None:
+            values = next(i for i, one in zip(job.sets, sets, strict=True) if one is worst).values
+            picture, written = _evidence(graphs, values, worst.primary, command.repro)
+        elif command.repro is not None:
+            graphs.notes.append("no repro was written, since there is no primary origin")
+    return TraceReport(
+        sets=tuple(sets),
+        source=command,
+        picture=picture,
+        repro=written,
+        next_command=text.fix_command(command.job),
+        lists_all=command.lists_all,
+        warnings=job.warnings(graphs.notes, sets),
+        provenance=job.provenance([job.model.label]),
+    )
 
 
-def tensors_at(
-    job: Job, site: Site, *, set_index: int = 0, as_dtype: str | None = None
-) -> list[tuple[str, str, Array, tuple[str | None, ...]]]:
-    """The role, name, values and axis names of each numeric tensor of a step, outputs first."""
-    with Subject(job, as_dtype) as subject, stage("strict run"):
-        found = subject.probe(subject.sets[set_index].values, site)
-        names = subject.traced.axis_names
-        return [
-            (role, name, np.array(tensor), names.get(name, ()))
-            for role, pairs in (("output", found.outputs), ("input", found.inputs))
-            for name, tensor in _numeric(pairs)
-        ]
+def tensors_at(command: TraceCommand, address: Address, set_index: int) -> list[Fetched]:
+    """The numeric tensors of one step, computed again."""
+    job = prepare(command.job)
+    with TracedGraphs(job, command.as_dtype) as graphs, stage("strict run"):
+        found = graphs.values_at(job.sets[set_index].values, address)
+        # Copied, since a weight may be a map of a file that is about to be removed.
+        return [replace(one, value=np.array(one.value)) for one in _numeric(graphs, found)]
 
 
-def _trace_set(subject: Subject, given: InputSet, as_dtype: str | None) -> SetTrace:
-    def warn(*warnings: str) -> None:
-        prefix = f"{given.label}: " if len(subject.sets) > 1 else ""
-        subject.notes |= dict.fromkeys(prefix + warning for warning in warnings)
-
+def _trace_set(graphs: TracedGraphs, given: InputSet, as_dtype: str | None) -> SetTrace:
+    model, executor = graphs.job.model, graphs.job.executor
     with stage("strict run"):
-        tracked = subject.track(given.values)
-    warn(*given.warnings, *tracked.warnings)
-    if given.is_empty:
-        warn("the inputs are empty, so no value computed from them was checked")
+        tracked = graphs.track(given.values)
+    warnings = list(tracked.warnings)
     plain_run_finite = None
     try:
         with stage("plain run"):
-            outputs = plain_run(subject.original, given.values, subject.plain_provider)
+            outputs = executor.runtime.open(model).run(given.values)
         tensors = map(as_tensor, outputs.values())
         plain_run_finite = not any(can_be_bad(x) and has_nan_inf(x) for x in tensors)
         if not plain_run_finite and all(o.fate is not Fate.REACHES_OUTPUT for o in tracked.origins):
             with stage("strict run of the optimised graph"):
-                tracked = _joined(tracked, subject.track(given.values, optimised=True))
+                tracked = _joined(tracked, graphs.track(given.values, optimised=True))
     except ModelError as error:
         if plain_run_finite is not None:
-            warn(f"the optimised graph could not be stepped: {error}")
+            warnings.append(f"the optimised graph could not be stepped: {error}")
         elif tracked.failure is None:
-            warn(f"there was no plain run to compare with: {error}")
+            warnings.append(f"there was no plain run to compare with: {error}")
     outlook = None
     if as_dtype is not None:
-        if doubles := {r.site.key for r in tracked.timeline if r.op_type and r.dtype == "float64"}:
-            warn(
+        if doubles := {
+            r.address.key for r in tracked.timeline if r.op_type and r.dtype == "float64"
+        }:
+            warnings.append(
                 f"the forecast does not cover {counted(len(doubles), 'float64 node')}, "
                 "since converters leave those as they are"
             )
         with stage("float32 run"):
-            outlook = forecast(subject.original, given.values, subject.backend(), as_dtype)
+            outlook = forecast(model, given.values, executor.backend(), as_dtype)
     return SetTrace(
-        label=given.label,
-        generated_inputs=given.generated,
-        has_empty_inputs=given.is_empty,
         origins=tracked.origins,
         primary=tracked.primary,
         timeline=tracked.timeline,
         plain_run_finite=plain_run_finite,
         failure=tracked.failure,
         forecast=outlook,
+        # A detector that finds nothing has empty outputs, and yet its nodes were checked.
+        has_data=tracked.gave_values or all(holds_values([x]) for x in given.present),
+        warnings=tuple(warnings),
     )
 
 
@@ -140,32 +134,29 @@ def _joined(strict: Tracked, optimised: Tracked) -> Tracked:
 
 
 def _evidence(
-    subject: Subject, values: Mapping[str, Value], primary: Origin, repro: Path | None
+    graphs: TracedGraphs, values: Mapping[str, Value], primary: Origin, repro: Path | None
 ) -> tuple[Picture | None, Path | None]:
     """A picture of the primary origin's tensor, and its repro if one is asked for."""
     try:
         with stage("second look at the origin"):
-            found = subject.probe(values, primary.site)
+            found = graphs.values_at(values, primary.address)
     except ModelError as error:
-        subject.notes[f"{primary.name} has no picture and no repro: {error}"] = None
+        graphs.notes.append(f"{primary.address.label} has no picture and no repro: {error}")
         return None, None
-    if repro is not None:
-        _write_repro(repro, found, primary)
-    outputs = [tensor for _, tensor in _numeric(found.outputs) if tensor.size]
-    shown = next((x for x in outputs if has_nan_inf(x)), next(iter(outputs), None))
-    names = subject.traced.axis_names.get(found.outputs[0][0], ())
-    return None if shown is None else pool(shown, axis_names=names), repro
-
-
-def _write_repro(folder: Path, found: Probed, primary: Origin) -> None:
-    if found.node is None or found.node.op_type == "Constant":
-        repros.write_stored_repro(folder, primary.name, found.outputs[0][1], primary.kind)
-    else:
+    own = [one for one in _numeric(graphs, replace(found, inputs=())) if holds_values([one.value])]
+    shown = next((one for one in own if has_nan_inf(one.value)), next(iter(own), None))
+    if repro is not None and found.node is not None:
         inputs, outputs = ([value for _, value in side] for side in (found.inputs, found.outputs))
-        repros.write_repro(folder, found.node, inputs, outputs)
+        repros.write_repro(repro, found.node, inputs, outputs)
+    elif repro is not None:
+        stored = shown.value if shown and found.outputs[1:] else found.outputs[0][1]
+        repros.write_stored_repro(repro, primary.name, stored, primary.kind)
+    return pool(shown.value, axis_names=shown.axis_names) if shown else None, repro
 
 
-def _numeric(pairs: list[tuple[str, Value]]) -> Iterator[tuple[str, Array]]:
-    for name, value in pairs:
-        if value is not None and is_numeric((tensor := as_tensor(value)).dtype):
-            yield name, tensor
+def _numeric(graphs: TracedGraphs, found: StepValues) -> Iterator[Fetched]:
+    for is_input, named in ((False, found.outputs), (True, [*found.inputs, *found.learnt])):
+        for name, value in named:
+            if value is not None and is_numeric((tensor := as_tensor(value)).dtype):
+                axes = graphs.traced.axis_names.get(name, ())
+                yield Fetched(name, tensor, is_input=is_input, axis_names=axes)

@@ -12,8 +12,8 @@ from nanscope.engine.analysis.trace.damage import Flow, Mask, State, Trail, bad_
 from nanscope.engine.analysis.trace.dependence import Computation
 from nanscope.engine.analysis.trace.fates import Birth, Ledger
 from nanscope.engine.analysis.trace.propagation import Propagation
-from nanscope.engine.analysis.trace.results import Cause, Diagnosis, Kind, Site
-from nanscope.engine.execution.events import Place
+from nanscope.engine.analysis.trace.results import Cause, Diagnosis
+from nanscope.engine.onnx.address import Address, Kind
 from nanscope.engine.onnx.graph import Node
 from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.detection import count_nan_inf
@@ -27,13 +27,11 @@ _Diagnoser = Callable[[tuple[int, ...]], Diagnosis]
 
 @dataclass(frozen=True, slots=True)
 class Registrar:
-    """Records the births at one site."""
+    """Records the births at one address."""
 
     ledger: Ledger
-    site: Site
-    name: str
+    address: Address
     node: Node | None
-    place: Place
     axis_names: AxisNames
 
     def stored(self, tensor: Array) -> list[tuple[Flow, Mask]]:
@@ -41,9 +39,9 @@ class Registrar:
             return Diagnosis(Cause.STORED, f"the first is {number(float(tensor[first].real))}")
 
         # A lone constant is a fill value, which the model may well never choose.
-        is_weight = tensor.size > 1 if self.node else self.site.kind is Kind.INITIALIZER
+        is_weight = tensor.size > 1 if self.node else self.address.kind is Kind.INITIALIZER
         born = self._enter(tensor, bad_mask(tensor), explain, is_weight=is_weight)
-        trail = Trail.NONE if self.site.kind is Kind.INPUT else Trail.WRITTEN
+        trail = Trail.NONE if self.address.kind is Kind.INPUT else Trail.WRITTEN
         return [(Flow(frozenset({strand}), trail=trail), mask) for strand, mask in born]
 
     def computed(self, result: Propagation) -> None:
@@ -101,10 +99,8 @@ class Registrar:
             def describe(mask: Mask = mask) -> Birth:
                 first = tuple(map(int, np.unravel_index(mask.argmax(), mask.shape)))
                 return Birth(
-                    name=self.name,
                     node=self.node,
-                    site=self.site,
-                    place=self.place,
+                    address=self.address,
                     counts=replace(count_nan_inf(tensor[mask]), total_elements=tensor.size),
                     dtype=dtype_name(tensor.dtype),
                     shape=tensor.shape,
@@ -115,7 +111,7 @@ class Registrar:
                 )
 
             if mask.any():
-                yield self.ledger.enter(self.site, is_nan, describe), mask
+                yield self.ledger.enter(self.address, is_nan, describe), mask
 
 
 def has_zero_scale(node: Node, inputs: list[Value]) -> bool:

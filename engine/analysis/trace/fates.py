@@ -6,28 +6,18 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
-from nanscope.engine.analysis.trace.results import (
-    Cause,
-    Diagnosis,
-    Fate,
-    Kind,
-    Origin,
-    Site,
-    fate_rank,
-)
-from nanscope.engine.execution.events import Place
+from nanscope.engine.analysis.trace.results import Cause, Diagnosis, Fate, Origin, fate_rank
 from nanscope.engine.naming import numbered_apart
+from nanscope.engine.onnx.address import Address, Kind
 from nanscope.engine.onnx.graph import Node
-from nanscope.engine.onnx.metadata import module_of, source_line_of
+from nanscope.engine.onnx.metadata import source_line_of
 from nanscope.engine.tensors.results import Counts
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Birth:
-    name: str
+    address: Address
     node: Node | None
-    site: Site
-    place: Place
     counts: Counts
     dtype: str
     shape: tuple[int, ...]
@@ -75,9 +65,9 @@ class Ledger:
     def each(self, numbers: Iterable[int] | None = None) -> list[Strand]:
         return self._strands if numbers is None else [self._strands[n] for n in numbers]
 
-    def enter(self, site: Site, is_nan: bool, describe: Callable[[], Birth]) -> int:
+    def enter(self, address: Address, is_nan: bool, describe: Callable[[], Birth]) -> int:
         """The strand's number. Only its first occurrence is described."""
-        key = (site.kind, site.key, is_nan)
+        key = (*address.identity, is_nan)
         if key not in self._numbers:
             self._numbers[key] = len(self._strands)
             self._strands.append(Strand(describe(), is_nan))
@@ -87,9 +77,9 @@ class Ledger:
         """The origins in execution order, inputs and initializers first, and the primary one."""
         grouped = defaultdict(list)
         for strand in self._strands:
-            grouped[strand.birth.site.kind, strand.birth.site.key].append(strand)
-        groups = sorted(grouped.values(), key=lambda g: list(Kind).index(g[0].birth.site.kind))
-        names = numbered_apart([group[0].birth.name for group in groups])
+            grouped[strand.birth.address.identity].append(strand)
+        groups = sorted(grouped.values(), key=lambda g: list(Kind).index(g[0].birth.address.kind))
+        names = numbered_apart([group[0].birth.address.name for group in groups])
         origins = [_origin(name, group) for name, group in zip(names, groups, strict=True)]
         worst = min((origin.fate for origin in origins), key=fate_rank, default=Fate.MASKED)
         candidates = [
@@ -110,7 +100,7 @@ class Ledger:
 
 def _origin(identifier: str, strands: list[Strand]) -> Origin:
     worst = min(strands, key=lambda strand: fate_rank(strand.fate))
-    together = [s for s in strands if s.birth.site == strands[0].birth.site]
+    together = [s for s in strands if s.birth.address == strands[0].birth.address]
     birth = min(together, key=lambda s: (fate_rank(s.fate), s.birth.first_place)).birth
     counts = sum((strand.birth.counts for strand in together), Counts())
     ends = {Fate.ABSORBED: worst.absorbed_at, Fate.MASKED: worst.masked_at}
@@ -118,27 +108,22 @@ def _origin(identifier: str, strands: list[Strand]) -> Origin:
     detail = birth.diagnosis.detail
     if all(strand.fate is not worst.fate for strand in together):
         later = worst.birth
-        when = "later" if later.place.iteration is None else f"in iteration {later.place.iteration}"
+        turn = later.address.iteration
+        when = "later" if turn is None else f"in iteration {turn}"
         detail += f"; the harm comes {when}, where {later.diagnosis.detail}"
     return Origin(
         id=identifier,
-        name=birth.name,
-        op_type=birth.node.op_type if birth.node else None,
         cause=birth.diagnosis.cause,
         fate=worst.fate,
         counts=replace(counts, total_elements=birth.counts.total_elements),
-        within=tuple(node.name for node in birth.place.within),
-        iteration=birth.place.iteration,
         dtype=birth.dtype,
         shape=birth.shape,
         first_place=birth.first_place,
         detail=detail,
         operands=birth.diagnosis.operands,
         pattern=birth.pattern,
-        fate_node=end.name if end else None,
-        fate_op_type=end.op_type if end else None,
+        fate_at=end.address if end else None,
         outputs=tuple(worst.spoilt or worst.skewed),
-        module=module_of(birth.node) if birth.node else None,
-        source=source_line_of(birth.node) if birth.node else None,
-        site=birth.site,
+        source=source_line_of(birth.node.proto) if birth.node else None,
+        address=birth.address,
     )

@@ -11,6 +11,7 @@ from nanscope.engine.analysis.trace.results import Flush, Forecast, Headroom
 from nanscope.engine.execution.backend import Backend
 from nanscope.engine.execution.events import Event, Loaded, Step
 from nanscope.engine.execution.stepper import NodeError, Stepper
+from nanscope.engine.onnx.address import Address
 from nanscope.engine.onnx.model import Model
 from nanscope.engine.tensors.dtypes import Array, float_format, is_float
 from nanscope.engine.tensors.values import Value
@@ -21,44 +22,45 @@ _FILLER = -1e8
 
 def forecast(model: Model, values: Mapping[str, Value], backend: Backend, dtype: str) -> Forecast:
     limits = float_format(dtype)
-    largest: dict[str, float] = {}
-    flushes: dict[str, Flush] = {}
-    saturated: dict[str, None] = {}
+    largest: dict[Address, float] = {}
+    flushes: dict[Address, Flush] = {}
+    saturated: dict[Address, None] = {}
     has_filler = False
     with suppress(NodeError), np.errstate(all="ignore"):  # the trace itself reports a failure
         for event in Stepper(model, values, backend):
-            for name, tensor, is_stored in _floats(event):
+            for address, tensor, is_stored in _floats(event):
                 finite = tensor[np.isfinite(tensor)]
                 if is_stored and np.abs(finite).max(initial=0) > limits.max:
-                    saturated[name] = None
+                    saturated[address] = None
                 has_filler |= is_stored and bool(finite.min(initial=0) <= _FILLER)
                 sizes = np.abs(finite[finite > _FILLER] if has_filler else finite)
                 top = float(sizes.max(initial=0))
-                if top and name not in saturated:
-                    largest[name] = max(top, largest.get(name, 0))
+                if top and address not in saturated:
+                    largest[address] = max(top, largest.get(address, 0))
                 lost = sizes[(sizes > 0) & (sizes <= limits.smallest_subnormal / 2)]
                 # Most large tensors have a few specks; what matters is losing most of one.
                 if 2 * lost.size > np.count_nonzero(sizes):
-                    flushes.setdefault(name, Flush(name, lost.size, tensor.size, float(lost.max())))
+                    flush = Flush(address, lost.size, tensor.size, float(lost.max()))
+                    flushes.setdefault(address, flush)
     ranked = sorted(largest.items(), key=lambda item: -item[1])
     return Forecast(
         dtype=dtype,
-        headroom=tuple(Headroom(name, top, limits.max / top) for name, top in ranked),
+        headroom=tuple(Headroom(address, top, limits.max / top) for address, top in ranked),
         flushed=tuple(flushes.values()),
         saturated=tuple(saturated),
     )
 
 
-def _floats(event: Event) -> Iterator[tuple[str, Array, bool]]:
-    """The float tensors that an event brings, under its node's name, and whether it stores them."""
+def _floats(event: Event) -> Iterator[tuple[Address, Array, bool]]:
+    """The float tensors that an event brings, with its address, and whether it stores them."""
     if isinstance(event, Loaded):
-        name, helds, is_stored = event.name, [event.held], event.is_weight
+        address, helds, is_stored = event.address, [event.held], event.is_weight
     elif isinstance(event, Step):
-        name, helds = event.node.name, list(event.outputs)
+        address, helds = event.node.address, list(event.outputs)
         is_stored = event.node.op_type in ("Constant", "ConstantOfShape")
     else:
         return
     for held in helds:
         if isinstance(held.value, np.ndarray) and is_float(held.value.dtype):
             tensor = held.value
-            yield name, tensor if tensor.itemsize >= 4 else tensor.astype(np.float32), is_stored
+            yield address, tensor if tensor.itemsize >= 4 else tensor.astype(np.float32), is_stored

@@ -1,65 +1,96 @@
-"""The graphs that a trace steps: the model, its converted form, and onnxruntime's rewrite of it."""
+"""The graphs that a trace steps, and finding the tensors of one step in them again."""
 
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
-from nanscope.engine.analysis.trace.probe import Probed, probe
-from nanscope.engine.analysis.trace.results import Site
 from nanscope.engine.analysis.trace.tracker import Tracked, track
+from nanscope.engine.analysis.trace.unvisited import learnt_tensors, weights
+from nanscope.engine.errors import ModelError
 from nanscope.engine.execution.backend import Backend
-from nanscope.engine.execution.backends import backend_for
-from nanscope.engine.models.inputs import input_sets
-from nanscope.engine.models.job import Job
-from nanscope.engine.models.providers import CPU, resolve_provider, runtime
-from nanscope.engine.models.session import open_session
-from nanscope.engine.onnx.model import Model, load_model
+from nanscope.engine.execution.prepared import PreparedJob
+from nanscope.engine.execution.stepper import NodeError, Stepper
+from nanscope.engine.onnx.address import Address, Kind
+from nanscope.engine.onnx.graph import Node
+from nanscope.engine.onnx.model import Model
 from nanscope.engine.tensors.values import Value
 
+_Named = Sequence[tuple[str, Value]]
 
-class Subject(ExitStack):
-    """A job, loaded. Closing it removes the optimised graph, if one was saved."""
 
-    def __init__(self, job: Job, as_dtype: str | None) -> None:
+@dataclass(frozen=True, slots=True)
+class StepValues:
+    """The values of one step, by name. A stored tensor is its own only output."""
+
+    node: Node | None  # None if no node computed them
+    outputs: _Named
+    inputs: _Named = ()
+    learnt: _Named = ()  # the weights in the attributes of an `ai.onnx.ml` node
+
+
+class TracedGraphs(ExitStack):
+    """A model, its converted form if one is forecast, and onnxruntime's optimised form of it.
+
+    Closing it removes the optimised graph, if one was saved.
+    """
+
+    def __init__(self, job: PreparedJob, as_dtype: str | None) -> None:
         super().__init__()
-        self.provider = resolve_provider(job.provider)
-        self.plain_provider = CPU if self.provider.is_reference else self.provider
-        self.original = load_model(job.model, job.policy)
-        self.sets = input_sets(self.original, job)
-        self.notes: dict[str, None] = dict.fromkeys(self.provider.notes)
-        self._seed = job.seed
-        self.traced = self.original
+        self.job = job
+        self.traced = job.model
+        self.notes: list[str] = []  # of the backends
         if as_dtype is not None:
             from nanscope.engine.convert.converter import convert
 
-            fed = {name for one in self.sets for name in one.values}
-            self.traced = convert(self.original, as_dtype, fed=fed)
-
-    def backend(self, *, optimised: bool = False) -> Backend:
-        return backend_for(self.plain_provider if optimised else self.provider, self._seed)
+            fed = {name for one in job.sets for name in one.values}
+            self.traced = convert(job.model, as_dtype, fed=fed)
 
     def track(self, values: Mapping[str, Value], *, optimised: bool = False) -> Tracked:
-        backend = self.backend(optimised=optimised)
-        model = self._optimised if optimised else self.traced
+        """A strict run that follows every NaN and Inf."""
+        model, backend = self._graph(optimised)
         tracked = track(model, values, backend, optimised=optimised)
-        self.notes |= dict.fromkeys(backend.notes)
+        self.notes += backend.notes
         return tracked
 
-    def probe(self, values: Mapping[str, Value], site: Site) -> Probed:
-        model = self._optimised if site.optimised else self.traced
-        return probe(model, values, self.backend(optimised=site.optimised), site)
+    def values_at(self, values: Mapping[str, Value], address: Address) -> StepValues:
+        """Run again as far as `address`, unless its tensor is stored."""
+        if address.kind is Kind.INPUT:
+            return StepValues(None, [(address.key, values[address.key])])
+        model, backend = self._graph(address.optimised)
+        weight = next((w for w in weights(model) if w.address.identity == address.identity), None)
+        if weight is not None and not weight.is_learnt:
+            name = weight.node.outputs[0] if weight.node else address.name
+            return StepValues(None, [(name, weight.read())])
+        learnt = learnt_tensors(weight.node) if weight and weight.node else []
+        step, count = None, 0
+        steps = Stepper(model, values, backend).steps_at(address)
+        # What a node has learnt is checked after its last run, which then stands for it.
+        with suppress(*([NodeError] if learnt else [])):
+            for step in islice(steps, address.occurrence + 1):  # noqa: B007
+                count += 1
+        if step is None or (count <= address.occurrence and not learnt):
+            if learnt:  # in a branch that was not taken
+                return StepValues(None, learnt)
+            raise ModelError(f"{model.label} ran another way this time: trace it again")
+        outputs, inputs = (
+            [(name, held.value) for name, held in zip(names, side, strict=False)]
+            for names, side in ((step.node.outputs, step.outputs), (step.node.inputs, step.inputs))
+        )
+        return StepValues(step.node, outputs, inputs, learnt)
+
+    def _graph(self, optimised: bool) -> tuple[Model, Backend]:
+        executor = self.job.executor
+        if optimised:
+            return self._optimised, executor.runtime.backend()
+        return self.traced, executor.backend()
 
     @cached_property
     def _optimised(self) -> Model:
         folder = self.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-        options = runtime().SessionOptions()
-        options.optimized_model_filepath = path = str(Path(folder, "optimised.onnx"))
-        options.add_session_config_entry(
-            "session.optimized_model_external_initializers_file_name", "optimised.data"
-        )
-        open_session(self.original, self.plain_provider, options=options)
-        return load_model(path)
+        return self.job.executor.runtime.optimised(self.job.model, Path(folder))

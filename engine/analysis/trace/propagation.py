@@ -40,6 +40,13 @@ class Propagation:
         self.steering: set[int] = set()  # strands that decided a shape or a place here
         self.left_unread: set[int] = set()  # strands of which a lookup passed over some NaN
 
+        self.born: list[Mask] = []
+        self._inherited_nan: list[Mask] = []
+        self._inherited_bad: list[Mask] = []
+
+    def carry(self) -> None:
+        """Fill `flows` and `born`. It may run the node again, on other values."""
+        step = self.step
         self._inherited_nan = self._readers_of(nan_mask)
         self._inherited_bad = self._readers_of(bad_mask)
         self.born = [
@@ -217,7 +224,7 @@ class Propagation:
         step = self.step
         reached = {f: step.readers(masks, suspect=self._suspect) for f, masks in incoming.items()}
         try:
-            with_inf = Propagation(*capping.uncapped(step, self._taints))
+            with_inf = propagate(*capping.uncapped(step, self._taints))
         except ModelError:
             for flow, masks in incoming.items():
                 self.steering |= flow.strands if step.steers(masks) else set()
@@ -255,6 +262,13 @@ class Propagation:
             finite = mask & ~self._bad[index]
             if finite.any():
                 self._absorb(flow, index, finite & ~right(index))
+
+
+def propagate(step: Computation, taints: Sequence[Taint | None]) -> Propagation:
+    """Carry what is known of a step's inputs to its outputs."""
+    result = Propagation(step, taints)
+    result.carry()
+    return result
 
 
 def _occupied(masks: Masks) -> dict[int, Mask]:

@@ -2,39 +2,32 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from nanscope.engine.analysis.notes import generated_elsewhere
 from nanscope.engine.analysis.trace import text
-from nanscope.engine.analysis.trace.results import Origin, SetTrace, worst_set
-from nanscope.engine.models.job import Job
-from nanscope.engine.reports.base import Report, Verdict
+from nanscope.engine.analysis.trace.results import Forecast, Origin, SetTrace
+from nanscope.engine.reports.base import json_of
+from nanscope.engine.reports.sets import SetsReport
 from nanscope.engine.tensors.picture import Picture
+from nanscope.engine.wording import number
 
 _HEADROOMS_IN_JSON = 50
+_ORIGIN_KEYS = """id name kind op_type cause fate nan_count pos_inf_count neg_inf_count within
+    iteration dtype shape first_place operands detail pattern fate_node outputs module source"""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class TraceReport(Report):
+class TraceReport(SetsReport[SetTrace]):
     """Every origin of NaN and Inf. With several input sets, its attributes describe the worst."""
 
     command: ClassVar[str] = "trace"
 
-    sets: tuple[SetTrace, ...]
-    job: Job
     picture: Picture | None  # of the primary origin's tensor
     repro: Path | None
+    next_command: str = ""  # shown if a fix would help
     lists_all: bool = False
-
-    @property
-    def worst(self) -> SetTrace:
-        return self.sets[worst_set(self.sets)]
-
-    @property
-    def verdict(self) -> Verdict:
-        return self.worst.verdict
 
     @property
     def origins(self) -> tuple[Origin, ...]:
@@ -48,59 +41,47 @@ class TraceReport(Report):
     def plain_run_finite(self) -> bool | None:
         return self.worst.plain_run_finite
 
-    @property
-    def headline(self) -> str:
-        worst = self.worst
-        others = ((one.label, one.generated_inputs) for one in self.sets if one is not worst)
-        return text.headline(worst) + generated_elsewhere(others)
+    def _answer(self) -> str:
+        return text.headline(self.worst)
 
     def _details(self) -> list[str]:
         provider = self.provenance.provider
-        lines = text.details(self.worst, self.job, provider, lists_all=self.lists_all)
+        lines = text.details(self.worst, self.next_command, provider, lists_all=self.lists_all)
         if self.repro is not None:
             lines.append(f"The repro is in {self.repro}")
-        if len(self.sets) > 1:
-            lines += ["", *text.set_lines(self.sets, self.worst)]
-        return lines
+        return lines + self._set_lines()
 
-    def _json_fields(self) -> dict[str, Any]:
+    def _set_remark(self, result: SetTrace) -> str:
+        remark = f", {result.primary.address.label}" if result.primary else ""
+        if result.forecast:
+            remark += f", least headroom {number(result.forecast.least_headroom)}×"
+        return remark
+
+    def _set_fields(self, result: SetTrace) -> dict[str, Any]:
         return {
-            "provider": self.provenance.provider,
-            **_set_fields(self.worst),
-            "sets": [
-                {"label": one.label, "verdict": one.verdict, **_set_fields(one)}
-                for one in self.sets
-            ],
+            "plain_run_finite": result.plain_run_finite,
+            "primary": result.primary and result.primary.name,
+            "primary_id": result.primary and result.primary.id,
+            "origins": [_origin_fields(origin) for origin in result.origins],
+            "failure": result.failure,
+            "forecast": result.forecast and _forecast_fields(result.forecast),
         }
 
 
-def _set_fields(trace: SetTrace) -> dict[str, Any]:
-    forecast = trace.forecast and {
-        "dtype": trace.forecast.dtype,
-        "headroom": [asdict(row) for row in trace.forecast.headroom[:_HEADROOMS_IN_JSON]],
-        "flushed": [asdict(row) for row in trace.forecast.flushed],
-        "saturated": trace.forecast.saturated,
-    }
-    return {
-        "generated_inputs": trace.generated_inputs,
-        "plain_run_finite": trace.plain_run_finite,
-        "primary": trace.primary and trace.primary.name,
-        "primary_id": trace.primary and trace.primary.id,
-        "origins": [_origin_fields(origin) for origin in trace.origins],
-        "failure": trace.failure,
-        "forecast": forecast,
-    }
-
-
 def _origin_fields(origin: Origin) -> dict[str, Any]:
-    shared = (
-        *("id", "name", "kind", "op_type", "cause", "fate"),
-        *("nan_count", "pos_inf_count", "neg_inf_count", "within", "iteration"),
-        *("dtype", "shape", "first_place", "operands", "detail", "pattern"),
-        *("fate_node", "outputs", "module", "source"),
-    )
     return {
-        **{key: getattr(origin, key) for key in shared},
-        "optimised": origin.site.optimised,
+        **json_of(origin, _ORIGIN_KEYS),
+        "fate_module": origin.fate_at and origin.fate_at.module,
+        "optimised": origin.address.optimised,
         "advice": text.advice(origin),
+    }
+
+
+def _forecast_fields(forecast: Forecast) -> dict[str, Any]:
+    tightest, flushed = forecast.headroom[:_HEADROOMS_IN_JSON], forecast.flushed
+    return {
+        "dtype": forecast.dtype,
+        "headroom": [json_of(row, "name module largest headroom") for row in tightest],
+        "flushed": [json_of(row, "name module count total_elements largest") for row in flushed],
+        "saturated": [address.name for address in forecast.saturated],
     }

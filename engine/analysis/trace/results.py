@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from nanscope.engine.onnx.address import Address, Addressed, Kind
 from nanscope.engine.reports.base import Verdict
+from nanscope.engine.reports.sets import SetResult
 from nanscope.engine.tensors.results import Counted, Counts
-
-
-class Kind(StrEnum):
-    INPUT = "input"
-    INITIALIZER = "initializer"
-    NODE = "node"
 
 
 class Cause(StrEnum):
@@ -61,42 +56,29 @@ class Diagnosis:
     operands: tuple[float, ...] = ()  # of the first bad place, for an elementwise node
 
 
-@dataclass(frozen=True, slots=True)
-class Site:
-    """One execution of a node, or one input or weight: enough to find its tensors again."""
-
-    kind: Kind
-    key: str
-    occurrence: int = 0
-    optimised: bool = False  # in the graph as onnxruntime rewrites it
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Origin(Counted):
-    id: str
-    name: str
-    op_type: str | None
+class Origin(Addressed, Counted):
+    id: str  # its name, numbered if that repeats
     cause: Cause
     fate: Fate | None
     counts: Counts  # of the values born here
-    within: tuple[str, ...]
-    iteration: int | None
     dtype: str
     shape: tuple[int, ...]
     first_place: tuple[int, ...]
     detail: str
     operands: tuple[float, ...]
     pattern: str
-    fate_node: str | None  # where it is absorbed or masked
-    fate_op_type: str | None
+    fate_at: Address | None  # the node that absorbs or masks it
     outputs: tuple[str, ...]  # those that it spoils
-    module: str | None
-    source: str | None
-    site: Site
+    source: str | None  # the line of the exported program
 
     @property
     def kind(self) -> Kind:
-        return self.site.kind
+        return self.address.kind
+
+    @property
+    def fate_node(self) -> str | None:
+        return self.fate_at.name if self.fate_at else None
 
     @property
     def overflows_float16(self) -> bool:
@@ -115,13 +97,9 @@ class Health(StrEnum):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Record:
+class Record(Addressed):
     """Statistics of one tensor-producing step. `sources` are positions in the same timeline."""
 
-    name: str
-    op_type: str | None
-    site: Site
-    iteration: int | None
     dtype: str
     shape: tuple[int, ...]
     largest: float  # finite magnitude
@@ -132,17 +110,15 @@ class Record:
 
 
 @dataclass(frozen=True, slots=True)
-class Headroom:
-    name: str
+class Headroom(Addressed):
     largest: float
     headroom: float  # how many times it could grow; below 1 it is past the limit
 
 
 @dataclass(frozen=True, slots=True)
-class Flush:
+class Flush(Addressed):
     """A tensor of which most non-zero values would round to zero."""
 
-    name: str
     count: int
     total_elements: int
     largest: float  # of those values
@@ -153,29 +129,35 @@ class Forecast:
     dtype: str
     headroom: tuple[Headroom, ...]  # least first
     flushed: tuple[Flush, ...]
-    saturated: tuple[str, ...]  # constants past the range
+    saturated: tuple[Address, ...]  # constants past the range
 
     @property
     def least_headroom(self) -> float:
         return self.headroom[0].headroom if self.headroom else float("inf")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class SetTrace:
+@dataclass(frozen=True, kw_only=True)
+class SetTrace(SetResult):
     """The trace of one input set."""
 
-    label: str
-    generated_inputs: tuple[str, ...]
-    has_empty_inputs: bool
     origins: tuple[Origin, ...]
     primary: Origin | None
     timeline: tuple[Record, ...]
     plain_run_finite: bool | None  # None if the plain run failed
     failure: str | None  # why the strict run stopped early
     forecast: Forecast | None
+    has_data: bool  # false if an empty input has left every output empty
 
     @property
-    def verdict(self) -> Verdict:
+    def has_values(self) -> bool:
+        return self.has_data
+
+    @property
+    def closeness(self) -> tuple[float, ...]:
+        return (-self.forecast.least_headroom,) if self.forecast else ()
+
+    @property
+    def finding(self) -> Verdict:
         verdicts = [FATE_VERDICTS[origin.fate] for origin in self.origins]
         if self.failure is not None:
             verdicts.append(Verdict.INCOMPLETE)
@@ -185,7 +167,7 @@ class SetTrace:
 
     def position_of(self, origin: Origin) -> int:
         """Of its record in the timeline."""
-        return next(i for i, record in enumerate(self.timeline) if record.site == origin.site)
+        return next(i for i, record in enumerate(self.timeline) if record.address == origin.address)
 
     def nearest_to_its_limit(self) -> int | None:
         """The position of the step that is most worth a look when nothing went wrong."""
@@ -195,12 +177,3 @@ class SetTrace:
             return bool(record.sources), record.largest / record.limit if record.limit else -1
 
         return max(range(len(self.timeline)), key=closeness, default=None)
-
-
-def worst_set(sets: Sequence[SetTrace]) -> int:
-    """The position of the set with the worst verdict, and among those the least headroom."""
-
-    def order(trace: SetTrace) -> tuple[int, float]:
-        return -trace.verdict.severity, trace.forecast.least_headroom if trace.forecast else 0
-
-    return min(range(len(sets)), key=lambda position: order(sets[position]))

@@ -7,12 +7,13 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from nanscope.engine.analysis.notes import generated_note
-from nanscope.engine.analysis.trace.results import Cause, Fate, Forecast, Kind, Origin, SetTrace
+from nanscope.engine.analysis.trace.results import Cause, Fate, Forecast, Origin, SetTrace
 from nanscope.engine.models.job import Job
+from nanscope.engine.onnx.address import Kind
 from nanscope.engine.reports.base import Verdict
+from nanscope.engine.reports.sets import EMPTY_INPUTS
 from nanscope.engine.tensors.results import format_coordinates, list_kinds
-from nanscope.engine.wording import counted, number
+from nanscope.engine.wording import counted, number, some
 
 _GROUPS_SHOWN = 3
 _ROWS_SHOWN = 5
@@ -77,8 +78,6 @@ def headline(trace: SetTrace) -> str:
     sentence = _answer(trace)
     if trace.forecast:
         sentence = f"as {trace.forecast.dtype}, {sentence}"
-    if trace.generated_inputs:
-        sentence += f" (on generated inputs: {', '.join(trace.generated_inputs)})"
     return sentence
 
 
@@ -93,12 +92,12 @@ def _answer(trace: SetTrace) -> str:
         victim = "a tensor" if trace.failure else "the output"
         return f"{victim} is finite but wrong, because {action(primary)}"
     if primary and fate is Fate.DORMANT:
-        return f"{primary.name} holds NaN that these inputs did not read"
+        return f"{primary.address.label} holds NaN that these inputs did not read"
     if trace.failure:
         return "a node failed, so the rest of the model was not checked"
-    if trace.has_empty_inputs:
-        return "the inputs are empty, so this says nothing of what the model does with data"
-    steps = counted(len({r.site.key for r in trace.timeline if r.op_type}), "node")
+    if not trace.has_values:
+        return EMPTY_INPUTS
+    steps = counted(len({r.address.key for r in trace.timeline if r.op_type}), "node")
     if trace.origins:
         return f"no harmful NaN or Inf in {steps}"
     return f"no NaN or Inf in {steps}"
@@ -111,7 +110,7 @@ def action(origin: Origin) -> str:
         return f"input {origin.name} holds bad values"
     if origin.cause is Cause.DIVISION_BY_ZERO and "Log" in (origin.op_type or ""):
         verb = "takes the logarithm of zero"
-    return f"{origin.name} {verb}"
+    return f"{origin.address.label} {verb}"
 
 
 def advice(origin: Origin) -> str:
@@ -121,7 +120,7 @@ def advice(origin: Origin) -> str:
         return "Look at the code that prepares this input."
     if origin.cause is Cause.STORED and origin.neg_inf_count == origin.counts.total_issues:
         return "If this is a mask, a masked place is being used: follow it in the Trace tab."
-    if origin.site.optimised:
+    if origin.address.optimised:
         return "Lower onnxruntime's graph optimisation level, and report it with --repro."
     if origin.cause is Cause.DIVISION_BY_ZERO and (origin.op_type or "").startswith("Q"):
         return "Calibrate again with a floor on the scale; a dead channel gives a range of 0."
@@ -142,24 +141,25 @@ def place_sentence(origin: Origin) -> str:
 
 def fate_sentence(origin: Origin) -> str:
     outputs = f"the output{'s' if origin.outputs[1:] else ''} {', '.join(origin.outputs)}"
+    end = origin.fate_at and origin.fate_at.label
     if origin.fate is Fate.REACHES_OUTPUT:
         return f"It reaches {outputs}"
     if origin.fate is Fate.ABSORBED:
-        divides = origin.fate_op_type in ("Div", "Reciprocal")
+        divides = origin.fate_at and origin.fate_at.op_type in ("Div", "Reciprocal")
         how = "divides by Inf, giving zeros" if divides else "turns it into finite, wrong numbers"
         ending = f", which reach {outputs}" if origin.outputs else ""
-        return f"{origin.fate_node} then {how}{ending}"
+        return f"{end} then {how}{ending}"
     if origin.fate is Fate.DORMANT:
         return "These inputs did not read the bad values; other inputs will"
     if origin.fate is Fate.MASKED:
-        return f"{origin.fate_node} makes it harmless" if origin.fate_node else "Nothing reads it"
+        return f"{end} makes it harmless" if end else "Nothing reads it"
     return "The run stopped before its fate was known"
 
 
 def whereabouts(origin: Origin) -> str:
     """Where in the model and in its source code, as far as is known."""
     parts = [
-        origin.site.optimised and "in the optimised graph",
+        origin.address.optimised and "in the optimised graph",
         origin.within and f"inside {' › '.join(origin.within)}",
         origin.iteration is not None and f"iteration {origin.iteration}",
         origin.module and f"module {origin.module}",
@@ -173,7 +173,7 @@ def plain_run_sentence(trace: SetTrace, provider: str | None) -> str:
     primary = trace.primary
     if primary is None or trace.forecast:
         return ""
-    if primary.site.optimised:
+    if primary.address.optimised:
         return "Only a plain run shows this: onnxruntime's own graph differs from the model's."
     if not trace.plain_run_finite or primary.fate not in (Fate.REACHES_OUTPUT, Fate.ABSORBED):
         return ""
@@ -185,7 +185,9 @@ def plain_run_sentence(trace: SetTrace, provider: str | None) -> str:
     return ""
 
 
-def details(trace: SetTrace, job: Job, provider: str | None, *, lists_all: bool) -> list[str]:
+def details(
+    trace: SetTrace, next_command: str, provider: str | None, *, lists_all: bool
+) -> list[str]:
     primary = trace.primary
     others = [origin for origin in trace.origins if origin is not primary]
     blocks = [[trace.failure or ""], _story(primary) if primary else []]
@@ -195,23 +197,18 @@ def details(trace: SetTrace, job: Job, provider: str | None, *, lists_all: bool)
     if not lists_all:
         closing += _grouped(others, primary)
     if primary:
-        closing += [advice(primary), _next_command(primary, job)]
+        closing += [advice(primary), next_command if primary.overflows_float16 else ""]
     blocks += [closing, _forecast_lines(trace.forecast) if trace.forecast else []]
     filled = [[line for line in block if line] for block in blocks]
     return [line for block in filled if block for line in ("", *block)][1:]
 
 
-def set_lines(sets: Sequence[SetTrace], worst: SetTrace) -> list[str]:
-    lines = []
-    for one in sets:
-        line = f"{one.label}: {one.verdict}" + (f", {one.primary.name}" if one.primary else "")
-        if one.forecast:
-            line += f", least headroom {number(one.forecast.least_headroom)}×"
-        line += generated_note(one.generated_inputs)
-        if one is worst:
-            line += " (comes closest, shown above)" if one.forecast else " (shown above)"
-        lines.append(line)
-    return lines
+def fix_command(job: Job) -> str:
+    """The line that suggests a fix of this job; empty if no command line can repeat the job."""
+    if (words := job.arguments()) is None:
+        return ""
+    output = f"{Path(words[0]).stem.lstrip('-')}_mixed.onnx"
+    return f"Next: {shlex.join(['nanscope', 'fix', *words, '-o', output])}"
 
 
 def _story(origin: Origin) -> list[str]:
@@ -245,25 +242,12 @@ def _grouped(others: Sequence[Origin], primary: Origin | None) -> list[str]:
     return [*lines, summary and f"{summary} (--all lists them)."]
 
 
-def _next_command(primary: Origin, job: Job) -> str:
-    if not (primary.overflows_float16 and isinstance(job.model, Path)):
-        return ""
-    inputs = [word for path in job.inputs if isinstance(path, Path) for word in ("--inputs", path)]
-    for flag, given in (("--feed", job.feeds), ("--dim", job.dims)):
-        inputs += [word for name, value in given.items() for word in (flag, f"{name}={value}")]
-    words = ["nanscope", "fix", job.model, *inputs, "-o", f"{job.model.stem}_mixed.onnx"]
-    return f"Next: {shlex.join(map(str, words))}"
-
-
 def _forecast_lines(forecast: Forecast) -> list[str]:
     lines = [f"Least headroom under the {forecast.dtype} limit, from the float32 run:"]
     lines += [
-        f"  {number(row.headroom):>9}×  {row.name} reaches {number(row.largest)}"
+        f"  {number(row.headroom):>9}×  {row.address.label} reaches {number(row.largest)}"
         for row in forecast.headroom[:_ROWS_SHOWN]
     ]
-    flushed = [f"{row.name} ({number(row.largest)})" for row in forecast.flushed]
-    for title, names in (("Flush to zero", flushed), ("Saturate", forecast.saturated)):
-        if names:
-            more = f", and {len(names) - _GROUPS_SHOWN:,} more" if names[_GROUPS_SHOWN:] else ""
-            lines.append(f"{title}: {', '.join(names[:_GROUPS_SHOWN])}{more}")
-    return lines
+    flushed = [f"{row.address.label} ({number(row.largest)})" for row in forecast.flushed]
+    lists = {"Flush to zero": flushed, "Saturate": [one.label for one in forecast.saturated]}
+    return lines + [f"{title}: {some(x, _GROUPS_SHOWN)}" for title, x in lists.items() if x]

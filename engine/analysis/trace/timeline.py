@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from nanscope.engine.analysis.trace.damage import State, Taint, can_be_bad
-from nanscope.engine.analysis.trace.results import Fate, Health, Kind, Origin, Record, Site
+from nanscope.engine.analysis.trace.results import Fate, Health, Origin, Record
+from nanscope.engine.onnx.address import Address, Kind
 from nanscope.engine.tensors.detection import survey
 from nanscope.engine.tensors.dtypes import Array, dtype_name, float_format
 from nanscope.engine.tensors.results import Counts
@@ -44,10 +45,7 @@ class Survey:
 
 @dataclass(slots=True)
 class _Entry:
-    name: str
-    op_type: str | None
-    site: Site
-    iteration: int | None
+    address: Address
     found: Survey
     sources: tuple[int, ...]
     live: frozenset[int]
@@ -61,10 +59,7 @@ class Timeline:
 
     def add(
         self,
-        name: str,
-        op_type: str | None,
-        site: Site,
-        iteration: int | None,
+        address: Address,
         found: Survey,
         sources: Iterable[int] = (),
         taints: Iterable[Taint | None] = (),
@@ -78,12 +73,12 @@ class Timeline:
             live |= taint.strands(State.LIVE)
             wrong |= taint.strands(State.WRONG)
         sources = tuple(dict.fromkeys(sources))
-        entry = _Entry(name, op_type, site, iteration, found, sources, live, wrong)
-        key = (site.kind, site.key)
-        if site.occurrence < MAX_OCCURRENCES or is_origin:
+        entry = _Entry(address, found, sources, live, wrong)
+        key = address.identity
+        if address.occurrence < MAX_OCCURRENCES or is_origin:
             self._entries.append(entry)
             position = len(self._entries) - 1
-            if site.occurrence < MAX_OCCURRENCES and not is_origin:
+            if address.occurrence < MAX_OCCURRENCES and not is_origin:
                 self._latest[key] = position
             return position
         position = self._latest[key]
@@ -93,19 +88,16 @@ class Timeline:
 
     def records(self, origins: Sequence[Origin], harmful: Collection[int]) -> tuple[Record, ...]:
         """Only now is it known which strands did harm."""
-        culprits = {origin.site for origin in origins if origin.fate is not Fate.MASKED}
+        culprits = {origin.address for origin in origins if origin.fate is not Fate.MASKED}
         return tuple(
             Record(
-                name=entry.name,
-                op_type=entry.op_type,
-                site=entry.site,
-                iteration=entry.iteration,
+                address=entry.address,
                 dtype=entry.found.dtype,
                 shape=entry.found.shape,
                 largest=entry.found.largest,
                 limit=entry.found.limit,
                 counts=entry.found.counts,
-                health=Health.ORIGIN if entry.site in culprits else _health(entry, harmful),
+                health=Health.ORIGIN if entry.address in culprits else _health(entry, harmful),
                 sources=entry.sources,
             )
             for entry in self._entries

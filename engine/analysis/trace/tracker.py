@@ -13,11 +13,12 @@ from nanscope.engine.analysis.trace.damage import State, Taint, as_tensor, shape
 from nanscope.engine.analysis.trace.dependence import Computation
 from nanscope.engine.analysis.trace.detection import Registrar, has_zero_scale
 from nanscope.engine.analysis.trace.fates import Ledger
-from nanscope.engine.analysis.trace.propagation import Propagation
-from nanscope.engine.analysis.trace.results import Fate, Kind, Origin, Record, Site
+from nanscope.engine.analysis.trace.propagation import Propagation, propagate
+from nanscope.engine.analysis.trace.results import Fate, Origin, Record
 from nanscope.engine.analysis.trace.timeline import Survey, Timeline
-from nanscope.engine.analysis.trace.unvisited import Coverage
+from nanscope.engine.analysis.trace.unvisited import weights
 from nanscope.engine.execution.backend import Backend
+from nanscope.engine.execution.branches import Branches
 from nanscope.engine.execution.containers import CONTAINER_OPERATORS
 from nanscope.engine.execution.events import (
     Decided,
@@ -29,13 +30,15 @@ from nanscope.engine.execution.events import (
     Place,
     Returned,
     Step,
+    Tag,
 )
 from nanscope.engine.execution.stepper import NodeError, Stepper
+from nanscope.engine.onnx.address import Address, Kind
 from nanscope.engine.onnx.graph import Node
 from nanscope.engine.onnx.model import Model
 from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.dtypes import Array
-from nanscope.engine.tensors.values import Value
+from nanscope.engine.tensors.values import Value, holds_values
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,12 +48,16 @@ class Tracked:
     timeline: tuple[Record, ...]
     failure: str | None
     warnings: tuple[str, ...]
+    gave_values: bool  # whether any output holds a value
 
 
 @dataclass(frozen=True, slots=True)
 class _Tag:
-    records: tuple[int, ...]  # in the timeline, of what made the value
-    taint: Taint | None
+    records: tuple[int, ...] = ()  # in the timeline, of what made the value
+    taint: Taint | None = None
+
+
+_TAG = Tag(_Tag())
 
 
 def track(
@@ -66,13 +73,7 @@ def track(
         except NodeError as error:
             failure = str(error)
             tracker.interrupt()  # the error's frames still hold the live values
-        return tracker.conclude(failure)
-
-
-def site_of(event: Loaded | Step) -> tuple[Kind, str]:
-    if isinstance(event, Step):
-        return Kind.NODE, event.node.key
-    return Kind.INITIALIZER if event.is_weight else Kind.INPUT, event.graph.key + event.name
+        return tracker.conclude(failure, gave_values=holds_values(stepper.values.values()))
 
 
 class _Tracker:
@@ -82,11 +83,10 @@ class _Tracker:
         self._optimised = optimised
         self._ledger = Ledger()
         self._timeline = Timeline()
-        self._coverage = Coverage(model)
+        self._branches = Branches(model.graph)
         self._occurrences = Counter[tuple[Kind, str]]()
         self._alive = WeakSet[Taint]()
         self._weights: dict[tuple[Kind, str], _Tag] = {}
-        self._axis_names = model.axis_names
 
     def watch(self, event: Event) -> None:
         match event:
@@ -97,8 +97,8 @@ class _Tracker:
             case Moved():
                 self._moved(event)
             case Entered():
-                self._coverage.enter(event.graph)
-            case Decided() if taint := _taint(event.held):
+                self._branches.enter(event.graph)
+            case Decided() if taint := _TAG[event.held].taint:
                 for strand in self._ledger.each(taint.strands()):
                     strand.did_harm = True
         if isinstance(event, Step | Returned | Loaded) and not event.place.within:
@@ -115,18 +115,16 @@ class _Tracker:
             for strand in self._ledger.each(taint.strands(State.WRONG)):
                 strand.did_harm = True
 
-    def conclude(self, failure: str | None) -> Tracked:
+    def conclude(self, failure: str | None, *, gave_values: bool) -> Tracked:
         ran = len(self._ledger.each())
-        nan_makers = {
-            (s.birth.site.kind, s.birth.site.key) for s in self._ledger.each() if s.is_nan
-        }
-        for weight in self._coverage.weights():
-            seen = nan_makers if weight.is_attribute else self._occurrences
-            if (weight.kind, weight.key) not in seen:
-                site = self._site((weight.kind, weight.key))
+        nan_makers = {s.birth.address.identity for s in self._ledger.each() if s.is_nan}
+        for weight in weights(self._model):
+            seen = nan_makers if weight.is_learnt else self._occurrences
+            if weight.address.identity not in seen:
+                address = self._next_address(weight.address, weight.place)
                 known = len(self._ledger.each())
-                self._stored(site, weight.name, weight.node, weight.place, weight.read())
-                if site.occurrence and weight.node and weight.node.has(Trait.DENSE_MODEL):
+                self._stored(address, weight.node, weight.read())
+                if address.occurrence and weight.node and weight.node.has(Trait.DENSE_MODEL):
                     for strand in self._ledger.each()[known:]:  # read, and yet nothing came out
                         strand.did_harm, strand.absorbed_at = True, weight.node
         for strand in self._ledger.each()[ran:] if failure else ():
@@ -134,53 +132,52 @@ class _Tracker:
         origins, primary = self._ledger.conclude()
         strands = self._ledger.each()
         harmful = {number for number, s in enumerate(strands) if s.fate is not Fate.MASKED}
-        warnings = [] if failure else self._coverage.warnings()
+        warnings = [] if failure else self._branches.warnings()
         warnings += [
-            f"{s.birth.name} holds +Inf, which these inputs did not read"
+            f"{s.birth.address.label} holds +Inf, which these inputs did not read"
             for s in strands
             if s.fate is Fate.MASKED and s.birth.is_weight and s.birth.counts.pos_inf_count
             if s.masked_at is None or s.masked_at.has(Trait.LOOKUP)
         ]
         records = self._timeline.records(origins, harmful)
-        return Tracked(origins, primary, records, failure, tuple(warnings))
+        return Tracked(origins, primary, records, failure, tuple(warnings), gave_values)
 
-    def _site(self, key: tuple[Kind, str]) -> Site:
-        self._occurrences[key] += 1
-        return Site(*key, self._occurrences[key] - 1, self._optimised)
+    def _next_address(self, address: Address, place: Place) -> Address:
+        """The address of this execution, which is counted."""
+        occurrence = self._occurrences[address.identity]
+        self._occurrences[address.identity] += 1
+        return place.locate(address, occurrence, optimised=self._optimised)
 
-    def _registrar(self, site: Site, name: str, node: Node | None, place: Place) -> Registrar:
-        tensor = node.outputs[0] if node and node.outputs else name
-        axis_names = () if place.within else self._axis_names.get(tensor, ())
-        return Registrar(self._ledger, site, name, node, place, axis_names)
+    def _registrar(self, address: Address, node: Node | None) -> Registrar:
+        tensor = node.outputs[0] if node and node.outputs else address.name
+        axis_names = () if address.within else self._model.axis_names.get(tensor, ())
+        return Registrar(self._ledger, address, node, axis_names)
 
     def _loaded(self, event: Loaded) -> None:
-        key = site_of(event)
-        tag = self._weights.get(key)
+        address = event.address
+        tag = self._weights.get(address.identity)
         if tag is None:
-            tensor = as_tensor(event.held.value)
-            tag = self._stored(self._site(key), event.name, None, event.place, tensor)
+            address = self._next_address(address, event.place)
+            tag = self._stored(address, None, as_tensor(event.held.value))
             if event.place.within and tag.taint is None:  # a loop reads it again and again
-                self._weights[key] = tag
-        event.held.tag = tag
+                self._weights[address.identity] = tag
+        _TAG[event.held] = tag
 
-    def _stored(self, site: Site, name: str, node: Node | None, place: Place, x: Array) -> _Tag:
+    def _stored(self, address: Address, node: Node | None, x: Array) -> _Tag:
         found, taint, known = Survey.of([x]), None, len(self._ledger.each())
         if found.counts.has_issues:
-            taint = Taint.of(self._registrar(site, name, node, place).stored(x))
+            taint = Taint.of(self._registrar(address, node).stored(x))
         is_origin = len(self._ledger.each()) > known
-        op_type = node.op_type if node else None
-        record = self._timeline.add(
-            name, op_type, site, place.iteration, found, taints=[taint], is_origin=is_origin
-        )
+        record = self._timeline.add(address, found, taints=[taint], is_origin=is_origin)
         return self._tag((record,), taint)
 
     def _stepped(self, step: Step) -> None:
-        node, site = step.node, self._site(site_of(step))
+        node, address = step.node, self._next_address(step.node.address, step.place)
         if node.op_type == "Constant":
             tensor = as_tensor(step.outputs[0].value)
-            step.outputs[0].tag = self._stored(site, node.name, node, step.place, tensor)
+            _TAG[step.outputs[0]] = self._stored(address, node, tensor)
             return
-        incoming = [_taint(held) for held in step.inputs]
+        incoming = [_TAG[held].taint for held in step.inputs]
         # A sequence only holds tensors that were surveyed when they were made.
         passes_on = node.op_type in CONTAINER_OPERATORS and isinstance(step.outputs[0].value, list)
         outputs = [held.value for held in step.outputs if held.value is not None and not passes_on]
@@ -191,26 +188,18 @@ class _Tracker:
         known = len(self._ledger.each())
         if any(incoming) or found.counts.has_issues or zero_scale:
             results = [held.value for held in step.outputs]
-            result = Propagation(Computation(node, inputs, results, self._backend), incoming)
-            registrar = self._registrar(site, node.name, node, step.place)
+            result = propagate(Computation(node, inputs, results, self._backend), incoming)
+            registrar = self._registrar(address, node)
             registrar.computed(result)
             if zero_scale:
                 registrar.zero_scale(result)
             taints = list(result.taints())
             self._note_ends(node, result, incoming, taints)
-        sources = (record for held in step.inputs if held.tag for record in held.tag.records)
-        record = self._timeline.add(
-            node.name,
-            node.op_type,
-            site,
-            step.place.iteration,
-            found,
-            sources,
-            taints,
-            is_origin=len(self._ledger.each()) > known,
-        )
+        sources = (record for held in step.inputs for record in _TAG[held].records)
+        is_origin = len(self._ledger.each()) > known
+        record = self._timeline.add(address, found, sources, taints, is_origin=is_origin)
         for held, taint in zip(step.outputs, taints, strict=True):
-            held.tag = self._tag((record,), taint)
+            _TAG[held] = self._tag((record,), taint)
 
     def _note_ends(
         self,
@@ -238,8 +227,10 @@ class _Tracker:
 
     def _moved(self, event: Moved) -> None:
         sources = event.sources
-        taints = [_taint(held) or Taint({}) for held in sources]
-        tensors = [as_tensor(held.value) for held in sources] if any(map(_taint, sources)) else []
+        taints = [_TAG[held].taint or Taint({}) for held in sources]
+        tensors = (
+            [as_tensor(held.value) for held in sources] if any(t.flows for t in taints) else []
+        )
 
         def move(parts: list[Array]) -> Array:
             pairs = zip(parts, sources, strict=True)
@@ -253,11 +244,11 @@ class _Tracker:
         wide = None
         if any(taint.wide is not None for taint in taints):
             wide = move([x.astype(np.float64) if t.wide is None else t.wide for t, x in pairs])
-        records = {record: None for held in sources if held.tag for record in held.tag.records}
-        event.result.tag = self._tag(tuple(records), Taint.of(flows, wide))
+        records = {record: None for held in sources for record in _TAG[held].records}
+        _TAG[event.result] = self._tag(tuple(records), Taint.of(flows, wide))
 
     def _deliver(self, name: str, held: Held) -> None:
-        if (taint := _taint(held)) and name in self._model.graph.outputs:
+        if (taint := _TAG[held].taint) and name in self._model.graph.outputs:
             for strand in self._ledger.each(taint.strands(State.LIVE, State.COVERED)):
                 strand.spoilt[name] = None
             for strand in self._ledger.each(taint.strands(State.WRONG)):
@@ -267,8 +258,3 @@ class _Tracker:
         if taint is not None:
             self._alive.add(taint)
         return _Tag(records, taint)
-
-
-def _taint(held: Held) -> Taint | None:
-    taint: Taint | None = held.tag and held.tag.taint
-    return taint

@@ -1,4 +1,4 @@
-"""What a run did not reach: branches that were not taken, and weights that were not read."""
+"""The weights of a model as it runs, so that a trace can check those that no run has read."""
 
 from __future__ import annotations
 
@@ -7,53 +7,42 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from onnx import AttributeProto
 
-from nanscope.engine.analysis.trace.results import Kind
-from nanscope.engine.execution.branches import Branches
 from nanscope.engine.execution.events import Place
 from nanscope.engine.execution.stepper import MAX_NESTING, constant_value
+from nanscope.engine.onnx.address import Address, Kind
 from nanscope.engine.onnx.graph import Graph, Node
 from nanscope.engine.onnx.model import Model
-from nanscope.engine.onnx.weights import is_threshold, learnt_attributes
+from nanscope.engine.onnx.weights import (
+    StoredWeight,
+    attribute_weights,
+    is_threshold,
+    learnt_attributes,
+)
 from nanscope.engine.tensors.dtypes import Array
 
 
 @dataclass(frozen=True, slots=True)
-class Weight:
-    kind: Kind
-    key: str
-    name: str
+class ModelWeight:
+    """An initializer, a Constant, or all that an `ai.onnx.ml` node has learnt."""
+
+    address: Address
     node: Node | None
     place: Place
     read: Callable[[], Array]
-    is_attribute: bool = False  # so a run of its node need not have read it
+    is_learnt: bool = False  # so a run of its node need not have read it
 
 
-class Coverage(Branches):
-    def __init__(self, model: Model) -> None:
-        super().__init__(model.graph)
-        self._model = model
+def weights(model: Model) -> Iterator[ModelWeight]:
+    """Every weight but lone fill values, in branches and called functions too."""
+    return _weights(model, model.graph, Place(), set())
 
-    def weights(self) -> Iterator[Weight]:
-        """Every initializer, learnt attribute and Constant but fill values, run or not."""
-        return self._weights(self._model.graph, Place(), set())
 
-    def _weights(self, graph: Graph, place: Place, seen: set[str]) -> Iterator[Weight]:
-        if graph.key in seen or len(place.within) > MAX_NESTING:
-            return
-        seen.add(graph.key)
-        for name, tensor in graph.weights.items():
-            read = partial(self._model.file.read, tensor)
-            yield Weight(Kind.INITIALIZER, graph.key + name, name, None, place, read)
-        for node in graph.nodes:
-            if _is_tensor_constant(node):
-                read = partial(constant_value, self._model, node)
-                yield Weight(Kind.NODE, node.key, node.name, node, place, read)
-            elif learnt_attributes(node.proto):
-                read = partial(learnt_values, node)
-                yield Weight(Kind.NODE, node.key, node.name, node, place, read, is_attribute=True)
-            for inner in filter(None, [*node.subgraphs.values(), self._model.function_body(node)]):
-                yield from self._weights(inner, place.enter(node), seen)
+def learnt_tensors(node: Node) -> list[tuple[str, Array]]:
+    """What a tree, a linear model or the like has learnt, under the names that a scan gives."""
+    names = learnt_attributes(node.proto)
+    return [(f"{node.name}.{name}", np.asarray(node.attribute(name))) for name in names]
 
 
 def learnt_values(node: Node) -> Array:
@@ -62,6 +51,22 @@ def learnt_values(node: Node) -> Array:
     return np.concatenate([[], *(x[~np.isinf(x)] if is_threshold(name) else x for name, x in rows)])
 
 
-def _is_tensor_constant(node: Node) -> bool:
-    forms = node.proto.attribute if node.is_constant else ()
-    return any(form.t.dims or form.floats or form.sparse_tensor.dims for form in forms)
+def _weights(model: Model, graph: Graph, place: Place, seen: set[str]) -> Iterator[ModelWeight]:
+    if graph.key in seen or len(place.within) > MAX_NESTING:
+        return
+    seen.add(graph.key)
+    for name, tensor in graph.weights.items():
+        address = Address(Kind.INITIALIZER, graph.key + name, name)
+        yield ModelWeight(address, None, place, partial(model.file.read, tensor))
+    for node in graph.nodes:
+        if node.is_constant and any(map(_has_axes, attribute_weights(node.proto))):
+            yield ModelWeight(node.address, node, place, partial(constant_value, model, node))
+        elif learnt_attributes(node.proto):
+            yield ModelWeight(node.address, node, place, partial(learnt_values, node), True)
+        for inner in filter(None, [*node.subgraphs.values(), model.function_body(node)]):
+            yield from _weights(model, inner, place.enter(node), seen)
+
+
+def _has_axes(named: tuple[str, StoredWeight]) -> bool:
+    weight = named[1]
+    return bool(weight.floats if isinstance(weight, AttributeProto) else weight.dims)

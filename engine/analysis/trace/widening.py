@@ -9,7 +9,7 @@ import numpy as np
 from nanscope.engine.analysis.trace.damage import Mask, Taint, as_tensor, shaped_like
 from nanscope.engine.analysis.trace.dependence import Computation
 from nanscope.engine.errors import ModelError
-from nanscope.engine.execution.backends import reference_backend
+from nanscope.engine.execution.fallback import reference_backend
 from nanscope.engine.onnx.traits import Trait
 from nanscope.engine.tensors.dtypes import Array, is_float
 from nanscope.engine.tensors.values import Value

@@ -27,7 +27,7 @@ _COARSE_PRODUCT = (
 class ReferenceBackend:
     """Our operators where the table has them, and onnx.reference's elsewhere."""
 
-    name = "reference"
+    follows_specification = True
 
     def __init__(self, seed: int = 0) -> None:
         self.notes: list[str] = []

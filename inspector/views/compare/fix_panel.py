@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import panel as pn
 import param
 from panel.viewable import Viewable, Viewer
 
-from nanscope.engine.analysis.fix.results import FixReport
+from nanscope.engine.analysis.fix.command import FixCommand
+from nanscope.engine.analysis.fix.report import FixReport
 from nanscope.engine.errors import UsageError
 from nanscope.plots.precision import precision_plot
 from nanscope.present.fix import KEPT_COLUMNS, PLOT_TITLE, kept_rows, summary
@@ -20,8 +22,6 @@ from nanscope.widgets.task import Task
 from nanscope.widgets.text import Text
 from nanscope.workspace.state import Tab, Workspace, source_name
 from nanscope.workspace.work import Request
-
-_FIX = "nanscope.engine.analysis.fix.analysis:fix"
 
 
 class FixPanel(Viewer):
@@ -57,14 +57,9 @@ class FixPanel(Viewer):
         workspace.follow(Tab.COMPARE, self._reset, "job")
 
     def start(self) -> None:
-        job = self._workspace.job
-        options = {"tolerance": self.tolerance.value, "margin": self.margin.value}
+        options: Any = {"tolerance": self.tolerance.value, "margin": self.margin.value}
         self._draw(None)
-        self.task.start(
-            lambda request: request.call(_FIX, job, **options),
-            self._draw,
-            label="Fixing",
-        )
+        self.task.call(FixCommand(self._workspace.job, **options).run, self._draw, label="Fixing")
 
     def __panel__(self) -> Viewable:
         return self._layout

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import combinations
 
 from panel.viewable import Viewable, Viewer
 
+from nanscope.engine.analysis.diff.report import DiffReport
 from nanscope.engine.analysis.diff.results import Pictures, TensorDiff
-from nanscope.engine.models.job import Job, ModelSource
-from nanscope.engine.tensors.dtypes import Array
+from nanscope.engine.reports.tensors import Fetched
+from nanscope.engine.tensors.comparison import absolute_error
 from nanscope.plots.theme import ERROR_SCALE, FINITE
-from nanscope.present.markup import code, html, muted, placeholder
+from nanscope.present.markup import code, html, muted
 from nanscope.widgets.explorer import TensorExplorer
 from nanscope.widgets.layout import card, row, stack
 from nanscope.widgets.task import Task
 from nanscope.widgets.text import Text
 from nanscope.workspace.state import Workspace
 
-_TENSOR_PAIR = "nanscope.engine.analysis.diff.probe:tensor_pair"
 _PANES = {"A": FINITE, "B": FINITE, "|B − A|": ERROR_SCALE}
 
 
@@ -34,27 +35,14 @@ class Heatmaps(Viewer):
         self._panes = row(*map(card, _PANES, self.explorers), visible=False)
         self._layout = stack(self._caption, self.task, self._panes)
 
-    def compute(self, tensor: TensorDiff, job: Job, other: ModelSource, set_index: int) -> None:
-        self._introduce(tensor)
-        self.task.start(
-            lambda request: request.call(_TENSOR_PAIR, job, other, tensor.name, set_index),
-            self._draw,
-            label="Fetching the tensor",
-            failed=self._hide,
-        )
-
-    def show_stored(self, tensor: TensorDiff, pictures: Pictures | None) -> None:
-        """For a report that came without its models."""
-        self._introduce(tensor)
-        if pictures is None or pictures.name != tensor.name:
-            self._hide()
-            self._caption.object = placeholder(
-                "This report holds no picture of that tensor", "Open A and B above to see any."
-            )
-            return
-        stored = (pictures.a, pictures.b, pictures.difference)
-        for explorer, picture in zip(self.explorers, stored, strict=True):
-            explorer.show_picture(picture)
+    def display(self, report: DiffReport, tensor: TensorDiff, set_index: int) -> None:
+        self.clear()
+        self._panes.visible = True
+        form = f"{list(tensor.shape)}, {tensor.dtype_a} in A and {tensor.dtype_b} in B"
+        name = code(tensor.address.label)
+        self._caption.object = html("{} {} · {}", name, muted(form), tensor.summary)
+        stored = partial(self._show_stored, tensor, report.sets[set_index].pictures)
+        self.task.fetch(report, tensor.address, set_index, self._draw, failed=stored)
 
     def clear(self) -> None:
         self.task.reset()
@@ -69,15 +57,20 @@ class Heatmaps(Viewer):
     def _hide(self) -> None:
         self._panes.visible = False
 
-    def _introduce(self, tensor: TensorDiff) -> None:
-        self.clear()
-        self._panes.visible = True
-        form = f"{list(tensor.shape)}, {tensor.dtype_a} in A and {tensor.dtype_b} in B"
-        self._caption.object = html("{} {} · {}", code(tensor.name), muted(form), tensor.summary)
+    def _show_stored(self, tensor: TensorDiff, pictures: Pictures | None) -> None:
+        """The report keeps a picture of its worst tensor, which outlives the files."""
+        if pictures is None or pictures.name != tensor.name:
+            self._hide()
+            return
+        stored = (pictures.a, pictures.b, pictures.difference)
+        for explorer, picture in zip(self.explorers, stored, strict=True):
+            explorer.show_picture(picture)
 
-    def _draw(self, arrays: tuple[Array, Array, Array | None]) -> None:
-        for explorer, array in zip(self.explorers, arrays, strict=True):
-            if array is None:
-                explorer.clear("The shapes differ", "A and B cannot be laid over one another.")
-            else:
-                explorer.show(array)
+    def _draw(self, fetched: list[Fetched]) -> None:
+        a, b = fetched[0].reference, fetched[0].value
+        self.explorers[0].show(a)
+        self.explorers[1].show(b)
+        if a is not None and b is not None and a.shape == b.shape:
+            self.explorers[2].load(lambda _: (absolute_error(b, a), ()))
+        else:
+            self.explorers[2].clear("The shapes differ", "A and B cannot be laid over one another.")

@@ -69,6 +69,11 @@ class Sides(Viewer):
             label.object = html('<span class="ns-label">{}</span> {}', caption, shown)
         self._swap.disabled = None in (a, b)
 
+    def keep_order(self) -> None:
+        """Take the workspace's model as A, as a report that was handed in has it."""
+        if self._reversed():
+            self._swapped = None if self._swapped == self._opened() else self._opened()
+
     def swap(self) -> None:
         self._swapped = None if self._swapped == self._opened() else self._opened()
         self._on_swap()

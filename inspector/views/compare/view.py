@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 import panel as pn
 from panel.viewable import Viewable, Viewer
 
+from nanscope.engine.analysis.diff.command import DiffCommand
+from nanscope.engine.analysis.diff.report import DiffReport
 from nanscope.engine.analysis.diff.results import SetDiff, TensorDiff
-from nanscope.engine.analysis.diff.text import DiffReport
 from nanscope.engine.models.job import Job, ModelSource
 from nanscope.plots.graph_errors import graph_errors
 from nanscope.present import diff as parts
@@ -26,15 +25,13 @@ from nanscope.widgets.task import Task
 from nanscope.widgets.text import Text
 from nanscope.workspace.state import Tab, Workspace
 
-_DIFF = "nanscope.engine.analysis.diff.analysis:diff"
-
 
 class CompareView(Viewer):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
         self.report: DiffReport | None = None
-        self._compared: tuple[Job, ModelSource] | None = None  # None for a report handed in
+        self._compared: tuple[Job, ModelSource] | None = None
         self._result = SetDiff()
         self._rows: list[TensorDiff] = []
         self.task, self._banner, self.invitation = Task(workspace), Text(), Text()
@@ -57,7 +54,7 @@ class CompareView(Viewer):
         self.suspects.param.watch(self._select_suspect, "selected")
         self.tensors.param.watch(self._select_tensor, "selected")
         self.set_choice.param.watch(self._show_set, "value")
-        self.tolerance.param.watch(lambda _: self._refresh(), "value")
+        self._switch = self.tolerance.param.watch(lambda _: self._refresh(), "value")
         workspace.follow(Tab.COMPARE, self._refresh, "job", "other", "files", "report")
 
     def __panel__(self) -> Viewable:
@@ -83,20 +80,19 @@ class CompareView(Viewer):
 
     def _refresh(self) -> None:
         self._clear()
+        if report := self._workspace.take_report(DiffReport):
+            self.sides.keep_order()
         self._compared = self.sides.current()
         self._form.visible = self._fix_frame.visible = self.sides.of_models
-        if report := self._workspace.take_report(DiffReport):
-            self._compared = None
-            self._form.visible = self._fix_frame.visible = False
-            self.sides.show_names(*(Path(label).name for label in report.labels))
+        if report:
+            if isinstance(report.source, DiffCommand):
+                self.tolerance.param.unwatch(self._switch)
+                self.tolerance.value = report.source.tolerance
+                self._switch = self.tolerance.param.watch(lambda _: self._refresh(), "value")
             self._draw(report)
         elif self._compared is not None:
-            (job, other), tolerance = self._compared, self.tolerance.value
-            self.task.start(
-                lambda request: request.call(_DIFF, job, other, tolerance=tolerance),
-                self._draw,
-                label="Comparing",
-            )
+            command = DiffCommand(*self._compared, self.tolerance.value)
+            self.task.call(command.run, self._draw, label="Comparing")
         self._invite()
 
     def _invite(self, *_: object) -> None:
@@ -135,7 +131,7 @@ class CompareView(Viewer):
         self._show_plot(parts.plotted(result))
         self._results.visible = True
         self.suspects.selected = None
-        follows_suspect = bool(result.suspects and self._compared)
+        follows_suspect = bool(result.suspects)
         self.tensors.show(
             map(parts.tensor_row, self._rows), selected=None if follows_suspect else 0
         )
@@ -168,7 +164,4 @@ class CompareView(Viewer):
         chosen = self.suspects.selected
         if chosen is not None and self._result.suspects[chosen].tensor != tensor.name:
             self.suspects.selected = None
-        if self._compared is None:
-            self.heatmaps.show_stored(tensor, self._result.pictures)
-        else:
-            self.heatmaps.compute(tensor, *self._compared, self.set_choice.value)
+        self.heatmaps.display(self.report, tensor, self.set_choice.value)

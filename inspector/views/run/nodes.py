@@ -6,8 +6,9 @@ from functools import partial
 
 from panel.viewable import Viewable, Viewer
 
-from nanscope.engine.analysis.run.results import NodeCheck, RunReport
-from nanscope.engine.tensors.values import Pair
+from nanscope.engine.analysis.run.report import RunReport
+from nanscope.engine.analysis.run.results import NodeCheck
+from nanscope.engine.reports.tensors import Fetched
 from nanscope.engine.wording import figure
 from nanscope.plots.node_errors import node_errors
 from nanscope.present.markup import code, html, muted, placeholder
@@ -19,8 +20,6 @@ from nanscope.widgets.table import Table
 from nanscope.widgets.task import Task
 from nanscope.widgets.text import Text
 from nanscope.workspace.state import Workspace
-
-_NODE_TENSORS = "nanscope.engine.analysis.run.node_tensors:node_tensors"
 
 
 class NodeErrors(Viewer):
@@ -71,16 +70,12 @@ class NodeErrors(Viewer):
         if report is None or self.table.selected is None:
             self._task.reset()
             return
-        node, job = self._rows[self.table.selected], self._workspace.job
-        self._task.start(
-            lambda request: request.call(_NODE_TENSORS, job, set_index, node, tf32=report.tf32),
-            partial(self._draw, node),
-            label="Computing the node again",
-        )
+        node = self._rows[self.table.selected]
+        self._task.fetch(report, node.address, set_index, partial(self._draw, node))
 
-    def _draw(self, node: NodeCheck, pair: Pair) -> None:
+    def _draw(self, node: NodeCheck, outputs: list[Fetched]) -> None:
         note = node.reason or f"relative error {figure(node.relative_error, 2)}"
-        caption = html("{} {}<br>{}", code(node.name), muted(node.op_type), note)
+        caption = html("{} {}<br>{}", code(node.address.label), muted(node.op_type), note)
         self.explorer.display(
-            pair, caption, Side.ERROR if node.reason or node.max_abs_error else Side.VALUES
+            outputs[0], caption, Side.ERROR if node.reason or node.max_abs_error else Side.VALUES
         )

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from enum import StrEnum
 
 import panel as pn
 from markupsafe import Markup
 from panel.viewable import Viewable, Viewer
 
+from nanscope.engine.reports.tensors import Fetched
 from nanscope.engine.tensors.comparison import absolute_error
 from nanscope.engine.tensors.dtypes import is_numeric
-from nanscope.engine.tensors.values import Pair
 from nanscope.plots.theme import ERROR_SCALE
 from nanscope.widgets.explorer import TensorExplorer
 from nanscope.widgets.layout import stack, toolbar
@@ -28,8 +27,7 @@ class Side(StrEnum):
 class PairExplorer(Viewer):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
-        self._pair: Pair | None = None
-        self._axis_names: Sequence[str | None] = ()
+        self._pair: Fetched | None = None
         self._caption = Text()
         self.side = pn.widgets.RadioButtonGroup(options=[str(side) for side in Side], margin=0)
         self.values = TensorExplorer(workspace, compact=True, height=260)
@@ -38,10 +36,8 @@ class PairExplorer(Viewer):
         self._layout = stack(self._caption, toolbar(self.side), *self._frames)
         self.side.param.watch(self._draw, "value")
 
-    def display(
-        self, pair: Pair, caption: Markup, side: Side, axis_names: Sequence[str | None] = ()
-    ) -> None:
-        self._pair, self._axis_names = pair, axis_names
+    def display(self, pair: Fetched, caption: Markup, side: Side) -> None:
+        self._pair = pair
         self._caption.object = caption
         self.side.visible = True
         if self.side.value == side:
@@ -65,7 +61,7 @@ class PairExplorer(Viewer):
     def _draw(self, *_: object) -> None:
         if self._pair is None:
             return
-        _name, value, reference = self._pair
+        value, reference, names = self._pair.value, self._pair.reference, self._pair.axis_names
         side = Side(self.side.value)
         explorer = self._explorer(errors=side is Side.ERROR)
         needed = {Side.VALUES: [value], Side.REFERENCE: [reference]}.get(side, [value, reference])
@@ -75,8 +71,7 @@ class PairExplorer(Viewer):
         elif not all(is_numeric(array.dtype) for array in arrays):
             explorer.clear("This tensor holds strings", str(arrays[0].ravel()[:8].tolist())[:300])
         elif side is Side.ERROR:
-            names = self._axis_names
             explorer.load(lambda _: (absolute_error(value, reference), names))
         else:
-            fits = len(self._axis_names) == arrays[0].ndim
-            explorer.show(arrays[0], axis_names=self._axis_names if fits else ())
+            fits = len(names) == arrays[0].ndim
+            explorer.show(arrays[0], axis_names=names if fits else ())

@@ -7,10 +7,12 @@ from dataclasses import replace
 import panel as pn
 from panel.viewable import Viewable, Viewer
 
-from nanscope.engine.analysis.run.results import OutputCheck, RunReport, SetResult
+from nanscope.engine.analysis.run.command import RunCommand
+from nanscope.engine.analysis.run.report import RunReport
+from nanscope.engine.analysis.run.results import OutputCheck, SetCheck
 from nanscope.engine.models.axes import format_dims
 from nanscope.engine.models.signature import Signature
-from nanscope.engine.tensors.values import Pair
+from nanscope.engine.reports.tensors import Fetched
 from nanscope.present.markup import banner, code, html, muted
 from nanscope.present.run import (
     OUTPUT_COLUMNS,
@@ -29,9 +31,6 @@ from nanscope.widgets.table import Table
 from nanscope.widgets.task import Task
 from nanscope.widgets.text import Text
 from nanscope.workspace.state import Tab, Workspace
-
-_SIGNATURE = "nanscope.engine.models.inputs:job_signature"
-_CHECK = "nanscope.engine.analysis.run.analysis:check"
 
 
 class RunView(Viewer):
@@ -88,21 +87,14 @@ class RunView(Viewer):
         if report := self._workspace.take_report(RunReport):
             self._draw(report)
         else:
-            self.task.start(
-                lambda request: request.call(_SIGNATURE, job), self._run, label="Reading"
-            )
+            self.task.call(job.signature, self._run, label="Reading")
 
     def _run(self, signature: Signature) -> None:
         """The signature is shown first, so that it stands beside an error about the inputs."""
         self._show_signature(signature, None)
-        job = self._workspace.job
-        options = {
-            "every_node": self.every_node.value,
-            "tf32": self._tf32.value and self._tf32.visible,
-        }
-        self.task.start(
-            lambda request: request.call(_CHECK, job, **options), self._draw, label="Running"
-        )
+        job = replace(self._workspace.job, tf32=self._tf32.value and self._tf32.visible)
+        command = RunCommand(job, every_node=self.every_node.value)
+        self.task.call(command.run, self._draw, label="Running")
 
     def _use_loose_dims(self, *_: object) -> None:
         if self.loose_dims.value != self._workspace.job.loose_dims:
@@ -135,7 +127,7 @@ class RunView(Viewer):
         self.outputs.show(map(output_row, self._rows))
         self.nodes.display(report, self.set_choice.value)
 
-    def _show_signature(self, signature: Signature, result: SetResult | None) -> None:
+    def _show_signature(self, signature: Signature, result: SetCheck | None) -> None:
         shapes = {} if result is None else result.shapes
         self._signature.object = signature_table(signature, shapes)
         self.shapes.display(signature, shapes)
@@ -152,9 +144,6 @@ class RunView(Viewer):
         form = muted(f"{output.dtype} {format_dims(output.shape)}, on {self.report.provider}")
         caption = html("{} {}<br>{}", code(output.name), form, output.reason or "")
         differs = output.reason and not output.counts.has_issues
-        self.explorer.display(
-            Pair(output.name, output.value, output.reference),
-            caption,
-            Side.ERROR if differs else Side.VALUES,
-            names if len(names) == len(output.shape) else (),
-        )
+        axes = tuple(names) if len(names) == len(output.shape) else ()
+        pair = Fetched(output.name, output.value, output.reference, axis_names=axes)
+        self.explorer.display(pair, caption, Side.ERROR if differs else Side.VALUES)

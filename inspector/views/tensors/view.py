@@ -14,7 +14,7 @@ from nanscope.engine.analysis.scan.command import scan_files
 from nanscope.engine.analysis.scan.memory import scan_arrays
 from nanscope.engine.analysis.scan.overview import Layer, layers, worst_first
 from nanscope.engine.analysis.scan.reopening import Reopener
-from nanscope.engine.analysis.scan.results import ScanReport, TensorScan
+from nanscope.engine.analysis.scan.report import ScanReport, TensorScan
 from nanscope.plots.overview import bad_share_by_layer, largest_by_layer
 from nanscope.present import markup
 from nanscope.present import scan as scan_page

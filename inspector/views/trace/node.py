@@ -10,7 +10,7 @@ from panel.custom import JSComponent
 from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.analysis.trace.report import TraceReport
-from nanscope.engine.tensors.dtypes import Array
+from nanscope.engine.reports.tensors import Fetched
 from nanscope.engine.wording import printable
 from nanscope.plots.neighbourhood import neighbourhood
 from nanscope.present.markup import code, html, muted
@@ -20,9 +20,6 @@ from nanscope.widgets.layout import card, row, stack
 from nanscope.widgets.task import Task
 from nanscope.widgets.text import Text
 from nanscope.workspace.state import Workspace
-
-_TENSORS_AT = "nanscope.engine.analysis.trace.analysis:tensors_at"
-_Tensor = tuple[str, str, Array, tuple[str | None, ...]]  # role, name, values, axis names
 
 
 class GraphDrawing(JSComponent):
@@ -37,26 +34,26 @@ class _Side:
     def __init__(self, workspace: Workspace, role: str) -> None:
         self.role = role
         self.explorer = TensorExplorer(workspace, compact=True, height=260)
-        self._tensors: list[_Tensor] = []
+        self._tensors: list[Fetched] = []
         self._name = Text()
         self._choice = pn.widgets.Select(sizing_mode="stretch_width", margin=0, visible=False)
         self._choice.param.watch(self._show, "value")
         self.card = card(role.capitalize(), self._name, self._choice, self.explorer)
 
-    def display(self, tensors: list[_Tensor]) -> None:
+    def display(self, tensors: list[Fetched]) -> None:
         self._tensors = []
-        own = [tensor for tensor in tensors if tensor[0] == self.role]
-        options = {printable(f"{i + 1}. {name}"): i for i, (_, name, *_) in enumerate(own)}
+        own = [tensor for tensor in tensors if tensor.is_input == (self.role == "input")]
+        options = {printable(f"{i + 1}. {one.name}"): i for i, one in enumerate(own)}
         self._choice.param.update(options=options, value=0 if own else None, visible=len(own) > 1)
-        self._name.object = code(own[0][1]) if len(own) == 1 else ""
+        self._name.object = code(own[0].name) if len(own) == 1 else ""
         self._tensors = own
         self.card.visible = bool(own)
         self._show()
 
     def _show(self, *_: object) -> None:
         if self._tensors:
-            _, _, values, axis_names = self._tensors[self._choice.value]
-            self.explorer.show(values, axis_names=axis_names)
+            tensor = self._tensors[self._choice.value]
+            self.explorer.show(tensor.value, axis_names=tensor.axis_names)
         else:
             self.explorer.clear()
 
@@ -77,19 +74,12 @@ class ChosenNode(Viewer):
         trace = report.sets[set_index]
         record = trace.timeline[position]
         iteration = "" if record.iteration is None else f", iteration {record.iteration}"
-        about = f"{record.op_type or record.site.kind}{iteration}"
-        self._caption.object = html("{} {}", code(record.name), muted(about))
+        about = f"{record.op_type or record.address.kind}{iteration}"
+        self._caption.object = html("{} {}", code(record.address.label), muted(about))
         self._graph.drawing = str(neighbourhood(trace.timeline, position))
-        as_dtype = trace.forecast and trace.forecast.dtype
         for side in (self.input, self.output):
             side.explorer.clear()
-        self._task.start(
-            lambda request: request.call(
-                _TENSORS_AT, report.job, record.site, set_index=set_index, as_dtype=as_dtype
-            ),
-            self._show,
-            label="Computing the node again",
-        )
+        self._task.fetch(report, record.address, set_index, self._show)
 
     def clear(self) -> None:
         self._task.reset()
@@ -98,6 +88,6 @@ class ChosenNode(Viewer):
     def __panel__(self) -> Viewable:
         return self._layout
 
-    def _show(self, tensors: list[_Tensor]) -> None:
+    def _show(self, tensors: list[Fetched]) -> None:
         self.input.display(tensors)
         self.output.display(tensors)

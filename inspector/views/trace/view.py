@@ -5,6 +5,7 @@ from __future__ import annotations
 import panel as pn
 from panel.viewable import Viewable, Viewer
 
+from nanscope.engine.analysis.trace.command import TraceCommand
 from nanscope.engine.analysis.trace.report import TraceReport
 from nanscope.engine.analysis.trace.results import Fate, Origin, SetTrace
 from nanscope.engine.wording import counted
@@ -22,7 +23,6 @@ from nanscope.widgets.task import Task
 from nanscope.widgets.text import Text
 from nanscope.workspace.state import Tab, Workspace
 
-_TRACE = "nanscope.engine.analysis.trace.analysis:trace"
 _PRECISIONS = {"As stored": "", "As float16": "float16", "As bfloat16": "bfloat16"}
 _NEXT_STEP = html("<p><b>Next:</b> Fix, in the Compare tab, makes a model that is safe.</p>")
 
@@ -55,8 +55,8 @@ class TraceView(Viewer):
         """Show the step at this position of the timeline."""
         if self.report is None or position not in range(len(self._trace.timeline)):
             return
-        site = self._trace.timeline[position].site
-        listed = next((i for i, origin in enumerate(self._rows) if origin.site == site), None)
+        address = self._trace.timeline[position].address
+        listed = next((i for i, origin in enumerate(self._rows) if origin.address == address), None)
         if listed not in (None, self.origins.selected):
             self.origins.selected = listed
         else:
@@ -95,12 +95,8 @@ class TraceView(Viewer):
             self._switch = self.precision.param.watch(lambda _: self._refresh(), "value")
             self._draw(report)
             return
-        job, as_dtype = self._workspace.job, self.precision.value or None
-        self.task.start(
-            lambda request: request.call(_TRACE, job, as_dtype=as_dtype),
-            self._draw,
-            label="Tracing",
-        )
+        command = TraceCommand(self._workspace.job, self.precision.value or None)
+        self.task.call(command.run, self._draw, label="Tracing")
 
     def _draw(self, report: TraceReport) -> None:
         self.set_choice.offer(report.sets, report.worst)

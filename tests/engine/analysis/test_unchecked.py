@@ -3,10 +3,8 @@
 import numpy as np
 import pytest
 
-from nanscope.engine.analysis.diff.analysis import diff
-from nanscope.engine.analysis.run.analysis import check
-from nanscope.engine.analysis.trace.analysis import trace
 from nanscope.engine.models.job import Job
+from support.commands import check, diff, trace
 from support.models import parse
 
 CHOICE = """g (float[2] x, bool c) => (float[2] y) {{ y = If(c) <
@@ -65,5 +63,5 @@ def test_a_diff_of_no_values_is_incomplete():
 
 def test_a_run_with_empty_outputs_says_that_it_compared_only_shapes():
     report = check(Job(unary("Relu"), ({"x": EMPTY},)))
-    assert report.verdict == "agrees"
+    assert report.verdict == "incomplete"
     assert "empty, so only their shapes were compared" in report.headline

@@ -5,12 +5,11 @@ import onnx
 import pytest
 
 from nanscope.engine.errors import FileError, ModelError
-from nanscope.engine.execution.backends import backend_for
 from nanscope.engine.execution.events import Step
 from nanscope.engine.execution.stepper import NodeError, Stepper, strict_run
 from nanscope.engine.models.providers import CPU
-from nanscope.engine.models.session import plain_run
 from nanscope.engine.onnx.model import load_model
+from support.commands import backend_for, plain_run
 from support.models import parse
 
 

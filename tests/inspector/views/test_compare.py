@@ -2,13 +2,13 @@ import numpy as np
 import onnx
 import pytest
 
-from nanscope.engine.analysis.diff.analysis import diff
 from nanscope.engine.errors import UsageError
 from nanscope.engine.models.job import Job
 from nanscope.engine.tensors.view import View, Window
 from nanscope.present.diff import sections
 from nanscope.views.compare.view import CompareView
 from nanscope.workspace.state import Tab, Workspace
+from support.commands import diff
 from support.layers import batch, damaged, dense, weights
 
 

@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import onnx
 
-from nanscope.engine.analysis.fix.analysis import fix
 from nanscope.engine.models.job import Job
 from nanscope.present.page import page_of, render
 from nanscope.views.compare.fix_panel import FixPanel
 from nanscope.workspace.state import Tab, Workspace
+from support.commands import fix
 from support.mixed import norm_inputs, norm_model
 
 

@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from nanscope.engine.analysis.run.analysis import check
 from nanscope.engine.models.job import Job
 from nanscope.present.page import page_of, render
 from nanscope.views.run.view import RunView
 from nanscope.workspace.state import Tab, Workspace
+from support.commands import check
 from support.models import CASES, parse
 
 REDUCEMAX = CASES / "reducemax_drops_nan_only_in_onnxruntime"

@@ -4,9 +4,9 @@ import numpy as np
 import onnx
 import pytest
 
-from nanscope.engine.analysis.diff.analysis import diff
 from nanscope.engine.models.job import Job
 from nanscope.engine.models.providers import runtime
+from support.commands import diff
 from support.layers import batch, damaged, dense, forward, relative, weights, with_weights
 from support.models import parse
 

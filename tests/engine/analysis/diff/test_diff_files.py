@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from nanscope.engine.analysis.diff.analysis import diff
 from nanscope.engine.errors import UsageError
 from nanscope.engine.models.job import Job
+from support.commands import diff
 from support.layers import damaged, relative, weights
 
 

@@ -8,10 +8,9 @@ import onnx
 import pytest
 
 from nanscope.engine.analysis.diff import ranking
-from nanscope.engine.analysis.diff.analysis import diff
-from nanscope.engine.analysis.diff.probe import tensor_pair
 from nanscope.engine.errors import FileError, ShapeError, UsageError
 from nanscope.engine.models.job import Job
+from support.commands import diff, tensor_pair
 from support.layers import batch, damaged, dense, forward, relative, weights, with_weights
 from support.models import parse
 

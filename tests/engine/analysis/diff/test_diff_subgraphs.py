@@ -3,9 +3,8 @@
 import numpy as np
 import pytest
 
-from nanscope.engine.analysis.diff.analysis import diff
-from nanscope.engine.analysis.diff.probe import tensor_pair
 from nanscope.engine.models.job import Job
+from support.commands import diff, tensor_pair
 from support.layers import batch, damaged, relative, weights, with_weights
 from support.models import parse
 

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from nanscope.engine.analysis.fix import verification
 from nanscope.engine.errors import UsageError
+from support.commands import spoil_plain_runs
 from support.fixing import fixed, reasons, warned
 from support.mixed import noise, norm_inputs, norm_model, plainly, with_weights
 from support.models import CASES, parse
@@ -151,7 +151,7 @@ def test_nodes_that_go_wrong_only_in_a_plain_run_stay_float32(before, ending, ex
 
 def test_nan_in_a_plain_run_fails_even_if_the_source_gives_it_too(tmp_path, monkeypatch):
     spoilt = {"y": np.full((4, 64), np.nan, np.float32)}
-    monkeypatch.setattr(verification, "named_outputs", lambda *_: spoilt)
+    spoil_plain_runs(monkeypatch, lambda _: spoilt)
     report = fixed(norm_model(), norm_inputs(), output=tmp_path / "m.onnx")
     assert report.verdict == json.loads(report.to_json())["sets"][0]["verdict"] == "failed"
     assert "NaN or Inf in a plain run" in report.headline
@@ -160,7 +160,7 @@ def test_nan_in_a_plain_run_fails_even_if_the_source_gives_it_too(tmp_path, monk
 
 def test_a_finite_difference_that_the_source_shows_too_is_a_warning(monkeypatch):
     spoilt = {"y": np.ones((4, 64), np.float32)}
-    monkeypatch.setattr(verification, "named_outputs", lambda *_: spoilt)
+    spoil_plain_runs(monkeypatch, lambda _: spoilt)
     report = fixed(norm_model(), norm_inputs())
     assert report.verdict == "verified"
     assert warned(report, "so does a plain run in float32")

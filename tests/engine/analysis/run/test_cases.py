@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from nanscope.engine.analysis.run.analysis import check
 from nanscope.engine.errors import ModelError
 from nanscope.engine.models.job import Job
 from nanscope.engine.tensors.values import leaves
+from support.commands import check
 from support.models import CASES
 from support.node_cases import mismatch, node_cases
 

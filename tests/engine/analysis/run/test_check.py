@@ -5,18 +5,17 @@ import numpy as np
 import onnx
 import pytest
 
-from nanscope.engine.analysis.run import one_set, plain
-from nanscope.engine.analysis.run.analysis import check
-from nanscope.engine.analysis.run.node_tensors import node_tensors
 from nanscope.engine.analysis.run.results import Cause
 from nanscope.engine.errors import FileError, ModelError, UsageError
 from nanscope.engine.execution.backend import UnsupportedNode
+from nanscope.engine.execution.executors import nodes_off_cuda, recording_placement
 from nanscope.engine.execution.onnxruntime_backend import OnnxRuntimeBackend
 from nanscope.engine.execution.reference.backend import ReferenceBackend
 from nanscope.engine.models.job import Job
 from nanscope.engine.models.providers import CPU
 from nanscope.engine.models.session import open_session
 from nanscope.engine.onnx.model import load_model
+from support.commands import check, spoil_plain_runs
 from support.models import CASES, parse
 
 CHAIN = """g ({0}[8, 8] x) => ({0}[8, 8] y) {{
@@ -203,14 +202,12 @@ def test_amplified_rounding_is_explained():
 
 
 def test_a_change_made_by_optimisation_is_explained(monkeypatch):
-    honest = plain.named_outputs
-    monkeypatch.setattr(plain, "named_outputs", lambda *a: {"y": honest(*a)["y"] * 1.01})
+    spoil_plain_runs(monkeypatch, lambda outputs: {"y": outputs["y"] * 1.01})
     assert run(FLOAT_CHAIN).worst.causes == (Cause.OPTIMISATION,)
 
 
 def test_optimisation_is_checked_in_a_random_model_too(monkeypatch):
-    honest = one_set.plain_run
-    monkeypatch.setattr(one_set, "plain_run", lambda *a: {k: v * 2 for k, v in honest(*a).items()})
+    spoil_plain_runs(monkeypatch, lambda outputs: {k: v * 2 for k, v in outputs.items()})
     assert run(NOISY).worst.causes == (Cause.OPTIMISATION,)
 
 
@@ -282,14 +279,14 @@ def test_no_repro_is_written_without_a_divergence(tmp_path):
 def test_a_nodes_tensors_can_be_computed_again(plant):
     plant(OnnxRuntimeBackend, "squash")
     report = run(FLOAT_CHAIN, every_node=True)
-    pair = node_tensors(report.job, 0, report.worst.nodes[1])
+    (pair,) = report.source.tensors(report.worst.nodes[1].address)
     np.testing.assert_allclose(pair.value, pair.reference * 1.01, rtol=1e-5)
 
 
 def test_onnxruntime_tells_which_nodes_ran_on_the_cpu():
     model = load_model(parse("g (float[2] x) => (float[2] y) {[first] y = Exp(x)}"))
-    session = open_session(model, CPU, options=plain.recording_placement())
-    assert [(n.name, n.op_type) for n in plain.nodes_off_cuda(session)] == [("first", "Exp")]
+    session = open_session(model, CPU, options=recording_placement())
+    assert [(n.name, n.op_type) for n, _ in nodes_off_cuda(session, model)] == [("first", "Exp")]
 
 
 UNSORTED = """g (float[3, 200] x) => (float[3, 9] y, int64[3, 9] i) <int64[1] k = {9}>
@@ -349,7 +346,7 @@ def test_a_loop_that_never_runs_gives_the_type_that_its_body_would():
     report = run("""g (int64[3] x) => (y) <int64 n = {0}, bool go = {1}> {
         y = Loop(n, go) <body = b (int64 i, bool c) => (bool d, r)
             {d = Identity(c)  r = Neg(x)}>}""")
-    assert report.verdict == "agrees"
+    assert (report.worst.finding, report.verdict) == ("agrees", "incomplete")  # it has no values
     np.testing.assert_array_equal(report.outputs[0].reference, np.empty((0, 3), int), strict=True)
 
 

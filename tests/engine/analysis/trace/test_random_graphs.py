@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
-from nanscope.engine.execution.backends import backend_for
 from nanscope.engine.execution.stepper import strict_run
 from nanscope.engine.models.providers import CPU
-from nanscope.engine.models.session import plain_run
 from nanscope.engine.onnx.model import load_model
+from support.commands import backend_for, plain_run
 from support.models import parse
 from support.tracing import traced
 

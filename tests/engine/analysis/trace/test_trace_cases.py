@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from nanscope.engine.analysis.trace.analysis import trace
 from nanscope.engine.models.job import Job
+from support.commands import trace
 from support.models import CASES
 
 FOLDERS = sorted(path.parent for path in CASES.glob("*/expected.json"))

@@ -5,9 +5,9 @@ import onnx
 import pytest
 
 from nanscope.assets.examples import TRANSFORMER_FP16, TRANSFORMER_FP32
-from nanscope.engine.analysis.trace.analysis import tensors_at, trace
 from nanscope.engine.errors import FileError, UsageError
 from nanscope.engine.models.job import Job
+from support.commands import trace
 from support.models import parse
 from support.tracing import findings, traced
 
@@ -35,8 +35,9 @@ def test_the_suggested_fix_gets_the_same_inputs(tmp_path):
 
 
 def test_the_tensors_of_a_step_are_computed_again_on_request():
-    origin = trace(HALF).primary
-    (_, _, square, _), (_, _, x, _), _ = tensors_at(HALF, origin.site)
+    report = trace(HALF)
+    origin = report.primary
+    square, x, _ = (tensor.value for tensor in report.source.tensors(origin.address))
     assert np.array_equal(np.isinf(square), np.abs(x) >= 256)
     assert origin.pos_inf_count == np.isinf(square).sum() > 0
 
@@ -67,7 +68,7 @@ def test_a_fault_of_the_plain_run_alone_is_found_in_the_optimised_graph():
         x=np.full((1, 1, 2, 2), 1e-30),
     )
     assert (report.verdict, report.plain_run_finite) == ("non_finite", False)
-    assert report.primary.site.optimised
+    assert report.primary.address.optimised
     assert "Only a plain run shows this" in str(report)
 
 
@@ -131,7 +132,10 @@ def test_a_forecast_ranks_headroom_and_reports_both_ends_of_the_range():
     forecast = report.worst.forecast
     assert (report.verdict, report.worst.label) == ("clean", "set 2")
     assert (forecast.headroom[0].name, forecast.least_headroom) == ("square", 65504 / 256)
-    assert ([row.name for row in forecast.flushed], forecast.saturated) == (["eps"], ("mask",))
+    assert (
+        [row.name for row in forecast.flushed],
+        tuple(one.name for one in forecast.saturated),
+    ) == (["eps"], ("mask",))
 
 
 def test_a_kernel_that_refuses_only_when_it_runs_is_replaced_too():

@@ -60,7 +60,7 @@ def test_odd_arrays_read_back(tmp_path, kind, x):
     values = read_arrays(path)["x"]
     assert values.shape == x.shape
     np.testing.assert_array_equal(values, x)
-    assert scan_files(path).verdict == ("incomplete" if x.dtype.kind == "U" else "clean")
+    assert scan_files(path).verdict == ("clean" if x.size and x.dtype.kind != "U" else "incomplete")
 
 
 @pytest.mark.parametrize("kind", ["npy", "npz"])

@@ -49,10 +49,14 @@ class ScanReport(Report):
         return sum((tensor.counts for tensor in self.tensors), Counts())
 
     @property
+    def _has_values(self) -> bool:
+        return any(t.counts.total_elements and holds_numbers(t.dtype) for t in self.tensors)
+
+    @property
     def verdict(self) -> Verdict:
         if self.counts.has_issues:
             return Verdict.NON_FINITE
-        return Verdict.CLEAN if self.tensors and not self.errors else Verdict.INCOMPLETE
+        return Verdict.CLEAN if self._has_values and not self.errors else Verdict.INCOMPLETE
 
     @property
     def headline(self) -> str:
@@ -71,6 +75,8 @@ class ScanReport(Report):
             return "nothing was checked"
         elif self.errors:
             return f"{unread}; no NaN or Inf in the {tensors} that could be checked"
+        elif not self._has_values:
+            return f"every tensor is empty, so no value was checked ({tensors})"
         else:
             found = f"no NaN or Inf in {tensors} ({counted(self.counts.total_elements, 'value')})"
         return f"{found}; {unread}" if self.errors else found

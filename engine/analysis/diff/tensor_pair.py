@@ -3,31 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from nanscope.engine.analysis.diff.analysis import are_models, file_pair
+from nanscope.engine.analysis.diff.command import DiffCommand
 from nanscope.engine.analysis.diff.errors import tensor_diff
 from nanscope.engine.analysis.diff.flat import FlatModel
-from nanscope.engine.analysis.diff.pair import ModelPair
+from nanscope.engine.analysis.diff.pair import ModelPair, load_pair
 from nanscope.engine.analysis.diff.results import Role
 from nanscope.engine.errors import UsageError
 from nanscope.engine.execution import activity
-from nanscope.engine.execution.events import Returned, Step
 from nanscope.engine.execution.stepper import Stepper
-from nanscope.engine.models.inputs import input_sets
-from nanscope.engine.models.job import Job
-from nanscope.engine.tensors.comparison import absolute_error
-from nanscope.engine.tensors.dtypes import Array, is_numeric
+from nanscope.engine.onnx.address import Address, Kind
+from nanscope.engine.reports.tensors import Fetched
+from nanscope.engine.tensors.dtypes import is_numeric
 from nanscope.engine.tensors.values import Value, paired_leaves
 
 
-def tensor_pair(
-    job: Job, other: Any, name: str, set_index: int = 0
-) -> tuple[Array, Array, Array | None]:
-    """A's tensor, B's, and |B − A| if they have one shape. In a loop, the worst iteration."""
+def tensor_pair(command: DiffCommand, address: Address, set_index: int) -> Fetched:
+    """B's tensor and A's. Of a loop's iterations and a sequence's items, the worst."""
+    job, other, name = command.job, command.other, address.key
     if are_models(job, other):
         with activity.stage("recomputation of a tensor"):
-            candidates = _computed(job, other, name, set_index)
+            candidates = _computed(load_pair(job, other), address, set_index)
             a, b = max(candidates, key=_badness, default=(None, None))
     else:
         a, b = file_pair(job, other).read(name)
@@ -40,20 +37,20 @@ def tensor_pair(
     if not items:
         raise UsageError(f"{name!r} holds no numbers that both sides have")
     ours, theirs = max(items, key=_badness) if len(items) > 1 else items[0]
-    return ours, theirs, absolute_error(theirs, ours) if ours.shape == theirs.shape else None
+    return Fetched(name, theirs, reference=ours)
 
 
 def _badness(twins: tuple[Value, Value]) -> tuple[bool, float, float]:
     return tensor_diff("", Role.ACTIVATION, twins[1], twins[0]).badness()
 
 
-def _computed(job: Job, other: Any, name: str, set_index: int) -> Iterator[tuple[Value, Value]]:
-    pair = ModelPair(job, other)
+def _computed(pair: ModelPair, address: Address, set_index: int) -> Iterator[tuple[Value, Value]]:
+    name = address.key
     if name in pair.weight_links:
         return iter([pair.weights(name)])
     if (link := pair.links.get(name)) is None:
         raise UsageError(f"B has no twin of {name!r}")
-    feeds = pair.feeds(input_sets(pair.a.model, job)[set_index].values)
+    feeds = pair.feeds(pair.job.sets[set_index].values)
     ours, theirs = _values(pair, pair.a, feeds.a, name), _values(pair, pair.b, feeds.b, link.name)
     return zip(ours, map(link.decoded, theirs), strict=False)
 
@@ -68,6 +65,6 @@ def _values(
     writer = flat.producers[name]
     outermost = (*flat.sites[writer].owners, writer)[0]
     graph = flat.graph.part(given=feeds, wanted=[x for x in outermost.outputs if x])
-    for event in Stepper(flat.model, feeds, pair.fresh_backend(), graph=graph):
-        if isinstance(event, Step | Returned) and event.node is writer:
-            yield event.outputs[writer.outputs.index(name)].value
+    stepper = Stepper(flat.model, feeds, pair.fresh_backend(), graph=graph)
+    for step in stepper.steps_at(Address(Kind.TENSOR, name, name)):
+        yield step.outputs[writer.outputs.index(name)].value

@@ -1,4 +1,4 @@
-"""Choosing the backend of a strict run."""
+"""The reference as a backend of its own, and as onnxruntime's fallback."""
 
 from __future__ import annotations
 
@@ -8,8 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from nanscope.engine.execution.backend import Backend, UnsupportedNode
-from nanscope.engine.execution.onnxruntime_backend import OnnxRuntimeBackend
-from nanscope.engine.models.providers import Provider
 from nanscope.engine.onnx.graph import Node
 from nanscope.engine.tensors.values import Value
 
@@ -21,16 +19,12 @@ def reference_backend(seed: int = 0) -> Backend:
     return ReferenceBackend(seed)
 
 
-def backend_for(provider: Provider, seed: int = 0) -> Backend:
-    """The provider's backend. The reference computes what onnxruntime cannot; `notes` says so."""
-    if provider.is_reference:
-        return reference_backend(seed)
-    return _WithReference(OnnxRuntimeBackend(provider, seed=seed), seed)
+class WithFallback:
+    """onnxruntime, with the reference computing what it has no kernel for; `notes` says so."""
 
+    follows_specification = False
 
-class _WithReference:
     def __init__(self, first: Backend, seed: int) -> None:
-        self.name = first.name
         self.notes: list[str] = []
         self._first = first
         self._seed = seed

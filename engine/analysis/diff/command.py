@@ -1,0 +1,31 @@
+"""What a diff is asked to do. It is light to import, and is sent to the worker."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from nanscope.engine.analysis.diff.report import DiffReport
+from nanscope.engine.models.job import Job
+from nanscope.engine.onnx.address import Address
+from nanscope.engine.reports.tensors import Fetched
+
+
+@dataclass(frozen=True, slots=True)
+class DiffCommand:
+    """`nanscope diff`, and the source of its report's tensors."""
+
+    job: Job  # its model is A, the reference
+    other: Any  # B: like A, a model, a tensor file or a dict of arrays
+    tolerance: float | None = None
+
+    def run(self) -> DiffReport:
+        from nanscope.engine.analysis.diff.analysis import diff
+
+        return diff(self)
+
+    def tensors(self, address: Address, set_index: int = 0) -> list[Fetched]:
+        """B's tensor, with A's as its reference. In a loop, the worst iteration."""
+        from nanscope.engine.analysis.diff.tensor_pair import tensor_pair
+
+        return [tensor_pair(self, address, set_index)]

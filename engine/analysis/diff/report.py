@@ -1,0 +1,59 @@
+"""The report of `nanscope diff`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from nanscope.engine.analysis.diff import text
+from nanscope.engine.analysis.diff.results import SetDiff, Suspect, TensorDiff
+from nanscope.engine.reports.base import json_of
+from nanscope.engine.reports.sets import SetsReport
+from nanscope.engine.wording import figure
+
+_TENSOR_KEYS = """name module role shape dtype_a dtype_b max_abs_error relative_error mismatched
+    tolerance reason"""
+_SUSPECT_KEYS = "name op_type module within output_error local_error tensor nodes replaced_by"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class DiffReport(SetsReport[SetDiff]):
+    """How far B is from A and, for models, which nodes are to blame."""
+
+    command: ClassVar[str] = "diff"
+
+    labels: tuple[str, str]  # of A and B
+    of_models: bool
+
+    @property
+    def tensors(self) -> tuple[TensorDiff, ...]:
+        return self.worst.tensors
+
+    @property
+    def suspects(self) -> tuple[Suspect, ...]:
+        return self.worst.suspects
+
+    def _answer(self) -> str:
+        answer = text.headline(self.worst, "output" if self.of_models else "tensor")
+        which = f" (worst of {len(self.sets)} input sets: {self.worst.label})"
+        return answer + (which if len(self.sets) > 1 else "")
+
+    def _details(self) -> list[str]:
+        return text.details(self.worst, of_models=self.of_models) + self._set_lines()
+
+    def _set_remark(self, result: SetDiff) -> str:
+        return f", relative error {figure(result.judged[0].distance)}" if result.has_values else ""
+
+    def _json_fields(self) -> dict[str, Any]:
+        fields = {"a": self.labels[0], "b": self.labels[1], **super()._json_fields()}
+        return fields if self.of_models else fields | {"sets": []}
+
+    def _set_fields(self, result: SetDiff) -> dict[str, Any]:
+        return {
+            "tensors": [json_of(row, _TENSOR_KEYS) for row in result.tensors],
+            "suspects": [json_of(suspect, _SUSPECT_KEYS) for suspect in result.suspects],
+            "only_in_a": result.only_a,
+            "only_in_b": result.only_b,
+            "skipped": [json_of(skipped, "name reason") for skipped in result.skipped],
+            "failures": result.failures,
+        }

@@ -1,0 +1,25 @@
+"""What a fix is asked to do. It is light to import, and is sent to the worker."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from nanscope.engine.access import PathLike
+from nanscope.engine.analysis.fix.report import FixReport
+from nanscope.engine.models.job import Job
+
+
+@dataclass(frozen=True, slots=True)
+class FixCommand:
+    """`nanscope fix`. With no `output` nothing is written, and the report holds the model."""
+
+    job: Job
+    output: PathLike | None = None
+    tolerance: float = 0.01
+    margin: float = 64
+    force: bool = False
+
+    def run(self) -> FixReport:
+        from nanscope.engine.analysis.fix.analysis import fix
+
+        return fix(self)

@@ -1,0 +1,82 @@
+"""The report of `nanscope fix`, which may hold the new model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from nanscope.engine.access import PathLike
+from nanscope.engine.analysis.fix import text
+from nanscope.engine.analysis.fix.results import Checked, Kept, Peak
+from nanscope.engine.errors import UsageError
+from nanscope.engine.reports.base import Verdict, json_of
+from nanscope.engine.reports.sets import SetsReport, generated_note
+from nanscope.engine.writing import atomic_write
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class FixReport(SetsReport[Checked]):
+    """A verified mixed-precision model, or why there is none. An early failure has no `sets`."""
+
+    command: ClassVar[str] = "fix"
+
+    tolerance: float
+    margin: float
+    failure: str | None = None
+    generated_inputs: tuple[str, ...] = ()
+    kept: tuple[Kept, ...] = ()
+    sets: tuple[Checked, ...] = ()
+    output: Path | None = None  # where the model was written
+    lifted: bool = False  # whether the source was float16 already
+    widened: bool = False  # whether the standard is the source's narrow weights, run in float32
+    converted: int = 0  # how many nodes are float16
+    peaks: tuple[Peak, ...] = ()
+    sizes: tuple[int, int] | None = None  # in bytes, before and after
+    content: bytes | None = field(default=None, compare=False)  # of a model not yet written
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict.VERIFIED if self.failure is None else Verdict.FAILED
+
+    @property
+    def relative_error(self) -> float | None:
+        """Of the worst output on the worst input set; None if nothing could be compared."""
+        return max((checked.relative_error for checked in self.sets), default=None)
+
+    @property
+    def size_ratio(self) -> float | None:
+        """The new model's size over the old one's; None if there is no new model."""
+        return None if self.sizes is None else self.sizes[1] / self.sizes[0]
+
+    @property
+    def headline(self) -> str:
+        return self._answer() + generated_note(self.generated_inputs)
+
+    def _answer(self) -> str:
+        return text.headline(self)
+
+    def save(self, path: PathLike, *, force: bool = False) -> Path:
+        """Write the verified model of a fix that was given no `output`."""
+        if self.failure is not None:
+            raise UsageError(f"the fix failed, so there is no model to save: {self.failure}")
+        if self.content is None:
+            raise UsageError(f"the model is already written: copy {self.output}")
+        sources = (*self.provenance.files, *self.provenance.input_files)
+        with atomic_write(path, force=force, sources=sources) as scratch:
+            scratch.write_bytes(self.content)
+        return Path(path)
+
+    def _details(self) -> list[str]:
+        return text.details(self)
+
+    def _set_fields(self, result: Checked) -> dict[str, Any]:
+        return {"relative_error": result.relative_error}
+
+    def _json_fields(self) -> dict[str, Any]:
+        return {
+            "provider": self.provenance.provider,
+            **json_of(self, "generated_inputs output tolerance margin relative_error size_ratio"),
+            "kept": [json_of(kept, "name op_type module reason") for kept in self.kept],
+            "sets": self._sets_json(),
+        }

@@ -1,0 +1,35 @@
+"""What a run is asked to do. It is light to import, and is sent to the worker."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from nanscope.engine.access import PathLike
+from nanscope.engine.analysis.run.report import RunReport
+from nanscope.engine.models.job import Job
+from nanscope.engine.onnx.address import Address
+from nanscope.engine.reports.tensors import Fetched
+
+
+@dataclass(frozen=True, slots=True)
+class RunCommand:
+    """`nanscope run`, and the source of its report's tensors."""
+
+    job: Job
+    check: bool = True  # against the reference
+    every_node: bool = False
+    tolerance: float | None = None
+    save: PathLike | None = None
+    repro: PathLike | None = None
+    force: bool = False
+
+    def run(self) -> RunReport:
+        from nanscope.engine.analysis.run.analysis import run
+
+        return run(self)
+
+    def tensors(self, address: Address, set_index: int = 0) -> list[Fetched]:
+        """A node's outputs on onnxruntime, each with the reference's for the same inputs."""
+        from nanscope.engine.analysis.run.node_tensors import node_tensors
+
+        return node_tensors(self, address, set_index)

@@ -1,0 +1,68 @@
+"""The report of `nanscope run`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from nanscope.engine.analysis.run import text
+from nanscope.engine.analysis.run.results import Finding, OutputCheck, SetCheck
+from nanscope.engine.models.signature import Signature
+from nanscope.engine.reports.base import json_of
+from nanscope.engine.reports.sets import SetsReport
+
+_FINDING_KEYS = "name op_type module reason"
+_OUTPUT_KEYS = "name dtype shape nan_count pos_inf_count neg_inf_count max_abs_error relative_error"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class RunReport(SetsReport[SetCheck]):
+    """A model's outputs, and whether onnxruntime and the reference agree on them."""
+
+    command: ClassVar[str] = "run"
+
+    signature: Signature
+    cpu_nodes: tuple[Finding, ...] = ()  # those that fell from CUDA to the CPU
+    written: tuple[str, ...] = ()  # a sentence on each file that was asked for
+
+    @property
+    def provider(self) -> str | None:
+        return self.provenance.provider
+
+    @property
+    def outputs(self) -> tuple[OutputCheck, ...]:
+        return self.worst.outputs
+
+    @property
+    def divergences(self) -> tuple[Finding, ...]:
+        return self.worst.divergences
+
+    @property
+    def unchecked(self) -> tuple[Finding, ...]:
+        return self.worst.unchecked
+
+    def _answer(self) -> str:
+        which = f"; worst of {len(self.sets)} input sets: {self.worst.label}"
+        return text.headline(self.worst) + (which if len(self.sets) > 1 else "")
+
+    def _details(self) -> list[str]:
+        lines = [*text.details(self.worst, self.cpu_nodes), *self._set_lines()]
+        return [*lines, "", f"Ran on {self.provider}.", *self.written]
+
+    def _json_fields(self) -> dict[str, Any]:
+        cpu_nodes = [json_of(one, _FINDING_KEYS) for one in self.cpu_nodes]
+        return {**super()._json_fields(), "cpu_nodes": cpu_nodes}
+
+    def _set_fields(self, result: SetCheck) -> dict[str, Any]:
+        return {
+            "outputs": [
+                json_of(output, _OUTPUT_KEYS)
+                | {"tolerance": output.tolerance and output.tolerance.relative}
+                | {"reason": output.reason}
+                for output in result.outputs
+            ],
+            "nodes_compared": len(result.nodes),
+            "divergences": [json_of(one, _FINDING_KEYS) for one in result.divergences],
+            "unchecked": [json_of(one, _FINDING_KEYS) for one in result.unchecked],
+            "explanations": result.explanations,
+        }

@@ -1,0 +1,32 @@
+"""What a trace is asked to do. It is light to import, and is sent to the worker."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from nanscope.engine.analysis.trace.report import TraceReport
+from nanscope.engine.models.job import Job
+from nanscope.engine.onnx.address import Address
+from nanscope.engine.reports.tensors import Fetched
+
+
+@dataclass(frozen=True, slots=True)
+class TraceCommand:
+    """`nanscope trace`, and the source of its report's tensors."""
+
+    job: Job
+    as_dtype: str | None = None  # trace the model as if it had been converted to this
+    repro: Path | None = None
+    lists_all: bool = False
+
+    def run(self) -> TraceReport:
+        from nanscope.engine.analysis.trace.analysis import trace
+
+        return trace(self)
+
+    def tensors(self, address: Address, set_index: int = 0) -> list[Fetched]:
+        """The numeric outputs of a step, and then its inputs."""
+        from nanscope.engine.analysis.trace.analysis import tensors_at
+
+        return tensors_at(self, address, set_index)

@@ -1,0 +1,67 @@
+"""A job made ready: the start of every command that runs a model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from nanscope.engine.execution.executors import Executor, executor_for
+from nanscope.engine.models.inputs import InputSet, input_sets
+from nanscope.engine.models.job import Job
+from nanscope.engine.models.providers import resolve_provider
+from nanscope.engine.onnx.model import Model, load_model
+from nanscope.engine.reports.base import Provenance
+from nanscope.engine.reports.sets import SetResult
+
+S = TypeVar("S", bound=SetResult)
+
+
+@dataclass(frozen=True)
+class PreparedJob:
+    """The loaded model, the executor that was asked for, and the checked input sets."""
+
+    model: Model
+    executor: Executor
+    sets: Sequence[InputSet]
+
+    @property
+    def input_files(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(file for one in self.sets for file in one.files))
+
+    def provenance(self, files: Iterable[object]) -> Provenance:
+        """The record for a report on these model files. Make it after the work."""
+        return Provenance(
+            files=tuple(map(str, files)),
+            input_files=self.input_files,
+            provider=self.executor.provider.name,
+            seed=self.executor.seed,
+        )
+
+    def warnings(self, notes: Iterable[str], results: Sequence[SetResult]) -> tuple[str, ...]:
+        """A report's warnings, each once. One that holds for only some sets says for which."""
+        found = [*self.executor.provider.notes, *notes]
+        for one in results:
+            for warning in one.warnings:
+                is_clear = one.label in warning or all(warning in r.warnings for r in results)
+                found.append(warning if is_clear else f"{one.label}: {warning}")
+        return tuple(dict.fromkeys(found))
+
+
+def prepare(job: Job) -> PreparedJob:
+    """Load and check all that a job names, so that a mistake is reported before any run."""
+    model = load_model(job.model, job.policy)
+    executor = executor_for(resolve_provider(job.provider, tf32=job.tf32), job.seed)
+    return PreparedJob(model, executor, input_sets(model, job))
+
+
+def on_inputs(inputs: InputSet, result: S) -> S:
+    """An analysis's result, with what is known of the input set that gave it."""
+    empty = ["the inputs are empty, so no value computed from them was checked"] * inputs.is_empty
+    return replace(
+        result,
+        label=inputs.label,
+        generated_inputs=inputs.generated,
+        has_empty_inputs=inputs.is_empty,
+        warnings=(*inputs.warnings, *result.warnings, *empty),
+    )

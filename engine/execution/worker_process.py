@@ -1,0 +1,143 @@
+"""The parent's side of one worker process: starting it, its pipes, and why it ended."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import queue
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import weakref
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+from nanscope.engine.access import PRIVATE_PREFIX
+from nanscope.engine.errors import ModelError
+from nanscope.engine.execution.activity import Activity
+
+_GRACE_SECONDS = 0.5
+_CHILD_DEFAULTS = {
+    # glibc would hand each freed tensor back to the kernel, and fault the next one in again.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+    # Idle BLAS threads would spin on the cores that onnxruntime needs next.
+    "OPENBLAS_THREAD_TIMEOUT": "16",
+}
+_DEATHS = {
+    "SIGFPE": "an integer division by zero, or of the smallest integer by -1",
+    "SIGKILL": "it was killed, most likely for running out of memory",
+    "SIGSEGV": "an invalid memory access",
+    "SIGBUS": "a file shrank while it was being read",
+}
+_STARTING = Activity("start")
+_LAST_WORDS_BYTES = 4096
+
+
+class _Inbox:
+    """What the child has said: its latest activity, its replies, and None once it is gone."""
+
+    def __init__(self) -> None:
+        self.activity = Activity()
+        self.replies: queue.SimpleQueue[tuple[bool, Any] | None] = queue.SimpleQueue()
+
+    def drain(self, pipe: IO[bytes]) -> None:
+        try:
+            with pipe, suppress(EOFError, OSError, pickle.UnpicklingError):
+                while True:
+                    self._take(pickle.load(pipe))
+        finally:
+            self.replies.put(None)
+
+    def _take(self, message: Any) -> None:
+        if isinstance(message, Activity):
+            self.activity = message
+        else:
+            self.replies.put(message)
+
+
+class WorkerProcess:
+    """A running `worker_main`, which ends when `stop` is called or this object is dropped."""
+
+    def __init__(self) -> None:
+        scratch = tempfile.mkdtemp(prefix=f"{PRIVATE_PREFIX}worker-")
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as long as this object)
+        weakref.finalize(self, self._errors.close)
+        try:
+            self.process = subprocess.Popen(
+                # -P keeps the user's own modules, in the current folder, from shadowing ours.
+                [sys.executable, "-P", "-m", f"{__package__}.worker_main", scratch],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._errors,
+                env={**_CHILD_DEFAULTS, **os.environ, "PYTHONPATH": _module_path()},
+                start_new_session=True,  # Ctrl-C is the parent's to handle
+            )
+        except OSError as error:
+            shutil.rmtree(scratch)
+            raise ModelError(f"the worker process could not start: {error}") from error
+        self.inbox = _Inbox()
+        self.stop = weakref.finalize(self, _end, self.process, scratch, os.getpid())
+        threading.Thread(target=self.inbox.drain, args=[self.process.stdout], daemon=True).start()
+
+    def send(self, request: bytes) -> None:
+        self.inbox.activity = _STARTING
+        assert self.process.stdin is not None
+        with suppress(BrokenPipeError):  # the inbox tells of its death
+            pickle.dump(request, self.process.stdin, pickle.HIGHEST_PROTOCOL)
+            self.process.stdin.flush()
+
+    def whereabouts(self) -> str:
+        stage, _, _, node = self.inbox.activity
+        return (f" at node {node}" if node else "") + (f" during the {stage}" if stage else "")
+
+    def cause_of_death(self) -> str:
+        """Why the process ended unasked: its signal, or its exit code and the error it printed."""
+        self.stop()
+        code = self.process.wait()  # at exit, another thread may still be inside `stop`
+        what = f"the run crashed{self.whereabouts()}"
+        if self.inbox.activity is _STARTING:
+            what = "the worker process could not start"
+        with suppress(ValueError):
+            name = signal.Signals(-code).name
+            return f"{what}: {_DEATHS[name]} ({name})" if name in _DEATHS else f"{what}: {name}"
+        return f"{what}: its process ended with code {code}{self._last_words()}"
+
+    def _last_words(self) -> str:
+        self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
+        lines = self._errors.read().decode(errors="replace").strip().splitlines()
+        # Python may print its threads or its settings after the error.
+        errors = [line for line in lines if re.match(r"[\w.]*(Error|Exception)\b", line)] or lines
+        return f" ({errors[-1].strip()})" if errors else ""
+
+
+def _end(process: subprocess.Popen[bytes], scratch: str, parent: int) -> None:
+    if os.getpid() != parent:  # a forked copy of the parent
+        return
+    assert process.stdin is not None
+    # At the end of its input the child removes its half-written files and exits.
+    with suppress(OSError):
+        process.stdin.close()
+    try:
+        process.wait(_GRACE_SECONDS)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _module_path() -> str:
+    """This process's `sys.path`, so that the child finds the same nanscope and libraries.
+
+    The current folder and the script's are left out, as -P does, but for nanscope itself.
+    """
+    script = getattr(sys.modules.get("__main__"), "__file__", None) or "."
+    own = {Path.cwd(), Path(script).resolve().parent}
+    folders = [Path(entry).resolve() for entry in sys.path if isinstance(entry, str)]
+    home = Path(__file__).parents[3]
+    return os.pathsep.join(map(str, [*(folder for folder in folders if folder not in own), home]))

@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from nanscope.engine.errors import FileError
+from .errors import FileError
 
 PathLike = str | os.PathLike[str]
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from numbers import Real
 
-from nanscope.engine.errors import UsageError
+from .errors import UsageError
 
 
 def as_tolerance(given: object) -> float:

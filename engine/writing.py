@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from nanscope.engine.access import PathLike
-from nanscope.engine.errors import FileError, UsageError
+from .access import PathLike
+from .errors import FileError, UsageError
 
 FORCE_HINT = ", or pass --force"
 

@@ -7,8 +7,6 @@ import importlib as _importlib
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
-    from nanscope import init
-    from nanscope.api import diff, fix, run, scan_files, trace
     from nanscope.engine.errors import (
         FileError,
         ModelError,
@@ -39,7 +37,10 @@ if _typing.TYPE_CHECKING:
     )
     from nanscope.engine.tensors.replacing import replace_nan_inf
     from nanscope.engine.tensors.results import ScanConfig
-    from nanscope.notebook import inspect
+
+    from . import init
+    from .api import diff, fix, run, scan_files, trace
+    from .notebook import inspect
 
 __all__ = [
     "BertInput",
@@ -98,7 +99,7 @@ if not _typing.TYPE_CHECKING:  # hidden from type checkers, which would accept a
             return _importlib.import_module("nanscope.engine.reports.base").VERSION
         for home, names in _HOMES.items():
             if name in names.split():
-                globals()[name] = getattr(_importlib.import_module(f"nanscope.{home}"), name)
+                globals()[name] = getattr(_importlib.import_module(f".{home}", __name__), name)
                 return globals()[name]
         raise AttributeError(f"module 'nanscope' has no attribute {name!r}")
 

@@ -5,7 +5,7 @@ import sys
 
 def main() -> int:
     try:
-        from nanscope import cli
+        from . import cli
 
         return cli.main()
     except KeyboardInterrupt:

@@ -13,7 +13,8 @@ from nanscope.engine.access import PathLike, named_path
 from nanscope.engine.errors import UsageError
 from nanscope.engine.models.job import Job, ModelSource
 from nanscope.engine.tensors.arrays import as_array
-from nanscope.progress import file_progress, model_progress
+
+from .progress import file_progress, model_progress
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor

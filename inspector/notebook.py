@@ -12,17 +12,17 @@ from typing import Any, ClassVar
 import panel as pn
 from panel.viewable import Viewable, Viewer
 
-from nanscope.present.markup import banner
-from nanscope.present.page import page_of
-from nanscope.server import listening
-from nanscope.server.visit import TITLE, attach
-from nanscope.views.dashboard import Dashboard
-from nanscope.widgets.download import SavePage
-from nanscope.widgets.layout import stack, styled, toolbar
-from nanscope.widgets.sections import section_cards
-from nanscope.widgets.text import Text
-from nanscope.workspace.inspected import Inspected, inspected
-from nanscope.workspace.state import Workspace
+from .markup.elements import banner
+from .present.page import page_of
+from .server import listening
+from .server.visit import TITLE, attach
+from .views.dashboard import Dashboard
+from .widgets.download import SavePage
+from .widgets.layout import stack, styled, toolbar
+from .widgets.sections import section_cards
+from .widgets.text import Text
+from .workspace.inspected import Inspected, inspected
+from .workspace.state import Workspace
 
 
 def inspect(anything: object) -> Inspector:

@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 from onnx import ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
-from nanscope.engine.access import PathLike
-from nanscope.engine.errors import FileError
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.onnx.one_node import one_node_model, type_of
-from nanscope.engine.tensors.values import Value
-from nanscope.engine.writing import atomic_write
+from ..access import PathLike
+from ..errors import FileError
+from ..onnx.graph import Node
+from ..onnx.one_node import one_node_model, type_of
+from ..tensors.values import Value
+from ..writing import atomic_write
 
 DATA_SET = "test_data_set_0"
 

@@ -9,15 +9,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from nanscope.engine.access import AccessPolicy
-from nanscope.engine.files.reading import is_onnx_model, open_tensors
-from nanscope.engine.init.conventions import Convention, Fans, WeightUse, fans_of
-from nanscope.engine.init.schemes import Initialiser, Law
-from nanscope.engine.tensors.arrays import as_array
-from nanscope.engine.tensors.detection import count_nan_inf
-from nanscope.engine.tensors.dtypes import is_float
-from nanscope.engine.tensors.results import Counts
-from nanscope.engine.tensors.statistics import Statistics, statistics
+from ..access import AccessPolicy
+from ..files.reading import is_onnx_model, open_tensors
+from ..init.conventions import Convention, Fans, WeightUse, fans_of
+from ..init.schemes import Initialiser, Law
+from ..tensors.arrays import as_array
+from ..tensors.detection import count_nan_inf
+from ..tensors.dtypes import is_float
+from ..tensors.results import Counts
+from ..tensors.statistics import Statistics, statistics
 
 _BINS = 1024  # many, since a few outliers can leave the bulk only a small part of the range
 _EMBEDDING = re.compile(r"embed|\bw[tp]e\b", re.IGNORECASE)
@@ -86,8 +86,8 @@ def _stored(file: Path, policy: AccessPolicy) -> list[Weight]:
     tensors = [t for t in open_tensors(file, policy=policy).tensors if is_float(t.dtype)]
     uses: dict[str, WeightUse] = {}
     if is_onnx_model(file, policy=policy):
-        from nanscope.engine.init.onnx_fans import find_uses  # these load onnx
-        from nanscope.engine.onnx.file import open_onnx
+        from ..init.onnx_fans import find_uses  # these load onnx
+        from ..onnx.file import open_onnx
 
         uses = find_uses(open_onnx(file, policy).proto, {t.name: t.shape for t in tensors})
     return [Weight(t.name, t.shape, t.read, t.file, uses.get(t.name)) for t in tensors]

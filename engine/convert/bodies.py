@@ -7,10 +7,10 @@ from typing import Any
 
 from onnx import GraphProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, helper
 
-from nanscope.engine.convert.schemas import element, is_known, tensor_of
-from nanscope.engine.convert.scope import Scope, Tensor, store, stored_as
-from nanscope.engine.convert.weights import ConvertingFile
-from nanscope.engine.onnx.graph import Graph
+from ..onnx.graph import Graph
+from .schemas import element, is_known, tensor_of
+from .scope import Scope, Tensor, store, stored_as
+from .weights import ConvertingFile
 
 
 class Body:

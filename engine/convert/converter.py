@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 from onnx import TensorProto
 
-from nanscope.engine.convert.rewriting import Rewriter
-from nanscope.engine.convert.schemas import HALF, WIDE
-from nanscope.engine.convert.scope import SMALL
-from nanscope.engine.convert.weights import ConvertingFile
-from nanscope.engine.errors import UsageError
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.onnx.model import Model
+from ..errors import UsageError
+from ..onnx.graph import Node
+from ..onnx.model import Model
+from .rewriting import Rewriter
+from .schemas import HALF, WIDE
+from .scope import SMALL
+from .weights import ConvertingFile
 
 _TYPES = {"float16": HALF, "bfloat16": TensorProto.BFLOAT16, "float32": WIDE}
 

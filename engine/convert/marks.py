@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from onnx import ModelProto, NodeProto
 
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.onnx.protos import walk_nodes
+from ..onnx.graph import Node
+from ..onnx.protos import walk_nodes
 
 _SOURCE = "nanscope.source"
 

@@ -17,27 +17,20 @@ from onnx import (
     numpy_helper,
 )
 
-from nanscope.engine.convert import marks
-from nanscope.engine.convert.bodies import Body, assemble, copy_fields
-from nanscope.engine.convert.schemas import (
-    FLOATS,
-    WIDE,
-    element,
-    is_known,
-    slots_of,
-    tensor_of,
-)
-from nanscope.engine.convert.scope import Scope, Tensor, names_beside
-from nanscope.engine.convert.sizes import size_nodes
-from nanscope.engine.convert.weights import ConvertingFile
-from nanscope.engine.errors import ModelError
-from nanscope.engine.execution.control_flow import CONTROL_FLOW
-from nanscope.engine.execution.stepper import MAX_NESTING, constant_value
-from nanscope.engine.naming import UniqueNames
-from nanscope.engine.onnx.graph import Graph, Node, standard_domain
-from nanscope.engine.onnx.model import Model
-from nanscope.engine.onnx.protos import FunctionId, function_id
-from nanscope.engine.onnx.traits import Trait
+from ..errors import ModelError
+from ..execution.control_flow import CONTROL_FLOW
+from ..execution.stepper import MAX_NESTING, constant_value
+from ..naming import UniqueNames
+from ..onnx.graph import Graph, Node, standard_domain
+from ..onnx.model import Model
+from ..onnx.protos import FunctionId, function_id
+from ..onnx.traits import Trait
+from . import marks
+from .bodies import Body, assemble, copy_fields
+from .schemas import FLOATS, WIDE, element, is_known, slots_of, tensor_of
+from .scope import Scope, Tensor, names_beside
+from .sizes import size_nodes
+from .weights import ConvertingFile
 
 # For the Casts in a model that has no standard operator of its own.
 _CAST_OPSET = 13

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from onnx import TensorProto, TypeProto, checker, defs, helper, shape_inference
 
-from nanscope.engine.models.providers import runtime
-from nanscope.engine.onnx.graph import Node, standard_domain
-from nanscope.engine.onnx.traits import Trait
+from ..models.providers import runtime
+from ..onnx.graph import Node, standard_domain
+from ..onnx.traits import Trait
 
 WIDE: int = TensorProto.FLOAT
 HALF: int = TensorProto.FLOAT16

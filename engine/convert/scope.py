@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 
 from onnx import NodeProto, SparseTensorProto, TensorProto, TypeProto, helper
 
-from nanscope.engine.convert.schemas import FLOATS, WIDE, element
-from nanscope.engine.convert.weights import ConvertingFile
-from nanscope.engine.naming import UniqueNames
-from nanscope.engine.onnx.graph import Graph
+from ..naming import UniqueNames
+from ..onnx.graph import Graph
+from .schemas import FLOATS, WIDE, element
+from .weights import ConvertingFile
 
 # A constant of at most this many elements is no weight: it costs nothing to hold twice.
 SMALL = 1024

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from nanscope.engine.onnx.graph import Graph, Node
-from nanscope.engine.onnx.traits import Trait
+from ..onnx.graph import Graph, Node
+from ..onnx.traits import Trait
 
 
 def size_nodes(root: Graph) -> set[str]:

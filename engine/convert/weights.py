@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import ModelProto, SparseTensorProto, TensorProto, helper, numpy_helper
 
-from nanscope.engine.onnx.file import OnnxFile
-from nanscope.engine.tensors.detection import survey
-from nanscope.engine.tensors.dtypes import float_format
+from ..onnx.file import OnnxFile
+from ..tensors.detection import survey
+from ..tensors.dtypes import float_format
 
 # The entry of `external_data` that names the type which the file really holds.
 _STORED_AS = "nanscope.stored_as"

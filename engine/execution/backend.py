@@ -6,10 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Protocol
 
-from nanscope.engine.errors import ModelError
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.onnx.traits import Trait
-from nanscope.engine.tensors.values import Value
+from ..errors import ModelError
+from ..onnx.graph import Node
+from ..onnx.traits import Trait
+from ..tensors.values import Value
 
 
 class UnsupportedNode(ModelError):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from nanscope.engine.onnx.graph import Graph, Node
+from ..onnx.graph import Graph, Node
 
 _MOST_NAMED = 20
 

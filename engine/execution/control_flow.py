@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
-from nanscope.engine.execution.events import Decided, Events, Held, Moved, Place
-from nanscope.engine.onnx.graph import Graph, Node
-from nanscope.engine.onnx.model import Model
-from nanscope.engine.tensors.values import Value
+from ..onnx.graph import Graph, Node
+from ..onnx.model import Model
+from ..tensors.values import Value
+from .events import Decided, Events, Held, Moved, Place
 
 
 @dataclass(frozen=True, slots=True)

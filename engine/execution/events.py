@@ -6,9 +6,9 @@ from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from nanscope.engine.onnx.address import Address, Kind
-from nanscope.engine.onnx.graph import Graph, Node
-from nanscope.engine.tensors.values import Value
+from ..onnx.address import Address, Kind
+from ..onnx.graph import Graph, Node
+from ..tensors.values import Value
 
 _T = TypeVar("_T")
 

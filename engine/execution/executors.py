@@ -9,16 +9,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from nanscope.engine.execution.backend import Backend
-from nanscope.engine.execution.fallback import WithFallback, reference_backend
-from nanscope.engine.execution.onnxruntime_backend import OnnxRuntimeBackend
-from nanscope.engine.execution.stepper import strict_run
-from nanscope.engine.models import cuda
-from nanscope.engine.models.providers import CPU, Provider, make_session, runtime, seed_next_session
-from nanscope.engine.models.session import named_outputs, open_session
-from nanscope.engine.onnx.address import Address, Kind
-from nanscope.engine.onnx.model import Model, load_model
-from nanscope.engine.tensors.values import Value
+from ..models import cuda
+from ..models.providers import CPU, Provider, make_session, runtime, seed_next_session
+from ..models.session import named_outputs, open_session
+from ..onnx.address import Address, Kind
+from ..onnx.model import Model, load_model
+from ..tensors.values import Value
+from .backend import Backend
+from .fallback import WithFallback, reference_backend
+from .onnxruntime_backend import OnnxRuntimeBackend
+from .stepper import strict_run
 
 
 class OpenModel(NamedTuple):

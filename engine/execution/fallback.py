@@ -7,14 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from nanscope.engine.execution.backend import Backend, UnsupportedNode
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.tensors.values import Value
+from ..onnx.graph import Node
+from ..tensors.values import Value
+from .backend import Backend, UnsupportedNode
 
 
 def reference_backend(seed: int = 0) -> Backend:
     # onnx.reference is slow to import, and most traces never need it.
-    from nanscope.engine.execution.reference.backend import ReferenceBackend
+    from .reference.backend import ReferenceBackend
 
     return ReferenceBackend(seed)
 

@@ -5,19 +5,11 @@ from __future__ import annotations
 from collections.abc import Container, Iterable
 from typing import NamedTuple
 
-from nanscope.engine.execution.backend import is_random
-from nanscope.engine.execution.events import (
-    Decided,
-    Event,
-    Loaded,
-    Moved,
-    Returned,
-    Step,
-    Tag,
-)
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.onnx.traits import Trait
-from nanscope.engine.tensors.agreement import Precision
+from ..onnx.graph import Node
+from ..onnx.traits import Trait
+from ..tensors.agreement import Precision
+from .backend import is_random
+from .events import Decided, Event, Loaded, Moved, Returned, Step, Tag
 
 
 class Ancestry(NamedTuple):

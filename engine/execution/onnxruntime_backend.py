@@ -14,21 +14,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 from onnx import NodeProto, ValueInfoProto, defs
 
-from nanscope.engine.errors import ModelError
-from nanscope.engine.execution.backend import UnsupportedNode, is_random
-from nanscope.engine.execution.containers import CONTAINER_OPERATORS
-from nanscope.engine.models.providers import (
-    Provider,
-    make_session,
-    plain_words,
-    runtime,
-    seed_next_session,
-)
-from nanscope.engine.models.runtime import run_session
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.onnx.one_node import one_node_model, type_of
-from nanscope.engine.onnx.traits import Trait
-from nanscope.engine.tensors.values import Value
+from ..errors import ModelError
+from ..models.providers import Provider, make_session, plain_words, runtime, seed_next_session
+from ..models.runtime import run_session
+from ..onnx.graph import Node
+from ..onnx.one_node import one_node_model, type_of
+from ..onnx.traits import Trait
+from ..tensors.values import Value
+from .backend import UnsupportedNode, is_random
+from .containers import CONTAINER_OPERATORS
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession

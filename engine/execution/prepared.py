@@ -6,13 +6,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from nanscope.engine.execution.executors import Executor, executor_for
-from nanscope.engine.models.inputs import InputSet, input_sets
-from nanscope.engine.models.job import Job
-from nanscope.engine.models.providers import resolve_provider
-from nanscope.engine.onnx.model import Model, load_model
-from nanscope.engine.reports.base import Provenance
-from nanscope.engine.reports.sets import SetResult
+from ..models.inputs import InputSet, input_sets
+from ..models.job import Job
+from ..models.providers import resolve_provider
+from ..onnx.model import Model, load_model
+from ..reports.base import Provenance
+from ..reports.sets import SetResult
+from .executors import Executor, executor_for
 
 S = TypeVar("S", bound=SetResult)
 

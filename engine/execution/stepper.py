@@ -9,24 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nanscope.engine.errors import ModelError, NanscopeError
-from nanscope.engine.execution import activity
-from nanscope.engine.execution.backend import Backend
-from nanscope.engine.execution.control_flow import CONTROL_FLOW, Call
-from nanscope.engine.execution.events import (
-    Entered,
-    Event,
-    Events,
-    Held,
-    Loaded,
-    Place,
-    Returned,
-    Step,
-)
-from nanscope.engine.onnx.address import Address, Kind
-from nanscope.engine.onnx.graph import Graph, Node
-from nanscope.engine.onnx.model import Model
-from nanscope.engine.tensors.values import Value
+from ..errors import ModelError, NanscopeError
+from ..onnx.address import Address, Kind
+from ..onnx.graph import Graph, Node
+from ..onnx.model import Model
+from ..tensors.values import Value
+from . import activity
+from .backend import Backend
+from .control_flow import CONTROL_FLOW, Call
+from .events import Entered, Event, Events, Held, Loaded, Place, Returned, Step
 
 MAX_NESTING = 64
 

@@ -13,10 +13,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from nanscope.engine.errors import CancelledError, FileError, ModelError, UsageError
-from nanscope.engine.execution.activity import Activity
-from nanscope.engine.execution.worker_process import WorkerProcess
-from nanscope.engine.quantities import as_timeout
+from ..errors import CancelledError, FileError, ModelError, UsageError
+from ..quantities import as_timeout
+from .activity import Activity
+from .worker_process import WorkerProcess
 
 T = TypeVar("T")
 

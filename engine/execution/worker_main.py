@@ -14,9 +14,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
-from nanscope.engine.errors import ModelError, NanscopeError
-from nanscope.engine.execution import activity
-from nanscope.engine.writing import discard_unfinished
+from ..errors import ModelError, NanscopeError
+from ..writing import discard_unfinished
+from . import activity
 
 
 def main(scratch: str) -> None:

@@ -17,9 +17,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
-from nanscope.engine.access import PRIVATE_PREFIX
-from nanscope.engine.errors import ModelError
-from nanscope.engine.execution.activity import Activity
+from ..access import PRIVATE_PREFIX
+from ..errors import ModelError
+from .activity import Activity
 
 _GRACE_SECONDS = 0.5
 _CHILD_DEFAULTS = {

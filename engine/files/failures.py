@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from nanscope.engine.errors import FileError, NanscopeError
+from ..errors import FileError, NanscopeError
 
 _CAUSE_LENGTH = 200
 

@@ -7,11 +7,11 @@ import re
 from contextlib import suppress
 from pathlib import Path, PurePath
 
-from nanscope.engine.access import LFS_POINTER
-from nanscope.engine.errors import FileError
-from nanscope.engine.files.failures import NotTensorsError
-from nanscope.engine.files.formats.table import BY_SUFFIX, Format, format_by_content
-from nanscope.engine.files.options import ReadOptions
+from ..access import LFS_POINTER
+from ..errors import FileError
+from .failures import NotTensorsError
+from .formats.table import BY_SUFFIX, Format, format_by_content
+from .options import ReadOptions
 
 _HEAD_BYTES = 16_384
 

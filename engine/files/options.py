@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nanscope.engine.errors import UsageError
-from nanscope.engine.files.storage import Shape, is_packed
-from nanscope.engine.tensors.dtypes import dtype_name, is_numeric
+from ..errors import UsageError
+from ..tensors.dtypes import dtype_name, is_numeric
+from .storage import Shape, is_packed
 
 _DELIMITER_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _DECIMAL_WORDS = {"point": ".", ".": ".", "comma": ",", ",": ","}

@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nanscope.engine.access import ANY_FILE, AccessPolicy, PathLike
-from nanscope.engine.errors import FileError
-from nanscope.engine.files.failures import NotTensorsError, reading
-from nanscope.engine.files.formats.npz import members
-from nanscope.engine.files.formats.table import Format
-from nanscope.engine.files.identifying import has_signature, identify
-from nanscope.engine.files.options import NO_OPTIONS, ReadOptions
-from nanscope.engine.files.sources import Source, list_sources, real
-from nanscope.engine.files.tensor import Contents, Problem
-from nanscope.engine.wording import some
+from ..access import ANY_FILE, AccessPolicy, PathLike
+from ..errors import FileError
+from ..wording import some
+from .failures import NotTensorsError, reading
+from .formats.npz import members
+from .formats.table import Format
+from .identifying import has_signature, identify
+from .options import NO_OPTIONS, ReadOptions
+from .sources import Source, list_sources, real
+from .tensor import Contents, Problem
 
 
 def open_tensors(

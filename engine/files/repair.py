@@ -10,16 +10,16 @@ from pathlib import Path
 
 import numpy as np
 
-from nanscope.engine.access import ANY_FILE, AccessPolicy, PathLike
-from nanscope.engine.errors import FileError
-from nanscope.engine.files.formats.npz import members
-from nanscope.engine.files.formats.table import Format
-from nanscope.engine.files.reading import format_of, open_tensors
-from nanscope.engine.files.replacer import Replacer
-from nanscope.engine.files.storage import Extent, ZipMember
-from nanscope.engine.files.tensor import NamedTensor
-from nanscope.engine.tensors.detection import has_nan_inf
-from nanscope.engine.writing import atomic_write, check_target
+from ..access import ANY_FILE, AccessPolicy, PathLike
+from ..errors import FileError
+from ..tensors.detection import has_nan_inf
+from ..writing import atomic_write, check_target
+from .formats.npz import members
+from .formats.table import Format
+from .reading import format_of, open_tensors
+from .replacer import Replacer
+from .storage import Extent, ZipMember
+from .tensor import NamedTensor
 
 _REPAIRABLE = (Format.NPY, Format.NPZ, Format.SAFETENSORS, Format.ONNX)
 
@@ -58,7 +58,7 @@ def repair_file(
     replacer = Replacer(nan=nan, pos_inf=pos_inf, neg_inf=neg_inf)
     companions: tuple[Path, ...] = ()
     if found == Format.ONNX:
-        from nanscope.engine.files.repair_onnx import repair_onnx
+        from .repair_onnx import repair_onnx
 
         companions = repair_onnx(source, target, replacer, policy, force=force, sources=sources)
     else:

@@ -9,14 +9,14 @@ from typing import IO
 
 from onnx import AttributeProto, SparseTensorProto, TensorProto
 
-from nanscope.engine.access import AccessPolicy
-from nanscope.engine.files.formats.onnx_weights import external_location, named_tensor
-from nanscope.engine.files.replacer import Replacer
-from nanscope.engine.files.storage import Extent
-from nanscope.engine.onnx.external_data import append_tensor, data_path
-from nanscope.engine.onnx.file import OnnxFile, open_onnx
-from nanscope.engine.onnx.weights import floats_of, model_weights
-from nanscope.engine.writing import atomic_write
+from ..access import AccessPolicy
+from ..onnx.external_data import append_tensor, data_path
+from ..onnx.file import OnnxFile, open_onnx
+from ..onnx.weights import floats_of, model_weights
+from ..writing import atomic_write
+from .formats.onnx_weights import external_location, named_tensor
+from .replacer import Replacer
+from .storage import Extent
 
 
 def repair_onnx(

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from nanscope.engine.errors import UsageError
-from nanscope.engine.files.storage import Stream
-from nanscope.engine.files.tensor import NamedTensor
-from nanscope.engine.tensors.detection import count_nan_inf
-from nanscope.engine.tensors.dtypes import Array
-from nanscope.engine.tensors.replacing import replace_nan_inf
+from ..errors import UsageError
+from ..tensors.detection import count_nan_inf
+from ..tensors.dtypes import Array
+from ..tensors.replacing import replace_nan_inf
+from .storage import Stream
+from .tensor import NamedTensor
 
 
 @dataclass(slots=True, kw_only=True)

@@ -8,15 +8,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from nanscope.engine.access import AccessPolicy, PathLike, named_path
-from nanscope.engine.errors import FileError
-from nanscope.engine.files.failures import NotTensorsError, reading
-from nanscope.engine.files.formats.shard_index import gaps_among, shards_of
-from nanscope.engine.files.formats.table import Format
-from nanscope.engine.files.identifying import identify
-from nanscope.engine.files.limits import MAX_NESTING
-from nanscope.engine.files.options import ReadOptions
-from nanscope.engine.files.tensor import Contents, Problem
+from ..access import AccessPolicy, PathLike, named_path
+from ..errors import FileError
+from .failures import NotTensorsError, reading
+from .formats.shard_index import gaps_among, shards_of
+from .formats.table import Format
+from .identifying import identify
+from .limits import MAX_NESTING
+from .options import ReadOptions
+from .tensor import Contents, Problem
 
 _VERSION_CONTROL = (".git", ".hg", ".svn")
 

@@ -15,11 +15,11 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from nanscope.engine.errors import FileError
-from nanscope.engine.files.failures import reading
-from nanscope.engine.files.limits import MAX_UNPACKED_BYTES
-from nanscope.engine.tensors.chunks import CHUNK_BYTES
-from nanscope.engine.tensors.dtypes import FLOAT_FORMATS, dtype_named
+from ..errors import FileError
+from ..tensors.chunks import CHUNK_BYTES
+from ..tensors.dtypes import FLOAT_FORMATS, dtype_named
+from .failures import reading
+from .limits import MAX_UNPACKED_BYTES
 
 Shape: TypeAlias = tuple[int, ...]
 

@@ -10,12 +10,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from nanscope.engine.errors import FileError
-from nanscope.engine.files.failures import reading
-from nanscope.engine.files.limits import MAX_RANK
-from nanscope.engine.files.storage import Shape, Storage, Stream, carrier_of
-from nanscope.engine.naming import numbered_apart
-from nanscope.engine.tensors.dtypes import dtype_named
+from ..errors import FileError
+from ..naming import numbered_apart
+from ..tensors.dtypes import dtype_named
+from .failures import reading
+from .limits import MAX_RANK
+from .storage import Shape, Storage, Stream, carrier_of
 
 
 @dataclass(frozen=True, slots=True, eq=False)

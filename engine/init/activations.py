@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nanscope.engine.init.arguments import finite, one_of
-from nanscope.engine.tensors.dtypes import Array
+from ..tensors.dtypes import Array
+from .arguments import finite, one_of
 
 DEFAULT_NEGATIVE_SLOPE = 0.01
 _SELU_SCALE = 1.0507009873554805

@@ -9,7 +9,7 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from nanscope.engine.errors import UsageError
+from ..errors import UsageError
 
 ShapeLike: TypeAlias = int | Sequence[int]
 Seed: TypeAlias = int | np.random.Generator | None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from nanscope.engine.errors import UsageError
+from ..errors import UsageError
 
 
 class Convention(StrEnum):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from nanscope.engine.tensors.dtypes import Array
+from ..tensors.dtypes import Array
 
 
 class Distribution(ABC):

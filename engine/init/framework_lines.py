@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from nanscope.engine.init.conventions import Convention, FanMode
-from nanscope.engine.init.distributions import Distribution, Normal, Orthogonal, Uniform
-from nanscope.engine.init.schemes import SCHEMES, Family, Initialiser, gain_and_mode
+from .conventions import Convention, FanMode
+from .distributions import Distribution, Normal, Orthogonal, Uniform
+from .schemes import SCHEMES, Family, Initialiser, gain_and_mode
 
 _PREFIXES = {
     Convention.PYTORCH: "torch.nn.init.",

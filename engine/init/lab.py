@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
 
-from nanscope.engine.errors import UsageError
-from nanscope.engine.init.conventions import Convention
-from nanscope.engine.init.network import Network
-from nanscope.engine.init.preview import Preview, parse_shape, preview
-from nanscope.engine.init.propagation import propagate
-from nanscope.engine.init.results import Propagation
-from nanscope.engine.init.schemes import Initialiser
+from ..errors import UsageError
+from .conventions import Convention
+from .network import Network
+from .preview import Preview, parse_shape, preview
+from .propagation import propagate
+from .results import Propagation
+from .schemes import Initialiser
 
 
 @dataclass(frozen=True, slots=True)

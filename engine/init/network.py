@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nanscope.engine.errors import UsageError
-from nanscope.engine.init.activations import ACTIVATIONS, DEFAULT_NEGATIVE_SLOPE
-from nanscope.engine.init.arguments import not_negative, one_of, whole
-from nanscope.engine.init.distributions import Distribution
-from nanscope.engine.init.precision import Precision, precision_of
-from nanscope.engine.tensors.dtypes import Array
+from ..errors import UsageError
+from ..tensors.dtypes import Array
+from .activations import ACTIVATIONS, DEFAULT_NEGATIVE_SLOPE
+from .arguments import not_negative, one_of, whole
+from .distributions import Distribution
+from .precision import Precision, precision_of
 
 EPSILON = 1e-5  # under a normalisation's square root, as in PyTorch
 _MOST_BYTES = 8 << 30

@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping
 
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto
 
-from nanscope.engine.init.conventions import Fans, WeightUse
-from nanscope.engine.onnx.operators import operator_of
-from nanscope.engine.onnx.protos import FunctionId, function_id, walk_nodes
-from nanscope.engine.onnx.traits import Trait
+from ..onnx.operators import operator_of
+from ..onnx.protos import FunctionId, function_id, walk_nodes
+from ..onnx.traits import Trait
+from .conventions import Fans, WeightUse
 
 Shape = tuple[int, ...]
 Readers = dict[str, list[tuple[NodeProto, int]]]

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TypedDict
 
-from nanscope.engine.init.activations import DEFAULT_NEGATIVE_SLOPE
-from nanscope.engine.init.arguments import one_of, whole
-from nanscope.engine.init.conventions import Convention, FanMode, fans_of
+from .activations import DEFAULT_NEGATIVE_SLOPE
+from .arguments import one_of, whole
+from .conventions import Convention, FanMode, fans_of
 
 
 class SchemeOptions(TypedDict, total=False):

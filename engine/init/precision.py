@@ -9,14 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nanscope.engine.errors import UsageError
-from nanscope.engine.tensors.dtypes import (
-    FLOAT_FORMATS,
-    Array,
-    FloatFormat,
-    dtype_name,
-    dtype_named,
-)
+from ..errors import UsageError
+from ..tensors.dtypes import FLOAT_FORMATS, Array, FloatFormat, dtype_name, dtype_named
 
 _FLOAT32 = FLOAT_FORMATS["float32"]
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nanscope.engine.errors import UsageError
-from nanscope.engine.init.conventions import Convention, laid_out
-from nanscope.engine.init.distributions import Orthogonal
-from nanscope.engine.init.framework_lines import framework_line
-from nanscope.engine.init.schemes import Initialiser, Law
-from nanscope.engine.tensors.statistics import Statistics, statistics
+from ..errors import UsageError
+from ..tensors.statistics import Statistics, statistics
+from .conventions import Convention, laid_out
+from .distributions import Orthogonal
+from .framework_lines import framework_line
+from .schemes import Initialiser, Law
 
 _MOST_DRAWN = 1 << 18  # a larger sample would draw the same histogram
 _LONGEST_ORTHOGONAL = 1 << 22

@@ -8,13 +8,13 @@ from itertools import chain
 
 import numpy as np
 
-from nanscope.engine.init.activations import ACTIVATIONS
-from nanscope.engine.init.network import Network, Passes
-from nanscope.engine.init.results import Direction, Layer, Propagation, Signal
-from nanscope.engine.init.schemes import Initialiser
-from nanscope.engine.init.theory import predict
-from nanscope.engine.tensors.detection import survey
-from nanscope.engine.tensors.dtypes import Array
+from ..tensors.detection import survey
+from ..tensors.dtypes import Array
+from .activations import ACTIVATIONS
+from .network import Network, Passes
+from .results import Direction, Layer, Propagation, Signal
+from .schemes import Initialiser
+from .theory import predict
 
 _BINS = 41  # odd, so that zero is the middle of a bin
 

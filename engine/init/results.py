@@ -9,11 +9,11 @@ from enum import StrEnum
 
 import numpy as np
 
-from nanscope.engine.init.network import Network
-from nanscope.engine.init.schemes import Initialiser
-from nanscope.engine.tensors.dtypes import Array
-from nanscope.engine.tensors.results import Counts
-from nanscope.engine.wording import figure
+from ..tensors.dtypes import Array
+from ..tensors.results import Counts
+from ..wording import figure
+from .network import Network
+from .schemes import Initialiser
 
 
 class Direction(StrEnum):

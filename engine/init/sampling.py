@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nanscope.engine.errors import UsageError
-from nanscope.engine.init.arguments import Seed, ShapeLike, as_shape, generator
-from nanscope.engine.init.distributions import Distribution
-from nanscope.engine.init.precision import Precision, precision_of
-from nanscope.engine.init.schemes import Initialiser
-from nanscope.engine.tensors.detection import has_nan_inf
-from nanscope.engine.tensors.dtypes import Array
+from ..errors import UsageError
+from ..tensors.detection import has_nan_inf
+from ..tensors.dtypes import Array
+from .arguments import Seed, ShapeLike, as_shape, generator
+from .distributions import Distribution
+from .precision import Precision, precision_of
+from .schemes import Initialiser
 
 
 def sample(

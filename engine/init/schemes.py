@@ -9,13 +9,13 @@ from enum import StrEnum
 from functools import partial
 from typing import Unpack
 
-from nanscope.engine.errors import UsageError
-from nanscope.engine.init.activations import gain_of
-from nanscope.engine.init.arguments import did_you_mean, finite, not_negative, one_of
-from nanscope.engine.init.conventions import FanMode, as_matrix
-from nanscope.engine.init.distributions import Constant, Distribution, Normal, Orthogonal, Uniform
-from nanscope.engine.init.network import Network
-from nanscope.engine.init.options import Options, SchemeOptions
+from ..errors import UsageError
+from .activations import gain_of
+from .arguments import did_you_mean, finite, not_negative, one_of
+from .conventions import FanMode, as_matrix
+from .distributions import Constant, Distribution, Normal, Orthogonal, Uniform
+from .network import Network
+from .options import Options, SchemeOptions
 
 _FRAMEWORK_CUTOFF = 2.0
 

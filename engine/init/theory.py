@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from nanscope.engine.init.activations import ACTIVATIONS
-from nanscope.engine.init.distributions import Distribution
-from nanscope.engine.init.network import EPSILON, Network, Normalisation
-from nanscope.engine.tensors.dtypes import Array
+from ..tensors.dtypes import Array
+from .activations import ACTIVATIONS
+from .distributions import Distribution
+from .network import EPSILON, Network, Normalisation
 
 # The trapezoid rule in log|z|: unlike Gauss-Hermite it copes with ReLU's kink, and with a tanh
 # that is a million times narrower than the bell.

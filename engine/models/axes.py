@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from nanscope.engine.errors import UsageError
+from ..errors import UsageError
 
 # A fixed size, a name that stands for one size wherever it appears, or None for any size.
 Dim: TypeAlias = int | str | None

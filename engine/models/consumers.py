@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from onnx import GraphProto, NodeProto
 
-from nanscope.engine.models.axes import Dim
-from nanscope.engine.onnx.operators import operator_of
-from nanscope.engine.onnx.protos import walk
-from nanscope.engine.onnx.traits import Operator, Trait
-from nanscope.engine.onnx.weights import initializers
+from ..onnx.operators import operator_of
+from ..onnx.protos import walk
+from ..onnx.traits import Operator, Trait
+from ..onnx.weights import initializers
+from .axes import Dim
 
 
 class Consumers:

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import GraphProto
 
-from nanscope.engine.errors import ShapeError, UsageError
-from nanscope.engine.models.axes import format_dims
-from nanscope.engine.models.consumers import Consumers
-from nanscope.engine.models.signature import Declared, ValueKind
-from nanscope.engine.models.sizes import choose_shapes
-from nanscope.engine.models.validation import numpy_dtype
-from nanscope.engine.tensors.values import Value
+from ..errors import ShapeError, UsageError
+from ..tensors.values import Value
+from .axes import format_dims
+from .consumers import Consumers
+from .signature import Declared, ValueKind
+from .sizes import choose_shapes
+from .validation import numpy_dtype
 
 MAX_GENERATED_BYTES = 2 << 30
 _DRAWN_BYTES = 4  # narrow values are drawn as 32-bit ones first

@@ -11,12 +11,12 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 from onnx import MapProto, OptionalProto, SequenceProto, numpy_helper
 
-from nanscope.engine.access import AccessPolicy
-from nanscope.engine.errors import FileError, ShapeError
-from nanscope.engine.files.reading import read_arrays
-from nanscope.engine.models.signature import Declared, Signature, ValueKind
-from nanscope.engine.models.validation import from_untyped
-from nanscope.engine.tensors.values import Value
+from ..access import AccessPolicy
+from ..errors import FileError, ShapeError
+from ..files.reading import read_arrays
+from ..tensors.values import Value
+from .signature import Declared, Signature, ValueKind
+from .validation import from_untyped
 
 _DATA_SET = re.compile(r"test_data_set_(\d+)")
 _DATA_FILE = re.compile(r"input_(\d+)\.pb")

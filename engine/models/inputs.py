@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
 
-from nanscope.engine.errors import ShapeError, UsageError
-from nanscope.engine.models.axes import Bindings
-from nanscope.engine.models.generation import generate_inputs
-from nanscope.engine.models.input_files import read_feed, read_set, set_paths
-from nanscope.engine.models.job import Job
-from nanscope.engine.models.signature import Signature, read_signature, suggest
-from nanscope.engine.models.validation import check_inputs
-from nanscope.engine.onnx.model import Model
-from nanscope.engine.tensors.values import Value, holds_values
+from ..errors import ShapeError, UsageError
+from ..onnx.model import Model
+from ..tensors.values import Value, holds_values
+from .axes import Bindings
+from .generation import generate_inputs
+from .input_files import read_feed, read_set, set_paths
+from .job import Job
+from .signature import Signature, read_signature, suggest
+from .validation import check_inputs
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from nanscope.engine.access import ANY_FILE, AccessPolicy, PathLike
-from nanscope.engine.models.signature import Signature, read_signature
+from ..access import ANY_FILE, AccessPolicy, PathLike
+from .signature import Signature, read_signature
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -47,6 +47,6 @@ class Job:
 
     def signature(self) -> Signature:
         """What the model takes and gives. It loads the model, so call it in the worker."""
-        from nanscope.engine.onnx.model import load_model
+        from ..onnx.model import load_model
 
         return read_signature(load_model(self.model, self.policy).proto.graph)

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from nanscope.engine.access import PathLike
-from nanscope.engine.errors import ModelError, ProviderError
-from nanscope.engine.models import cuda
+from ..access import PathLike
+from ..errors import ModelError, ProviderError
+from . import cuda
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession, SessionOptions

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from nanscope.engine.errors import ModelError, NanscopeError
-from nanscope.engine.models.providers import CPU, make_session, plain_words, runtime
-from nanscope.engine.tensors.values import Value
+from ..errors import ModelError, NanscopeError
+from ..tensors.values import Value
+from .providers import CPU, make_session, plain_words, runtime
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession, OrtValue

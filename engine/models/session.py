@@ -6,14 +6,14 @@ import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from nanscope.engine.errors import ModelError, ShapeError, UsageError
-from nanscope.engine.models.job import Job, ModelSource
-from nanscope.engine.models.providers import Provider, make_session, resolve_provider
-from nanscope.engine.models.runtime import run_session
-from nanscope.engine.models.signature import read_signature
-from nanscope.engine.models.validation import check_inputs, output_warnings
-from nanscope.engine.onnx.model import Model, load_model
-from nanscope.engine.tensors.values import Value
+from ..errors import ModelError, ShapeError, UsageError
+from ..onnx.model import Model, load_model
+from ..tensors.values import Value
+from .job import Job, ModelSource
+from .providers import Provider, make_session, resolve_provider
+from .runtime import run_session
+from .signature import read_signature
+from .validation import check_inputs, output_warnings
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession, SessionOptions

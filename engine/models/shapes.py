@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 
 from numpy.typing import NDArray
 
-from nanscope.engine.errors import ShapeError, UsageError
-from nanscope.engine.models.axes import Bindings, Dim, format_dims, mismatches, valid_dims
-from nanscope.engine.tensors.arrays import as_array
+from ..errors import ShapeError, UsageError
+from ..tensors.arrays import as_array
+from .axes import Bindings, Dim, format_dims, mismatches, valid_dims
 
 
 class Shape:

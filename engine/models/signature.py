@@ -8,9 +8,9 @@ from difflib import get_close_matches
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
-from nanscope.engine.errors import ShapeError
-from nanscope.engine.models.axes import Dim, format_dims
-from nanscope.engine.wording import some
+from ..errors import ShapeError
+from ..wording import some
+from .axes import Dim, format_dims
 
 if TYPE_CHECKING:
     from onnx import GraphProto, TensorShapeProto, TypeProto, ValueInfoProto

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 
-from nanscope.engine.errors import ShapeError
-from nanscope.engine.models.axes import Dim
-from nanscope.engine.models.signature import Declared
+from ..errors import ShapeError
+from .axes import Dim
+from .signature import Declared
 
 _MAX_RANK = 64  # numpy's
 _USUAL_SIZE = 16

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 
-from nanscope.engine.errors import ShapeError, UsageError
-from nanscope.engine.models.axes import Bindings
-from nanscope.engine.models.shapes import Scalar, Shape, Tensor, dims_for, require_shape
-from nanscope.engine.models.signature import Declared, ValueKind
+from ..errors import ShapeError, UsageError
+from .axes import Bindings
+from .shapes import Scalar, Shape, Tensor, dims_for, require_shape
+from .signature import Declared, ValueKind
 
 if TYPE_CHECKING:
-    from nanscope.engine.models.session import Session
+    from .session import Session
 
 InputT = TypeVar("InputT", bound=Shape)
 OutputT = TypeVar("OutputT", bound=Shape)

@@ -10,11 +10,11 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from nanscope.engine.errors import NanscopeError, ShapeError
-from nanscope.engine.models.axes import Bindings, mismatches
-from nanscope.engine.models.signature import Declared, Signature, ValueKind
-from nanscope.engine.tensors.arrays import as_array
-from nanscope.engine.tensors.values import Value
+from ..errors import NanscopeError, ShapeError
+from ..tensors.arrays import as_array
+from ..tensors.values import Value
+from .axes import Bindings, mismatches
+from .signature import Declared, Signature, ValueKind
 
 _PYTHON_VALUES = (bool, int, float, complex, str, bytes, list, tuple, range)
 

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from onnx import ModelProto, SparseTensorProto, TensorProto, helper
 from onnx.numpy_helper import to_array
 
-from nanscope.engine.access import ANY_FILE, LFS_POINTER, AccessPolicy, PathLike
-from nanscope.engine.errors import FileError
-from nanscope.engine.onnx.weights import stored_tensors
-from nanscope.engine.onnx.wire import without_weights
+from ..access import ANY_FILE, LFS_POINTER, AccessPolicy, PathLike
+from ..errors import FileError
+from .weights import stored_tensors
+from .wire import without_weights
 
 _PACKED_TYPES = frozenset(
     number

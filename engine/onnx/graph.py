@@ -12,13 +12,13 @@ from typing import Any
 from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, helper
 from onnx.numpy_helper import to_array
 
-from nanscope.engine.errors import ModelError
-from nanscope.engine.onnx.address import Address, Kind
-from nanscope.engine.onnx.file import OnnxFile
-from nanscope.engine.onnx.metadata import module_of
-from nanscope.engine.onnx.operators import operator_of
-from nanscope.engine.onnx.traits import Operator, Trait
-from nanscope.engine.onnx.weights import initializers
+from ..errors import ModelError
+from .address import Address, Kind
+from .file import OnnxFile
+from .metadata import module_of
+from .operators import operator_of
+from .traits import Operator, Trait
+from .weights import initializers
 
 
 @dataclass(frozen=True, eq=False)

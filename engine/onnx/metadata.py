@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from onnx import NodeProto
 
-from nanscope.engine.onnx.address import module_in_name
+from .address import module_in_name
 
 # torch.export writes a traceback; TorchScript writes "path(line): function", innermost first.
 _TRACEBACK_FRAME = re.compile(r'File "([^"\n]+)", line (\d+)')

@@ -24,12 +24,12 @@ from onnx import (
 )
 from onnx.checker import ValidationError
 
-from nanscope.engine.access import ANY_FILE, AccessPolicy, PathLike
-from nanscope.engine.errors import FileError, ModelError, UsageError
-from nanscope.engine.onnx.file import OnnxFile, open_onnx
-from nanscope.engine.onnx.graph import Graph, Node, build_graph, standard_domain
-from nanscope.engine.onnx.protos import axis_names, function_id, walk_nodes
-from nanscope.engine.onnx.weights import stored_tensors
+from ..access import ANY_FILE, AccessPolicy, PathLike
+from ..errors import FileError, ModelError, UsageError
+from .file import OnnxFile, open_onnx
+from .graph import Graph, Node, build_graph, standard_domain
+from .protos import axis_names, function_id, walk_nodes
+from .weights import stored_tensors
 
 
 class Model:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto, TypeProto, ValueInfoProto, helper
 
-from nanscope.engine.tensors.values import Value
+from ..tensors.values import Value
 
 IR_VERSION = 10  # the oldest that has every field we write, so that most runtimes read it
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from nanscope.engine.onnx.traits import Operator, Trait
+from .traits import Operator, Trait
 
 T = Trait
 _ALL = range(sys.maxsize)

@@ -22,7 +22,7 @@ from onnx import (
     TensorProto,
 )
 
-from nanscope.engine.onnx.protos import FunctionId, function_id, walk, walk_nodes
+from .protos import FunctionId, function_id, walk, walk_nodes
 
 # An attribute stands for its float or its list of floats.
 StoredWeight: TypeAlias = TensorProto | SparseTensorProto | AttributeProto

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from onnx import TensorProto
 
-from nanscope.engine.onnx.external_data import point_at
+from .external_data import point_at
 
 LARGE = 2048  # bytes; smaller messages are left as they are
 MAX_DEPTH = 100  # protobuf's own limit on nested messages

@@ -15,7 +15,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from nanscope.engine.wording import printable
+from ..wording import printable
 
 VERSION = "0.1.0"
 JSON_FORMAT = 1

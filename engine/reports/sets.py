@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
-from nanscope.engine.reports.base import Report, Verdict
-from nanscope.engine.reports.tensors import TensorSource
-from nanscope.engine.wording import some
+from ..wording import some
+from .base import Report, Verdict
+from .tensors import TensorSource
 
 EMPTY_INPUTS = "the inputs are empty, so this says nothing of what the model does with data"
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Protocol
 
-from nanscope.engine.onnx.address import Address
-from nanscope.engine.tensors.dtypes import Array
+from ..onnx.address import Address
+from ..tensors.dtypes import Array
 
 
 @dataclass(frozen=True, slots=True)

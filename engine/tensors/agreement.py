@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nanscope.engine.quantities import as_tolerance
-from nanscope.engine.tensors.chunks import Block, blocks
-from nanscope.engine.tensors.comparison import Comparison, Element, compare
-from nanscope.engine.tensors.dtypes import dtype_name, is_numeric
-from nanscope.engine.tensors.results import format_coordinates
-from nanscope.engine.wording import counted
+from ..quantities import as_tolerance
+from ..wording import counted
+from .chunks import Block, blocks
+from .comparison import Comparison, Element, compare
+from .dtypes import dtype_name, is_numeric
+from .results import format_coordinates
 
 _CHUNK = 1 << 15
 # A mask's filler must not set the scale by which the other values are judged. One that replaces

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from nanscope.engine.errors import UsageError
-from nanscope.engine.tensors.dtypes import (
+from ..errors import UsageError
+from .dtypes import (
     FLOAT_FORMATS,
     Array,
     FloatFormat,

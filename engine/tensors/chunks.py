@@ -12,8 +12,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from nanscope.engine.tensors.arrays import Stored
-from nanscope.engine.tensors.dtypes import Array
+from .arrays import Stored
+from .dtypes import Array
 
 # Smaller chunks lose more to handing over the interpreter lock than they gain from the cache.
 CHUNK_BYTES = 2 << 20

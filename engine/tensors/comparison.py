@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from nanscope.engine.errors import ShapeError
-from nanscope.engine.tensors import kernel
-from nanscope.engine.tensors.arrays import Stored, as_stored
-from nanscope.engine.tensors.chunks import Block, blocks, flattened
-from nanscope.engine.tensors.dtypes import Array
-from nanscope.engine.tensors.locating import unravel
-from nanscope.engine.tensors.results import ALL_KINDS
+from ..errors import ShapeError
+from . import kernel
+from .arrays import Stored, as_stored
+from .chunks import Block, blocks, flattened
+from .dtypes import Array
+from .locating import unravel
+from .results import ALL_KINDS
 
 # Small enough that both sides and their difference stay in the cache as float64.
 _CHUNK = 1 << 15

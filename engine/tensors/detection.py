@@ -9,14 +9,15 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
-from nanscope.engine.errors import NonFiniteError, UsageError
-from nanscope.engine.tensors import kernel
-from nanscope.engine.tensors.arrays import Stored, as_stored
-from nanscope.engine.tensors.chunks import CHUNK_BYTES, flattened, fold, in_memory_order, pieces
-from nanscope.engine.tensors.kernel import NOTHING, Tally
-from nanscope.engine.tensors.locating import locations
-from nanscope.engine.tensors.replacing import replace_nan_inf
-from nanscope.engine.tensors.results import (
+from ..errors import NonFiniteError, UsageError
+from ..wording import printable
+from . import kernel
+from .arrays import Stored, as_stored
+from .chunks import CHUNK_BYTES, flattened, fold, in_memory_order, pieces
+from .kernel import NOTHING, Tally
+from .locating import locations
+from .replacing import replace_nan_inf
+from .results import (
     ALL_KINDS,
     SHOWN_LOCATIONS,
     Counts,
@@ -26,7 +27,6 @@ from nanscope.engine.tensors.results import (
     ScanResult,
     checked_kinds,
 )
-from nanscope.engine.wording import printable
 
 __all__ = [
     "Counts",

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nanscope.engine.errors import UsageError
+from ..errors import UsageError
 
 Array = NDArray[Any]
 DType = np.dtype[Any] | type | str

@@ -15,9 +15,9 @@ from functools import reduce
 
 import numpy as np
 
-from nanscope.engine.tensors.arrays import Stored
-from nanscope.engine.tensors.dtypes import Array, FloatFormat
-from nanscope.engine.tensors.results import ALL_KINDS, Kind
+from .arrays import Stored
+from .dtypes import Array, FloatFormat
+from .results import ALL_KINDS, Kind
 
 Tally = tuple[int, int, int]  # NaN, +Inf, -Inf
 NOTHING: Tally = (0, 0, 0)

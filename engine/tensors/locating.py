@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nanscope.engine.tensors import kernel
-from nanscope.engine.tensors.arrays import Stored, as_stored
-from nanscope.engine.tensors.chunks import flattened, pieces
-from nanscope.engine.tensors.results import ALL_KINDS, Kind, Location
+from . import kernel
+from .arrays import Stored, as_stored
+from .chunks import flattened, pieces
+from .results import ALL_KINDS, Kind, Location
 
 # Places are worked out this many elements at a time, since a caller seldom wants them all.
 _BATCH = 1 << 14

@@ -8,13 +8,13 @@ from itertools import compress
 
 import numpy as np
 
-from nanscope.engine.tensors import kernel
-from nanscope.engine.tensors.arrays import as_stored
-from nanscope.engine.tensors.chunks import CHUNK_BYTES, Block, blocks, flattened
-from nanscope.engine.tensors.dtypes import Array
-from nanscope.engine.tensors.locating import unravel
-from nanscope.engine.tensors.results import ALL_KINDS, Kind, format_coordinates
-from nanscope.engine.wording import counted
+from ..wording import counted
+from . import kernel
+from .arrays import as_stored
+from .chunks import CHUNK_BYTES, Block, blocks, flattened
+from .dtypes import Array
+from .locating import unravel
+from .results import ALL_KINDS, Kind, format_coordinates
 
 AxisNames = Sequence[str | None]
 _Flags = Callable[[Block], Array | None]  # a block's mask, or None if nothing in it is bad

@@ -8,9 +8,9 @@ from enum import StrEnum
 
 import numpy as np
 
-from nanscope.engine.tensors.dtypes import Array
-from nanscope.engine.tensors.results import ALL_KINDS, Counts, Kind
-from nanscope.engine.tensors.view import View, Window
+from .dtypes import Array
+from .results import ALL_KINDS, Counts, Kind
+from .view import View, Window
 
 # More rings than this would hide the picture, and so many cells are seen without them.
 MAX_RINGS = 48

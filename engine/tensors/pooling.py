@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from nanscope.engine.tensors import kernel
-from nanscope.engine.tensors.arrays import Stored, as_stored
-from nanscope.engine.tensors.chunks import CHUNK_BYTES, Block, blocks, fold, memory_order
-from nanscope.engine.tensors.dtypes import Array, float_format
-from nanscope.engine.tensors.picture import Picture
-from nanscope.engine.tensors.results import ALL_KINDS
-from nanscope.engine.tensors.view import View
+from . import kernel
+from .arrays import Stored, as_stored
+from .chunks import CHUNK_BYTES, Block, blocks, fold, memory_order
+from .dtypes import Array, float_format
+from .picture import Picture
+from .results import ALL_KINDS
+from .view import View
 
 REPORT_CELLS = (128, 192)
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from nanscope.engine.errors import UsageError
-from nanscope.engine.tensors import kernel
-from nanscope.engine.tensors.arrays import as_array, as_stored
-from nanscope.engine.tensors.chunks import in_memory_order, pieces
-from nanscope.engine.tensors.dtypes import (
+from ..errors import UsageError
+from . import kernel
+from .arrays import as_array, as_stored
+from .chunks import in_memory_order, pieces
+from .dtypes import (
     FLOAT_FORMATS,
     Array,
     dtype_name,
@@ -20,7 +20,7 @@ from nanscope.engine.tensors.dtypes import (
     is_complex,
     is_integer,
 )
-from nanscope.engine.tensors.results import Kind
+from .results import Kind
 
 DEFAULT_FOR_INF = 1e4
 _OPTIONS = {Kind.NAN: "nan", Kind.POS_INF: "pos_inf", Kind.NEG_INF: "neg_inf"}

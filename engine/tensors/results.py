@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
-from nanscope.engine.errors import UsageError
-from nanscope.engine.wording import and_more, counted
+from ..errors import UsageError
+from ..wording import and_more, counted
 
 SHOWN_LOCATIONS = 10
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nanscope.engine.tensors import kernel
-from nanscope.engine.tensors.arrays import Stored, as_stored
-from nanscope.engine.tensors.chunks import flattened, in_memory_order, pieces
-from nanscope.engine.tensors.dtypes import FLOAT_FORMATS, Array
+from . import kernel
+from .arrays import Stored, as_stored
+from .chunks import flattened, in_memory_order, pieces
+from .dtypes import FLOAT_FORMATS, Array
 
 _CHUNK = 1 << 16
 _WIDE = FLOAT_FORMATS["float64"]

@@ -1,5 +1,5 @@
 """The `nanscope` command."""
 
-from nanscope.cli.commands import main
+from .commands import main
 
 __all__ = ["main"]

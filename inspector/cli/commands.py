@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from nanscope import api
-from nanscope.cli.arguments import parse
 from nanscope.engine.analysis.scan.report import ScanReport, text_without_errors
 from nanscope.engine.errors import NanscopeError, UsageError
 from nanscope.engine.reports.base import Report, Verdict
 from nanscope.engine.wording import printable
 from nanscope.engine.writing import check_target
+
+from .. import api
+from .arguments import parse
 
 GOOD, FOUND, TROUBLE = 0, 1, 2
 
@@ -36,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parse(arguments)
     command = options.pop("command") or "serve"
     if command == "serve" and arguments is None:  # only a process of our own may be restarted
-        from nanscope.server.memory import restart_on_malloc
+        from ..server.memory import restart_on_malloc
 
         restart_on_malloc()
     try:
@@ -53,12 +54,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _dispatch(command: str, options: dict[str, Any]) -> int:
     if command == "serve":
-        from nanscope.server.launcher import serve
+        from ..server.launcher import serve
 
         serve(options.pop("files", []), **options)
         return GOOD
     if command == "lessons":
-        from nanscope.lessons.notebooks import write_notebooks
+        from ..lessons.notebooks import write_notebooks
 
         _print("\n".join(map(str, write_notebooks(options["folder"]))))
         return GOOD
@@ -84,7 +85,7 @@ def _report(command: str, options: dict[str, Any]) -> int:
     else:
         _print(report.to_json() if as_json else str(report))
     if page is not None:
-        from nanscope.present.page import write_page
+        from ..present.page import write_page
 
         write_page(report, page, force=force)
     if report.verdict is Verdict.INCOMPLETE:

@@ -14,7 +14,7 @@ from bokeh.document import Document
 from panel.io.state import set_curdoc
 from tornado.websocket import WebSocketClosedError
 
-from nanscope.workspace.state import Dispatch
+from ..workspace.state import Dispatch
 
 
 def dispatcher(document: Document) -> Dispatch:

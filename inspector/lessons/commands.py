@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from nanscope.engine.analysis.fix.report import FixReport
     from nanscope.engine.analysis.run.report import RunReport
     from nanscope.engine.analysis.trace.report import TraceReport
-    from nanscope.workspace.work import Request
+
+    from ..workspace.work import Request
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,12 +6,12 @@ from typing import Any
 
 from panel.viewable import Viewable, Viewer
 
-from nanscope.lessons.figures import Finding
-from nanscope.present.markup import html
-from nanscope.present.resources import asset
-from nanscope.widgets.layout import card, styled
-from nanscope.widgets.live_plot import LivePlot
-from nanscope.widgets.text import Text
+from ..markup.elements import html
+from ..markup.resources import asset
+from ..widgets.layout import card, styled
+from ..widgets.live_plot import LivePlot
+from ..widgets.text import Text
+from .figures import Finding
 
 STYLE = asset("styles/lesson.css")
 

@@ -15,8 +15,9 @@ from nanscope.engine.reports.base import Report
 from nanscope.engine.tensors.dtypes import float_format
 from nanscope.engine.tensors.kernel import kind_of
 from nanscope.engine.wording import figure
-from nanscope.present.markup import Cell, Tone, grid, html, join, swatch, verdict_banner
-from nanscope.present.symbols import MARKS
+
+from ..markup.elements import Cell, Tone, grid, html, join, swatch, verdict_banner
+from ..markup.symbols import MARKS
 
 _TEXT_PIXELS = 15
 _DECADES = (-46, 40)  # a little more than float32 spans
@@ -33,7 +34,7 @@ class Finding:
         return self.sentence
 
     def _repr_mimebundle_(self, **options: Any) -> Any:
-        from nanscope.lessons.display import standalone  # which imports this module
+        from .display import standalone  # which imports this module
 
         return standalone(self)._repr_mimebundle_(**options)
 
@@ -124,8 +125,8 @@ def verdict(report: Report) -> Markup:
 
 def by_depth(results: Mapping[str, Propagation], *, gradient: bool = False) -> list[Any]:
     """A legend and a plot of the signal, or of the gradient, of each labelled result."""
-    from nanscope.plots.propagation import depth_plot
-    from nanscope.plots.theme import SERIES
+    from ..plots.propagation import depth_plot
+    from ..plots.theme import SERIES
 
     entries = [swatch(colour, label) for colour, label in zip(SERIES, results, strict=False)]
     coloured = dict(zip(SERIES, results.values(), strict=False))

@@ -16,7 +16,8 @@ from nanscope.assets.lessons import LESSONS
 from nanscope.engine.access import PathLike
 from nanscope.engine.errors import FileError
 from nanscope.engine.writing import atomic_write
-from nanscope.lessons.source import Lesson, Step
+
+from .source import Lesson, Step
 
 # These give the lesson its form, which in a notebook the cells do.
 _FORM_MODULES = {"__future__", "nanscope.lessons.source", "nanscope.lessons.commands"}

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
-    from nanscope.lessons.figures import Finding
+    from .figures import Finding
 
 Setting: TypeAlias = str | float
 

@@ -10,8 +10,9 @@ import holoviews as hv
 
 from nanscope.engine.analysis.diff.results import Suspect, TensorDiff
 from nanscope.engine.wording import figure, printable
-from nanscope.plots.histogram import decade_ticks
-from nanscope.plots.theme import ACCENT, BAD, INK, WARN
+
+from .histogram import decade_ticks
+from .theme import ACCENT, BAD, INK, WARN
 
 _DECADES = (-12, 3)  # the most that the axis spans
 _MARKED_SUSPECTS = 10

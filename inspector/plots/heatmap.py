@@ -8,10 +8,11 @@ from typing import Any
 import holoviews as hv
 
 from nanscope.engine.tensors.picture import Background, Picture
-from nanscope.plots.heatmap_layers import decorate
-from nanscope.plots.heatmap_scene import EDGE_PIXELS, Scene
-from nanscope.plots.theme import FINITE
-from nanscope.present.symbols import MARKS
+
+from ..markup.symbols import MARKS
+from .heatmap_layers import decorate
+from .heatmap_scene import EDGE_PIXELS, Scene
+from .theme import FINITE
 
 
 def heatmap(

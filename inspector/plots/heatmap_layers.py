@@ -21,16 +21,12 @@ from bokeh.models import (
 )
 
 from nanscope.engine.tensors.picture import Picture
-from nanscope.plots.heatmap_scene import (
-    BAR_PIXELS,
-    RING_PIXELS,
-    Scene,
-    geometry,
-)
-from nanscope.plots.labels import axis_label, short_number
-from nanscope.plots.theme import ACCENT, INK, plain_label
-from nanscope.present.resources import asset
-from nanscope.present.symbols import MARKS
+
+from ..markup.resources import asset
+from ..markup.symbols import MARKS
+from .heatmap_scene import BAR_PIXELS, RING_PIXELS, Scene, geometry
+from .labels import axis_label, short_number
+from .theme import ACCENT, INK, plain_label
 
 _TOOLTIP = """
 <div style="font: 12px/1.5 system-ui, sans-serif" class="ns-hover">

@@ -17,8 +17,9 @@ import numpy as np
 
 from nanscope.engine.tensors.dtypes import is_integer
 from nanscope.engine.tensors.picture import Background, Picture, Shades
-from nanscope.plots.labels import short_number
-from nanscope.present.symbols import MARKS
+
+from ..markup.symbols import MARKS
+from .labels import short_number
 
 BAR_PIXELS = 18
 EDGE_PIXELS = BAR_PIXELS + 12  # a bar and its count

@@ -11,8 +11,9 @@ import numpy as np
 from nanscope.engine.tensors.dtypes import float_format
 from nanscope.engine.tensors.statistics import Statistics
 from nanscope.engine.wording import figure
-from nanscope.plots.labels import short_number
-from nanscope.plots.theme import ACCENT, INK, SERIES
+
+from .labels import short_number
+from .theme import ACCENT, INK, SERIES
 
 # The types that people convert to, with a short name and a colour for each.
 NARROW_TYPES = {

@@ -13,10 +13,11 @@ from nanscope.engine.analysis.trace.results import Health, Record
 from nanscope.engine.onnx.address import Kind
 from nanscope.engine.tensors.results import Counts, by_kind, list_kinds
 from nanscope.engine.wording import number, printable
-from nanscope.plots.histogram import decade_ticks
-from nanscope.plots.theme import ACCENT, BAD, INK, WARN
-from nanscope.present.markup import join, muted, swatch
-from nanscope.present.symbols import MARKS
+
+from ..markup.elements import join, muted, swatch
+from ..markup.symbols import MARKS
+from .histogram import decade_ticks
+from .theme import ACCENT, BAD, INK, WARN
 
 _FLOOR = -4  # decades; specks lie here, so that they do not flatten the climb
 

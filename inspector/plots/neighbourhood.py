@@ -10,7 +10,8 @@ from markupsafe import Markup
 from nanscope.engine.analysis.trace.results import Health, Record
 from nanscope.engine.tensors.results import list_kinds
 from nanscope.engine.wording import number
-from nanscope.present.markup import Tone, badge, html, join
+
+from ..markup.elements import Tone, badge, html, join
 
 TONES = {
     Health.ORIGIN: Tone.BAD,

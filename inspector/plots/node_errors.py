@@ -10,8 +10,9 @@ import holoviews as hv
 
 from nanscope.engine.analysis.run.results import NodeCheck
 from nanscope.engine.wording import figure, printable
-from nanscope.plots.histogram import decade_ticks
-from nanscope.plots.theme import ACCENT, BAD, WARN
+
+from .histogram import decade_ticks
+from .theme import ACCENT, BAD, WARN
 
 _LOWEST, _HIGHEST = -18, 3  # decades
 

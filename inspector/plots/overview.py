@@ -12,9 +12,10 @@ from nanscope.engine.analysis.scan.overview import Layer
 from nanscope.engine.tensors.dtypes import float_format
 from nanscope.engine.tensors.results import by_kind
 from nanscope.engine.wording import figure, printable
-from nanscope.plots.histogram import NARROW_TYPES, decade_ticks
-from nanscope.plots.theme import INK, plain_label
-from nanscope.present.symbols import MARKS
+
+from ..markup.symbols import MARKS
+from .histogram import NARROW_TYPES, decade_ticks
+from .theme import INK, plain_label
 
 _AXIS_LETTERS = 60  # that fit along the axis in the dashboard's side column
 _TICK_LETTERS = 14

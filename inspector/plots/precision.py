@@ -7,7 +7,8 @@ import holoviews as hv
 from nanscope.engine.analysis.fix.report import FixReport
 from nanscope.engine.tensors.dtypes import float_format
 from nanscope.engine.wording import figure, printable
-from nanscope.plots.theme import ACCENT, BAD, INK, WARN
+
+from .theme import ACCENT, BAD, INK, WARN
 
 _LIMIT = float_format("float16").max
 # Mask fillers near 3e38 would flatten everything else, so the axis stops here.

@@ -15,8 +15,9 @@ import numpy as np
 from nanscope.engine.init.results import Direction, Fault, Mark, Propagation, Signal
 from nanscope.engine.tensors.dtypes import Array
 from nanscope.engine.wording import figure
-from nanscope.plots.theme import INK
-from nanscope.present.symbols import MARKS
+
+from ..markup.symbols import MARKS
+from .theme import INK
 
 _MARKERS = {
     Fault.OVERFLOW: MARKS["+inf"].marker,

@@ -8,7 +8,8 @@ from bokeh.palettes import interp_palette
 from bokeh.themes import Theme
 
 from nanscope.engine.wording import printable
-from nanscope.present.symbols import MARKS
+
+from ..markup.symbols import MARKS
 
 __all__ = [
     "ACCENT",

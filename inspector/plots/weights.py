@@ -10,7 +10,8 @@ import numpy as np
 from nanscope.engine.init.distributions import Distribution
 from nanscope.engine.tensors.dtypes import Array
 from nanscope.engine.tensors.statistics import Statistics
-from nanscope.plots.theme import INK
+
+from .theme import INK
 
 _MOST_BARS = 96
 _TAIL = 0.001  # the share at each end that may be out of sight, so outliers do not set the scale

@@ -9,8 +9,9 @@ from markupsafe import Markup
 from nanscope.engine.analysis.diff.report import DiffReport
 from nanscope.engine.analysis.diff.results import Pictures, Role, SetDiff, Suspect, TensorDiff
 from nanscope.engine.wording import figure
-from nanscope.present.content import Section
-from nanscope.present.markup import Cell, Tone, code, grid
+
+from ..markup.elements import Cell, Tone, code, grid
+from .content import Section
 
 SUSPECT_COLUMNS = ("Node of A", "Effect on output", "Own error", "In B")
 TENSOR_COLUMNS = ("Tensor", "Relative error", "Largest error", "Note")
@@ -28,7 +29,7 @@ def sections(report: DiffReport) -> list[Section]:
         found.append(Section("Suspects", [SUSPECTS_HINT, table]))
     if rows := plotted(result):
         # The plotting libraries take seconds to import, so only a page with plots does.
-        from nanscope.plots.graph_errors import graph_errors
+        from ..plots.graph_errors import graph_errors
 
         title, legend = plot_words(report)
         found.append(Section(title, [legend, graph_errors(rows, result.suspects)]))
@@ -99,8 +100,8 @@ def _error(error: float) -> Cell:
 
 
 def _heatmaps(pictures: Pictures) -> list[Any]:
-    from nanscope.plots.heatmap import heatmap
-    from nanscope.plots.theme import ERROR_SCALE
+    from ..plots.heatmap import heatmap
+    from ..plots.theme import ERROR_SCALE
 
     difference = heatmap(pictures.difference, palette=ERROR_SCALE)
     return ["A", heatmap(pictures.a), "B", heatmap(pictures.b), "|B − A|", difference]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from markupsafe import Markup
 
-from nanscope.present.markup import html
+from ..markup.elements import html
 
 
 class Figures:
@@ -20,7 +20,7 @@ class Figures:
         from bokeh.document import Document
         from bokeh.embed import json_item
 
-        from nanscope.plots.theme import BOKEH_THEME, RENDERER
+        from ..plots.theme import BOKEH_THEME, RENDERER
 
         # A document of its own keeps it apart from the session that asked for it.
         plot = RENDERER.get_plot(element, doc=Document())

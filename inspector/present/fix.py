@@ -6,9 +6,10 @@ from markupsafe import Markup
 
 from nanscope.engine.analysis.fix.report import FixReport
 from nanscope.engine.wording import spell_size
-from nanscope.plots.precision import precision_plot
-from nanscope.present.content import Section
-from nanscope.present.markup import Cell, Tone, facts, grid
+
+from ..markup.elements import Cell, Tone, facts, grid
+from ..plots.precision import precision_plot
+from .content import Section
 
 KEPT_COLUMNS = ("Node", "Operator", "Reason")
 PLOT_TITLE = "Largest magnitude at each node"

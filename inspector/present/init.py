@@ -12,10 +12,11 @@ from nanscope.engine.init.results import Direction, Fault, Mark, Propagation, wh
 from nanscope.engine.init.schemes import Law
 from nanscope.engine.reports.base import Provenance
 from nanscope.engine.wording import figure
-from nanscope.plots.propagation import depth_plot, ridge_plot
-from nanscope.plots.weights import weights_plot
-from nanscope.present.content import Page, Section
-from nanscope.present.markup import code, facts, html, join, muted, swatch
+
+from ..markup.elements import code, facts, html, join, muted, swatch
+from ..plots.propagation import depth_plot, ridge_plot
+from ..plots.weights import weights_plot
+from .content import Page, Section
 
 DEPTH_TITLES = {
     Direction.FORWARD: "Signal by depth",

@@ -10,10 +10,11 @@ from markupsafe import Markup
 from nanscope.engine.access import PathLike
 from nanscope.engine.reports.base import Provenance, Report
 from nanscope.engine.writing import atomic_write
-from nanscope.present.content import Page, Section
-from nanscope.present.figures import Figures
-from nanscope.present.markup import facts, html, join, notice, verdict_banner
-from nanscope.present.resources import icon_url, stylesheet
+
+from ..markup.elements import facts, html, join, notice, verdict_banner
+from ..markup.resources import icon_url, stylesheet
+from .content import Page, Section
+from .figures import Figures
 
 # Whatever a name may hold, the page can fetch nothing.
 _POLICY = (

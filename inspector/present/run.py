@@ -15,8 +15,9 @@ from nanscope.engine.tensors.comparison import absolute_error
 from nanscope.engine.tensors.pooling import pool
 from nanscope.engine.tensors.results import list_kinds
 from nanscope.engine.wording import figure
-from nanscope.present.content import Section
-from nanscope.present.markup import Cell, Tone, code, grid, html, join
+
+from ..markup.elements import Cell, Tone, code, grid, html, join
+from .content import Section
 
 OUTPUT_COLUMNS = ("Output", "Values", "Relative error", "Largest error", "Check")
 NODE_COLUMNS = ("Node", "Operator", "Relative error", "Check")
@@ -32,7 +33,7 @@ def sections(report: RunReport) -> list[Section]:
     found += [Section(output.name, _pictures(output)) for output in drawable[:_PICTURED_OUTPUTS]]
     if result.nodes:
         # The plotting libraries take seconds to import, so only a page with plots does.
-        from nanscope.plots.node_errors import node_errors
+        from ..plots.node_errors import node_errors
 
         worst = grid(NODE_COLUMNS, map(node_row, nodes_worst_first(result)[:_LISTED_NODES]))
         found.append(Section("Error by node", [node_errors(result.nodes), worst]))
@@ -109,8 +110,8 @@ def _with_code(line: str) -> Markup:
 
 
 def _pictures(output: OutputCheck) -> list[Any]:
-    from nanscope.plots.heatmap import heatmap
-    from nanscope.plots.theme import ERROR_SCALE
+    from ..plots.heatmap import heatmap
+    from ..plots.theme import ERROR_SCALE
 
     blocks: list[Any] = [f"{output.dtype} {format_dims(output.shape)}", heatmap(pool(output.value))]
     if output.agreement is not None and output.agreement.comparison is not None:

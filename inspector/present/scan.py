@@ -16,9 +16,10 @@ from nanscope.engine.tensors.pattern import describe_bad_values
 from nanscope.engine.tensors.pooling import pool
 from nanscope.engine.tensors.results import ALL_KINDS, Kind, by_kind, format_coordinates
 from nanscope.engine.wording import and_more, counted
-from nanscope.present.content import Section
-from nanscope.present.markup import Cell, Tone, code, counts, grid, html, join, muted, notice
-from nanscope.present.symbols import MARKS
+
+from ..markup.elements import Cell, Tone, code, counts, grid, html, join, muted, notice
+from ..markup.symbols import MARKS
+from .content import Section
 
 _PICTURES = 6
 _PROBLEMS = 20
@@ -48,7 +49,7 @@ def sections(report: ScanReport, load: Loader | None = None) -> list[Section]:
     found += [Section(tensor.name, _details(tensor, load)) for tensor in bad[:_PICTURES]]
     if len(by_layer := layers(report.tensors)) > 1:
         # The plotting libraries take seconds to import, so only a page with plots does.
-        from nanscope.plots.overview import bad_share_by_layer, largest_by_layer
+        from ..plots.overview import bad_share_by_layer, largest_by_layer
 
         shares = [bad_share_by_layer(by_layer, height=180)] if bad else []
         found.append(Section("Layer by layer", [*shares, largest_by_layer(by_layer, height=180)]))
@@ -110,7 +111,7 @@ def _bad_values(tensor: TensorScan, kind: Kind) -> Cell:
 
 
 def _details(tensor: TensorScan, load: Loader) -> list[Any]:
-    from nanscope.plots.heatmap import heatmap
+    from ..plots.heatmap import heatmap
 
     places = join((code(location) for location in tensor.locations), ", ")
     places += and_more(tensor.counts.total_issues - len(tensor.locations))

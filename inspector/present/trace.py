@@ -8,11 +8,12 @@ from nanscope.engine.analysis.trace import text
 from nanscope.engine.analysis.trace.report import TraceReport
 from nanscope.engine.analysis.trace.results import Fate, Forecast, Origin, SetTrace, fate_rank
 from nanscope.engine.wording import number
-from nanscope.plots.heatmap import heatmap
-from nanscope.plots.magnitudes import key, magnitudes, plotted
-from nanscope.plots.neighbourhood import neighbourhood
-from nanscope.present.content import Section
-from nanscope.present.markup import Cell, Tone, code, grid, html, join, muted, notice
+
+from ..markup.elements import Cell, Tone, code, grid, html, join, muted, notice
+from ..plots.heatmap import heatmap
+from ..plots.magnitudes import key, magnitudes, plotted
+from ..plots.neighbourhood import neighbourhood
+from .content import Section
 
 ORIGIN_COLUMNS = ("Origin", "Cause", "Fate", "Values")
 _FATE_TONES = {Fate.REACHES_OUTPUT: Tone.BAD, Fate.MASKED: Tone.MUTED}

@@ -13,9 +13,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from nanscope.engine.access import PathLike
-from nanscope.server import listening
-from nanscope.server.startup import Startup
-from nanscope.server.window import open_window
+
+from . import listening
+from .startup import Startup
+from .window import open_window
 
 if TYPE_CHECKING:
     from panel.io.server import Server
@@ -70,7 +71,7 @@ def _start(startup: Startup, address: str, port: int) -> tuple[Server, str]:
     from panel.io.resources import DIST_DIR
     from panel.io.server import Server, get_static_routes
 
-    from nanscope.server.visit import TITLE, whole_page
+    from .visit import TITLE, whole_page
 
     silence(EMPTY_LAYOUT)  # the place of a tab that is not built yet
     origins = listening.origins(address, port)

@@ -10,7 +10,8 @@ from typing import NoReturn, Self
 
 from nanscope.engine.access import ANY_FILE, NO_FILE, AccessPolicy, PathLike, named_path
 from nanscope.engine.errors import FileError, UsageError
-from nanscope.workspace.state import Workspace
+
+from ..workspace.state import Workspace
 
 
 @dataclass(frozen=True, slots=True)

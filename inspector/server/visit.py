@@ -11,17 +11,18 @@ import panel as pn
 from panel.io.resources import LOCAL_DIST
 from panel.viewable import Viewable
 
-from nanscope.compat import server_log
-from nanscope.compat.drawing import dispatcher
 from nanscope.engine.errors import NanscopeError
 from nanscope.engine.wording import printable
-from nanscope.present.markup import Tone, notice
-from nanscope.present.resources import asset, icon_url, stylesheet
-from nanscope.server import memory
-from nanscope.views.dashboard import Dashboard
-from nanscope.widgets.layout import styled
-from nanscope.widgets.text import Text
-from nanscope.workspace.state import Tab, Workspace
+
+from ..compat import server_log
+from ..compat.drawing import dispatcher
+from ..markup.elements import Tone, notice
+from ..markup.resources import asset, icon_url, stylesheet
+from ..views.dashboard import Dashboard
+from ..widgets.layout import styled
+from ..widgets.text import Text
+from ..workspace.state import Tab, Workspace
+from . import memory
 
 TITLE = "nanscope"
 

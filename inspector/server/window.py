@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 
-from nanscope.workspace.scratch import ScratchFolder
+from ..workspace.scratch import ScratchFolder
 
 _BROWSERS = (
     "chromium",

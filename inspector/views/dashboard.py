@@ -9,17 +9,18 @@ from panel.viewable import Viewable, Viewer
 
 from nanscope.assets.examples import is_example
 from nanscope.engine.wording import counted
-from nanscope.present.markup import Tone, badge, code, html, join, muted
-from nanscope.views.compare.view import CompareView
-from nanscope.views.init.view import InitView
-from nanscope.views.lessons import LessonsView
-from nanscope.views.run.view import RunView
-from nanscope.views.tensors.view import TensorsView
-from nanscope.views.trace.view import TraceView
-from nanscope.widgets.header import header
-from nanscope.widgets.layout import stack, styled
-from nanscope.widgets.text import Text
-from nanscope.workspace.state import Tab, Workspace, source_name
+
+from ..markup.elements import Tone, badge, code, html, join, muted
+from ..widgets.header import header
+from ..widgets.layout import stack, styled
+from ..widgets.text import Text
+from ..workspace.state import Tab, Workspace, source_name
+from .compare.view import CompareView
+from .init.view import InitView
+from .lessons import LessonsView
+from .run.view import RunView
+from .tensors.view import TensorsView
+from .trace.view import TraceView
 
 # Imported before any is built: a browser learns of our own components only as its page loads.
 _VIEWS: Mapping[Tab, Callable[[Workspace], Viewer]] = {

@@ -12,18 +12,19 @@ import panel as pn
 from panel.viewable import Viewable, Viewer
 
 from nanscope.assets.lessons import LESSONS
-from nanscope.lessons.commands import Commands
-from nanscope.lessons.display import STYLE, FindingCard
-from nanscope.lessons.figures import Finding
-from nanscope.lessons.source import Choice, Control, Setting, Step
-from nanscope.present.content import Page, Section
-from nanscope.present.markup import Tone, facts, notice
-from nanscope.widgets.download import SavePage
-from nanscope.widgets.layout import row, stack, toolbar
-from nanscope.widgets.task import Task
-from nanscope.widgets.text import Text
-from nanscope.workspace.state import Tab, Workspace
-from nanscope.workspace.work import Request
+
+from ..lessons.commands import Commands
+from ..lessons.display import STYLE, FindingCard
+from ..lessons.figures import Finding
+from ..lessons.source import Choice, Control, Setting, Step
+from ..markup.elements import Tone, facts, notice
+from ..present.content import Page, Section
+from ..widgets.download import SavePage
+from ..widgets.layout import row, stack, toolbar
+from ..widgets.task import Task
+from ..widgets.text import Text
+from ..workspace.state import Tab, Workspace
+from ..workspace.work import Request
 
 _QUESTION = """<div class="ns-question">
 

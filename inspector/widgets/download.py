@@ -11,13 +11,14 @@ from panel.custom import JSComponent
 
 from nanscope.engine.errors import UsageError
 from nanscope.engine.reports.base import Report
-from nanscope.present.content import Page
-from nanscope.present.markup import for_page
-from nanscope.present.page import page_of, render
-from nanscope.present.resources import script
-from nanscope.widgets.task import Task
-from nanscope.workspace.state import Workspace
-from nanscope.workspace.work import Request
+
+from ..markup.elements import for_page
+from ..markup.resources import script
+from ..present.content import Page
+from ..present.page import page_of, render
+from ..workspace.state import Workspace
+from ..workspace.work import Request
+from .task import Task
 
 _CHUNK_BYTES = 2**20
 

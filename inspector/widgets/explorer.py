@@ -26,18 +26,19 @@ from nanscope.engine.tensors.results import (
 )
 from nanscope.engine.tensors.statistics import statistics
 from nanscope.engine.tensors.view import View, Window
-from nanscope.plots.heatmap import usual_background
-from nanscope.plots.theme import FINITE
-from nanscope.present import markup
-from nanscope.present.symbols import MARKS
-from nanscope.widgets.explorer_axes import AxisControls
-from nanscope.widgets.explorer_canvas import Canvas
-from nanscope.widgets.explorer_summary import Summary
-from nanscope.widgets.layout import stack, toolbar
-from nanscope.widgets.task import Task
-from nanscope.widgets.text import Text
-from nanscope.workspace.state import Workspace
-from nanscope.workspace.work import Request
+
+from ..markup import elements as markup
+from ..markup.symbols import MARKS
+from ..plots.heatmap import usual_background
+from ..plots.theme import FINITE
+from ..workspace.state import Workspace
+from ..workspace.work import Request
+from .explorer_axes import AxisControls
+from .explorer_canvas import Canvas
+from .explorer_summary import Summary
+from .layout import stack, toolbar
+from .task import Task
+from .text import Text
 
 _PIXELS_PER_CELL = 2.5
 _CLOSE_UP_PIXELS = (32, 70)  # the height and width of a cell when we go to one value

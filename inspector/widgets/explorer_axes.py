@@ -13,10 +13,11 @@ from panel.viewable import Viewable
 from nanscope.engine.tensors.picture import Picture
 from nanscope.engine.tensors.view import View
 from nanscope.engine.wording import printable
-from nanscope.plots.labels import axis_label
-from nanscope.present.markup import html
-from nanscope.widgets.layout import toolbar
-from nanscope.widgets.text import Text
+
+from ..markup.elements import html
+from ..plots.labels import axis_label
+from .layout import toolbar
+from .text import Text
 
 
 class _OtherAxis:

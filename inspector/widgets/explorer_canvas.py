@@ -15,11 +15,12 @@ from panel.viewable import Viewable
 
 from nanscope.engine.tensors.picture import Background, Picture
 from nanscope.engine.tensors.view import Window
-from nanscope.plots.heatmap import scene_image
-from nanscope.plots.heatmap_layers import decorate
-from nanscope.plots.heatmap_scene import Scene
-from nanscope.widgets.layout import plot, stack
-from nanscope.widgets.text import Text
+
+from ..plots.heatmap import scene_image
+from ..plots.heatmap_layers import decorate
+from ..plots.heatmap_scene import Scene
+from .layout import plot, stack
+from .text import Text
 
 _WHEEL_PAUSE_MILLISECONDS = 20  # after which BokehJS reports a zoom; it would wait 500
 

@@ -6,10 +6,11 @@ from markupsafe import Markup
 from panel.viewable import Viewable
 
 from nanscope.engine.tensors.statistics import Statistics
-from nanscope.plots.histogram import magnitude_histogram, value_histogram
-from nanscope.present.markup import facts, muted
-from nanscope.widgets.layout import plot, row, stack
-from nanscope.widgets.text import Text
+
+from ..markup.elements import facts, muted
+from ..plots.histogram import magnitude_histogram, value_histogram
+from .layout import plot, row, stack
+from .text import Text
 
 
 def statistics_facts(found: Statistics | None) -> Markup:

@@ -10,9 +10,10 @@ import param
 from panel.custom import JSComponent
 
 from nanscope.assets.examples import EXAMPLES
-from nanscope.present.resources import icon_url, script
-from nanscope.widgets.picker import FilePicker
-from nanscope.workspace.state import Tab, Workspace
+
+from ..markup.resources import icon_url, script
+from ..workspace.state import Tab, Workspace
+from .picker import FilePicker
 
 _NO_EXAMPLE = "Examples"
 _MARGIN = (9, 0)

@@ -11,10 +11,10 @@ from bokeh.models.plots import GridPlot, Plot
 from bokeh.models.ui.ui_element import UIElement
 from panel.viewable import Viewable
 
-from nanscope.plots.theme import BOKEH_THEME, RENDERER
-from nanscope.present.markup import html
-from nanscope.present.resources import stylesheet
-from nanscope.widgets.text import Text
+from ..markup.elements import html
+from ..markup.resources import stylesheet
+from ..plots.theme import BOKEH_THEME, RENDERER
+from .text import Text
 
 _FRAME = "ns-frame"
 

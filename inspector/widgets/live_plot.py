@@ -5,7 +5,7 @@ from __future__ import annotations
 import holoviews as hv
 from panel.viewable import Viewable, Viewer
 
-from nanscope.widgets.layout import plot, stack
+from .layout import plot, stack
 
 
 class LivePlot(Viewer):

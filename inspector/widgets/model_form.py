@@ -11,11 +11,11 @@ import panel as pn
 import param
 from panel.viewable import Viewable, Viewer
 
-from nanscope.present.markup import Tone, code, html, join, muted, notice
-from nanscope.widgets.layout import stack, toolbar
-from nanscope.widgets.picker import FilePicker
-from nanscope.widgets.text import Text
-from nanscope.workspace.state import Workspace
+from ..markup.elements import Tone, code, html, join, muted, notice
+from ..workspace.state import Workspace
+from .layout import stack, toolbar
+from .picker import FilePicker
+from .text import Text
 
 _PROVIDERS = ("cpu", "cuda", "auto", "reference")
 

@@ -10,10 +10,11 @@ import param
 from panel.custom import JSComponent
 
 from nanscope.engine.errors import FileError, NanscopeError
-from nanscope.present.markup import for_page
-from nanscope.present.resources import script
-from nanscope.workspace.state import Workspace
-from nanscope.workspace.uploads import Upload
+
+from ..markup.elements import for_page
+from ..markup.resources import script
+from ..workspace.state import Workspace
+from ..workspace.uploads import Upload
 
 
 class FilePicker(JSComponent):

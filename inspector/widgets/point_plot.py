@@ -9,8 +9,8 @@ from functools import partial
 import holoviews as hv
 from panel.viewable import Viewable, Viewer
 
-from nanscope.widgets.layout import plot
-from nanscope.workspace.state import Workspace
+from ..workspace.state import Workspace
+from .layout import plot
 
 
 class PointPlot(Viewer):

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 from panel.viewable import Viewable
 
-from nanscope.present.content import Section
-from nanscope.widgets.layout import card, plot
-from nanscope.widgets.text import Text
+from ..present.content import Section
+from .layout import card, plot
+from .text import Text
 
 
 def section_cards(sections: Iterable[Section]) -> list[Viewable]:

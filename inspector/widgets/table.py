@@ -12,8 +12,9 @@ import param
 from panel.custom import JSComponent
 
 from nanscope.engine.wording import printable
-from nanscope.present.markup import Cell
-from nanscope.present.resources import script
+
+from ..markup.elements import Cell
+from ..markup.resources import script
 
 
 class Table(JSComponent):

@@ -16,12 +16,13 @@ from nanscope.engine.errors import CancelledError, NanscopeError
 from nanscope.engine.onnx.address import Address
 from nanscope.engine.reports.sets import SetsReport
 from nanscope.engine.reports.tensors import Fetched
-from nanscope.present.markup import Tone, for_page, notice
-from nanscope.present.resources import script
-from nanscope.widgets.layout import stack
-from nanscope.widgets.text import Text
-from nanscope.workspace.state import Workspace
-from nanscope.workspace.work import Request
+
+from ..markup.elements import Tone, for_page, notice
+from ..markup.resources import script
+from ..workspace.state import Workspace
+from ..workspace.work import Request
+from .layout import stack
+from .text import Text
 
 T = TypeVar("T")
 

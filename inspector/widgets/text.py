@@ -7,7 +7,7 @@ from typing import Any
 import panel as pn
 from bokeh.model import Model
 
-from nanscope.present.markup import html
+from ..markup.elements import html
 
 
 class Text(pn.pane.HTML):

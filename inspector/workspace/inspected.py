@@ -23,7 +23,8 @@ from nanscope.engine.errors import UsageError
 from nanscope.engine.models.job import Job, ModelSource
 from nanscope.engine.reports.base import Report
 from nanscope.engine.tensors.arrays import as_array
-from nanscope.workspace.state import Tab, Workspace
+
+from .state import Tab, Workspace
 
 _MODEL_TABS = (Tab.TENSORS, Tab.TRACE, Tab.RUN, Tab.COMPARE)
 _MAX_NESTING = 32

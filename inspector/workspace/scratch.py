@@ -12,7 +12,8 @@ from pathlib import Path
 
 from nanscope.engine.access import PRIVATE_PREFIX
 from nanscope.engine.errors import FileError
-from nanscope.workspace import janitor
+
+from . import janitor
 
 
 def temporary_folder() -> Path:

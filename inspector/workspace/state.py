@@ -18,10 +18,11 @@ from nanscope.engine.errors import FileError
 from nanscope.engine.files.reading import is_onnx_model
 from nanscope.engine.models.job import Job, ModelSource
 from nanscope.engine.reports.base import Report
-from nanscope.workspace import limits
-from nanscope.workspace.listing import files_under
-from nanscope.workspace.scratch import ScratchFolder
-from nanscope.workspace.work import Runner
+
+from . import limits
+from .listing import files_under
+from .scratch import ScratchFolder
+from .work import Runner
 
 R = TypeVar("R", bound=Report)
 Dispatch = Callable[[Callable[[], None]], None]

@@ -14,8 +14,9 @@ from nanscope.engine.access import PRIVATE_PREFIX
 from nanscope.engine.errors import FileError
 from nanscope.engine.files.reading import is_onnx_model
 from nanscope.engine.wording import printable
-from nanscope.workspace import limits
-from nanscope.workspace.scratch import temporary_folder
+
+from . import limits
+from .scratch import temporary_folder
 
 _PREFIX = "upload-"
 

@@ -11,7 +11,8 @@ from typing import TypeVar
 from nanscope.engine.errors import CancelledError, ModelError
 from nanscope.engine.execution.activity import Activity
 from nanscope.engine.execution.worker import Worker
-from nanscope.workspace import limits
+
+from . import limits
 
 T = TypeVar("T")
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import nanscope as ns
-from nanscope.present.markup import banner
+from nanscope.markup.elements import banner
 from nanscope.widgets.text import Text
 from nanscope.workspace.inspected import inspected
 from nanscope.workspace.state import Tab

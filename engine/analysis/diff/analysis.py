@@ -6,16 +6,16 @@ import os
 from collections.abc import Mapping
 from typing import Any, TypeGuard
 
-from nanscope.engine.access import PathLike
-from nanscope.engine.analysis.diff.command import DiffCommand
-from nanscope.engine.analysis.diff.files import FilePair, diff_files
-from nanscope.engine.analysis.diff.report import DiffReport
-from nanscope.engine.errors import UsageError
-from nanscope.engine.execution import activity
-from nanscope.engine.files.reading import is_onnx_model, open_tensors
-from nanscope.engine.models.job import Job
-from nanscope.engine.reports.base import Provenance
-from nanscope.engine.tensors.agreement import check_tolerance
+from ...access import PathLike
+from ...errors import UsageError
+from ...execution import activity
+from ...files.reading import is_onnx_model, open_tensors
+from ...models.job import Job
+from ...reports.base import Provenance
+from ...tensors.agreement import check_tolerance
+from .command import DiffCommand
+from .files import FilePair, diff_files
+from .report import DiffReport
 
 
 def diff(command: DiffCommand) -> DiffReport:
@@ -37,8 +37,8 @@ def diff(command: DiffCommand) -> DiffReport:
             provenance=Provenance(files=files),
         )
     # Comparing tensor files needs neither onnx nor onnxruntime.
-    from nanscope.engine.analysis.diff.models import diff_models
-    from nanscope.engine.analysis.diff.pair import load_pair
+    from .models import diff_models
+    from .pair import load_pair
 
     pair = load_pair(job, other)
     results = diff_models(pair, tolerance)

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nanscope.engine.analysis.diff.handover import cast
-from nanscope.engine.errors import ShapeError
-from nanscope.engine.models.signature import Declared, read_signature
-from nanscope.engine.models.validation import check_inputs, from_untyped, numpy_dtype
-from nanscope.engine.onnx.model import Model
-from nanscope.engine.tensors.dtypes import is_float
-from nanscope.engine.tensors.values import Value
+from ...errors import ShapeError
+from ...models.signature import Declared, read_signature
+from ...models.validation import check_inputs, from_untyped, numpy_dtype
+from ...onnx.model import Model
+from ...tensors.dtypes import is_float
+from ...tensors.values import Value
+from .handover import cast
 
 
 @dataclass(frozen=True, slots=True)

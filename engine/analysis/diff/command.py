@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from nanscope.engine.analysis.diff.report import DiffReport
-from nanscope.engine.models.job import Job
-from nanscope.engine.onnx.address import Address
-from nanscope.engine.reports.tensors import Fetched
+from ...models.job import Job
+from ...onnx.address import Address
+from ...reports.tensors import Fetched
+from .report import DiffReport
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,12 +20,12 @@ class DiffCommand:
     tolerance: float | None = None
 
     def run(self) -> DiffReport:
-        from nanscope.engine.analysis.diff.analysis import diff
+        from .analysis import diff
 
         return diff(self)
 
     def tensors(self, address: Address, set_index: int = 0) -> list[Fetched]:
         """B's tensor, with A's as its reference. In a loop, the worst iteration."""
-        from nanscope.engine.analysis.diff.tensor_pair import tensor_pair
+        from .tensor_pair import tensor_pair
 
         return [tensor_pair(self, address, set_index)]

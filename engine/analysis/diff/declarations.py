@@ -9,8 +9,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from nanscope.engine.models.validation import dtype_name
-from nanscope.engine.tensors.values import Value
+from ...models.validation import dtype_name
+from ...tensors.values import Value
 
 
 class Declarations:

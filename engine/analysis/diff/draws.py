@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper
 
-from nanscope.engine.analysis.diff.flat import FlatModel
-from nanscope.engine.execution.backend import Backend, WithDraws
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.onnx.traits import Trait
-from nanscope.engine.tensors.values import Value
+from ...execution.backend import Backend, WithDraws
+from ...onnx.graph import Node
+from ...onnx.traits import Trait
+from ...tensors.values import Value
+from .flat import FlatModel
 
 
 def number_streams(a: FlatModel, b: FlatModel) -> dict[Node, int]:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from nanscope.engine.analysis.diff.results import Role, TensorDiff
-from nanscope.engine.tensors.agreement import Tolerance, judge
-from nanscope.engine.tensors.comparison import compare
-from nanscope.engine.tensors.dtypes import Array, dtype_name, is_integer, is_numeric
-from nanscope.engine.tensors.values import Value, paired_leaves
+from ...tensors.agreement import Tolerance, judge
+from ...tensors.comparison import compare
+from ...tensors.dtypes import Array, dtype_name, is_integer, is_numeric
+from ...tensors.values import Value, paired_leaves
+from .results import Role, TensorDiff
 
 
 def distance(b: Value, a: Value) -> float:

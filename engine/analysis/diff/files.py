@@ -10,18 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from nanscope.engine.access import AccessPolicy, PathLike
-from nanscope.engine.analysis.diff.errors import tensor_diff
-from nanscope.engine.analysis.diff.pictures import pictures
-from nanscope.engine.analysis.diff.results import Role, SetDiff
-from nanscope.engine.errors import FileError, UsageError
-from nanscope.engine.execution import activity
-from nanscope.engine.files.reading import open_tensors
-from nanscope.engine.files.tensor import named_apart
-from nanscope.engine.tensors.agreement import Precision, Tolerance
-from nanscope.engine.tensors.arrays import as_array
-from nanscope.engine.tensors.dtypes import Array
-from nanscope.engine.wording import counted
+from ...access import AccessPolicy, PathLike
+from ...errors import FileError, UsageError
+from ...execution import activity
+from ...files.reading import open_tensors
+from ...files.tensor import named_apart
+from ...tensors.agreement import Precision, Tolerance
+from ...tensors.arrays import as_array
+from ...tensors.dtypes import Array
+from ...wording import counted
+from .errors import tensor_diff
+from .pictures import pictures
+from .results import Role, SetDiff
 
 TensorSource = PathLike | Mapping[str, Any]
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 
 from onnx import SparseTensorProto, TensorProto, helper
 
-from nanscope.engine.errors import ModelError
-from nanscope.engine.execution.stepper import MAX_NESTING, constant_value
-from nanscope.engine.models.signature import declared_dtypes
-from nanscope.engine.naming import UniqueNames
-from nanscope.engine.onnx.graph import Graph, Node
-from nanscope.engine.onnx.model import Model
-from nanscope.engine.tensors.values import Value
+from ...errors import ModelError
+from ...execution.stepper import MAX_NESTING, constant_value
+from ...models.signature import declared_dtypes
+from ...naming import UniqueNames
+from ...onnx.graph import Graph, Node
+from ...onnx.model import Model
+from ...tensors.values import Value
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 import ml_dtypes
 import numpy as np
 
-from nanscope.engine.tensors.detection import survey
-from nanscope.engine.tensors.dtypes import Array, float_format, is_float, is_integer, is_numeric
-from nanscope.engine.tensors.values import Value
+from ...tensors.detection import survey
+from ...tensors.dtypes import Array, float_format, is_float, is_integer, is_numeric
+from ...tensors.values import Value
 
 DType: TypeAlias = "np.dtype[Any] | None"
 

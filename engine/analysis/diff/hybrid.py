@@ -8,15 +8,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from nanscope.engine.analysis.diff.draws import SharedDraws
-from nanscope.engine.analysis.diff.handover import DType, cast, dtype_of
-from nanscope.engine.analysis.diff.pair import Feeds, ModelPair
-from nanscope.engine.analysis.diff.regions import Region
-from nanscope.engine.errors import ModelError
-from nanscope.engine.execution.events import Held, Returned, Step
-from nanscope.engine.execution.stepper import Stepper, strict_run
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.tensors.values import Value
+from ...errors import ModelError
+from ...execution.events import Held, Returned, Step
+from ...execution.stepper import Stepper, strict_run
+from ...onnx.graph import Node
+from ...tensors.values import Value
+from .draws import SharedDraws
+from .handover import DType, cast, dtype_of
+from .pair import Feeds, ModelPair
+from .regions import Region
 
 Values = Mapping[str, Value]
 

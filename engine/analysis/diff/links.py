@@ -7,11 +7,11 @@ from collections.abc import Hashable, Iterator, Mapping
 
 import numpy as np
 
-from nanscope.engine.analysis.diff.boundary import Boundary
-from nanscope.engine.analysis.diff.flat import FlatModel
-from nanscope.engine.analysis.diff.handover import Link, Quantised, cast
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.onnx.traits import Trait
+from ...onnx.graph import Node
+from ...onnx.traits import Trait
+from .boundary import Boundary
+from .flat import FlatModel
+from .handover import Link, Quantised, cast
 
 
 def link_tensors(a: FlatModel, b: FlatModel, boundary: Boundary) -> dict[str, Link]:

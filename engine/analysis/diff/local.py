@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from nanscope.engine.analysis.diff.errors import distance
-from nanscope.engine.analysis.diff.hybrid import Tour, Trial, Visit
-from nanscope.engine.analysis.diff.regions import Region, cut_regions, weight_size
-from nanscope.engine.errors import ModelError
-from nanscope.engine.tensors.values import Value
+from ...errors import ModelError
+from ...tensors.values import Value
+from .errors import distance
+from .hybrid import Tour, Trial, Visit
+from .regions import Region, cut_regions, weight_size
 
 # An error this large is no float16 rounding, so it is followed to the tensor's readers.
 _DOUBTFUL = 5e-3

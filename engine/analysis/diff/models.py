@@ -6,20 +6,20 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-from nanscope.engine.analysis.diff.errors import tensor_diff
-from nanscope.engine.analysis.diff.hybrid import Trial
-from nanscope.engine.analysis.diff.local import local_errors
-from nanscope.engine.analysis.diff.pair import Feeds, ModelPair
-from nanscope.engine.analysis.diff.pictures import pictures
-from nanscope.engine.analysis.diff.ranking import allowed_runs, measure_effects
-from nanscope.engine.analysis.diff.results import Role, SetDiff, Skipped, TensorDiff
-from nanscope.engine.analysis.diff.side_by_side import SideBySide, run_side_by_side
-from nanscope.engine.analysis.diff.suspects import name_suspects
-from nanscope.engine.execution import activity
-from nanscope.engine.execution.lineage import ANCESTRY
-from nanscope.engine.execution.prepared import on_inputs
-from nanscope.engine.tensors.agreement import Tolerance
-from nanscope.engine.wording import counted, figure
+from ...execution import activity
+from ...execution.lineage import ANCESTRY
+from ...execution.prepared import on_inputs
+from ...tensors.agreement import Tolerance
+from ...wording import counted, figure
+from .errors import tensor_diff
+from .hybrid import Trial
+from .local import local_errors
+from .pair import Feeds, ModelPair
+from .pictures import pictures
+from .ranking import allowed_runs, measure_effects
+from .results import Role, SetDiff, Skipped, TensorDiff
+from .side_by_side import SideBySide, run_side_by_side
+from .suspects import name_suspects
 
 
 def diff_models(pair: ModelPair, tolerance: float | None) -> tuple[SetDiff, ...]:

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nanscope.engine.analysis.diff.boundary import feeds_for, match_boundary
-from nanscope.engine.analysis.diff.draws import SharedDraws, number_streams
-from nanscope.engine.analysis.diff.flat import FlatModel
-from nanscope.engine.analysis.diff.links import link_tensors, link_weights
-from nanscope.engine.execution.prepared import PreparedJob, prepare
-from nanscope.engine.models.job import Job, ModelSource
-from nanscope.engine.onnx.model import Model, load_model
-from nanscope.engine.onnx.traits import Trait
-from nanscope.engine.tensors.dtypes import Array
-from nanscope.engine.tensors.values import Value
+from ...execution.prepared import PreparedJob, prepare
+from ...models.job import Job, ModelSource
+from ...onnx.model import Model, load_model
+from ...onnx.traits import Trait
+from ...tensors.dtypes import Array
+from ...tensors.values import Value
+from .boundary import feeds_for, match_boundary
+from .draws import SharedDraws, number_streams
+from .flat import FlatModel
+from .links import link_tensors, link_weights
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from nanscope.engine.analysis.diff.results import Pictures
-from nanscope.engine.tensors.comparison import absolute_error
-from nanscope.engine.tensors.dtypes import is_numeric
-from nanscope.engine.tensors.pooling import pool
-from nanscope.engine.tensors.values import Value, paired_leaves
+from ...tensors.comparison import absolute_error
+from ...tensors.dtypes import is_numeric
+from ...tensors.pooling import pool
+from ...tensors.values import Value, paired_leaves
+from .results import Pictures
 
 # The difference is the one tensor that must be held whole.
 _MOST_VALUES = 1 << 24

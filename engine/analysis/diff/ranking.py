@@ -7,10 +7,10 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from nanscope.engine.analysis.diff.errors import distance
-from nanscope.engine.analysis.diff.hybrid import Checkpoint, Trial, Values, checkpoints, hybrid_run
-from nanscope.engine.analysis.diff.regions import Region
-from nanscope.engine.execution import activity
+from ...execution import activity
+from .errors import distance
+from .hybrid import Checkpoint, Trial, Values, checkpoints, hybrid_run
+from .regions import Region
 
 # Work is counted, not timed, so that a report is the same on every machine. A unit is one node,
 # or about as many values as can be computed in the time that calling a node takes.

@@ -8,9 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from nanscope.engine.analysis.diff.flat import FlatModel
-from nanscope.engine.analysis.diff.pair import ModelPair
-from nanscope.engine.onnx.graph import Graph, Node
+from ...onnx.graph import Graph, Node
+from .flat import FlatModel
+from .pair import ModelPair
 
 
 @dataclass(frozen=True, eq=False)

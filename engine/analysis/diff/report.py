@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from nanscope.engine.analysis.diff import text
-from nanscope.engine.analysis.diff.results import SetDiff, Suspect, TensorDiff
-from nanscope.engine.reports.base import json_of
-from nanscope.engine.reports.sets import SetsReport
-from nanscope.engine.wording import figure
+from ...reports.base import json_of
+from ...reports.sets import SetsReport
+from ...wording import figure
+from . import text
+from .results import SetDiff, Suspect, TensorDiff
 
 _TENSOR_KEYS = """name module role shape dtype_a dtype_b max_abs_error relative_error mismatched
     tolerance reason"""

@@ -6,11 +6,11 @@ import math
 from dataclasses import dataclass
 from enum import StrEnum
 
-from nanscope.engine.onnx.address import Address, Addressed, Kind
-from nanscope.engine.reports.base import Verdict
-from nanscope.engine.reports.sets import SetResult
-from nanscope.engine.tensors.picture import Picture
-from nanscope.engine.wording import figure
+from ...onnx.address import Address, Addressed, Kind
+from ...reports.base import Verdict
+from ...reports.sets import SetResult
+from ...tensors.picture import Picture
+from ...wording import figure
 
 
 class Role(StrEnum):

@@ -8,19 +8,19 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nanscope.engine.analysis.diff.declarations import Declarations
-from nanscope.engine.analysis.diff.errors import tensor_diff
-from nanscope.engine.analysis.diff.flat import FlatModel
-from nanscope.engine.analysis.diff.handover import DType, dtype_of, overflows
-from nanscope.engine.analysis.diff.pair import Feeds, ModelPair
-from nanscope.engine.analysis.diff.ranking import VALUES_PER_UNIT
-from nanscope.engine.analysis.diff.results import Role, TensorDiff
-from nanscope.engine.execution.branches import Branches
-from nanscope.engine.execution.events import Entered, Held, Returned, Step
-from nanscope.engine.execution.lineage import Lineage
-from nanscope.engine.execution.stepper import NodeError, Stepper
-from nanscope.engine.tensors.dtypes import is_integer
-from nanscope.engine.tensors.values import Value
+from ...execution.branches import Branches
+from ...execution.events import Entered, Held, Returned, Step
+from ...execution.lineage import Lineage
+from ...execution.stepper import NodeError, Stepper
+from ...tensors.dtypes import is_integer
+from ...tensors.values import Value
+from .declarations import Declarations
+from .errors import tensor_diff
+from .flat import FlatModel
+from .handover import DType, dtype_of, overflows
+from .pair import Feeds, ModelPair
+from .ranking import VALUES_PER_UNIT
+from .results import Role, TensorDiff
 
 
 class Side:

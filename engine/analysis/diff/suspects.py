@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from nanscope.engine.analysis.diff.flat import FlatModel
-from nanscope.engine.analysis.diff.handover import cast
-from nanscope.engine.analysis.diff.pair import ModelPair
-from nanscope.engine.analysis.diff.regions import Region, weight_size
-from nanscope.engine.analysis.diff.results import Suspect
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.tensors.dtypes import Array, is_float
+from ...onnx.graph import Node
+from ...tensors.dtypes import Array, is_float
+from .flat import FlatModel
+from .handover import cast
+from .pair import ModelPair
+from .regions import Region, weight_size
+from .results import Suspect
 
 # A Loop or If is listed only if its effect is this many times that of all the suspects in it.
 _UNEXPLAINED = 2

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from nanscope.engine.analysis.diff.analysis import are_models, file_pair
-from nanscope.engine.analysis.diff.command import DiffCommand
-from nanscope.engine.analysis.diff.errors import tensor_diff
-from nanscope.engine.analysis.diff.flat import FlatModel
-from nanscope.engine.analysis.diff.pair import ModelPair, load_pair
-from nanscope.engine.analysis.diff.results import Role
-from nanscope.engine.errors import UsageError
-from nanscope.engine.execution import activity
-from nanscope.engine.execution.stepper import Stepper
-from nanscope.engine.onnx.address import Address, Kind
-from nanscope.engine.reports.tensors import Fetched
-from nanscope.engine.tensors.dtypes import is_numeric
-from nanscope.engine.tensors.values import Value, paired_leaves
+from ...errors import UsageError
+from ...execution import activity
+from ...execution.stepper import Stepper
+from ...onnx.address import Address, Kind
+from ...reports.tensors import Fetched
+from ...tensors.dtypes import is_numeric
+from ...tensors.values import Value, paired_leaves
+from .analysis import are_models, file_pair
+from .command import DiffCommand
+from .errors import tensor_diff
+from .flat import FlatModel
+from .pair import ModelPair, load_pair
+from .results import Role
 
 
 def tensor_pair(command: DiffCommand, address: Address, set_index: int) -> Fetched:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from nanscope.engine.analysis.diff.results import Role, SetDiff, Suspect, TensorDiff
-from nanscope.engine.reports.base import Verdict
-from nanscope.engine.wording import counted, figure, first_lines, some
+from ...reports.base import Verdict
+from ...wording import counted, figure, first_lines, some
+from .results import Role, SetDiff, Suspect, TensorDiff
 
 _LISTED = 5
 

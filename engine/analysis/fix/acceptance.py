@@ -7,11 +7,11 @@ from pathlib import Path
 
 from onnx import checker, shape_inference
 
-from nanscope.engine.analysis.fix.attempts import Attempts
-from nanscope.engine.analysis.fix.output import Draft
-from nanscope.engine.analysis.fix.verification import Outcome, Unfixable, Verifier
-from nanscope.engine.errors import ModelError
-from nanscope.engine.onnx.model import Model
+from ...errors import ModelError
+from ...onnx.model import Model
+from .attempts import Attempts
+from .output import Draft
+from .verification import Outcome, Unfixable, Verifier
 
 _NO_KERNEL = re.compile(r"Could not find an implementation for (\w+)\(")
 

@@ -9,30 +9,19 @@ from pathlib import Path
 
 import numpy as np
 
-from nanscope.engine.analysis.fix.acceptance import (
-    MissingKernel,
-    PlainRunDiffers,
-    pass_checker,
-    pass_plain_runs,
-)
-from nanscope.engine.analysis.fix.attempts import Attempts, calibrate
-from nanscope.engine.analysis.fix.command import FixCommand
-from nanscope.engine.analysis.fix.output import (
-    Destination,
-    Draft,
-    model_files,
-    model_size,
-    weight_bytes,
-)
-from nanscope.engine.analysis.fix.report import FixReport
-from nanscope.engine.analysis.fix.results import Checked, Ground
-from nanscope.engine.analysis.fix.verification import Unfixable, Verifier
-from nanscope.engine.execution import activity
-from nanscope.engine.execution.prepared import on_inputs, prepare
-from nanscope.engine.models.inputs import InputSet
-from nanscope.engine.onnx.model import Model
-from nanscope.engine.quantities import as_margin, as_tolerance
-from nanscope.engine.wording import counted, some
+from ...execution import activity
+from ...execution.prepared import on_inputs, prepare
+from ...models.inputs import InputSet
+from ...onnx.model import Model
+from ...quantities import as_margin, as_tolerance
+from ...wording import counted, some
+from .acceptance import MissingKernel, PlainRunDiffers, pass_checker, pass_plain_runs
+from .attempts import Attempts, calibrate
+from .command import FixCommand
+from .output import Destination, Draft, model_files, model_size, weight_bytes
+from .report import FixReport
+from .results import Checked, Ground
+from .verification import Unfixable, Verifier
 
 _ENOUGH_SETS = 3
 _ENOUGH_SAMPLES = 16

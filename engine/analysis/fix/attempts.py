@@ -6,19 +6,19 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from nanscope.engine.analysis.fix.calibration import Calibration
-from nanscope.engine.analysis.fix.planning import Planner, Reason
-from nanscope.engine.analysis.fix.regions import joined
-from nanscope.engine.analysis.fix.results import Ground, Kept, Peak
-from nanscope.engine.analysis.fix.search import blame
-from nanscope.engine.analysis.fix.verification import Outcome, Standard, Unfixable, Verifier
-from nanscope.engine.convert.converter import Conversion, Converter
-from nanscope.engine.convert.marks import source_key
-from nanscope.engine.convert.schemas import WIDE, element
-from nanscope.engine.errors import ModelError
-from nanscope.engine.execution import activity
-from nanscope.engine.execution.prepared import PreparedJob
-from nanscope.engine.onnx.model import Model
+from ...convert.converter import Conversion, Converter
+from ...convert.marks import source_key
+from ...convert.schemas import WIDE, element
+from ...errors import ModelError
+from ...execution import activity
+from ...execution.prepared import PreparedJob
+from ...onnx.model import Model
+from .calibration import Calibration
+from .planning import Planner, Reason
+from .regions import joined
+from .results import Ground, Kept, Peak
+from .search import blame
+from .verification import Outcome, Standard, Unfixable, Verifier
 
 _SEARCHES = 4
 # The first search aims at this share of the tolerance, and each later one at half the last.

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from nanscope.engine.convert.scope import SMALL
-from nanscope.engine.execution.backend import is_random
-from nanscope.engine.execution.events import Event, Held, Loaded, Moved, Returned, Step, Tag
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.onnx.traits import Trait
-from nanscope.engine.tensors.detection import survey
-from nanscope.engine.tensors.dtypes import float_format, is_float, is_integer
-from nanscope.engine.tensors.values import Value
+from ...convert.scope import SMALL
+from ...execution.backend import is_random
+from ...execution.events import Event, Held, Loaded, Moved, Returned, Step, Tag
+from ...onnx.graph import Node
+from ...onnx.traits import Trait
+from ...tensors.detection import survey
+from ...tensors.dtypes import float_format, is_float, is_integer
+from ...tensors.values import Value
 
 # Stands, among the keys of nodes, for the model's float32 inputs and outputs.
 OUTSIDE = ""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from nanscope.engine.access import PathLike
-from nanscope.engine.analysis.fix.report import FixReport
-from nanscope.engine.models.job import Job
+from ...access import PathLike
+from ...models.job import Job
+from .report import FixReport
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +20,6 @@ class FixCommand:
     force: bool = False
 
     def run(self) -> FixReport:
-        from nanscope.engine.analysis.fix.analysis import fix
+        from .analysis import fix
 
         return fix(self)

@@ -11,14 +11,14 @@ from pathlib import Path
 
 from onnx import ModelProto, TensorProto, helper
 
-from nanscope.engine.convert.marks import remove_marks
-from nanscope.engine.convert.scope import SMALL
-from nanscope.engine.errors import UsageError
-from nanscope.engine.onnx.external_data import append_tensor, data_path
-from nanscope.engine.onnx.model import Model
-from nanscope.engine.onnx.weights import stored_tensors
-from nanscope.engine.wording import spell_size
-from nanscope.engine.writing import atomic_write, check_target
+from ...convert.marks import remove_marks
+from ...convert.scope import SMALL
+from ...errors import UsageError
+from ...onnx.external_data import append_tensor, data_path
+from ...onnx.model import Model
+from ...onnx.weights import stored_tensors
+from ...wording import spell_size
+from ...writing import atomic_write, check_target
 
 # Protobuf stops at 2 GiB, of which the graph itself needs some.
 MAX_INLINE_BYTES = 2_000_000_000

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nanscope.engine.analysis.fix.calibration import OUTSIDE, Calibration, Extent, Record
-from nanscope.engine.analysis.fix.results import Ground
-from nanscope.engine.convert.converter import Conversion
-from nanscope.engine.convert.schemas import HALF, WIDE
-from nanscope.engine.onnx.traits import Trait
-from nanscope.engine.tensors.dtypes import float_format
-from nanscope.engine.wording import figure, number
+from ...convert.converter import Conversion
+from ...convert.schemas import HALF, WIDE
+from ...onnx.traits import Trait
+from ...tensors.dtypes import float_format
+from ...wording import figure, number
+from .calibration import OUTSIDE, Calibration, Extent, Record
+from .results import Ground
 
 _HALF = float_format("float16")
 # Below this, float16 has fewer than five bits left for a constant.

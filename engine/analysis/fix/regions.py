@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
-from nanscope.engine.analysis.fix.calibration import OUTSIDE
-from nanscope.engine.analysis.fix.planning import Planner, Reason, spread
-from nanscope.engine.analysis.fix.results import Ground
-from nanscope.engine.onnx.traits import Trait
+from ...onnx.traits import Trait
+from .calibration import OUTSIDE
+from .planning import Planner, Reason, spread
+from .results import Ground
 
 
 def joined(planner: Planner, plan: Mapping[str, Reason]) -> dict[str, Reason]:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
-from nanscope.engine.access import PathLike
-from nanscope.engine.analysis.fix import text
-from nanscope.engine.analysis.fix.results import Checked, Kept, Peak
-from nanscope.engine.errors import UsageError
-from nanscope.engine.reports.base import Verdict, json_of
-from nanscope.engine.reports.sets import SetsReport, generated_note
-from nanscope.engine.writing import atomic_write
+from ...access import PathLike
+from ...errors import UsageError
+from ...reports.base import Verdict, json_of
+from ...reports.sets import SetsReport, generated_note
+from ...writing import atomic_write
+from . import text
+from .results import Checked, Kept, Peak
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

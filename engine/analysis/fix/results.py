@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 
-from nanscope.engine.onnx.address import Addressed
-from nanscope.engine.reports.base import Verdict
-from nanscope.engine.reports.sets import SetResult
+from ...onnx.address import Addressed
+from ...reports.base import Verdict
+from ...reports.sets import SetResult
 
 
 class Ground(StrEnum):

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from nanscope.engine.analysis.fix.results import Ground
-from nanscope.engine.wording import counted, figure, spell_size
+from ...wording import counted, figure, spell_size
+from .results import Ground
 
 if TYPE_CHECKING:
-    from nanscope.engine.analysis.fix.report import FixReport
+    from .report import FixReport
 
 
 def headline(report: FixReport) -> str:

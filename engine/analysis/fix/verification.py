@@ -7,23 +7,23 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from nanscope.engine.analysis.fix.calibration import SUMMARY, Calibration
-from nanscope.engine.analysis.fix.results import Checked
-from nanscope.engine.convert.marks import source_key
-from nanscope.engine.errors import ModelError
-from nanscope.engine.execution.backend import Backend, WithDraws
-from nanscope.engine.execution.events import Held
-from nanscope.engine.execution.executors import Executor
-from nanscope.engine.execution.prepared import on_inputs
-from nanscope.engine.execution.stepper import Stepper, strict_run
-from nanscope.engine.models.inputs import InputSet
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.onnx.model import Model
-from nanscope.engine.tensors.agreement import Precision, Tolerance, judge, worst_element
-from nanscope.engine.tensors.detection import survey
-from nanscope.engine.tensors.dtypes import Array, is_numeric
-from nanscope.engine.tensors.values import Value, holds_values, leaves, paired_leaves
-from nanscope.engine.wording import figure
+from ...convert.marks import source_key
+from ...errors import ModelError
+from ...execution.backend import Backend, WithDraws
+from ...execution.events import Held
+from ...execution.executors import Executor
+from ...execution.prepared import on_inputs
+from ...execution.stepper import Stepper, strict_run
+from ...models.inputs import InputSet
+from ...onnx.graph import Node
+from ...onnx.model import Model
+from ...tensors.agreement import Precision, Tolerance, judge, worst_element
+from ...tensors.detection import survey
+from ...tensors.dtypes import Array, is_numeric
+from ...tensors.values import Value, holds_values, leaves, paired_leaves
+from ...wording import figure
+from .calibration import SUMMARY, Calibration
+from .results import Checked
 
 
 class Unfixable(Exception):

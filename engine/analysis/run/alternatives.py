@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from nanscope.engine.onnx.graph import Node
+from ...onnx.graph import Node
 
 _SPELLING_ERROR = 1e-7  # onnxruntime writes eight digits
 

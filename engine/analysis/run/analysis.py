@@ -5,24 +5,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from nanscope.engine.analysis.repro import check_repro_folder, write_repro
-from nanscope.engine.analysis.run.command import RunCommand
-from nanscope.engine.analysis.run.nodes import Evidence
-from nanscope.engine.analysis.run.one_set import Checker
-from nanscope.engine.analysis.run.report import RunReport
-from nanscope.engine.analysis.run.results import Finding, SetCheck
-from nanscope.engine.analysis.run.saving import save_outputs
-from nanscope.engine.errors import ModelError, UsageError
-from nanscope.engine.execution import activity
-from nanscope.engine.execution.prepared import PreparedJob, prepare
-from nanscope.engine.models.axes import format_dims
-from nanscope.engine.models.inputs import InputSet
-from nanscope.engine.models.signature import read_signature
-from nanscope.engine.reports.sets import worst_of
-from nanscope.engine.tensors.agreement import check_tolerance
-from nanscope.engine.tensors.values import Value
-from nanscope.engine.wording import some
-from nanscope.engine.writing import atomic_write, check_target
+from ...errors import ModelError, UsageError
+from ...execution import activity
+from ...execution.prepared import PreparedJob, prepare
+from ...models.axes import format_dims
+from ...models.inputs import InputSet
+from ...models.signature import read_signature
+from ...reports.sets import worst_of
+from ...tensors.agreement import check_tolerance
+from ...tensors.values import Value
+from ...wording import some
+from ...writing import atomic_write, check_target
+from ..repro import check_repro_folder, write_repro
+from .command import RunCommand
+from .nodes import Evidence
+from .one_set import Checker
+from .report import RunReport
+from .results import Finding, SetCheck
+from .saving import save_outputs
 
 
 def run(command: RunCommand) -> RunReport:

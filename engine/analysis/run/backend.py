@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 
-from nanscope.engine.analysis.run.alternatives import has_several_answers, is_as_right
-from nanscope.engine.analysis.run.results import Finding
-from nanscope.engine.execution.backend import UnsupportedNode, first_line, is_random
-from nanscope.engine.execution.executors import Executor
-from nanscope.engine.execution.fallback import reference_backend
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.onnx.traits import Trait
-from nanscope.engine.tensors.values import Value
+from ...execution.backend import UnsupportedNode, first_line, is_random
+from ...execution.executors import Executor
+from ...execution.fallback import reference_backend
+from ...onnx.graph import Node
+from ...onnx.traits import Trait
+from ...tensors.values import Value
+from .alternatives import has_several_answers, is_as_right
+from .results import Finding
 
 
 class CheckBackend:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from nanscope.engine.access import PathLike
-from nanscope.engine.analysis.run.report import RunReport
-from nanscope.engine.models.job import Job
-from nanscope.engine.onnx.address import Address
-from nanscope.engine.reports.tensors import Fetched
+from ...access import PathLike
+from ...models.job import Job
+from ...onnx.address import Address
+from ...reports.tensors import Fetched
+from .report import RunReport
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,12 +24,12 @@ class RunCommand:
     force: bool = False
 
     def run(self) -> RunReport:
-        from nanscope.engine.analysis.run.analysis import run
+        from .analysis import run
 
         return run(self)
 
     def tensors(self, address: Address, set_index: int = 0) -> list[Fetched]:
         """A node's outputs on onnxruntime, each with the reference's for the same inputs."""
-        from nanscope.engine.analysis.run.node_tensors import node_tensors
+        from .node_tensors import node_tensors
 
         return node_tensors(self, address, set_index)

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper
 
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.onnx.model import Model
-from nanscope.engine.onnx.one_node import type_of
-from nanscope.engine.onnx.traits import Trait
-from nanscope.engine.tensors.values import Value
+from ...onnx.graph import Node
+from ...onnx.model import Model
+from ...onnx.one_node import type_of
+from ...onnx.traits import Trait
+from ...tensors.values import Value
 
 # Protobuf stops at 2 GiB, and an edited model reaches onnxruntime as one message.
 _LARGEST_EDITABLE = 1 << 30

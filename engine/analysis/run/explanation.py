@@ -12,20 +12,20 @@ from typing import TypeAlias
 
 import numpy as np
 
-from nanscope.engine.analysis.run.backend import CheckBackend
-from nanscope.engine.analysis.run.pairs import badness, judge_all, judge_pair
-from nanscope.engine.analysis.run.results import Cause
-from nanscope.engine.execution.events import Returned, Step
-from nanscope.engine.execution.executors import Executor
-from nanscope.engine.execution.stepper import Stepper
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.onnx.model import Model
-from nanscope.engine.onnx.traits import Trait
-from nanscope.engine.tensors.agreement import Agreement, Precision, Tolerance
-from nanscope.engine.tensors.detection import count_nan_inf
-from nanscope.engine.tensors.results import Counts
-from nanscope.engine.tensors.values import Value, paired_leaves
-from nanscope.engine.wording import counted, figure
+from ...execution.events import Returned, Step
+from ...execution.executors import Executor
+from ...execution.stepper import Stepper
+from ...onnx.graph import Node
+from ...onnx.model import Model
+from ...onnx.traits import Trait
+from ...tensors.agreement import Agreement, Precision, Tolerance
+from ...tensors.detection import count_nan_inf
+from ...tensors.results import Counts
+from ...tensors.values import Value, paired_leaves
+from ...wording import counted, figure
+from .backend import CheckBackend
+from .pairs import badness, judge_all, judge_pair
+from .results import Cause
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from itertools import islice
 
-from nanscope.engine.analysis.run.backend import CheckBackend
-from nanscope.engine.analysis.run.command import RunCommand
-from nanscope.engine.analysis.run.pairs import badness, judge_pair, output_pairs
-from nanscope.engine.errors import ModelError
-from nanscope.engine.execution import activity
-from nanscope.engine.execution.backend import is_random
-from nanscope.engine.execution.prepared import prepare
-from nanscope.engine.execution.stepper import Stepper
-from nanscope.engine.onnx.address import Address
-from nanscope.engine.reports.tensors import Fetched
-from nanscope.engine.tensors.agreement import Precision, Tolerance
+from ...errors import ModelError
+from ...execution import activity
+from ...execution.backend import is_random
+from ...execution.prepared import prepare
+from ...execution.stepper import Stepper
+from ...onnx.address import Address
+from ...reports.tensors import Fetched
+from ...tensors.agreement import Precision, Tolerance
+from .backend import CheckBackend
+from .command import RunCommand
+from .pairs import badness, judge_pair, output_pairs
 
 
 def node_tensors(command: RunCommand, address: Address, set_index: int) -> list[Fetched]:

@@ -8,17 +8,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nanscope.engine.analysis.run.backend import CheckBackend
-from nanscope.engine.analysis.run.draws import bernoulli_for_draw, dropout_for_draw
-from nanscope.engine.analysis.run.pairs import badness, judge_pair, output_pairs
-from nanscope.engine.analysis.run.results import Finding, NodeCheck
-from nanscope.engine.analysis.run.rounding import is_rounding
-from nanscope.engine.errors import ModelError
-from nanscope.engine.execution.backend import first_line, is_random
-from nanscope.engine.execution.events import Step
-from nanscope.engine.onnx.graph import Graph, Node
-from nanscope.engine.tensors.agreement import Agreement, Precision, Tolerance
-from nanscope.engine.tensors.values import Pair, Value
+from ...errors import ModelError
+from ...execution.backend import first_line, is_random
+from ...execution.events import Step
+from ...onnx.graph import Graph, Node
+from ...tensors.agreement import Agreement, Precision, Tolerance
+from ...tensors.values import Pair, Value
+from .backend import CheckBackend
+from .draws import bernoulli_for_draw, dropout_for_draw
+from .pairs import badness, judge_pair, output_pairs
+from .results import Finding, NodeCheck
+from .rounding import is_rounding
 
 # One node rounds once, so it gets less room than a whole model of narrow floats.
 _NARROW_SHARE = 0.5

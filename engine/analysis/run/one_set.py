@@ -7,27 +7,27 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nanscope.engine.analysis.run.draws import may_be_random, with_draws_as_inputs
-from nanscope.engine.analysis.run.explanation import Difference, Explanation, explain
-from nanscope.engine.analysis.run.nodes import Evidence
-from nanscope.engine.analysis.run.pairs import judge_pair
-from nanscope.engine.analysis.run.reference_run import ReferenceRun
-from nanscope.engine.analysis.run.results import OutputCheck, SetCheck
-from nanscope.engine.errors import ModelError
-from nanscope.engine.execution import activity
-from nanscope.engine.execution.executors import Executor
-from nanscope.engine.execution.prepared import on_inputs
-from nanscope.engine.models.inputs import InputSet
-from nanscope.engine.models.signature import read_signature
-from nanscope.engine.models.validation import dtype_name, output_warnings
-from nanscope.engine.onnx.model import Model
-from nanscope.engine.onnx.traits import Trait
-from nanscope.engine.reports.base import Verdict
-from nanscope.engine.tensors.agreement import Agreement, Tolerance
-from nanscope.engine.tensors.detection import count_nan_inf
-from nanscope.engine.tensors.results import Counts
-from nanscope.engine.tensors.values import Pair, Value, paired_leaves
-from nanscope.engine.wording import counted
+from ...errors import ModelError
+from ...execution import activity
+from ...execution.executors import Executor
+from ...execution.prepared import on_inputs
+from ...models.inputs import InputSet
+from ...models.signature import read_signature
+from ...models.validation import dtype_name, output_warnings
+from ...onnx.model import Model
+from ...onnx.traits import Trait
+from ...reports.base import Verdict
+from ...tensors.agreement import Agreement, Tolerance
+from ...tensors.detection import count_nan_inf
+from ...tensors.results import Counts
+from ...tensors.values import Pair, Value, paired_leaves
+from ...wording import counted
+from .draws import may_be_random, with_draws_as_inputs
+from .explanation import Difference, Explanation, explain
+from .nodes import Evidence
+from .pairs import judge_pair
+from .reference_run import ReferenceRun
+from .results import OutputCheck, SetCheck
 
 
 @dataclass(frozen=True, slots=True)

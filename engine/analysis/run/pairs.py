@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from nanscope.engine.models.validation import dtype_name
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.tensors.agreement import Agreement, Tolerance, judge
-from nanscope.engine.tensors.values import Pair, Value, paired_leaves
+from ...models.validation import dtype_name
+from ...onnx.graph import Node
+from ...tensors.agreement import Agreement, Tolerance, judge
+from ...tensors.values import Pair, Value, paired_leaves
 
 
 def judge_pair(pair: Pair, tolerance: Tolerance) -> Agreement:

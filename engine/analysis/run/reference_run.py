@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Self
 
-from nanscope.engine.analysis.run.backend import CheckBackend
-from nanscope.engine.analysis.run.draws import draws_of
-from nanscope.engine.analysis.run.nodes import NodeJudge
-from nanscope.engine.execution import activity
-from nanscope.engine.execution.backend import is_random
-from nanscope.engine.execution.branches import Branches
-from nanscope.engine.execution.events import Entered, Held, Step
-from nanscope.engine.execution.executors import Executor
-from nanscope.engine.execution.lineage import ANCESTRY, Lineage
-from nanscope.engine.execution.stepper import NodeError, Stepper
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.onnx.model import Model
-from nanscope.engine.tensors.agreement import Precision, Tolerance
-from nanscope.engine.tensors.values import Value
+from ...execution import activity
+from ...execution.backend import is_random
+from ...execution.branches import Branches
+from ...execution.events import Entered, Held, Step
+from ...execution.executors import Executor
+from ...execution.lineage import ANCESTRY, Lineage
+from ...execution.stepper import NodeError, Stepper
+from ...onnx.graph import Node
+from ...onnx.model import Model
+from ...tensors.agreement import Precision, Tolerance
+from ...tensors.values import Value
+from .backend import CheckBackend
+from .draws import draws_of
+from .nodes import NodeJudge
 
 
 class ReferenceRun:

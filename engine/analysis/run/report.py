@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from nanscope.engine.analysis.run import text
-from nanscope.engine.analysis.run.results import Finding, OutputCheck, SetCheck
-from nanscope.engine.models.signature import Signature
-from nanscope.engine.reports.base import json_of
-from nanscope.engine.reports.sets import SetsReport
+from ...models.signature import Signature
+from ...reports.base import json_of
+from ...reports.sets import SetsReport
+from . import text
+from .results import Finding, OutputCheck, SetCheck
 
 _FINDING_KEYS = "name op_type module reason"
 _OUTPUT_KEYS = "name dtype shape nan_count pos_inf_count neg_inf_count max_abs_error relative_error"

@@ -8,11 +8,11 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from nanscope.engine.onnx.address import Addressed
-from nanscope.engine.reports.base import Verdict
-from nanscope.engine.reports.sets import SetResult
-from nanscope.engine.tensors.agreement import Agreement, Tolerance
-from nanscope.engine.tensors.results import Counted, Counts
+from ...onnx.address import Addressed
+from ...reports.base import Verdict
+from ...reports.sets import SetResult
+from ...tensors.agreement import Agreement, Tolerance
+from ...tensors.results import Counted, Counts
 
 
 class Cause(StrEnum):

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nanscope.engine.execution.backend import Backend, UnsupportedNode
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.onnx.traits import Trait
-from nanscope.engine.tensors.agreement import Agreement, Precision
-from nanscope.engine.tensors.comparison import compare
-from nanscope.engine.tensors.values import Value
+from ...execution.backend import Backend, UnsupportedNode
+from ...onnx.graph import Node
+from ...onnx.traits import Trait
+from ...tensors.agreement import Agreement, Precision
+from ...tensors.comparison import compare
+from ...tensors.values import Value
 
 _TIE_SHARE = 1e-3
 _NOISE_FACTOR = 8

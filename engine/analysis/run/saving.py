@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nanscope.engine.analysis.run.results import SetCheck
-from nanscope.engine.tensors.dtypes import is_float
-from nanscope.engine.wording import counted
+from ...tensors.dtypes import is_float
+from ...wording import counted
+from .results import SetCheck
 
 
 def save_outputs(scratch: Path, sets: Sequence[SetCheck]) -> str:

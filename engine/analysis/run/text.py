@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from nanscope.engine.analysis.run.results import Finding, OutputCheck, SetCheck
-from nanscope.engine.models.axes import format_dims
-from nanscope.engine.tensors.results import list_kinds
-from nanscope.engine.wording import counted, figure, first_lines
+from ...models.axes import format_dims
+from ...tensors.results import list_kinds
+from ...wording import counted, figure, first_lines
+from .results import Finding, OutputCheck, SetCheck
 
 _NODES_SHOWN = 5
 _OUTPUTS_SHOWN = 10

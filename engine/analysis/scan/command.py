@@ -11,17 +11,17 @@ from typing import TypeAlias
 
 from numpy.typing import DTypeLike
 
-from nanscope.engine.access import ANY_FILE, AccessPolicy, PathLike
-from nanscope.engine.analysis.scan.one_file import FileScan, scan_opened
-from nanscope.engine.analysis.scan.remote import scan_on
-from nanscope.engine.analysis.scan.report import ScanReport, TensorScan
-from nanscope.engine.errors import UsageError
-from nanscope.engine.files.options import ReadOptions
-from nanscope.engine.files.reading import claimed_by, open_source
-from nanscope.engine.files.sources import Source, list_sources
-from nanscope.engine.files.tensor import Contents, Problem, holds_numbers
-from nanscope.engine.reports.base import Provenance
-from nanscope.engine.wording import counted, some
+from ...access import ANY_FILE, AccessPolicy, PathLike
+from ...errors import UsageError
+from ...files.options import ReadOptions
+from ...files.reading import claimed_by, open_source
+from ...files.sources import Source, list_sources
+from ...files.tensor import Contents, Problem, holds_numbers
+from ...reports.base import Provenance
+from ...wording import counted, some
+from .one_file import FileScan, scan_opened
+from .remote import scan_on
+from .report import ScanReport, TensorScan
 
 Progress: TypeAlias = Callable[[int, int, str], object]
 

@@ -6,14 +6,14 @@ from collections.abc import Callable, Mapping
 from itertools import islice
 from pathlib import Path
 
-from nanscope.engine.analysis.scan.report import ScanReport, TensorScan
-from nanscope.engine.errors import UsageError
-from nanscope.engine.files.tensor import Problem
-from nanscope.engine.reports.base import Provenance
-from nanscope.engine.tensors.arrays import as_stored
-from nanscope.engine.tensors.detection import survey
-from nanscope.engine.tensors.locating import locations
-from nanscope.engine.tensors.results import SHOWN_LOCATIONS
+from ...errors import UsageError
+from ...files.tensor import Problem
+from ...reports.base import Provenance
+from ...tensors.arrays import as_stored
+from ...tensors.detection import survey
+from ...tensors.locating import locations
+from ...tensors.results import SHOWN_LOCATIONS
+from .report import ScanReport, TensorScan
 
 MEMORY = Path("memory")
 

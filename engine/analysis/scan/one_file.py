@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from nanscope.engine.analysis.scan.report import TensorScan
-from nanscope.engine.analysis.scan.streaming import scan_tensors
-from nanscope.engine.files.tensor import Contents
+from ...files.tensor import Contents
+from .report import TensorScan
+from .streaming import scan_tensors
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nanscope.engine.analysis.scan.report import TensorScan
-from nanscope.engine.tensors.dtypes import is_integer
-from nanscope.engine.tensors.results import Counts
+from ...tensors.dtypes import is_integer
+from ...tensors.results import Counts
+from .report import TensorScan
 
 MAX_LAYERS = 200
 

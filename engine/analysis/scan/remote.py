@@ -8,13 +8,13 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from nanscope.engine.access import AccessPolicy
-from nanscope.engine.analysis.scan.one_file import FileScan, scan_opened
-from nanscope.engine.files.failures import cause
-from nanscope.engine.files.options import ReadOptions
-from nanscope.engine.files.reading import open_source
-from nanscope.engine.files.sources import Source
-from nanscope.engine.files.tensor import Contents, Problem
+from ...access import AccessPolicy
+from ...files.failures import cause
+from ...files.options import ReadOptions
+from ...files.reading import open_source
+from ...files.sources import Source
+from ...files.tensor import Contents, Problem
+from .one_file import FileScan, scan_opened
 
 
 def scan_on(

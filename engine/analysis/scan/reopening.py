@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from nanscope.engine.access import AccessPolicy
-from nanscope.engine.analysis.scan.report import ScanReport, TensorScan
-from nanscope.engine.errors import FileError
-from nanscope.engine.files.reading import open_tensors
-from nanscope.engine.files.tensor import NamedTensor
+from ...access import AccessPolicy
+from ...errors import FileError
+from ...files.reading import open_tensors
+from ...files.tensor import NamedTensor
+from .report import ScanReport, TensorScan
 
 
 class Reopener:

@@ -7,17 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
-from nanscope.engine.files.options import NO_OPTIONS, ReadOptions
-from nanscope.engine.files.tensor import Problem, holds_numbers
-from nanscope.engine.reports.base import Report, Verdict
-from nanscope.engine.tensors.results import (
-    Counted,
-    Counts,
-    Location,
-    format_coordinates,
-    list_kinds,
-)
-from nanscope.engine.wording import counted, some
+from ...files.options import NO_OPTIONS, ReadOptions
+from ...files.tensor import Problem, holds_numbers
+from ...reports.base import Report, Verdict
+from ...tensors.results import Counted, Counts, Location, format_coordinates, list_kinds
+from ...wording import counted, some
 
 _SHOWN_TENSORS = 20
 _SHOWN_PLACES = 3

@@ -11,17 +11,17 @@ from operator import attrgetter
 
 import numpy as np
 
-from nanscope.engine.analysis.scan.report import TensorScan
-from nanscope.engine.errors import FileError
-from nanscope.engine.files.failures import reading
-from nanscope.engine.files.storage import Extent, Shape, Sparse, Stream, ZipMember
-from nanscope.engine.files.tensor import NamedTensor, Problem
-from nanscope.engine.tensors.arrays import Stored, as_stored, from_bits
-from nanscope.engine.tensors.chunks import flattened, fold, pieces
-from nanscope.engine.tensors.detection import nan_inf_mask, survey
-from nanscope.engine.tensors.dtypes import FLOAT_FORMATS, Array
-from nanscope.engine.tensors.locating import locations, unravel
-from nanscope.engine.tensors.results import ALL_KINDS, SHOWN_LOCATIONS, Counts, Location
+from ...errors import FileError
+from ...files.failures import reading
+from ...files.storage import Extent, Shape, Sparse, Stream, ZipMember
+from ...files.tensor import NamedTensor, Problem
+from ...tensors.arrays import Stored, as_stored, from_bits
+from ...tensors.chunks import flattened, fold, pieces
+from ...tensors.detection import nan_inf_mask, survey
+from ...tensors.dtypes import FLOAT_FORMATS, Array
+from ...tensors.locating import locations, unravel
+from ...tensors.results import ALL_KINDS, SHOWN_LOCATIONS, Counts, Location
+from .report import TensorScan
 
 # Long enough to read in sequence, short enough for threads to share one large tensor.
 _SPAN_BYTES = 16 << 20

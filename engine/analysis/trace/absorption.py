@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nanscope.engine.analysis.trace.damage import Mask, Taint, Trail
-from nanscope.engine.analysis.trace.dependence import Computation, Masks
-from nanscope.engine.onnx.traits import Trait
-from nanscope.engine.tensors.dtypes import Array, float_format, is_float
+from ...onnx.traits import Trait
+from ...tensors.dtypes import Array, float_format, is_float
+from .damage import Mask, Taint, Trail
+from .dependence import Computation, Masks
 
 # Two kernels for one operator differ by a few roundings, or by the error of an approximation.
 _ROUNDINGS, _APPROXIMATION = 4, 1e-3

@@ -8,28 +8,28 @@ from pathlib import Path
 
 import numpy as np
 
-from nanscope.engine.analysis import repro as repros
-from nanscope.engine.analysis.trace import text
-from nanscope.engine.analysis.trace.command import TraceCommand
-from nanscope.engine.analysis.trace.damage import as_tensor, can_be_bad
-from nanscope.engine.analysis.trace.forecast import forecast
-from nanscope.engine.analysis.trace.graphs import StepValues, TracedGraphs
-from nanscope.engine.analysis.trace.report import TraceReport
-from nanscope.engine.analysis.trace.results import Fate, Origin, SetTrace
-from nanscope.engine.analysis.trace.tracker import Tracked
-from nanscope.engine.errors import ModelError, UsageError
-from nanscope.engine.execution.activity import stage
-from nanscope.engine.execution.prepared import on_inputs, prepare
-from nanscope.engine.models.inputs import InputSet
-from nanscope.engine.onnx.address import Address
-from nanscope.engine.reports.sets import worst_of
-from nanscope.engine.reports.tensors import Fetched
-from nanscope.engine.tensors.detection import has_nan_inf
-from nanscope.engine.tensors.dtypes import is_numeric
-from nanscope.engine.tensors.picture import Picture
-from nanscope.engine.tensors.pooling import pool
-from nanscope.engine.tensors.values import Value, holds_values
-from nanscope.engine.wording import counted
+from ...errors import ModelError, UsageError
+from ...execution.activity import stage
+from ...execution.prepared import on_inputs, prepare
+from ...models.inputs import InputSet
+from ...onnx.address import Address
+from ...reports.sets import worst_of
+from ...reports.tensors import Fetched
+from ...tensors.detection import has_nan_inf
+from ...tensors.dtypes import is_numeric
+from ...tensors.picture import Picture
+from ...tensors.pooling import pool
+from ...tensors.values import Value, holds_values
+from ...wording import counted
+from .. import repro as repros
+from . import text
+from .command import TraceCommand
+from .damage import as_tensor, can_be_bad
+from .forecast import forecast
+from .graphs import StepValues, TracedGraphs
+from .report import TraceReport
+from .results import Fate, Origin, SetTrace
+from .tracker import Tracked
 
 FORECAST_DTYPES = ("float16", "bfloat16")
 

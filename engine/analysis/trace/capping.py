@@ -6,19 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nanscope.engine.analysis.trace.damage import (
-    Flow,
-    Mask,
-    State,
-    Taint,
-    Trail,
-    shaped_like,
-    union,
-)
-from nanscope.engine.analysis.trace.dependence import Computation
-from nanscope.engine.onnx.traits import Trait
-from nanscope.engine.tensors.dtypes import Array, float_format, is_float
-from nanscope.engine.tensors.values import Value
+from ...onnx.traits import Trait
+from ...tensors.dtypes import Array, float_format, is_float
+from ...tensors.values import Value
+from .damage import Flow, Mask, State, Taint, Trail, shaped_like, union
+from .dependence import Computation
 
 
 def capped(step: Computation, sign: int) -> Mask:

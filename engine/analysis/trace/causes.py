@@ -6,14 +6,14 @@ from contextlib import suppress
 
 import numpy as np
 
-from nanscope.engine.analysis.trace.dependence import Computation
-from nanscope.engine.analysis.trace.formulas import formula
-from nanscope.engine.analysis.trace.results import Cause, Diagnosis
-from nanscope.engine.analysis.trace.unvisited import learnt_values
-from nanscope.engine.errors import ModelError
-from nanscope.engine.onnx.traits import Trait
-from nanscope.engine.tensors.dtypes import Array, float_format, is_float, is_numeric
-from nanscope.engine.wording import number
+from ...errors import ModelError
+from ...onnx.traits import Trait
+from ...tensors.dtypes import Array, float_format, is_float, is_numeric
+from ...wording import number
+from .dependence import Computation
+from .formulas import formula
+from .results import Cause, Diagnosis
+from .unvisited import learnt_values
 
 
 def diagnose(

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-from nanscope.engine.analysis.trace.report import TraceReport
-from nanscope.engine.models.job import Job
-from nanscope.engine.onnx.address import Address
-from nanscope.engine.reports.tensors import Fetched
+from ...models.job import Job
+from ...onnx.address import Address
+from ...reports.tensors import Fetched
+from .report import TraceReport
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,12 +21,12 @@ class TraceCommand:
     lists_all: bool = False
 
     def run(self) -> TraceReport:
-        from nanscope.engine.analysis.trace.analysis import trace
+        from .analysis import trace
 
         return trace(self)
 
     def tensors(self, address: Address, set_index: int = 0) -> list[Fetched]:
         """The numeric outputs of a step, and then its inputs."""
-        from nanscope.engine.analysis.trace.analysis import tensors_at
+        from .analysis import tensors_at
 
         return tensors_at(self, address, set_index)

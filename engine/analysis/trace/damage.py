@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nanscope.engine.tensors.dtypes import Array, is_complex, is_float
-from nanscope.engine.tensors.values import Value
+from ...tensors.dtypes import Array, is_complex, is_float
+from ...tensors.values import Value
 
 Mask = NDArray[np.bool_]
 

@@ -8,14 +8,14 @@ from functools import cached_property
 import numpy as np
 from onnx import NodeProto
 
-from nanscope.engine.analysis.trace.damage import Mask, as_tensor, bad_mask, nan_mask, shaped_like
-from nanscope.engine.errors import ModelError
-from nanscope.engine.execution.backend import Backend
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.onnx.operators import operator_of
-from nanscope.engine.onnx.traits import Operator, Trait
-from nanscope.engine.tensors.dtypes import Array, is_float
-from nanscope.engine.tensors.values import Value
+from ...errors import ModelError
+from ...execution.backend import Backend
+from ...onnx.graph import Node
+from ...onnx.operators import operator_of
+from ...onnx.traits import Operator, Trait
+from ...tensors.dtypes import Array, is_float
+from ...tensors.values import Value
+from .damage import Mask, as_tensor, bad_mask, nan_mask, shaped_like
 
 Masks = Mapping[int, Mask]  # by the position of the input
 

@@ -7,20 +7,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nanscope.engine.analysis.trace.causes import diagnose
-from nanscope.engine.analysis.trace.damage import Flow, Mask, State, Trail, bad_mask, nan_mask
-from nanscope.engine.analysis.trace.dependence import Computation
-from nanscope.engine.analysis.trace.fates import Birth, Ledger
-from nanscope.engine.analysis.trace.propagation import Propagation
-from nanscope.engine.analysis.trace.results import Cause, Diagnosis
-from nanscope.engine.onnx.address import Address, Kind
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.onnx.traits import Trait
-from nanscope.engine.tensors.detection import count_nan_inf
-from nanscope.engine.tensors.dtypes import Array, dtype_name
-from nanscope.engine.tensors.pattern import AxisNames, describe_pattern
-from nanscope.engine.tensors.values import Value
-from nanscope.engine.wording import number
+from ...onnx.address import Address, Kind
+from ...onnx.graph import Node
+from ...onnx.traits import Trait
+from ...tensors.detection import count_nan_inf
+from ...tensors.dtypes import Array, dtype_name
+from ...tensors.pattern import AxisNames, describe_pattern
+from ...tensors.values import Value
+from ...wording import number
+from .causes import diagnose
+from .damage import Flow, Mask, State, Trail, bad_mask, nan_mask
+from .dependence import Computation
+from .fates import Birth, Ledger
+from .propagation import Propagation
+from .results import Cause, Diagnosis
 
 _Diagnoser = Callable[[tuple[int, ...]], Diagnosis]
 

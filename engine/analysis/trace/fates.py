@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
-from nanscope.engine.analysis.trace.results import Cause, Diagnosis, Fate, Origin, fate_rank
-from nanscope.engine.naming import numbered_apart
-from nanscope.engine.onnx.address import Address, Kind
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.onnx.metadata import source_line_of
-from nanscope.engine.tensors.results import Counts
+from ...naming import numbered_apart
+from ...onnx.address import Address, Kind
+from ...onnx.graph import Node
+from ...onnx.metadata import source_line_of
+from ...tensors.results import Counts
+from .results import Cause, Diagnosis, Fate, Origin, fate_rank
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

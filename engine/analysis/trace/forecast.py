@@ -7,14 +7,14 @@ from contextlib import suppress
 
 import numpy as np
 
-from nanscope.engine.analysis.trace.results import Flush, Forecast, Headroom
-from nanscope.engine.execution.backend import Backend
-from nanscope.engine.execution.events import Event, Loaded, Step
-from nanscope.engine.execution.stepper import NodeError, Stepper
-from nanscope.engine.onnx.address import Address
-from nanscope.engine.onnx.model import Model
-from nanscope.engine.tensors.dtypes import Array, float_format, is_float
-from nanscope.engine.tensors.values import Value
+from ...execution.backend import Backend
+from ...execution.events import Event, Loaded, Step
+from ...execution.stepper import NodeError, Stepper
+from ...onnx.address import Address
+from ...onnx.model import Model
+from ...tensors.dtypes import Array, float_format, is_float
+from ...tensors.values import Value
+from .results import Flush, Forecast, Headroom
 
 # Below this a stored number is a mask's stand-in for -Inf. It saturates, and is not ranked.
 _FILLER = -1e8

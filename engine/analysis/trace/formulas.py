@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.onnx.traits import Trait
-from nanscope.engine.wording import number
+from ...onnx.graph import Node
+from ...onnx.traits import Trait
+from ...wording import number
 
 _SIGNS = {"Add": "+", "Sum": "+", "Sub": "−", "Mul": "×", "Div": "÷", "Mod": "mod", "Pow": "^"}
 _POWERS = {2.0: "²", 3.0: "³"}

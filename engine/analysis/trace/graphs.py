@@ -10,16 +10,16 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
-from nanscope.engine.analysis.trace.tracker import Tracked, track
-from nanscope.engine.analysis.trace.unvisited import learnt_tensors, weights
-from nanscope.engine.errors import ModelError
-from nanscope.engine.execution.backend import Backend
-from nanscope.engine.execution.prepared import PreparedJob
-from nanscope.engine.execution.stepper import NodeError, Stepper
-from nanscope.engine.onnx.address import Address, Kind
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.onnx.model import Model
-from nanscope.engine.tensors.values import Value
+from ...errors import ModelError
+from ...execution.backend import Backend
+from ...execution.prepared import PreparedJob
+from ...execution.stepper import NodeError, Stepper
+from ...onnx.address import Address, Kind
+from ...onnx.graph import Node
+from ...onnx.model import Model
+from ...tensors.values import Value
+from .tracker import Tracked, track
+from .unvisited import learnt_tensors, weights
 
 _Named = Sequence[tuple[str, Value]]
 
@@ -46,7 +46,7 @@ class TracedGraphs(ExitStack):
         self.traced = job.model
         self.notes: list[str] = []  # of the backends
         if as_dtype is not None:
-            from nanscope.engine.convert.converter import convert
+            from ...convert.converter import convert
 
             fed = {name for one in job.sets for name in one.values}
             self.traced = convert(job.model, as_dtype, fed=fed)

@@ -8,23 +8,14 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from nanscope.engine.analysis.trace import absorption, capping
-from nanscope.engine.analysis.trace.damage import (
-    Flow,
-    Mask,
-    State,
-    Taint,
-    Trail,
-    bad_mask,
-    nan_mask,
-    union,
-)
-from nanscope.engine.analysis.trace.dependence import Computation, Masks
-from nanscope.engine.analysis.trace.widening import wide_outputs, with_overflows_undone
-from nanscope.engine.errors import ModelError
-from nanscope.engine.execution.backend import is_random
-from nanscope.engine.onnx.traits import Trait
-from nanscope.engine.tensors.dtypes import Array
+from ...errors import ModelError
+from ...execution.backend import is_random
+from ...onnx.traits import Trait
+from ...tensors.dtypes import Array
+from . import absorption, capping
+from .damage import Flow, Mask, State, Taint, Trail, bad_mask, nan_mask, union
+from .dependence import Computation, Masks
+from .widening import wide_outputs, with_overflows_undone
 
 
 class Propagation:

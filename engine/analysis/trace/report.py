@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-from nanscope.engine.analysis.trace import text
-from nanscope.engine.analysis.trace.results import Forecast, Origin, SetTrace
-from nanscope.engine.reports.base import json_of
-from nanscope.engine.reports.sets import SetsReport
-from nanscope.engine.tensors.picture import Picture
-from nanscope.engine.wording import number
+from ...reports.base import json_of
+from ...reports.sets import SetsReport
+from ...tensors.picture import Picture
+from ...wording import number
+from . import text
+from .results import Forecast, Origin, SetTrace
 
 _HEADROOMS_IN_JSON = 50
 _ORIGIN_KEYS = """id name kind op_type cause fate nan_count pos_inf_count neg_inf_count within

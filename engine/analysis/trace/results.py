@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 
-from nanscope.engine.onnx.address import Address, Addressed, Kind
-from nanscope.engine.reports.base import Verdict
-from nanscope.engine.reports.sets import SetResult
-from nanscope.engine.tensors.results import Counted, Counts
+from ...onnx.address import Address, Addressed, Kind
+from ...reports.base import Verdict
+from ...reports.sets import SetResult
+from ...tensors.results import Counted, Counts
 
 
 class Cause(StrEnum):

@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from nanscope.engine.analysis.trace.results import Cause, Fate, Forecast, Origin, SetTrace
-from nanscope.engine.models.job import Job
-from nanscope.engine.onnx.address import Kind
-from nanscope.engine.reports.base import Verdict
-from nanscope.engine.reports.sets import EMPTY_INPUTS
-from nanscope.engine.tensors.results import format_coordinates, list_kinds
-from nanscope.engine.wording import counted, number, some
+from ...models.job import Job
+from ...onnx.address import Kind
+from ...reports.base import Verdict
+from ...reports.sets import EMPTY_INPUTS
+from ...tensors.results import format_coordinates, list_kinds
+from ...wording import counted, number, some
+from .results import Cause, Fate, Forecast, Origin, SetTrace
 
 _GROUPS_SHOWN = 3
 _ROWS_SHOWN = 5

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from nanscope.engine.analysis.trace.damage import State, Taint, can_be_bad
-from nanscope.engine.analysis.trace.results import Fate, Health, Origin, Record
-from nanscope.engine.onnx.address import Address, Kind
-from nanscope.engine.tensors.detection import survey
-from nanscope.engine.tensors.dtypes import Array, dtype_name, float_format
-from nanscope.engine.tensors.results import Counts
+from ...onnx.address import Address, Kind
+from ...tensors.detection import survey
+from ...tensors.dtypes import Array, dtype_name, float_format
+from ...tensors.results import Counts
+from .damage import State, Taint, can_be_bad
+from .results import Fate, Health, Origin, Record
 
 # Past this many executions of a node, its last record stands for the largest of the rest.
 MAX_OCCURRENCES = 32

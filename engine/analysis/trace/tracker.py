@@ -9,18 +9,10 @@ from weakref import WeakSet
 
 import numpy as np
 
-from nanscope.engine.analysis.trace.damage import State, Taint, as_tensor, shaped_like
-from nanscope.engine.analysis.trace.dependence import Computation
-from nanscope.engine.analysis.trace.detection import Registrar, has_zero_scale
-from nanscope.engine.analysis.trace.fates import Ledger
-from nanscope.engine.analysis.trace.propagation import Propagation, propagate
-from nanscope.engine.analysis.trace.results import Fate, Origin, Record
-from nanscope.engine.analysis.trace.timeline import Survey, Timeline
-from nanscope.engine.analysis.trace.unvisited import weights
-from nanscope.engine.execution.backend import Backend
-from nanscope.engine.execution.branches import Branches
-from nanscope.engine.execution.containers import CONTAINER_OPERATORS
-from nanscope.engine.execution.events import (
+from ...execution.backend import Backend
+from ...execution.branches import Branches
+from ...execution.containers import CONTAINER_OPERATORS
+from ...execution.events import (
     Decided,
     Entered,
     Event,
@@ -32,13 +24,21 @@ from nanscope.engine.execution.events import (
     Step,
     Tag,
 )
-from nanscope.engine.execution.stepper import NodeError, Stepper
-from nanscope.engine.onnx.address import Address, Kind
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.onnx.model import Model
-from nanscope.engine.onnx.traits import Trait
-from nanscope.engine.tensors.dtypes import Array
-from nanscope.engine.tensors.values import Value, holds_values
+from ...execution.stepper import NodeError, Stepper
+from ...onnx.address import Address, Kind
+from ...onnx.graph import Node
+from ...onnx.model import Model
+from ...onnx.traits import Trait
+from ...tensors.dtypes import Array
+from ...tensors.values import Value, holds_values
+from .damage import State, Taint, as_tensor, shaped_like
+from .dependence import Computation
+from .detection import Registrar, has_zero_scale
+from .fates import Ledger
+from .propagation import Propagation, propagate
+from .results import Fate, Origin, Record
+from .timeline import Survey, Timeline
+from .unvisited import weights
 
 
 @dataclass(frozen=True, slots=True)

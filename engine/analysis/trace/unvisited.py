@@ -9,18 +9,13 @@ from functools import partial
 import numpy as np
 from onnx import AttributeProto
 
-from nanscope.engine.execution.events import Place
-from nanscope.engine.execution.stepper import MAX_NESTING, constant_value
-from nanscope.engine.onnx.address import Address, Kind
-from nanscope.engine.onnx.graph import Graph, Node
-from nanscope.engine.onnx.model import Model
-from nanscope.engine.onnx.weights import (
-    StoredWeight,
-    attribute_weights,
-    is_threshold,
-    learnt_attributes,
-)
-from nanscope.engine.tensors.dtypes import Array
+from ...execution.events import Place
+from ...execution.stepper import MAX_NESTING, constant_value
+from ...onnx.address import Address, Kind
+from ...onnx.graph import Graph, Node
+from ...onnx.model import Model
+from ...onnx.weights import StoredWeight, attribute_weights, is_threshold, learnt_attributes
+from ...tensors.dtypes import Array
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nanscope.engine.analysis.trace.damage import Mask, Taint, as_tensor, shaped_like
-from nanscope.engine.analysis.trace.dependence import Computation
-from nanscope.engine.errors import ModelError
-from nanscope.engine.execution.fallback import reference_backend
-from nanscope.engine.onnx.traits import Trait
-from nanscope.engine.tensors.dtypes import Array, is_float
-from nanscope.engine.tensors.values import Value
+from ...errors import ModelError
+from ...execution.fallback import reference_backend
+from ...onnx.traits import Trait
+from ...tensors.dtypes import Array, is_float
+from ...tensors.values import Value
+from .damage import Mask, Taint, as_tensor, shaped_like
+from .dependence import Computation
 
 # An exponential can pass float64's range too. Past this size it is made to grow only linearly,
 # which keeps its order, and keeps its logarithm from passing for an infinity.

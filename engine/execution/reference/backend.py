@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, helper
 
-from nanscope.engine.execution.backend import UnsupportedNode, first_line, is_random
-from nanscope.engine.execution.reference.precision import is_as_stored, rounded, schema_of, widened
-from nanscope.engine.execution.reference.stock import run_stock
-from nanscope.engine.execution.reference.table import OURS
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.tensors.values import Value
+from ...onnx.graph import Node
+from ...tensors.values import Value
+from ..backend import UnsupportedNode, first_line, is_random
+from .precision import is_as_stored, rounded, schema_of, widened
+from .stock import run_stock
+from .table import OURS
 
 _COARSE_PRODUCT = (
     "MatMulNBits has an accuracy_level that lets onnxruntime round its activations;"

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from onnx import defs
 
-from nanscope.engine.execution.reference.table import TYPINGS, Typing
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.onnx.traits import Trait
-from nanscope.engine.tensors.dtypes import is_float
-from nanscope.engine.tensors.values import Value
+from ...onnx.graph import Node
+from ...onnx.traits import Trait
+from ...tensors.dtypes import is_float
+from ...tensors.values import Value
+from .table import TYPINGS, Typing
 
 _is_float = functools.cache(is_float)
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from onnx import NodeProto
 
-from nanscope.engine.execution.reference.precision import schema_of
-from nanscope.engine.onnx.graph import Node
-from nanscope.engine.tensors.values import Value
+from ...onnx.graph import Node
+from ...tensors.values import Value
+from .precision import schema_of
 
 _PACKAGES = {
     "": "onnx.reference.ops",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from nanscope.engine.execution.reference.operators import (
+from .operators import (
     attention,
     convolution,
     decoder_attention,

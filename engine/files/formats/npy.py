@@ -12,13 +12,13 @@ import numpy as np
 from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
-from nanscope.engine.access import AccessPolicy
-from nanscope.engine.errors import FileError
-from nanscope.engine.files.failures import truncated
-from nanscope.engine.files.limits import MAX_NPY_HEADER_BYTES
-from nanscope.engine.files.options import ReadOptions
-from nanscope.engine.files.storage import Computed, Extent, Shape, ZipMember, carrier_of
-from nanscope.engine.files.tensor import Contents, NamedTensor, named_apart
+from ...access import AccessPolicy
+from ...errors import FileError
+from ..failures import truncated
+from ..limits import MAX_NPY_HEADER_BYTES
+from ..options import ReadOptions
+from ..storage import Computed, Extent, Shape, ZipMember, carrier_of
+from ..tensor import Contents, NamedTensor, named_apart
 
 MAGIC = npy_format.MAGIC_PREFIX
 

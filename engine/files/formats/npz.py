@@ -7,13 +7,13 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from nanscope.engine.access import AccessPolicy
-from nanscope.engine.errors import FileError
-from nanscope.engine.files.formats import npy
-from nanscope.engine.files.identifying import is_harmless
-from nanscope.engine.files.options import ReadOptions
-from nanscope.engine.files.storage import ZipMember, open_member
-from nanscope.engine.files.tensor import Contents, NamedTensor, Problem, named_apart
+from ...access import AccessPolicy
+from ...errors import FileError
+from ..identifying import is_harmless
+from ..options import ReadOptions
+from ..storage import ZipMember, open_member
+from ..tensor import Contents, NamedTensor, Problem, named_apart
+from . import npy
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _LOCAL_MAGIC = b"PK\x03\x04"

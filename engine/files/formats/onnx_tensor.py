@@ -8,12 +8,12 @@ from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 from onnx import IR_VERSION, GraphProto, ModelProto, OperatorSetIdProto, TensorProto
 
-from nanscope.engine.access import AccessPolicy
-from nanscope.engine.errors import FileError
-from nanscope.engine.files.formats.onnx_weights import contents_of
-from nanscope.engine.files.options import ReadOptions
-from nanscope.engine.files.tensor import Contents
-from nanscope.engine.onnx.file import OnnxFile
+from ...access import AccessPolicy
+from ...errors import FileError
+from ...onnx.file import OnnxFile
+from ..options import ReadOptions
+from ..tensor import Contents
+from .onnx_weights import contents_of
 
 _PROTOBUF_LIMIT = 1 << 31
 

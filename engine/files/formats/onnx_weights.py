@@ -8,23 +8,18 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from onnx import (
-    AttributeProto,
-    SparseTensorProto,
-    TensorProto,
-    helper,
-)
+from onnx import AttributeProto, SparseTensorProto, TensorProto, helper
 
-from nanscope.engine.access import AccessPolicy
-from nanscope.engine.errors import FileError
-from nanscope.engine.files.identifying import refuse_lfs_pointer
-from nanscope.engine.files.options import ReadOptions
-from nanscope.engine.files.storage import Computed, Extent, Sparse, Storage, is_packed
-from nanscope.engine.files.tensor import Contents, NamedTensor, Problem, named_apart
-from nanscope.engine.onnx.file import OnnxFile, open_onnx
-from nanscope.engine.onnx.protos import axis_names
-from nanscope.engine.onnx.weights import StoredWeight, floats_of, model_weights
-from nanscope.engine.tensors.dtypes import dtype_name
+from ...access import AccessPolicy
+from ...errors import FileError
+from ...onnx.file import OnnxFile, open_onnx
+from ...onnx.protos import axis_names
+from ...onnx.weights import StoredWeight, floats_of, model_weights
+from ...tensors.dtypes import dtype_name
+from ..identifying import refuse_lfs_pointer
+from ..options import ReadOptions
+from ..storage import Computed, Extent, Sparse, Storage, is_packed
+from ..tensor import Contents, NamedTensor, Problem, named_apart
 
 
 def read(path: Path, policy: AccessPolicy, options: ReadOptions) -> Contents:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from pathlib import Path
 
-from nanscope.engine.access import AccessPolicy
-from nanscope.engine.errors import FileError
-from nanscope.engine.files.options import ReadOptions
-from nanscope.engine.files.storage import Extent, carrier_of
-from nanscope.engine.files.tensor import Contents, NamedTensor
+from ...access import AccessPolicy
+from ...errors import FileError
+from ..options import ReadOptions
+from ..storage import Extent, carrier_of
+from ..tensor import Contents, NamedTensor
 
 
 def read(path: Path, policy: AccessPolicy, options: ReadOptions) -> Contents:

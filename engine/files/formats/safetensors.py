@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nanscope.engine.access import AccessPolicy
-from nanscope.engine.errors import FileError
-from nanscope.engine.files.failures import cause, truncated
-from nanscope.engine.files.limits import MAX_JSON_BYTES
-from nanscope.engine.files.options import ReadOptions
-from nanscope.engine.files.storage import Computed, Extent, Storage, carrier_of
-from nanscope.engine.files.tensor import Contents, NamedTensor, Problem
-from nanscope.engine.tensors.dtypes import dtype_named
+from ...access import AccessPolicy
+from ...errors import FileError
+from ...tensors.dtypes import dtype_named
+from ..failures import cause, truncated
+from ..limits import MAX_JSON_BYTES
+from ..options import ReadOptions
+from ..storage import Computed, Extent, Storage, carrier_of
+from ..tensor import Contents, NamedTensor, Problem
 
 _LENGTH_BYTES = 8
 

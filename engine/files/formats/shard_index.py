@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from nanscope.engine.errors import FileError
-from nanscope.engine.files.formats.safetensors import parse_json
-from nanscope.engine.files.limits import MAX_JSON_BYTES
-from nanscope.engine.files.tensor import Problem
+from ...errors import FileError
+from ..limits import MAX_JSON_BYTES
+from ..tensor import Problem
+from .safetensors import parse_json
 
 _NUMBERED = re.compile(r"(.*-)(\d{5})(-of-(\d{5})\..+)")
 

@@ -12,16 +12,17 @@ from panel.viewable import Viewable, Viewer
 from nanscope.engine.analysis.fix.command import FixCommand
 from nanscope.engine.analysis.fix.report import FixReport
 from nanscope.engine.errors import UsageError
-from nanscope.plots.precision import precision_plot
-from nanscope.present.fix import KEPT_COLUMNS, PLOT_TITLE, kept_rows, summary
-from nanscope.present.markup import banner, code, html, muted
-from nanscope.widgets.download import Download, SavePage
-from nanscope.widgets.layout import card, plot, stack, toolbar
-from nanscope.widgets.table import Table
-from nanscope.widgets.task import Task
-from nanscope.widgets.text import Text
-from nanscope.workspace.state import Tab, Workspace, source_name
-from nanscope.workspace.work import Request
+
+from ...markup.elements import banner, code, html, muted
+from ...plots.precision import precision_plot
+from ...present.fix import KEPT_COLUMNS, PLOT_TITLE, kept_rows, summary
+from ...widgets.download import Download, SavePage
+from ...widgets.layout import card, plot, stack, toolbar
+from ...widgets.table import Table
+from ...widgets.task import Task
+from ...widgets.text import Text
+from ...workspace.state import Tab, Workspace, source_name
+from ...workspace.work import Request
 
 
 class FixPanel(Viewer):

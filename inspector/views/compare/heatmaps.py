@@ -11,13 +11,14 @@ from nanscope.engine.analysis.diff.report import DiffReport
 from nanscope.engine.analysis.diff.results import Pictures, TensorDiff
 from nanscope.engine.reports.tensors import Fetched
 from nanscope.engine.tensors.comparison import absolute_error
-from nanscope.plots.theme import ERROR_SCALE, FINITE
-from nanscope.present.markup import code, html, muted
-from nanscope.widgets.explorer import TensorExplorer
-from nanscope.widgets.layout import card, row, stack
-from nanscope.widgets.task import Task
-from nanscope.widgets.text import Text
-from nanscope.workspace.state import Workspace
+
+from ...markup.elements import code, html, muted
+from ...plots.theme import ERROR_SCALE, FINITE
+from ...widgets.explorer import TensorExplorer
+from ...widgets.layout import card, row, stack
+from ...widgets.task import Task
+from ...widgets.text import Text
+from ...workspace.state import Workspace
 
 _PANES = {"A": FINITE, "B": FINITE, "|B − A|": ERROR_SCALE}
 

@@ -14,11 +14,12 @@ from nanscope.assets.examples import TRANSFORMER_FP16, TRANSFORMER_FP32, is_exam
 from nanscope.engine.errors import UsageError
 from nanscope.engine.files.reading import is_onnx_model
 from nanscope.engine.models.job import Job, ModelSource
-from nanscope.present.markup import code, html, muted
-from nanscope.widgets.layout import toolbar
-from nanscope.widgets.picker import FilePicker
-from nanscope.widgets.text import Text
-from nanscope.workspace.state import Workspace, source_name
+
+from ...markup.elements import code, html, muted
+from ...widgets.layout import toolbar
+from ...widgets.picker import FilePicker
+from ...widgets.text import Text
+from ...workspace.state import Workspace, source_name
 
 _CAPTIONS = ("A, the reference:", "B:")
 

@@ -9,21 +9,22 @@ from nanscope.engine.analysis.diff.command import DiffCommand
 from nanscope.engine.analysis.diff.report import DiffReport
 from nanscope.engine.analysis.diff.results import SetDiff, TensorDiff
 from nanscope.engine.models.job import Job, ModelSource
-from nanscope.plots.graph_errors import graph_errors
-from nanscope.present import diff as parts
-from nanscope.present.markup import banner, html, muted, placeholder
-from nanscope.views.compare.fix_panel import FixPanel
-from nanscope.views.compare.heatmaps import Heatmaps
-from nanscope.views.compare.sides import Sides
-from nanscope.widgets.download import SavePage
-from nanscope.widgets.layout import card, row, stack, toolbar
-from nanscope.widgets.model_form import ModelForm
-from nanscope.widgets.point_plot import PointPlot
-from nanscope.widgets.set_choice import SetChoice
-from nanscope.widgets.table import Table
-from nanscope.widgets.task import Task
-from nanscope.widgets.text import Text
-from nanscope.workspace.state import Tab, Workspace
+
+from ...markup.elements import banner, html, muted, placeholder
+from ...plots.graph_errors import graph_errors
+from ...present import diff as parts
+from ...widgets.download import SavePage
+from ...widgets.layout import card, row, stack, toolbar
+from ...widgets.model_form import ModelForm
+from ...widgets.point_plot import PointPlot
+from ...widgets.set_choice import SetChoice
+from ...widgets.table import Table
+from ...widgets.task import Task
+from ...widgets.text import Text
+from ...workspace.state import Tab, Workspace
+from .fix_panel import FixPanel
+from .heatmaps import Heatmaps
+from .sides import Sides
 
 
 class CompareView(Viewer):

@@ -9,11 +9,12 @@ from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.init.propagation import layer_values
 from nanscope.engine.init.results import Direction, Propagation
-from nanscope.present.markup import facts
-from nanscope.widgets.explorer import TensorExplorer
-from nanscope.widgets.layout import card, toolbar
-from nanscope.widgets.text import Text
-from nanscope.workspace.state import Workspace
+
+from ...markup.elements import facts
+from ...widgets.explorer import TensorExplorer
+from ...widgets.layout import card, toolbar
+from ...widgets.text import Text
+from ...workspace.state import Workspace
 
 
 def scheme_names(results: Mapping[str, Propagation]) -> dict[str, str]:

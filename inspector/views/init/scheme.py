@@ -16,13 +16,14 @@ from nanscope.engine.init.conventions import Convention, FanMode
 from nanscope.engine.init.lab import Trial
 from nanscope.engine.init.options import Options
 from nanscope.engine.init.schemes import PRESETS, SCHEMES, Initialiser, initialiser, options_taken
-from nanscope.plots.propagation import ridge_plot
-from nanscope.plots.weights import weights_plot
-from nanscope.present.init import formula, last_layer
-from nanscope.present.markup import Tone, code, html, join, muted, notice
-from nanscope.widgets.layout import card, stack, toolbar
-from nanscope.widgets.live_plot import LivePlot
-from nanscope.widgets.text import Text
+
+from ...markup.elements import Tone, code, html, join, muted, notice
+from ...plots.propagation import ridge_plot
+from ...plots.weights import weights_plot
+from ...present.init import formula, last_layer
+from ...widgets.layout import card, stack, toolbar
+from ...widgets.live_plot import LivePlot
+from ...widgets.text import Text
 
 _OFF = ""
 _CUSTOM = "custom"

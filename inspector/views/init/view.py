@@ -15,21 +15,22 @@ from nanscope.engine.init.conventions import Convention
 from nanscope.engine.init.lab import Trial, run_trials
 from nanscope.engine.init.network import Network, Normalisation
 from nanscope.engine.init.results import Direction, Propagation, why_no_gradient
-from nanscope.plots.propagation import GLYPHS, depth_plot
-from nanscope.plots.theme import SERIES
-from nanscope.present.content import Page
-from nanscope.present.init import DEPTH_TITLES, headline, lab_page, legend
-from nanscope.present.markup import html, join, muted, notice, swatch
-from nanscope.views.init.layer import LayerCard, scheme_names
-from nanscope.views.init.scheme import SchemeColumn
-from nanscope.views.init.weight import WeightCard
-from nanscope.widgets.download import SavePage
-from nanscope.widgets.layout import card, row, stack, toolbar
-from nanscope.widgets.live_plot import LivePlot
-from nanscope.widgets.task import Task
-from nanscope.widgets.text import Text
-from nanscope.workspace.state import Workspace
-from nanscope.workspace.work import Request
+
+from ...markup.elements import html, join, muted, notice, swatch
+from ...plots.propagation import GLYPHS, depth_plot
+from ...plots.theme import SERIES
+from ...present.content import Page
+from ...present.init import DEPTH_TITLES, headline, lab_page, legend
+from ...widgets.download import SavePage
+from ...widgets.layout import card, row, stack, toolbar
+from ...widgets.live_plot import LivePlot
+from ...widgets.task import Task
+from ...widgets.text import Text
+from ...workspace.state import Workspace
+from ...workspace.work import Request
+from .layer import LayerCard, scheme_names
+from .scheme import SchemeColumn
+from .weight import WeightCard
 
 _FIRST_SCHEMES = ("kaiming_normal", "xavier_normal", "pytorch_default", "normal")
 _DTYPES = ("float64", "float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")

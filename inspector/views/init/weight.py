@@ -17,14 +17,15 @@ from nanscope.engine.analysis.weights import (
 )
 from nanscope.engine.init.conventions import Convention
 from nanscope.engine.init.schemes import Initialiser
-from nanscope.plots.weights import weights_plot
-from nanscope.present.markup import code, counts, facts, grid, html, muted, placeholder, swatch
-from nanscope.widgets.layout import card, row, stack, toolbar
-from nanscope.widgets.live_plot import LivePlot
-from nanscope.widgets.table import Table
-from nanscope.widgets.task import Task
-from nanscope.widgets.text import Text
-from nanscope.workspace.state import Tab, Workspace
+
+from ...markup.elements import code, counts, facts, grid, html, muted, placeholder, swatch
+from ...plots.weights import weights_plot
+from ...widgets.layout import card, row, stack, toolbar
+from ...widgets.live_plot import LivePlot
+from ...widgets.table import Table
+from ...widgets.task import Task
+from ...widgets.text import Text
+from ...workspace.state import Tab, Workspace
 
 _LAYOUTS = {"out, in, k…": Convention.PYTORCH, "k…, in, out": Convention.KERAS}
 

@@ -10,16 +10,17 @@ from nanscope.engine.analysis.run.report import RunReport
 from nanscope.engine.analysis.run.results import NodeCheck
 from nanscope.engine.reports.tensors import Fetched
 from nanscope.engine.wording import figure
-from nanscope.plots.node_errors import node_errors
-from nanscope.present.markup import code, html, muted, placeholder
-from nanscope.present.run import NODE_COLUMNS, node_row, nodes_worst_first
-from nanscope.views.run.pair import PairExplorer, Side
-from nanscope.widgets.layout import card, row, stack
-from nanscope.widgets.point_plot import PointPlot
-from nanscope.widgets.table import Table
-from nanscope.widgets.task import Task
-from nanscope.widgets.text import Text
-from nanscope.workspace.state import Workspace
+
+from ...markup.elements import code, html, muted, placeholder
+from ...plots.node_errors import node_errors
+from ...present.run import NODE_COLUMNS, node_row, nodes_worst_first
+from ...widgets.layout import card, row, stack
+from ...widgets.point_plot import PointPlot
+from ...widgets.table import Table
+from ...widgets.task import Task
+from ...widgets.text import Text
+from ...workspace.state import Workspace
+from .pair import PairExplorer, Side
 
 
 class NodeErrors(Viewer):

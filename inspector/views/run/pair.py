@@ -11,11 +11,12 @@ from panel.viewable import Viewable, Viewer
 from nanscope.engine.reports.tensors import Fetched
 from nanscope.engine.tensors.comparison import absolute_error
 from nanscope.engine.tensors.dtypes import is_numeric
-from nanscope.plots.theme import ERROR_SCALE
-from nanscope.widgets.explorer import TensorExplorer
-from nanscope.widgets.layout import stack, toolbar
-from nanscope.widgets.text import Text
-from nanscope.workspace.state import Workspace
+
+from ...plots.theme import ERROR_SCALE
+from ...widgets.explorer import TensorExplorer
+from ...widgets.layout import stack, toolbar
+from ...widgets.text import Text
+from ...workspace.state import Workspace
 
 
 class Side(StrEnum):

@@ -14,9 +14,10 @@ from nanscope.engine.models.axes import Bindings, Dim, format_dims, mismatches, 
 from nanscope.engine.models.shapes import PRESETS, dims_for
 from nanscope.engine.models.signature import Declared, Signature
 from nanscope.engine.wording import printable
-from nanscope.present.markup import Tone, badge, html, join, muted, notice
-from nanscope.widgets.layout import stack, toolbar
-from nanscope.widgets.text import Text
+
+from ...markup.elements import Tone, badge, html, join, muted, notice
+from ...widgets.layout import stack, toolbar
+from ...widgets.text import Text
 
 _PRESETS = {preset.__name__: preset for preset in PRESETS}
 _TYPED = "typed"

@@ -13,24 +13,20 @@ from nanscope.engine.analysis.run.results import OutputCheck, SetCheck
 from nanscope.engine.models.axes import format_dims
 from nanscope.engine.models.signature import Signature
 from nanscope.engine.reports.tensors import Fetched
-from nanscope.present.markup import banner, code, html, muted
-from nanscope.present.run import (
-    OUTPUT_COLUMNS,
-    findings,
-    output_row,
-    signature_table,
-)
-from nanscope.views.run.nodes import NodeErrors
-from nanscope.views.run.pair import PairExplorer, Side
-from nanscope.views.run.shapes import ExpectedShapes
-from nanscope.widgets.download import SavePage
-from nanscope.widgets.layout import card, row, stack, toolbar
-from nanscope.widgets.model_form import ModelForm
-from nanscope.widgets.set_choice import SetChoice
-from nanscope.widgets.table import Table
-from nanscope.widgets.task import Task
-from nanscope.widgets.text import Text
-from nanscope.workspace.state import Tab, Workspace
+
+from ...markup.elements import banner, code, html, muted
+from ...present.run import OUTPUT_COLUMNS, findings, output_row, signature_table
+from ...widgets.download import SavePage
+from ...widgets.layout import card, row, stack, toolbar
+from ...widgets.model_form import ModelForm
+from ...widgets.set_choice import SetChoice
+from ...widgets.table import Table
+from ...widgets.task import Task
+from ...widgets.text import Text
+from ...workspace.state import Tab, Workspace
+from .nodes import NodeErrors
+from .pair import PairExplorer, Side
+from .shapes import ExpectedShapes
 
 
 class RunView(Viewer):

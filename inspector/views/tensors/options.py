@@ -8,7 +8,7 @@ from typing import Any
 import panel as pn
 from panel.viewable import Viewable
 
-from nanscope.widgets.layout import card, toolbar
+from ...widgets.layout import card, toolbar
 
 # Each field has the name of the flag that a reader's message asks for.
 _EXAMPLES = {"dtype": "bfloat16", "shape": "8,768", "delimiter": ";", "decimal": ","}

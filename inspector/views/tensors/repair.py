@@ -14,14 +14,15 @@ from nanscope.engine.errors import FileError, UsageError
 from nanscope.engine.files.repair import Repair, can_repair, repair_file
 from nanscope.engine.wording import counted
 from nanscope.engine.writing import FORCE_HINT
-from nanscope.present.markup import Tone, code, html, muted, notice
-from nanscope.present.symbols import MARKS
-from nanscope.widgets.download import Download
-from nanscope.widgets.layout import card, stack, toolbar
-from nanscope.widgets.task import Task
-from nanscope.widgets.text import Text
-from nanscope.workspace.state import Workspace
-from nanscope.workspace.work import Request
+
+from ...markup.elements import Tone, code, html, muted, notice
+from ...markup.symbols import MARKS
+from ...widgets.download import Download
+from ...widgets.layout import card, stack, toolbar
+from ...widgets.task import Task
+from ...widgets.text import Text
+from ...workspace.state import Workspace
+from ...workspace.work import Request
 
 # A download passes through the memory of both the server and the browser.
 DOWNLOAD_BYTES = 2**30

@@ -15,20 +15,21 @@ from nanscope.engine.analysis.scan.memory import scan_arrays
 from nanscope.engine.analysis.scan.overview import Layer, layers, worst_first
 from nanscope.engine.analysis.scan.reopening import Reopener
 from nanscope.engine.analysis.scan.report import ScanReport, TensorScan
-from nanscope.plots.overview import bad_share_by_layer, largest_by_layer
-from nanscope.present import markup
-from nanscope.present import scan as scan_page
-from nanscope.present.content import Page
-from nanscope.views.tensors.options import ReadingForm
-from nanscope.views.tensors.repair import RepairForm
-from nanscope.widgets.download import SavePage
-from nanscope.widgets.explorer import TensorExplorer
-from nanscope.widgets.layout import card, plot, stack, toolbar
-from nanscope.widgets.table import Table
-from nanscope.widgets.task import Task
-from nanscope.widgets.text import Text
-from nanscope.workspace.state import Tab, Workspace
-from nanscope.workspace.work import Request
+
+from ...markup import elements as markup
+from ...plots.overview import bad_share_by_layer, largest_by_layer
+from ...present import scan as scan_page
+from ...present.content import Page
+from ...widgets.download import SavePage
+from ...widgets.explorer import TensorExplorer
+from ...widgets.layout import card, plot, stack, toolbar
+from ...widgets.table import Table
+from ...widgets.task import Task
+from ...widgets.text import Text
+from ...workspace.state import Tab, Workspace
+from ...workspace.work import Request
+from .options import ReadingForm
+from .repair import RepairForm
 
 # One under another, unless there is a table and the heatmap keeps enough width beside it.
 _SIDE_BY_SIDE = """

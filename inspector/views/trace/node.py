@@ -12,14 +12,15 @@ from panel.viewable import Viewable, Viewer
 from nanscope.engine.analysis.trace.report import TraceReport
 from nanscope.engine.reports.tensors import Fetched
 from nanscope.engine.wording import printable
-from nanscope.plots.neighbourhood import neighbourhood
-from nanscope.present.markup import code, html, muted
-from nanscope.present.resources import script
-from nanscope.widgets.explorer import TensorExplorer
-from nanscope.widgets.layout import card, row, stack
-from nanscope.widgets.task import Task
-from nanscope.widgets.text import Text
-from nanscope.workspace.state import Workspace
+
+from ...markup.elements import code, html, muted
+from ...markup.resources import script
+from ...plots.neighbourhood import neighbourhood
+from ...widgets.explorer import TensorExplorer
+from ...widgets.layout import card, row, stack
+from ...widgets.task import Task
+from ...widgets.text import Text
+from ...workspace.state import Workspace
 
 
 class GraphDrawing(JSComponent):

@@ -9,19 +9,20 @@ from nanscope.engine.analysis.trace.command import TraceCommand
 from nanscope.engine.analysis.trace.report import TraceReport
 from nanscope.engine.analysis.trace.results import Fate, Origin, SetTrace
 from nanscope.engine.wording import counted
-from nanscope.plots.magnitudes import key, magnitudes, plotted
-from nanscope.present.markup import Tone, banner, html, muted, notice
-from nanscope.present.trace import ORIGIN_COLUMNS, forecast_tables, origin_row, story, worst_first
-from nanscope.views.trace.node import ChosenNode
-from nanscope.widgets.download import SavePage
-from nanscope.widgets.layout import card, row, stack, toolbar
-from nanscope.widgets.model_form import ModelForm
-from nanscope.widgets.point_plot import PointPlot
-from nanscope.widgets.set_choice import SetChoice
-from nanscope.widgets.table import Table
-from nanscope.widgets.task import Task
-from nanscope.widgets.text import Text
-from nanscope.workspace.state import Tab, Workspace
+
+from ...markup.elements import Tone, banner, html, muted, notice
+from ...plots.magnitudes import key, magnitudes, plotted
+from ...present.trace import ORIGIN_COLUMNS, forecast_tables, origin_row, story, worst_first
+from ...widgets.download import SavePage
+from ...widgets.layout import card, row, stack, toolbar
+from ...widgets.model_form import ModelForm
+from ...widgets.point_plot import PointPlot
+from ...widgets.set_choice import SetChoice
+from ...widgets.table import Table
+from ...widgets.task import Task
+from ...widgets.text import Text
+from ...workspace.state import Tab, Workspace
+from .node import ChosenNode
 
 _PRECISIONS = {"As stored": "", "As float16": "float16", "As bfloat16": "bfloat16"}
 _NEXT_STEP = html("<p><b>Next:</b> Fix, in the Compare tab, makes a model that is safe.</p>")

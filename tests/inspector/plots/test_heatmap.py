@@ -5,9 +5,9 @@ from bokeh.models import ColorBar
 
 from nanscope.engine.tensors.pooling import pool
 from nanscope.engine.tensors.statistics import statistics
+from nanscope.markup.symbols import MARKS
 from nanscope.plots.heatmap import heatmap
 from nanscope.plots.histogram import magnitude_histogram, value_histogram
-from nanscope.present.symbols import MARKS
 
 LARGEST = np.finfo(np.float64).max
 

@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from nanscope.engine.execution.reference.operators.common import Array, Ints, plus, refuse
-from nanscope.engine.execution.reference.operators.products import matmul
-from nanscope.engine.execution.reference.operators.quantised_products import (
-    matmul_integer_to_float,
-)
-from nanscope.engine.execution.reference.operators.reductions import softmax
+from .common import Array, Ints, plus, refuse
+from .products import matmul
+from .quantised_products import matmul_integer_to_float
+from .reductions import softmax
 
 _MASK_FILTER = -10000.0
 

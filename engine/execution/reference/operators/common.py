@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from nanscope.engine.tensors.dtypes import is_float
+from ....tensors.dtypes import is_float
 
 Array: TypeAlias = NDArray[Any]
 Ints: TypeAlias = Sequence[int]

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from nanscope.engine.execution.reference.operators.common import Array, Ints, along, plus
-from nanscope.engine.execution.reference.operators.elementwise import named_activation
-from nanscope.engine.execution.reference.operators.windows import Windows, split_padding
+from .common import Array, Ints, along, plus
+from .elementwise import named_activation
+from .windows import Windows, split_padding
 
 _COLUMN_ELEMENTS = 1 << 21  # how much of the unfolded input exists at a time
 

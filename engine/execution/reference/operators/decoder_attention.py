@@ -2,13 +2,9 @@
 
 import numpy as np
 
-from nanscope.engine.execution.reference.operators.attention import (
-    from_heads,
-    scaled_scores,
-    to_heads,
-)
-from nanscope.engine.execution.reference.operators.common import Array, refuse
-from nanscope.engine.execution.reference.operators.reductions import softmax
+from .attention import from_heads, scaled_scores, to_heads
+from .common import Array, refuse
+from .reductions import softmax
 
 
 def rotary_embedding(

@@ -4,7 +4,7 @@ import numpy as np
 from onnx import TensorProto
 from onnx.helper import tensor_dtype_to_np_dtype
 
-from nanscope.engine.execution.reference.operators.common import Array
+from .common import Array
 
 
 def dropout(

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nanscope.engine.execution.reference.operators.common import Array, choose, plus, wide
-from nanscope.engine.execution.reference.operators.erf import erf
-from nanscope.engine.tensors.dtypes import float_format, is_float
+from ....tensors.dtypes import float_format, is_float
+from .common import Array, choose, plus, wide
+from .erf import erf
 
 
 def power(x: Array, exponent: Array) -> Array:

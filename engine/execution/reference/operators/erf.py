@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nanscope.engine.execution.reference.operators.common import Array
+from .common import Array
 
 _LIMIT = 6  # from here on erf is 1, in float64 too
 _KNOTS_PER_UNIT = 2048  # a power of two, so the distance to a knot is exact

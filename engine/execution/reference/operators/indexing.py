@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nanscope.engine.execution.reference.operators.common import Array, along, choose
+from .common import Array, along, choose
 
 _COMBINATIONS: dict[str, np.ufunc] = {
     "add": np.add,

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from onnx import TypeProto
 
-from nanscope.engine.execution.reference.operators.common import Array, Ints, integers
+from .common import Array, Ints, integers
 
 
 def identity(x: Array | list[Array] | None = None) -> Array | list[Array] | None:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nanscope.engine.execution.reference.operators.common import Array
-from nanscope.engine.execution.reference.operators.reductions import Axes, mean
+from .common import Array
+from .reductions import Axes, mean
 
 
 class Moments(NamedTuple):

@@ -8,16 +8,9 @@ from numpy.lib.array_utils import normalize_axis_index
 from onnx import TensorProto
 from onnx.helper import tensor_dtype_to_np_dtype
 
-from nanscope.engine.execution.reference.operators.common import (
-    Array,
-    Ints,
-    along,
-    choose,
-    plus,
-    refuse,
-)
-from nanscope.engine.execution.reference.operators.moments import is_faint, moments, unit_of
-from nanscope.engine.execution.reference.operators.reductions import Axes
+from .common import Array, Ints, along, choose, plus, refuse
+from .moments import is_faint, moments, unit_of
+from .reductions import Axes
 
 _FUSED_EPSILON = 1e-12  # the default of the com.microsoft operators
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from nanscope.engine.execution.reference.operators.common import Array, Ints
-from nanscope.engine.execution.reference.operators.windows import Windows
+from .common import Array, Ints
+from .windows import Windows
 
 
 def max_pool(

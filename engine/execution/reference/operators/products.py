@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from nanscope.engine.execution.reference.operators.common import Array
-from nanscope.engine.execution.reference.operators.elementwise import named_activation
+from .common import Array
+from .elementwise import named_activation
 
 
 def matmul(a: Array, b: Array) -> Array:

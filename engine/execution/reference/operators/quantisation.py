@@ -6,8 +6,8 @@ import ml_dtypes
 import numpy as np
 from onnx.helper import tensor_dtype_to_np_dtype
 
-from nanscope.engine.execution.reference.operators.common import Array, along, wide
-from nanscope.engine.tensors.dtypes import float_format, is_float
+from ....tensors.dtypes import float_format, is_float
+from .common import Array, along, wide
 
 
 def quantize_linear(

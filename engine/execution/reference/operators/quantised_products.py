@@ -8,13 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from nanscope.engine.execution.reference.operators.common import Array, along, plus, refuse
-from nanscope.engine.execution.reference.operators.convolution import conv
-from nanscope.engine.execution.reference.operators.products import matmul
-from nanscope.engine.execution.reference.operators.quantisation import (
-    dynamic_quantize_linear,
-    to_integers,
-)
+from .common import Array, along, plus, refuse
+from .convolution import conv
+from .products import matmul
+from .quantisation import dynamic_quantize_linear, to_integers
 
 
 def matmul_integer(

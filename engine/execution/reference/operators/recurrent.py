@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from nanscope.engine.execution.reference.operators.common import Array, choose, plus
-from nanscope.engine.execution.reference.operators.elementwise import named_activation
+from .common import Array, choose, plus
+from .elementwise import named_activation
 
 _State: TypeAlias = tuple[Array, ...]
 

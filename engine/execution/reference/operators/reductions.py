@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from nanscope.engine.execution.reference.operators.common import Array, Ints, integers
+from .common import Array, Ints, integers
 
 Axes: TypeAlias = tuple[int, ...]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nanscope.engine.execution.reference.operators.common import Array, Ints, along, choose
+from .common import Array, Ints, along, choose
 
 _CROP = "tf_crop_and_resize"
 _TIE = 1e-6  # dividing by a rounded scale moves an exact half by about this much

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from nanscope.engine.execution.reference.operators.common import Array, Ints, along, choose
-from nanscope.engine.execution.reference.operators.convolution import kernel_of
-from nanscope.engine.execution.reference.operators.resize import RADII, interpolation_weights
-from nanscope.engine.execution.reference.operators.windows import Windows
+from .common import Array, Ints, along, choose
+from .convolution import kernel_of
+from .resize import RADII, interpolation_weights
+from .windows import Windows
 
 _GRID_MODES = {
     "bicubic": "cubic",

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from nanscope.engine.execution.reference.operators.common import Array
+from .common import Array
 
 
 def stft(

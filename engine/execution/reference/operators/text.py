@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from nanscope.engine.execution.reference.operators.common import Array, choose, refuse
+from .common import Array, choose, refuse
 
 _CASE_CHANGES: dict[str, Callable[[str], str]] = {
     "LOWER": str.lower,

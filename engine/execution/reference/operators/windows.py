@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from nanscope.engine.execution.reference.operators.common import Array, Ints
+from .common import Array, Ints
 
 
 @dataclass(frozen=True, slots=True)

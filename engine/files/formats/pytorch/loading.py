@@ -16,14 +16,14 @@ from typing import Any
 
 import numpy as np
 
-from nanscope.engine.errors import FileError
-from nanscope.engine.files.failures import cause, reading
-from nanscope.engine.files.formats.npz import members
-from nanscope.engine.files.formats.pytorch.numpy_values import NUMPY_STAND_INS
-from nanscope.engine.files.formats.pytorch.objects import StandIns, names_in
-from nanscope.engine.files.storage import open_member
-from nanscope.engine.files.tensor import Problem
-from nanscope.engine.wording import some
+from ....errors import FileError
+from ....wording import some
+from ...failures import cause, reading
+from ...storage import open_member
+from ...tensor import Problem
+from ..npz import members
+from .numpy_values import NUMPY_STAND_INS
+from .objects import StandIns, names_in
 
 _LEGACY_START = b"\x80"
 _LEGACY_PICKLES = 4  # a magic number, a version and a description of the machine come first

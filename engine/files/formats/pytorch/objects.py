@@ -14,7 +14,7 @@ from contextlib import suppress
 from io import BufferedIOBase
 from typing import IO, Any, cast
 
-from nanscope.engine.files.limits import MAX_PICKLED_NAMES
+from ...limits import MAX_PICKLED_NAMES
 
 # What these are handed is all that they hold. Any other class may keep its values in a form that
 # only its own code can read.

@@ -13,16 +13,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nanscope.engine.access import AccessPolicy
-from nanscope.engine.errors import FileError, UsageError
-from nanscope.engine.files.failures import cause
-from nanscope.engine.files.formats.pytorch.loading import Checkpoint
-from nanscope.engine.files.formats.pytorch.numpy_values import PickledArray
-from nanscope.engine.files.limits import MAX_NESTING
-from nanscope.engine.files.options import ReadOptions
-from nanscope.engine.files.storage import Computed, Sparse, check_unpacked
-from nanscope.engine.files.tensor import Contents, NamedTensor, Problem, named_apart
-from nanscope.engine.tensors.arrays import as_array
+from ....access import AccessPolicy
+from ....errors import FileError, UsageError
+from ....tensors.arrays import as_array
+from ...failures import cause
+from ...limits import MAX_NESTING
+from ...options import ReadOptions
+from ...storage import Computed, Sparse, check_unpacked
+from ...tensor import Contents, NamedTensor, Problem, named_apart
+from .loading import Checkpoint
+from .numpy_values import PickledArray
 
 _SEQUENCES = (list, tuple, set, frozenset)
 _INEXACT = (float, complex, np.inexact)

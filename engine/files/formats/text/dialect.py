@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from nanscope.engine.errors import FileError
-from nanscope.engine.files.formats.text.cells import Cell, decimal_marks, is_value, kind_of
+from ....errors import FileError
+from .cells import Cell, decimal_marks, is_value, kind_of
 
 Line = tuple[int, str]  # its number in the file, from 1, and its text
 

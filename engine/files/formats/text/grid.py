@@ -13,17 +13,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from nanscope.engine.errors import FileError
-from nanscope.engine.files.failures import NotTensorsError
-from nanscope.engine.files.formats.text.cells import (
-    Cell,
-    is_printed_value,
-    mentions_non_finite,
-    read_cell,
-)
-from nanscope.engine.files.formats.text.dialect import Row
-from nanscope.engine.files.formats.text.layout import Layout
-from nanscope.engine.wording import counted, some
+from ....errors import FileError
+from ....wording import counted, some
+from ...failures import NotTensorsError
+from .cells import Cell, is_printed_value, mentions_non_finite, read_cell
+from .dialect import Row
+from .layout import Layout
 
 _NAMES_NON_FINITE = re.compile(r"(?<![a-z])(nan|inf|infinity)(j|im?)?(?![a-z_])", re.IGNORECASE)
 _HAS_FRACTION = re.compile(r"(?<![\w.])\d+[.,]\d+(?![\d.])")

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from nanscope.engine.files.formats.text.cells import Cell, is_value, kind_of
-from nanscope.engine.files.formats.text.dialect import Row
+from .cells import Cell, is_value, kind_of
+from .dialect import Row
 
 _LONGEST_PREAMBLE = 50
 

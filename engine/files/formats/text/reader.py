@@ -13,31 +13,18 @@ from typing import TextIO
 import numpy as np
 from numpy.typing import NDArray
 
-from nanscope.engine.access import AccessPolicy
-from nanscope.engine.errors import FileError
-from nanscope.engine.files.failures import NotTensorsError
-from nanscope.engine.files.formats.text.cells import (
-    Cell,
-    is_printed_value,
-    is_value,
-    kind_of,
-    mentions_non_finite,
-)
-from nanscope.engine.files.formats.text.dialect import (
-    WHITESPACE,
-    Line,
-    Row,
-    choose_decimal,
-    choose_delimiter,
-    rows_of,
-)
-from nanscope.engine.files.formats.text.grid import Grid
-from nanscope.engine.files.formats.text.layout import Layout, find_layout, is_counting
-from nanscope.engine.files.identifying import encoding_of
-from nanscope.engine.files.limits import MAX_LINE_CHARACTERS
-from nanscope.engine.files.options import ReadOptions
-from nanscope.engine.files.storage import Computed
-from nanscope.engine.files.tensor import Contents, NamedTensor
+from ....access import AccessPolicy
+from ....errors import FileError
+from ...failures import NotTensorsError
+from ...identifying import encoding_of
+from ...limits import MAX_LINE_CHARACTERS
+from ...options import ReadOptions
+from ...storage import Computed
+from ...tensor import Contents, NamedTensor
+from .cells import Cell, is_printed_value, is_value, kind_of, mentions_non_finite
+from .dialect import WHITESPACE, Line, Row, choose_decimal, choose_delimiter, rows_of
+from .grid import Grid
+from .layout import Layout, find_layout, is_counting
 
 # The dialect and the layout are judged on this much of the file.
 _SAMPLE_LINES = 200

@@ -13,8 +13,9 @@ from markupsafe import Markup
 
 from nanscope.engine.reports.base import Report, Verdict
 from nanscope.engine.wording import counted, figure, printable
-from nanscope.present.symbols import MARKS
-from nanscope.workspace.uploads import without_upload_folders
+
+from ..workspace.uploads import without_upload_folders
+from .symbols import MARKS
 
 if TYPE_CHECKING:
     from nanscope.engine.tensors.results import Counts

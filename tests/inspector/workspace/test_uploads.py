@@ -1,7 +1,7 @@
 import pytest
 
 from nanscope.engine.errors import FileError
-from nanscope.present.markup import html
+from nanscope.markup.elements import html
 from nanscope.workspace import limits
 from nanscope.workspace.state import Workspace
 from nanscope.workspace.uploads import Upload

@@ -4,9 +4,9 @@ import pytest
 
 from nanscope.engine.reports.base import Verdict
 from nanscope.engine.tensors.results import Counts
-from nanscope.present import markup
+from nanscope.markup import elements as markup
+from nanscope.markup.elements import Cell
 from nanscope.present.content import Page, Section
-from nanscope.present.markup import Cell
 from nanscope.present.page import render
 
 NAME = '<q id="x">a{b} {0} &amp;</q>\x1b[31m'

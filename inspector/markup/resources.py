@@ -6,7 +6,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from nanscope import assets
-from nanscope.present.symbols import MARKS
+
+from .symbols import MARKS
 
 _FOLDER = Path(assets.__file__).parent
 

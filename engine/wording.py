@@ -59,3 +59,8 @@ def first_lines(lines: Sequence[str], limit: int, noun: str = "") -> list[str]:
     """The start of a list in a text report, and a line on how many of `noun` are left out."""
     rest = f"{and_more(len(lines) - limit)} {noun}".strip()
     return [*lines[:limit], f"{rest} (--json lists them)"] if lines[limit:] else [*lines]
+
+
+def first_line(error: BaseException) -> str:
+    """A library's exception as a reason short enough to list."""
+    return str(error).strip().partition("\n")[0][:300] or type(error).__name__

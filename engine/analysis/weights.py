@@ -36,11 +36,14 @@ class Weight:
 
 @dataclass(frozen=True, slots=True)
 class MeasuredWeight:
+    """A weight with its counts and statistics."""
+
     weight: Weight
     counts: Counts
     statistics: Statistics | None  # None where no value is finite
 
     def fans(self, convention: Convention) -> Fans:
+        """Its fans: from the node that uses it, or else from its shape."""
         use = self.weight.use
         return use.fans if use else fans_of(self.weight.shape, convention)
 
@@ -60,6 +63,7 @@ class MeasuredWeight:
 def list_weights(
     files: Sequence[Path], arrays: Mapping[str, object], policy: AccessPolicy
 ) -> list[Weight]:
+    """The weights in some files and arrays that a scheme could have drawn. Masks are left out."""
     held = {name: as_array(values) for name, values in arrays.items()}
     weights = [
         *(weight for file in files for weight in _stored(file, policy)),
@@ -77,6 +81,7 @@ def first_to_show(weights: Sequence[Weight]) -> int:
 def measure_weight(
     weight: Weight, *, checkpoint: Callable[[], object] | None = None
 ) -> MeasuredWeight:
+    """Read a weight, and measure it. `checkpoint` is called now and then, and may raise."""
     values = weight.read()
     found = statistics(values, bins=_BINS, checkpoint=checkpoint)
     return MeasuredWeight(weight, count_nan_inf(values), found)

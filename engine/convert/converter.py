@@ -43,6 +43,7 @@ class Converter:
         }
 
     def convert(self, dtype: str, keep: Collection[str] = ()) -> Conversion:
+        """The model in `dtype`, with the nodes whose keys are in `keep` in float32."""
         if dtype not in _TYPES:
             raise UsageError(f"cannot convert to {dtype!r}: use float16 or bfloat16")
         target, kept = _TYPES[dtype], frozenset(keep)

@@ -16,11 +16,13 @@ def source_key(node: Node) -> str | None:
 
 
 def set_source(node: NodeProto, key: str) -> None:
+    """Mark a converted node with the key of the node that it stands for."""
     _unmark(node)
     node.metadata_props.add(key=_SOURCE, value=key)
 
 
 def remove_marks(model: ModelProto) -> None:
+    """Take all marks out of a model that is about to be written."""
     for node in walk_nodes(model.graph, *model.functions):
         _unmark(node)
 

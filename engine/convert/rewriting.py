@@ -28,7 +28,7 @@ from ..onnx.traits import Trait
 from . import marks
 from .bodies import Body, assemble, copy_fields
 from .schemas import FLOATS, WIDE, element, is_known, slots_of, tensor_of
-from .scope import Scope, Tensor, names_beside
+from .scope import Scope, TensorPlan, names_beside
 from .sizes import size_nodes
 from .weights import ConvertingFile
 
@@ -51,8 +51,8 @@ class _Variant:
     """A function, converted for one combination of attributes and argument types."""
 
     name: str
-    inputs: Sequence[Tensor]
-    outputs: Sequence[Tensor]
+    inputs: Sequence[TensorPlan]
+    outputs: Sequence[TensorPlan]
 
 
 class Rewriter:
@@ -76,10 +76,10 @@ class Rewriter:
         context = _Context(Scope(names_beside(graph)), size_nodes(graph))
         for value in graph.proto.input:
             if value.name in fed or value.name not in graph.weights:
-                context.scope.add(Tensor(value.name, value.type, element(value.type)))
+                context.scope.add(TensorPlan(value.name, value.type, element(value.type)))
         body = self._fill(graph, graph.proto.node, context)
         for tensor in body.outputs():
-            body.deliver(tensor, element(tensor.declared))
+            body.add_output(tensor, element(tensor.declared))
         result = ModelProto()
         copy_fields(source, result, but=("graph", "functions"))
         assemble(body, result.graph, self._file, self._default)
@@ -96,7 +96,7 @@ class Rewriter:
         for name, weight in graph.weights.items():
             if name not in body.scope.tensors:
                 values = weight if isinstance(weight, TensorProto) else weight.values
-                body.scope.add(Tensor(name, tensor_of(values.data_type), constant=weight))
+                body.scope.add(TensorPlan(name, tensor_of(values.data_type), constant=weight))
         by_outputs = {tuple(proto.output): proto for proto in written}
         for node in graph.nodes:
             proto = copy.copy(by_outputs.get(node.outputs, node.proto))
@@ -124,19 +124,19 @@ class Rewriter:
         self.precisions[node] = present
         return self._choose(node.key)
 
-    def _constant(self, node: Node) -> Tensor:
+    def _constant(self, node: Node) -> TensorPlan:
         (attribute,) = node.proto.attribute
         if attribute.name == "sparse_value":
             kind = tensor_of(attribute.sparse_tensor.values.data_type)
-            return Tensor(node.outputs[0], kind, constant=attribute.sparse_tensor)
+            return TensorPlan(node.outputs[0], kind, constant=attribute.sparse_tensor)
         value = attribute.t
         if attribute.name != "value":
             value = numpy_helper.from_array(constant_value(self._model, node))
-        return Tensor(node.outputs[0], tensor_of(value.data_type), constant=value)
+        return TensorPlan(node.outputs[0], tensor_of(value.data_type), constant=value)
 
     def _operator(
         self, node: Node, proto: NodeProto, body: Body, context: _Context
-    ) -> list[Tensor]:
+    ) -> list[TensorPlan]:
         given = [body.scope.find(name).declared for name in node.inputs]
         slots = slots_of(node, given, [body.declared(name) for name in node.outputs])
         if slots.refusal:
@@ -153,11 +153,11 @@ class Rewriter:
             else:
                 body.scope.read(proto, index, wanted)
         made = [
-            Tensor(name, kind, precision if precision and i in slots.outputs else element(kind))
+            TensorPlan(name, kind, precision if precision and i in slots.outputs else element(kind))
             for i, (name, kind) in enumerate(zip(node.outputs, slots.types, strict=True))
         ]
         if node.operator.type_attribute and made[0].is_float:
-            self._set_type(node, proto, node.operator.type_attribute, made[0].held_as)
+            self._set_type(node, proto, node.operator.type_attribute, made[0].new_type)
         return made
 
     def _set_type(self, node: Node, proto: NodeProto, name: str, element_type: int) -> None:
@@ -171,7 +171,9 @@ class Rewriter:
         attribute = next(attribute for attribute in proto.attribute if attribute.name == name)
         attribute.CopyFrom(helper.make_attribute(name, value))
 
-    def _control(self, node: Node, proto: NodeProto, body: Body, context: _Context) -> list[Tensor]:
+    def _control(
+        self, node: Node, proto: NodeProto, body: Body, context: _Context
+    ) -> list[TensorPlan]:
         """Every float that enters or leaves an If, Loop or Scan takes that node's precision."""
         operator = node.standard_op
         if operator not in CONTROL_FLOW:
@@ -197,10 +199,10 @@ class Rewriter:
                 if maps and kind.HasField("sequence_type"):
                     kind = kind.sequence_type.elem_type
                 if value.name not in graph.weights:
-                    scope.add(Tensor(value.name, kind, crossing(kind)))
+                    scope.add(TensorPlan(value.name, kind, crossing(kind)))
             inner = self._fill(graph, attribute.g.node, replace(context, scope=scope))
             for place, tensor in enumerate(inner.outputs(), -len(graph.outputs)):
-                inner.deliver(tensor, crossing(tensor.declared))
+                inner.add_output(tensor, crossing(tensor.declared))
                 if -place <= len(types) and is_known(tensor.declared) and operator in CONTROL_FLOW:
                     kind = tensor.declared
                     types[place] = helper.make_sequence_type_proto(kind) if maps else kind
@@ -210,10 +212,12 @@ class Rewriter:
         if precision and floats:
             self.precisions[node] = floats[0]
         return [
-            Tensor(n, kind, crossing(kind)) for n, kind in zip(node.outputs, types, strict=True)
+            TensorPlan(n, kind, crossing(kind)) for n, kind in zip(node.outputs, types, strict=True)
         ]
 
-    def _call(self, node: Node, proto: NodeProto, graph: Graph, context: _Context) -> list[Tensor]:
+    def _call(
+        self, node: Node, proto: NodeProto, graph: Graph, context: _Context
+    ) -> list[TensorPlan]:
         """Arguments arrive in the types that the body needs, and results leave as it makes them."""
         given = [context.scope.find(name).declared for name in node.inputs]
         key = (graph, tuple(map(element, given)), context.refusal)
@@ -227,9 +231,9 @@ class Rewriter:
         variant = self._variants[key]
         proto.op_type = variant.name
         for index, formal in enumerate(variant.inputs[: len(given)]):
-            context.scope.read(proto, index, formal.held_as)
+            context.scope.read(proto, index, formal.new_type)
         return [
-            Tensor(name, result.declared, result.held_as)
+            TensorPlan(name, result.declared, result.new_type)
             for name, result in zip(node.outputs, variant.outputs, strict=False)
         ]
 
@@ -240,14 +244,14 @@ class Rewriter:
         source = self._model.functions[identity]
         kinds = [*given, *[TypeProto()] * len(graph.inputs)]
         inputs = [
-            context.scope.add(Tensor(name, kind))
+            context.scope.add(TensorPlan(name, kind))
             for name, kind in zip(graph.inputs, kinds, strict=False)
         ]
         body = self._fill(graph, source.node, context)
         outputs = body.outputs()
         for tensor in outputs:
-            if tensor.is_float and not tensor.held_as:  # nothing here tells who will read it
-                tensor.output_as = tensor.held_as = element(tensor.declared)
+            if tensor.is_float and not tensor.new_type:  # nothing here tells who will read it
+                tensor.output_type = tensor.new_type = element(tensor.declared)
         finished = GraphProto()
         assemble(body, finished, self._file, self._default)
         function = FunctionProto(node=finished.node, value_info=finished.value_info)

@@ -46,10 +46,12 @@ def element(kind: TypeProto) -> int:
 
 
 def tensor_of(element_type: int) -> TypeProto:
+    """The type of a tensor of any shape."""
     return helper.make_tensor_type_proto(element_type, None)
 
 
 def is_known(kind: TypeProto) -> bool:
+    """Whether a type says what it holds."""
     return bool(element(kind)) or kind.WhichOneof("value") not in (None, "tensor_type")
 
 

@@ -22,10 +22,10 @@ def _search(graph: Graph, outer: dict[str, Node | None], found: set[str]) -> Non
             _search(body, static, found)
         wanted = [name for i, name in enumerate(node.inputs) if i in node.operator.sizes]
         while wanted:
-            maker = static.get(wanted.pop())
-            if maker is not None and maker.key not in found:
-                found.add(maker.key)
-                wanted += maker.inputs
+            producer = static.get(wanted.pop())
+            if producer is not None and producer.key not in found:
+                found.add(producer.key)
+                wanted += producer.inputs
         if node.has(Trait.MEASURE):
             static |= dict.fromkeys(node.outputs)
         elif all(name in static for name in node.reads):

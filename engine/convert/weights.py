@@ -46,6 +46,7 @@ class ConvertingFile(OnnxFile):
         return result
 
     def fits(self, tensor: TensorProto, element_type: int) -> bool:
+        """Whether a tensor's finite values lie within the range of a float type."""
         limit = float_format(helper.tensor_dtype_to_np_dtype(element_type)).max
         return survey(self.read(tensor))[1] <= limit
 

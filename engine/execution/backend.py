@@ -17,6 +17,8 @@ class UnsupportedNode(ModelError):
 
 
 class Backend(Protocol):
+    """Computes single nodes: with onnxruntime, with the reference, or with a mix of them."""
+
     follows_specification: bool  # in control flow, where onnxruntime departs from it
     notes: list[str]  # what the user should know about how nodes were computed
 
@@ -46,8 +48,3 @@ def is_random(node: Node, inputs: Sequence[Value]) -> bool:
     if node.standard_op == "Dropout":
         return len(inputs) > 2 and bool(inputs[2])
     return node.has(Trait.RANDOM)
-
-
-def first_line(error: BaseException) -> str:
-    """An executor's exception as a reason short enough to list."""
-    return str(error).strip().partition("\n")[0][:300] or type(error).__name__

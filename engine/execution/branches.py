@@ -8,7 +8,7 @@ _MOST_NAMED = 20
 
 
 class Branches:
-    """Tell it of each graph that a run of `main` enters."""
+    """The graphs that a run has entered, and so the ones that it has not."""
 
     def __init__(self, main: Graph) -> None:
         self._entered = {main.key: main}

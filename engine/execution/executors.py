@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..models import cuda
-from ..models.providers import CPU, Provider, make_session, runtime, seed_next_session
+from ..models.providers import CPU, Provider, runtime, seed_next_session
 from ..models.session import named_outputs, open_session
 from ..onnx.address import Address, Kind
 from ..onnx.model import Model, load_model
@@ -63,11 +63,8 @@ class OnnxRuntime(Executor):
     def open(self, model: Model | bytes | Path, *, optimise: bool = True) -> OpenModel:
         options = recording_placement() if self.provider.is_cuda else None
         seed_next_session(self.seed)
-        if not isinstance(model, Model):
-            session = make_session(model, self.provider, optimise=optimise, options=options)
-            return OpenModel(partial(named_outputs, session))
         session = open_session(model, self.provider, optimise=optimise, options=options)
-        elsewhere = nodes_off_cuda(session, model) if self.provider.is_cuda else ()
+        elsewhere = nodes_off_cuda(session, model) if options and isinstance(model, Model) else ()
         return OpenModel(partial(named_outputs, session), elsewhere)
 
     def optimised(self, model: Model, folder: Path) -> Model:

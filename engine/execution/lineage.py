@@ -13,6 +13,8 @@ from .events import Decided, Event, Loaded, Moved, Returned, Step, Tag
 
 
 class Ancestry(NamedTuple):
+    """What lay on the way to one value."""
+
     precision: Precision = Precision.FULL
     random: bool = False
     borrowed: bool = False  # through a node that another executor computed in this one's place
@@ -22,7 +24,7 @@ ANCESTRY = Tag(Ancestry())
 
 
 class Lineage:
-    """Show it every event of a stepper, and it keeps the `ANCESTRY` of each value."""
+    """An observer of a stepper, which keeps the `ANCESTRY` of each value."""
 
     def __init__(self, borrowed: Container[str] = ()) -> None:
         """`borrowed` holds the keys of such nodes, each by the time that its step is shown."""

@@ -35,9 +35,10 @@ class NodeError(ModelError):
 
 
 class Stepper:
-    """Iterate over it to run the model and watch each event; `outputs` is filled at the end.
+    """A strict run. Iterate over it to run the model and watch each event.
 
-    `graph` runs a part of the model (`Graph.part`), in which case `values` may name any tensor.
+    `outputs` is filled at the end. `graph` runs only a part of the model, in which case `values`
+    may name any tensor.
     """
 
     def __init__(
@@ -148,6 +149,7 @@ def _reason(error: Exception) -> str:
 
 
 def constant_value(model: Model, node: Node) -> NDArray[Any]:
+    """The tensor that a Constant node holds, in whichever form."""
     (attribute,) = node.proto.attribute
     if attribute.name == "value":
         return model.read(attribute.t)

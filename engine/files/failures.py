@@ -7,8 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import FileError, NanscopeError
-
-_CAUSE_LENGTH = 200
+from ..wording import first_line
 
 
 class NotTensorsError(FileError):
@@ -26,15 +25,11 @@ def reading(path: Path) -> Iterator[None]:
         state = "is a link to a file that is gone" if path.is_symlink() else "does not exist"
         raise FileError(f"{path} {state}") from error
     except OSError as error:
-        raise FileError(f"{path} cannot be read: {error.strerror or cause(error)}") from error
+        raise FileError(f"{path} cannot be read: {error.strerror or first_line(error)}") from error
     except MemoryError as error:
         raise FileError(f"{path} needs more memory than this machine has") from error
     except Exception as error:
-        raise FileError(f"{path} is damaged: {cause(error)}") from error
-
-
-def cause(error: BaseException) -> str:
-    return str(error).strip().partition("\n")[0][:_CAUSE_LENGTH] or type(error).__name__
+        raise FileError(f"{path} is damaged: {first_line(error)}") from error
 
 
 def truncated(path: Path, needed: int, size: int) -> FileError:

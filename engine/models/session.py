@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..errors import ModelError, ShapeError, UsageError
@@ -80,16 +81,18 @@ def job_of(session: Session) -> Job:
 
 
 def open_session(
-    model: Model,
+    model: Model | bytes | Path,
     provider: Provider,
     *,
     optimise: bool = True,
     options: SessionOptions | None = None,
 ) -> InferenceSession:
+    """A session on a whole model. An error names the model's file, if it has one."""
+    source = model.runtime_source() if isinstance(model, Model) else model
     try:
-        return make_session(model.runtime_source(), provider, optimise=optimise, options=options)
+        return make_session(source, provider, optimise=optimise, options=options)
     except ModelError as error:
-        if model.path is None:
+        if not isinstance(model, Model) or model.path is None:
             raise
         raise ModelError(f"{model.label}: {error}") from error.__cause__
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -23,7 +23,7 @@ from .weights import initializers
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """One operator. Absent inputs and outputs are "", and so is the standard domain."""
+    """One node of a graph. Absent inputs and outputs are "", and so is the standard domain."""
 
     key: str  # unique in the model, and the same on every call of a function
     name: str  # its own, or else its first output's
@@ -98,6 +98,8 @@ class Node:
 
 @dataclass(frozen=True, eq=False)
 class Graph:
+    """A main graph, a subgraph or a function's body, with its nodes in dependency order."""
+
     key: str
     nodes: tuple[Node, ...]
     inputs: tuple[str, ...]
@@ -125,16 +127,6 @@ class Graph:
         for node in self.nodes:
             for graph in node.subgraphs.values():
                 yield from graph.walk()
-
-    def part(self, *, given: Collection[str], wanted: Sequence[str]) -> Graph:
-        """Only the nodes that compute `wanted` from `given` and the weights."""
-        needed = set(wanted)
-        kept = []
-        for node in reversed(self.nodes):
-            if any(name in needed and name not in given for name in node.outputs):
-                kept.append(node)
-                needed.update(node.reads)
-        return replace(self, nodes=tuple(reversed(kept)), outputs=tuple(wanted))
 
 
 def build_graph(proto: GraphProto, opsets: Mapping[str, int], file: OnnxFile, key: str) -> Graph:

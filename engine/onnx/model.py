@@ -33,7 +33,7 @@ from .weights import stored_tensors
 
 
 class Model:
-    """`proto` lacks the large weights of a model on disk; `file.whole()` has them."""
+    """A loaded model. On disk, its `proto` lacks the large weights, and `file.whole()` has them."""
 
     def __init__(self, file: OnnxFile) -> None:
         self.file = file

@@ -12,6 +12,7 @@ from .traits import Operator, Trait
 
 T = Trait
 _ALL = range(sys.maxsize)
+_ROWS, _LABELS = ((1, 0, 0),), ((1, 0, 1),)  # input 1 indexes axis 0, or 1, of input 0
 _SCALE = "a quantisation scale must keep its exact value"
 # A row need not repeat these.
 _IMPLIED = {
@@ -94,14 +95,7 @@ _STANDARD = _table(
     _row("ReduceSum", T.REDUCTION, T.SUM, T.GROWS, T.KEEPS_SQUARE, T.ANY_ORDER),
     _row("ReduceSumSquare", T.REDUCTION, T.GROWS, T.ANY_ORDER),
     _row("Softmax", T.SOFTMAX, T.IGNORES_LOW, T.ABSOLUTE_ERROR, T.COSTLY, losing_sign=-1),
-    _row(
-        "SoftmaxCrossEntropyLoss",
-        T.FUSED_SOFTMAX,
-        T.CARRIES_NAN,
-        T.SATURATES,
-        T.COSTLY,
-        indices=((1, 0, 1),),
-    ),
+    _row("SoftmaxCrossEntropyLoss", T.FUSED_SOFTMAX, T.CARRIES_NAN, T.SATURATES, indices=_LABELS),
     _row("TopK", T.ROW_WISE, T.SATURATES, sizes=(1,)),
     # Moving values, and shapes
     _row("CenterCropPad", moves=(0,), sizes=(1,)),
@@ -115,7 +109,7 @@ _STANDARD = _table(
     _row("Expand Reshape Split Tile", T.LAYOUT, moves=(0,), sizes=(1,)),
     _row("EyeLike", T.SHAPE_ONLY, type_attribute="dtype"),
     _row("Flatten Squeeze Transpose Unsqueeze", T.LAYOUT, moves=(0,)),
-    _row("Gather GatherElements", T.LOOKUP, T.LAYOUT, moves=(0,), indices=((1, 0, 0),)),
+    _row("Gather GatherElements", T.LOOKUP, T.LAYOUT, moves=(0,), indices=_ROWS),
     _row("GatherND", T.LOOKUP, T.LAYOUT, moves=(0,)),
     _row("Identity", T.RECODES, T.LAYOUT, moves=(0,)),
     _row("NonMaxSuppression", T.SHAPED_BY_VALUES, takes_inf=(1, 4)),
@@ -131,7 +125,7 @@ _STANDARD = _table(
         keep_reason="it counts, and a short mantissa skips whole numbers",
     ),
     _row("Scatter ScatterND", T.SUM, moves=(0, 2)),
-    _row("ScatterElements", T.SUM, moves=(0, 2), indices=((1, 0, 0),)),
+    _row("ScatterElements", T.SUM, moves=(0, 2), indices=_ROWS),
     _row("SequenceConstruct", moves=_ALL),
     _row("SequenceInsert TensorScatter", moves=(0, 1)),
     _row("Shape Size", T.SHAPE_ONLY, T.MEASURE),
@@ -156,7 +150,7 @@ _STANDARD = _table(
     _row("GridSample", T.CARRIES_NAN, T.INTERPOLATES, coordinates=(1,)),
     _row("LpPool RotaryEmbedding", T.CARRIES_NAN),
     _row("MaxPool", T.SATURATES, T.CAPS_INF, losing_sign=-1),
-    _row("NegativeLogLikelihoodLoss", T.CARRIES_NAN, indices=((1, 0, 1),)),
+    _row("NegativeLogLikelihoodLoss", T.CARRIES_NAN, indices=_LABELS),
     _row("Resize", T.CARRIES_NAN, T.INTERPOLATES, sizes=(1, 2, 3), coordinates=(1, 2, 3)),
     _row("STFT", T.SUM, T.CARRIES_NAN, T.ANY_ORDER, coordinates=(1, 3)),
     _row("Upsample", T.CARRIES_NAN, sizes=(1,), coordinates=(1,)),
@@ -200,7 +194,7 @@ _MICROSOFT = _table(
     _row("FastGelu QuickGelu", T.ELEMENTWISE, T.SATURATES, T.MULTIPLIES),
     _row("FusedConv FusedGemm MatMulNBits", T.PRODUCT_SUM),
     _row("FusedMatMul", T.PRODUCT_SUM, T.GROWS),
-    _row("GatherBlockQuantized", indices=((1, 0, 0),)),
+    _row("GatherBlockQuantized", indices=_ROWS),
     _row("GroupQueryAttention MultiHeadAttention", T.ATTENTION),
     _row("MatMulIntegerToFloat QAttention", T.ANY_ORDER, T.COSTLY),
     _row("QGemm", T.COSTLY, scale=7),

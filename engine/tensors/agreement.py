@@ -12,17 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..quantities import as_tolerance
-from ..wording import counted
+from ..wording import counted, figure
 from .chunks import Block, blocks
 from .comparison import Comparison, Element, compare
 from .dtypes import dtype_name, is_numeric
+from .fillers import ADDED_FILLER, EQUAL_FILLER
 from .results import format_coordinates
 
 _CHUNK = 1 << 15
-# A mask's filler must not set the scale by which the other values are judged. One that replaces
-# values is equal on both sides. One that is added (-1,000, -10,000, …) keeps their errors.
-_EQUAL_FILLER = 1e4
-_ADDED_FILLER = -900.0
 _ELEMENT_PER_TOLERANCE = 10
 
 
@@ -83,6 +80,10 @@ class Agreement:
     def max_abs_error(self) -> float:
         return math.inf if self.comparison is None else self.comparison.max_abs_error
 
+    def badness(self) -> tuple[bool, float]:
+        """A key by which `max` finds the worst."""
+        return not self.agrees, self.relative_error
+
 
 def check_tolerance(tolerance: object) -> float | None:
     """The user's tolerance as a float; None stands for the defaults."""
@@ -102,7 +103,7 @@ def judge(value: NDArray[Any], reference: NDArray[Any], tolerance: Tolerance) ->
         share = f"{found.mismatched:,} of {counted(found.total_elements, 'value')}"
         reason = f"{share} {how}: {_spell(found.first_mismatch)}"
     elif found.relative_error > tolerance.relative and found.worst is not None:
-        error = f"relative error {found.relative_error:.3g} is past {tolerance.relative:g}"
+        error = f"relative error {figure(found.relative_error)} is past {tolerance.relative:g}"
         error = error if found.reference_largest else "the reference is all zeros"
         reason = f"{error}; at worst {_spell(found.worst)}"
     elif _may_be_far_off(found, tolerance):
@@ -143,7 +144,7 @@ def _scale(value: NDArray[Any], reference: NDArray[Any]) -> float:
 def _may_be_far_off(found: Comparison, tolerance: Tolerance) -> bool:
     if found.max_abs_error == 0:
         return False
-    may_have_fillers = found.reference_largest >= -_ADDED_FILLER
+    may_have_fillers = found.reference_largest >= -ADDED_FILLER
     return may_have_fillers or found.max_abs_error > tolerance.element * found.reference_rms
 
 
@@ -157,7 +158,7 @@ def _chunks(
             ours, theirs = (np.asarray(array[block], wide) for array in (value, reference))
             errors, sizes = np.abs(ours - theirs), np.abs(theirs)
         finite = np.isfinite(errors)
-        filler = (theirs.real <= _ADDED_FILLER) | ((errors == 0) & (sizes >= _EQUAL_FILLER))
+        filler = (theirs.real <= ADDED_FILLER) | ((errors == 0) & (sizes >= EQUAL_FILLER))
         yield block, np.where(finite, errors, 0), np.where(finite, sizes, 0), finite & ~filler
 
 
@@ -172,6 +173,6 @@ def _spell(element: Element) -> str:
 
 def _number(number: Any, digits: int) -> str:
     plain = number.item() if isinstance(number, np.generic) else number
-    if not isinstance(plain, float | complex):
-        return repr(plain)
-    return f"{plain:.{digits}g}".replace("nan", "NaN").replace("inf", "Inf")
+    if isinstance(plain, complex):
+        return f"{plain:.{digits}g}"
+    return figure(plain, digits).removeprefix("+") if isinstance(plain, float) else repr(plain)

@@ -8,6 +8,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from .detection import count_nan_inf
+from .dtypes import is_numeric
+from .results import Counts
+
 # A tensor, a sequence, a map, or None for an absent input or an empty optional.
 Value: TypeAlias = "NDArray[Any] | list[Any] | dict[Any, Any] | None"
 
@@ -51,3 +55,10 @@ def _is_table(rows: list[Any]) -> bool:
 def holds_values(values: Iterable[Value]) -> bool:
     """Whether any of these has an element, as empty tensors and sequences of those have not."""
     return any(array.size for value in values for _, array in leaves("", value))
+
+
+def count_bad(values: Iterable[Value]) -> Counts:
+    """The NaN and Inf in all of these together. Text has none."""
+    arrays = [array for value in values for _, array in leaves("", value)]
+    counts = (count_nan_inf(x) if is_numeric(x.dtype) else Counts(0, 0, 0, x.size) for x in arrays)
+    return sum(counts, Counts())

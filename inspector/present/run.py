@@ -8,7 +8,7 @@ from typing import Any
 from markupsafe import Markup
 
 from nanscope.engine.analysis.run.report import RunReport
-from nanscope.engine.analysis.run.results import Finding, NodeCheck, OutputCheck, SetCheck
+from nanscope.engine.analysis.run.results import NodeCheck, NodeFinding, OutputCheck, SetCheck
 from nanscope.engine.models.axes import format_dims
 from nanscope.engine.models.signature import Signature
 from nanscope.engine.tensors.comparison import absolute_error
@@ -101,7 +101,7 @@ def _error(error: float | None) -> Cell | None:
     return None if error is None else Cell(figure(error, 2), sort=error)
 
 
-def _finding_row(finding: Finding) -> tuple[object, ...]:
+def _finding_row(finding: NodeFinding) -> tuple[object, ...]:
     return code(finding.address.label), finding.op_type, finding.reason
 
 

@@ -1,4 +1,4 @@
-"""`nanscope diff`: two models on the same inputs, or two sets of tensors name by name."""
+"""The start of a diff: two models on the same inputs, or two sets of tensors name by name."""
 
 from __future__ import annotations
 
@@ -56,6 +56,7 @@ def diff(command: DiffCommand) -> DiffReport:
 
 
 def file_pair(job: Job, other: Any) -> FilePair:
+    """Open both sides of a diff of tensors."""
     first: Any = job.model
     return FilePair(first, other, job.policy)
 

@@ -18,7 +18,7 @@ from .handover import cast
 
 @dataclass(frozen=True, slots=True)
 class Boundary:
-    """`inputs` and `outputs` map A's names to B's."""
+    """The inputs and outputs that two models share, each as a map from A's name to B's."""
 
     inputs: Mapping[str, str]
     outputs: Mapping[str, str]
@@ -26,6 +26,7 @@ class Boundary:
 
 
 def match_boundary(a: Model, b: Model) -> Boundary:
+    """Pair the inputs and outputs of two models: by name, and the rest by position."""
     ours, theirs = read_signature(a.proto.graph), read_signature(b.proto.graph)
     inputs = _paired(ours.inputs, theirs.inputs)
     outputs = _paired(ours.outputs, theirs.outputs)

@@ -20,6 +20,7 @@ class DiffCommand:
     tolerance: float | None = None
 
     def run(self) -> DiffReport:
+        """Do the diff, in this process."""
         from .analysis import diff
 
         return diff(self)

@@ -17,9 +17,12 @@ from .flat import FlatModel
 
 
 def number_streams(a: FlatModel, b: FlatModel) -> dict[Node, int]:
-    """One number for each random node and its twin: its namesake, or else the next in order."""
+    """The random stream of each random node. A node of B shares that of its twin in A.
+
+    Its twin is its namesake, or else the next of its operator.
+    """
     ours, theirs = (
-        [node for node in flat.sites if node.has(Trait.RANDOM) or node.op_type == "Dropout"]
+        [node for node in flat.positions if node.has(Trait.RANDOM) or node.op_type == "Dropout"]
         for flat in (a, b)
     )
     streams = {node: number for number, node in enumerate(ours)}
@@ -39,7 +42,7 @@ def number_streams(a: FlatModel, b: FlatModel) -> dict[Node, int]:
 
 
 class SharedDraws(WithDraws):
-    """A backend for one run. Each node applies its own mean, scale or ratio to shared noise."""
+    """The backend of one run, in which each random node shapes the noise of its stream."""
 
     def __init__(self, backend: Backend, streams: Mapping[Node, int], seed: int) -> None:
         super().__init__(backend)
@@ -48,6 +51,7 @@ class SharedDraws(WithDraws):
         self._seed = seed
 
     def draw(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
+        """The node's outputs, from the next draw of its stream."""
         stream = self._streams[node]
         generator = np.random.default_rng([self._seed, stream, self.counts[stream]])
         self.counts[stream] += 1

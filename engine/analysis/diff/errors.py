@@ -13,14 +13,17 @@ from .results import Role, TensorDiff
 
 
 def distance(b: Value, a: Value) -> float:
-    """The relative error, or +inf where it would miss a NaN, an Inf or a change of shape."""
+    """B's relative error against A, or +inf where that would miss a NaN, an Inf or a shape."""
     return tensor_diff("", Role.ACTIVATION, b, a).distance
 
 
 def tensor_diff(
     name: str, role: Role, b: Value, a: Value, tolerance: Tolerance | None = None
 ) -> TensorDiff:
-    """A sequence or map is as bad as its worst item. Only with a `tolerance` is it judged."""
+    """Compare B's value with A's, and judge it if there is a `tolerance`.
+
+    A sequence or map is as bad as its worst item.
+    """
     rows = []
     for leaf, theirs, ours in paired_leaves(name, b, a):
         if theirs is None or ours is None:

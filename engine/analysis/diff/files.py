@@ -35,6 +35,8 @@ class _Tensors:
 
 
 class FilePair:
+    """Two opened sets of tensors. `names` maps those of A to their twins in B."""
+
     def __init__(self, a: TensorSource, b: TensorSource, policy: AccessPolicy) -> None:
         self.a, self.b = _open(a, policy), _open(b, policy)
         self.names = {name: name for name in self.a.readers if name in self.b.readers}
@@ -48,6 +50,7 @@ class FilePair:
 
 
 def diff_files(pair: FilePair, tolerance: float | None) -> SetDiff:
+    """Compare every tensor that both sides have."""
     rows = []
     failures = [*pair.a.problems, *pair.b.problems]
     for done, name in enumerate(pair.names):

@@ -1,4 +1,4 @@
-"""A model with its functions inlined and every tensor named once, so that a name is an address."""
+"""A model with its functions inlined, so that every tensor has a name of its own."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from ...tensors.values import Value
 
 
 @dataclass(frozen=True, slots=True)
-class Site:
-    """Where a node stands."""
+class Position:
+    """Where a node stands in a flat model."""
 
     index: int  # in execution order; a node comes after those in its subgraphs
     top: int  # the position, in the main graph, of the node that is or holds it
@@ -28,7 +28,10 @@ class Site:
 
 
 class FlatModel:
-    """A tensor in a function is called "call/name"; a name used again is numbered, "name#2"."""
+    """A model with its functions inlined, and an index of its nodes, tensors and weights.
+
+    A tensor in a function is called "call/name", and a name used again is numbered: "name#2".
+    """
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -36,34 +39,40 @@ class FlatModel:
         self.graph = inliner.main()
         self.within = inliner.within
         self.declared_dtypes = inliner.declared_dtypes
-        self.sites: dict[Node, Site] = {}
+        self.positions: dict[Node, Position] = {}
         self.body_inputs: dict[str, tuple[Graph, ...]] = {}  # each with its scope
         for top, node in enumerate(self.graph.nodes):
             self._visit(node, top, (), ())
-        self.producers = {name: node for node in self.sites for name in node.outputs if name}
+        self.producers = {name: node for node in self.positions for name in node.outputs if name}
         self.weights: dict[str, TensorProto | SparseTensorProto] = {
             name: weight for graph in self.graph.walk() for name, weight in graph.weights.items()
         }
 
     def is_stored(self, name: str) -> bool:
-        """Whether this is a weight or a Constant's value."""
+        """Whether a tensor is a weight or a Constant's value."""
         node = self.producers.get(name)
         return name in self.weights if node is None else node.is_constant
 
     def stored(self, name: str) -> Value:
+        """The values of a weight or a Constant."""
         if name in self.producers:
             return constant_value(self.model, self.producers[name])
         return self.model.read(self.weights[name])
 
     def scope_of(self, name: str) -> tuple[Graph, ...]:
+        """The subgraphs around a tensor, outermost first."""
         node = self.producers.get(name)
-        return self.body_inputs.get(name, ()) if node is None else self.sites[node].scope
+        return self.body_inputs.get(name, ()) if node is None else self.positions[node].scope
 
     def loop_depth(self, node: Node) -> int:
-        return sum(owner.op_type != "If" for owner in self.sites[node].owners)
+        """How many loops lie around a node."""
+        return sum(owner.op_type != "If" for owner in self.positions[node].owners)
 
     def part(self, wanted: Iterable[str], is_given: Callable[[str], bool]) -> Graph:
-        """The nodes behind `wanted`, across subgraphs. Its `inputs` are the tensors it needs."""
+        """The nodes that compute `wanted`, across subgraphs, as a graph of their own.
+
+        It stops at tensors that are given, and has those as its inputs.
+        """
         outputs = tuple(wanted)
         seen, waiting = set(outputs), list(outputs)
         nodes: set[Node] = set()
@@ -80,7 +89,7 @@ class FlatModel:
                 waiting += fresh
             elif name not in self.weights:
                 inputs.append(name)
-        ordered = tuple(sorted(nodes, key=lambda node: self.sites[node].index))
+        ordered = tuple(sorted(nodes, key=lambda node: self.positions[node].index))
         return replace(
             self.graph, nodes=ordered, inputs=tuple(inputs), outputs=outputs, weights=self.weights
         )
@@ -92,7 +101,7 @@ class FlatModel:
             self.body_inputs |= dict.fromkeys(graph.inputs, (*scope, graph))
             for inner in graph.nodes:
                 self._visit(inner, top, (*scope, graph), (*owners, node))
-        self.sites[node] = Site(len(self.sites), top, scope, owners)
+        self.positions[node] = Position(len(self.positions), top, scope, owners)
 
 
 _Names = MutableMapping[str, str]

@@ -17,13 +17,15 @@ DType: TypeAlias = "np.dtype[Any] | None"
 
 @dataclass(frozen=True, slots=True)
 class Quantised:
+    """How integers stand for real numbers: (integer − zero_point) × scale."""
+
     scale: float
     zero_point: int
 
 
 @dataclass(frozen=True, slots=True)
 class Link:
-    """B's tensor for one of A's."""
+    """The tensor of B that stands for one of A's, and how its values are encoded."""
 
     name: str
     quantised: Quantised | None = None
@@ -72,6 +74,7 @@ def dtype_of(value: Value) -> DType:
 
 
 def cast(value: Value, dtype: DType) -> Value:
+    """A tensor or sequence of numbers in another dtype. Anything else comes back as it is."""
     if isinstance(value, list):
         return [cast(item, dtype) for item in value]
     if not isinstance(value, np.ndarray) or dtype is None:

@@ -1,4 +1,4 @@
-"""Runs of A in which chosen regions are computed B's way."""
+"""Hybrid runs: runs of A in which chosen regions are computed by B's nodes."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ Values = Mapping[str, Value]
 
 
 @dataclass(frozen=True, slots=True)
-class Trial:
-    """Two models on one input set."""
+class Setup:
+    """What every hybrid run on one input set starts from: the two models and their inputs."""
 
     pair: ModelPair
     feeds: Feeds
@@ -31,42 +31,47 @@ class Trial:
 
 
 @dataclass(frozen=True, slots=True)
-class Checkpoint:
-    """What a run of A needs to go on from one node of the main graph."""
+class ResumePoint:
+    """The live values of A before one node of its main graph, from which a run can go on."""
 
     position: int = 0
     values: Values = field(default_factory=dict)
 
 
-class Visit:
-    """A run of A, paused just after the last node of a region."""
+class Pause:
+    """A run of A, stopped just after the last node of a region, which can now be recomputed."""
 
     def __init__(
-        self, trial: Trial, region: Region, kept: Values, held: Sequence[Held], draws: SharedDraws
+        self,
+        setup: Setup,
+        region: Region,
+        kept: Values,
+        held: Sequence[Held],
+        draws: SharedDraws,
     ) -> None:
         self.region = region
         self.inputs = {name: kept[name] for name in region.needs if name in kept}
         named = dict(zip(region.last.outputs, held, strict=False))
         self.held = {name: named[name] for name in region.ours.outputs}
         self.outputs = {name: item.value for name, item in self.held.items()}
-        self._trial = trial
+        self._setup = setup
         self._draws = draws
 
-    def our_way(self, changed: Values) -> dict[str, Value]:
-        """A's nodes on A's inputs, but for those in `changed`."""
+    def as_in_a(self, changed: Values) -> dict[str, Value]:
+        """The region's results from A's nodes, with the inputs in `changed` replaced."""
         values = {**self.inputs, **changed}
-        model = self._trial.pair.a.model
+        model = self._setup.pair.a.model
         return strict_run(model, values, self._backend(), graph=self.region.ours)
 
-    def their_way(self, changed: Values | None = None) -> dict[str, Value]:
-        """B's nodes on the same inputs; the results come under A's names and in A's dtypes."""
-        pair, dtypes = self._trial.pair, self._trial.b_dtypes
+    def as_in_b(self, changed: Values | None = None) -> dict[str, Value]:
+        """The region's results from B's nodes, under A's names and in A's dtypes."""
+        pair, dtypes = self._setup.pair, self._setup.b_dtypes
         values = {**self.inputs, **(changed or {})}
-        given = {n: v for n, v in self._trial.feeds.b.items() if n in pair.b.weights}
+        given = {n: v for n, v in self._setup.feeds.b.items() if n in pair.b.weights}
         clipped = {}
         for b_name, name in self.region.sources.items():
-            if b_name in self._trial.feeds.b:
-                given[b_name] = self._trial.feeds.b[b_name]
+            if b_name in self._setup.feeds.b:
+                given[b_name] = self._setup.feeds.b[b_name]
             elif name in values:
                 fitting = pair.links[name].clipped(values[name], dtypes.get(name))
                 given[b_name] = pair.links[name].encoded(fitting, dtypes.get(name))
@@ -81,18 +86,20 @@ class Visit:
             return outputs
         # That B cannot hold an input is the fault of the node that wrote it. Were it charged
         # here too, the readers of an overflow would tie with its cause.
-        plain = self.our_way(changed) if changed else self.outputs
-        touched = self.our_way({**(changed or {}), **clipped})
-        return {name: _spared(outputs[name], plain[name], touched[name]) for name in outputs}
+        plain = self.as_in_a(changed) if changed else self.outputs
+        touched = self.as_in_a({**(changed or {}), **clipped})
+        return {
+            name: _without_clipping(outputs[name], plain[name], touched[name]) for name in outputs
+        }
 
     def _backend(self) -> SharedDraws:
-        backend = self._trial.pair.fresh_backend()
-        if self._trial.pair.a.loop_depth(self.region.last):  # repeat this iteration's draws
+        backend = self._setup.pair.fresh_backend()
+        if self._setup.pair.a.loop_depth(self.region.last):  # repeat this iteration's draws
             backend.counts.update({stream: n - 1 for stream, n in self._draws.counts.items()})
         return backend
 
 
-def _spared(theirs: Value, ours: Value, touched: Value) -> Value:
+def _without_clipping(theirs: Value, ours: Value, touched: Value) -> Value:
     if not (isinstance(theirs, np.ndarray) and isinstance(ours, np.ndarray)):
         return theirs
     if not theirs.shape == ours.shape == np.asarray(touched).shape:
@@ -100,24 +107,24 @@ def _spared(theirs: Value, ours: Value, touched: Value) -> Value:
     return np.where(ours == touched, theirs, ours)
 
 
-class Tour:
-    """A run of A that pauses at each of some regions; `outputs` is filled at the end."""
+class PausingRun:
+    """A run of A that yields a `Pause` at each of some regions. `outputs` is filled at the end."""
 
     def __init__(
-        self, trial: Trial, regions: Collection[Region], start: Checkpoint | None = None
+        self, setup: Setup, regions: Collection[Region], start: ResumePoint | None = None
     ) -> None:
-        start = start or Checkpoint(0, trial.feeds.a)
+        start = start or ResumePoint(0, setup.feeds.a)
         self.outputs: dict[str, Value] = {}
-        self._trial = trial
+        self._setup = setup
         self._start = start
         self._regions = {region.last: region for region in regions}
 
-    def __iter__(self) -> Iterator[Visit]:
-        a = self._trial.pair.a
-        releases = _releases(self._trial.pair, self._regions.values())
+    def __iter__(self) -> Iterator[Pause]:
+        a = self._setup.pair.a
+        releases = _releases(self._setup.pair, self._regions.values())
         needed = {name for names in releases.values() for name in names}
         kept = {name: value for name, value in self._start.values.items() if name in needed}
-        draws = self._trial.pair.fresh_backend()
+        draws = self._setup.pair.fresh_backend()
         rest = replace(a.graph, nodes=a.graph.nodes[self._start.position :])
         stepper = Stepper(a.model, self._start.values, draws, graph=rest)
         for event in stepper:
@@ -129,7 +136,7 @@ class Tour:
                 if name in needed and name in a.body_inputs:
                     kept[name] = held.value
             if node in self._regions:
-                yield Visit(self._trial, self._regions[node], kept, event.outputs, draws)
+                yield Pause(self._setup, self._regions[node], kept, event.outputs, draws)
             for name, held in zip(node.outputs, event.outputs, strict=False):
                 if name in needed:
                     kept[name] = held.value
@@ -142,8 +149,8 @@ def _releases(pair: ModelPair, regions: Collection[Region]) -> dict[Node, list[s
     """The node after which no region needs a tensor: for a reader in a loop, the loop."""
     a = pair.a
     last: dict[str, Node] = {}
-    for region in sorted(regions, key=lambda region: a.sites[region.last].index):
-        path = (*a.sites[region.last].owners, region.last)
+    for region in sorted(regions, key=lambda region: a.positions[region.last].index):
+        path = (*a.positions[region.last].owners, region.last)
         for name in region.needs:
             last[name] = path[min(len(a.scope_of(name)), len(path) - 1)]
     releases = defaultdict(list)
@@ -153,31 +160,33 @@ def _releases(pair: ModelPair, regions: Collection[Region]) -> dict[Node, list[s
 
 
 def hybrid_run(
-    trial: Trial, regions: Collection[Region], start: Checkpoint | None = None
+    setup: Setup, regions: Collection[Region], start: ResumePoint | None = None
 ) -> dict[str, Value] | None:
     """A's outputs with `regions` computed B's way; None if A cannot go on from B's values."""
-    tour = Tour(trial, regions, start)
+    run = PausingRun(setup, regions, start)
     try:
-        for visit in tour:
-            for name, value in visit.their_way().items():
-                visit.held[name].value = value
+        for pause in run:
+            for name, value in pause.as_in_b().items():
+                pause.held[name].value = value
     except ModelError:
         return None
-    return tour.outputs
+    return run.outputs
 
 
-def checkpoints(trial: Trial, regions: Collection[Region]) -> Iterator[tuple[Region, Checkpoint]]:
-    """Each region with the state of A just before it, from one run that holds only live values."""
-    a = trial.pair.a
+def resume_points(
+    setup: Setup, regions: Collection[Region]
+) -> Iterator[tuple[Region, ResumePoint]]:
+    """Each region with a point just before it, from one run that holds only live values."""
+    a = setup.pair.a
     waiting = defaultdict(list)
     last_use = {name: top for top, node in enumerate(a.graph.nodes) for name in node.reads}
     last_use |= dict.fromkeys(a.graph.outputs, len(a.graph.nodes))
     for region in regions:
-        top = a.sites[region.last].top
+        top = a.positions[region.last].top
         waiting[top].append(region)
         last_use |= {name: max(top, last_use.get(name, 0)) for name in region.needs}
-    live = dict(trial.feeds.a)
-    stepper = Stepper(a.model, trial.feeds.a, trial.pair.fresh_backend(), graph=a.graph)
+    live = dict(setup.feeds.a)
+    stepper = Stepper(a.model, setup.feeds.a, setup.pair.fresh_backend(), graph=a.graph)
     steps = (e for e in stepper if isinstance(e, Step | Returned) and not e.place.within)
     for position in range(max(waiting, default=-1) + 1):
         if position:
@@ -186,4 +195,4 @@ def checkpoints(trial: Trial, regions: Collection[Region]) -> Iterator[tuple[Reg
             for name in [name for name in live if last_use.get(name, -1) < position]:
                 del live[name]
         for region in waiting.get(position, ()):
-            yield region, Checkpoint(position, live)
+            yield region, ResumePoint(position, live)

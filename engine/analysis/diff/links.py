@@ -15,10 +15,10 @@ from .handover import Link, Quantised, cast
 
 
 def link_tensors(a: FlatModel, b: FlatModel, boundary: Boundary) -> dict[str, Link]:
-    """For A's inputs, loop variables and computed tensors, the tensor of B that may match."""
+    """For each of A's inputs, loop variables and computed tensors, its likely twin in B."""
     fixed = dict(boundary.inputs) | dict(_loop_variables(a, b))
     named = {name: name for name in a.producers if _is_namesake(a, b, name)}
-    for node in b.sites:  # optimisers store [0, -1] for a computed shape, under its name
+    for node in b.positions:  # optimisers store [0, -1] for a computed shape, under its name
         if node.op_type == "Reshape" and b.is_stored(shape := node.inputs[-1]):
             named.pop(shape, None)
     # Exporters that number their tensors give the same names to different ones, so the names
@@ -35,7 +35,7 @@ def link_tensors(a: FlatModel, b: FlatModel, boundary: Boundary) -> dict[str, Li
 
 
 def link_weights(a: FlatModel, b: FlatModel) -> dict[str, Link]:
-    """The weights and Constants that both models store under one name."""
+    """For each of A's weights and Constants, its twin in B, if B stores it under its name."""
     names = [name for name in (*a.weights, *a.producers) if a.is_stored(name)]
     found = {name: Link(name) if b.is_stored(name) else _quantised_twin(b, name) for name in names}
     return {name: link for name, link in found.items() if link and b.is_stored(link.name)}
@@ -63,7 +63,7 @@ def _quantised_twin(b: FlatModel, name: str) -> Link | None:
 
 def _loop_variables(a: FlatModel, b: FlatModel) -> Iterator[tuple[str, str]]:
     ours, theirs = (
-        [node.subgraphs["body"].inputs for node in flat.sites if "body" in node.subgraphs]
+        [node.subgraphs["body"].inputs for node in flat.positions if "body" in node.subgraphs]
         for flat in (a, b)
     )
     if set(a.body_inputs) != set(b.body_inputs) and [*map(len, ours)] == [*map(len, theirs)]:
@@ -83,10 +83,10 @@ class _Matcher:
         self._fixed = {flat: _input_independent(flat) for flat in (a, b)}
         self._meaning = {theirs: ours for ours, theirs in pairs.items()}
         self._twins: dict[Hashable, list[Node]] = defaultdict(list)
-        for node in a.sites:
+        for node in a.positions:
             operands = [None if name in self._fixed[a] else name for name in _operands(node)]
             self._twins[node.op_type, a.loop_depth(node), *operands].append(node)
-        for node in b.sites:
+        for node in b.positions:
             if not self._fixed[b].issuperset(node.outputs):
                 self._match(node)
 
@@ -130,7 +130,7 @@ def _samples(flat: FlatModel, node: Node) -> set[bytes]:
 
 def _input_independent(flat: FlatModel) -> set[str]:
     fixed = {"", *flat.weights}
-    for node in flat.sites:
+    for node in flat.positions:
         if fixed.issuperset(node.reads) and (node.reads or node.is_constant):
             fixed.update(node.outputs)
     return fixed

@@ -1,4 +1,4 @@
-"""Two models on the same inputs."""
+"""The steps of a diff of two models: weights, strict runs side by side, and then suspects."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ...execution.prepared import on_inputs
 from ...tensors.agreement import Tolerance
 from ...wording import counted, figure
 from .errors import tensor_diff
-from .hybrid import Trial
+from .hybrid import Setup
 from .local import local_errors
 from .pair import Feeds, ModelPair
 from .pictures import pictures
@@ -23,6 +23,7 @@ from .suspects import name_suspects
 
 
 def diff_models(pair: ModelPair, tolerance: float | None) -> tuple[SetDiff, ...]:
+    """Compare two models on each input set, and rank the suspects wherever they differ."""
     sets = pair.job.sets
     feeds = [pair.feeds(one.values) for one in sets]  # so that a bad set is refused at once
     with activity.stage("comparison of the weights"):
@@ -88,17 +89,17 @@ def _explained(
     result: SetDiff, pair: ModelPair, feeds: Feeds, runs: SideBySide, sets: int
 ) -> SetDiff:
     """The result with its suspects, and without the tensors that only share a name."""
-    trial = Trial(pair, feeds, runs.b.dtypes)
-    cuts = {
+    setup = Setup(pair, feeds, runs.b.dtypes)
+    shared = {
         row.name
         for row in result.tensors
         if row.decides or (row.role is Role.ACTIVATION and row.name not in runs.too_wide)
     }
     with activity.stage("comparison of each node"):
-        local = local_errors(trial, cuts)
+        local = local_errors(setup, shared)
     differs = bool(result.differing)
     effects = measure_effects(
-        trial,
+        setup,
         local.errors,
         {name: held.value for name, held in runs.a.outputs.items()},
         runs=allowed_runs(runs.a.work, sets=sets, agrees=not differs),

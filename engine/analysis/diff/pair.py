@@ -28,6 +28,8 @@ class Feeds:
 
 
 class ModelPair:
+    """Two models, with their inputs, outputs, tensors, weights and random nodes paired."""
+
     def __init__(self, job: PreparedJob, other: Model) -> None:
         self.job = job
         self.a = FlatModel(job.model)
@@ -43,6 +45,7 @@ class ModelPair:
         return any(node.has(Trait.RANDOM) for node in self.streams)
 
     def feeds(self, values: Mapping[str, Value]) -> Feeds:
+        """One of A's input sets, as each model takes it."""
         return Feeds(values, feeds_for(self.b.model, self.boundary, values))
 
     def weights(self, name: str) -> tuple[Array, Array]:

@@ -13,6 +13,7 @@ _MOST_VALUES = 1 << 24
 
 
 def pictures(name: str, b: Value, a: Value) -> Pictures | None:
+    """Pooled pictures of the first array that both values have in one shape, if any."""
     for leaf, theirs, ours in paired_leaves(name, b, a):
         if theirs is None or ours is None or theirs.shape != ours.shape:
             continue

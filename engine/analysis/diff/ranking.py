@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from ...execution import activity
 from .errors import distance
-from .hybrid import Checkpoint, Trial, Values, checkpoints, hybrid_run
+from .hybrid import ResumePoint, Setup, Values, hybrid_run, resume_points
 from .regions import Region
 
 # Work is counted, not timed, so that a report is the same on every machine. A unit is one node,
@@ -21,11 +21,13 @@ _FAIR_RUNS, _FEWEST_RUNS = 48, 8
 # When the outputs agree nobody is waiting for a culprit, so a share of the effort will do.
 _SHARE_IF_AGREEING = 4
 # A group is split for as long as it might hide one of this many worst suspects.
-_PODIUM = 3
+_TOP_SUSPECTS = 3
 
 
 @dataclass(frozen=True, slots=True)
 class Effects:
+    """How much the outputs change when regions are computed B's way."""
+
     alone: dict[Region, float]
     grouped: int = 0  # how many regions were only measured together with others
     worst_group: float = 0.0
@@ -39,32 +41,40 @@ def allowed_runs(work: float, *, sets: int, agrees: bool) -> int:
 
 
 def measure_effects(
-    trial: Trial, local: Mapping[Region, float], outputs: Values, *, runs: int, search: bool
+    setup: Setup,
+    local: Mapping[Region, float],
+    outputs: Values,
+    *,
+    runs: int,
+    search: bool,
 ) -> Effects:
-    """The regions with the largest errors of their own are measured alone, the rest in groups.
+    """Measure the regions' effects on the outputs, in about `runs` hybrid runs.
 
-    A small error can have a large effect, so `search` keeps halving the worst group.
+    Those with the largest errors of their own are measured alone, and the rest in groups. A small
+    error can have a large effect, so `search` keeps halving the worst group.
     """
     ranked = sorted(local, key=lambda region: (not region.last.subgraphs, -local[region]))
     chosen = ranked if len(ranked) <= runs else ranked[: runs * 3 // 4]
     alone: dict[Region, float] = {}
-    for region, start in checkpoints(trial, chosen):
+    for region, start in resume_points(setup, chosen):
         with activity.stage(f"test of suspect {len(alone) + 1} of {len(chosen)}"):
-            alone[region] = _effect(trial, [region], outputs, start)
+            alone[region] = _effect(setup, [region], outputs, start)
     groups: list[tuple[float, int, list[Region]]] = []  # a heap, worst first
 
     def measure_together(regions: list[Region]) -> None:
         with activity.stage(f"test of {len(regions):,} more suspects together"):
-            effect = _effect(trial, regions, outputs)
+            effect = _effect(setup, regions, outputs)
         if len(regions) == 1:
             alone[regions[0]] = effect
         else:
-            heapq.heappush(groups, (-effect, trial.pair.a.sites[regions[0].last].index, regions))
+            heapq.heappush(
+                groups, (-effect, setup.pair.a.positions[regions[0].last].index, regions)
+            )
 
     if rest := [region for region in local if region not in alone]:
         measure_together(rest)
     for _ in range(len(rest).bit_length() if search else 0):
-        if not groups or -groups[0][0] <= min(heapq.nlargest(_PODIUM, alone.values())):
+        if not groups or -groups[0][0] <= min(heapq.nlargest(_TOP_SUSPECTS, alone.values())):
             break
         worst = heapq.heappop(groups)[2]
         measure_together(worst[: len(worst) // 2])
@@ -73,9 +83,12 @@ def measure_effects(
 
 
 def _effect(
-    trial: Trial, regions: Sequence[Region], outputs: Values, start: Checkpoint | None = None
+    setup: Setup,
+    regions: Sequence[Region],
+    outputs: Values,
+    start: ResumePoint | None = None,
 ) -> float:
-    changed = hybrid_run(trial, regions, start)
+    changed = hybrid_run(setup, regions, start)
     if changed is None:
         return math.inf
     return max(distance(changed[name], value) for name, value in outputs.items())

@@ -32,18 +32,18 @@ class Region:
         return tuple(node for node in self.ours.nodes if not node.is_constant) or (self.last,)
 
 
-def cut_regions(pair: ModelPair, cuts: Collection[str]) -> list[Region]:
-    """One region for each node of A that writes one of `cuts`, in execution order."""
+def cut_regions(pair: ModelPair, shared: Collection[str]) -> list[Region]:
+    """One region for each node of A that writes one of `shared`, in execution order."""
     a = pair.a
     known = {name for name in pair.links if name not in a.producers}
     a_names = {pair.links[name].name: name for name in known}
     regions = []
-    for node, site in a.sites.items():
-        outputs = [name for name in node.outputs if name in cuts]
+    for node, position in a.positions.items():
+        outputs = [name for name in node.outputs if name in shared]
         if not outputs:
             continue
 
-        def in_reach(name: str | None, scope: tuple[Graph, ...] = site.scope) -> bool:
+        def in_reach(name: str | None, scope: tuple[Graph, ...] = position.scope) -> bool:
             return name in known and scope[: len(a.scope_of(name))] == a.scope_of(name)
 
         wanted = [pair.links[name].name for name in outputs]

@@ -1,4 +1,4 @@
-"""The parts of a diff report."""
+"""What a diff finds: each tensor's error, and the suspects."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from ...wording import figure
 
 
 class Role(StrEnum):
+    """What a compared tensor is to its model or file."""
+
     OUTPUT = "output"
     ACTIVATION = "activation"
     WEIGHT = "weight"
@@ -53,6 +55,7 @@ class TensorDiff:
 
     @property
     def distance(self) -> float:
+        """The relative error, or +inf if the two are unlike in NaN or Inf."""
         return math.inf if self.mismatched else self.relative_error
 
     @property
@@ -68,11 +71,14 @@ class TensorDiff:
         return self.reason or text
 
     def badness(self) -> tuple[bool, float, float]:
+        """A key by which `max` finds the worst."""
         return self.reason is not None, self.distance, self.relative_error
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Suspect(Addressed):
+    """A node of A whose replacement in B changes the outputs."""
+
     output_error: float  # the change in A's worst output when only this is computed B's way
     local_error: float  # the change in its own result, given A's inputs
     tensor: str  # that result
@@ -95,6 +101,8 @@ class Skipped:
 
 @dataclass(frozen=True, slots=True)
 class Pictures:
+    """Pooled heatmaps of one tensor in A, in B, and of |B − A|."""
+
     name: str
     a: Picture
     b: Picture
@@ -103,7 +111,7 @@ class Pictures:
 
 @dataclass(frozen=True, kw_only=True)
 class SetDiff(SetResult):
-    """Two models on one input set, or two tensor files."""
+    """The comparison of two models on one input set, or of two tensor files."""
 
     tensors: tuple[TensorDiff, ...] = ()  # in A's order
     suspects: tuple[Suspect, ...] = ()  # worst first

@@ -23,8 +23,8 @@ from .ranking import VALUES_PER_UNIT
 from .results import Role, TensorDiff
 
 
-class Side:
-    """One model's run, and its tensors that wait for their twins, under A's names."""
+class ModelRun:
+    """One model's strict run, and its tensors that wait for their twins, under A's names."""
 
     def __init__(
         self,
@@ -51,10 +51,12 @@ class Side:
         return self._stepper.outputs
 
     def hold(self, name: str, value: Value) -> None:
+        """Keep a tensor until the other model has computed its twin."""
         self.waiting[name].append(value)
         self.waiting_bytes += getattr(value, "nbytes", 0) + 1
 
     def release(self, name: str) -> Value:
+        """Hand over the oldest tensor that waits under a name."""
         value = self.waiting[name].popleft()
         self.waiting_bytes -= getattr(value, "nbytes", 0) + 1
         return value
@@ -97,20 +99,23 @@ class Side:
 
 @dataclass(slots=True)
 class SideBySide:
-    a: Side
-    b: Side
+    """Both runs, and the comparison of every tensor that they share."""
+
+    a: ModelRun
+    b: ModelRun
     tensors: dict[str, TensorDiff] = field(default_factory=dict)
     retyped: set[str] = field(default_factory=set)  # integers on one side only
     too_wide: set[str] = field(default_factory=set)  # B's values are past the range of A's dtype
 
 
 def run_side_by_side(pair: ModelPair, feeds: Feeds) -> SideBySide:
+    """Step both models on one input set, comparing tensors as their twins appear."""
     links = pair.links
     b_names = defaultdict(list)
     for name, link in links.items():
         b_names[link.name].append(name)
-    a = Side(pair, pair.a, feeds.a, {name: [name] for name in links})
-    b = Side(pair, pair.b, feeds.b, b_names)
+    a = ModelRun(pair, pair.a, feeds.a, {name: [name] for name in links})
+    b = ModelRun(pair, pair.b, feeds.b, b_names)
     found = SideBySide(a, b)
     while a.running or b.running:
         # The side that is ahead has more tensors waiting, so the other one catches up.

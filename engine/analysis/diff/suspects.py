@@ -1,4 +1,4 @@
-"""From measured regions to suspects: which of A's nodes gives each its name."""
+"""Turning measured regions into suspects, each named after one of A's nodes."""
 
 from __future__ import annotations
 
@@ -29,15 +29,18 @@ def name_suspects(
     weight_errors: Mapping[str, float],
     unlike: Collection[str],
 ) -> tuple[Suspect, ...]:
-    """Worst first. `unlike` holds the tensors whose shape or range kept them from being cuts."""
+    """The suspects, worst first.
+
+    `unlike` holds the tensors whose shape or range kept the graphs from being cut there.
+    """
     a = pair.a
     inner: dict[Node, float] = {}
     for region, effect in effects.items():
-        for owner in a.sites[region.last].owners:
+        for owner in a.positions[region.last].owners:
             inner[owner] = inner.get(owner, 0.0) + effect
     largest = max(effects.values(), default=0.0)
     suspects: dict[Node, Suspect] = {}
-    for region in sorted(effects, key=lambda r: (-effects[r], a.sites[r.last].index)):
+    for region in sorted(effects, key=lambda r: (-effects[r], a.positions[r.last].index)):
         if effects[region] <= _UNEXPLAINED * inner.get(region.last, 0.0):
             continue
         thorough = len(suspects) < _LOOKED_INTO and effects[region] >= largest / 100
@@ -64,7 +67,7 @@ def _culprit(
     *,
     thorough: bool,
 ) -> Node:
-    """Of fused nodes: the first to go astray, or the one with the worst weight, or the largest."""
+    """The node that names a region: the first to go astray, or else the one of worst weight."""
     a = pair.a
     if astray := [node for node in region.members if any(x in unlike for x in node.outputs)]:
         return astray[0]

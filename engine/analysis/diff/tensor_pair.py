@@ -63,8 +63,8 @@ def _values(
         yield feeds[name] if name in feeds else flat.stored(name)
         return
     writer = flat.producers[name]
-    outermost = (*flat.sites[writer].owners, writer)[0]
-    graph = flat.graph.part(given=feeds, wanted=[x for x in outermost.outputs if x])
+    outermost = (*flat.positions[writer].owners, writer)[0]
+    graph = flat.part(filter(None, outermost.outputs), feeds.__contains__)
     stepper = Stepper(flat.model, feeds, pair.fresh_backend(), graph=graph)
     for step in stepper.steps_at(Address(Kind.TENSOR, name, name)):
         yield step.outputs[writer.outputs.index(name)].value

@@ -13,6 +13,7 @@ _LISTED = 5
 
 
 def headline(result: SetDiff, noun: str) -> str:
+    """The verdict's sentence for one input set. `noun` is "output" or "tensor"."""
     judged, differing = result.judged, result.differing
     if differing:
         first = differing[0]

@@ -9,8 +9,8 @@ from onnx import checker, shape_inference
 
 from ...errors import ModelError
 from ...onnx.model import Model
-from .attempts import Attempts
 from .output import Draft
+from .search import PrecisionSearch
 from .verification import Outcome, Unfixable, Verifier
 
 _NO_KERNEL = re.compile(r"Could not find an implementation for (\w+)\(")
@@ -33,7 +33,10 @@ class PlainRunDiffers(Exception):
 
 
 def pass_checker(draft: Draft, source: Model) -> list[str]:
-    """Warnings about flaws that the source has too. A flaw of our own making fails the fix."""
+    """Hold the new model to onnx.checker, and return warnings of flaws that the source has too.
+
+    A flaw of our own making fails the fix.
+    """
     if _flaw(draft.source, full=True) is None:
         return []
     flaw = _flaw(draft.source, full=False)
@@ -45,10 +48,13 @@ def pass_checker(draft: Draft, source: Model) -> list[str]:
     return [f"{how} refuses the source, and the new model too: {flaw}"]
 
 
-def pass_plain_runs(draft: Draft, attempts: Attempts, verifier: Verifier) -> list[str]:
-    """Run the model as its users will, on every set. Warns of a difference that the source has."""
+def pass_plain_runs(draft: Draft, search: PrecisionSearch, verifier: Verifier) -> list[str]:
+    """Run the new model as its users will, on every set, and return any warnings.
+
+    It raises if the model goes wrong in a way that its source does not.
+    """
     try:
-        outcomes = verifier.verify_plainly(draft.source, attempts.standards)
+        outcomes = verifier.verify_plainly(draft.source, search.baselines)
     except ModelError as error:
         message = f"the new model passes a strict run, but {error}"
         if missing := _NO_KERNEL.search(str(error)):
@@ -56,11 +62,11 @@ def pass_plain_runs(draft: Draft, attempts: Attempts, verifier: Verifier) -> lis
         raise Unfixable(message) from error
     warnings = []
     for outcome in outcomes:
-        if outcome.problem is None or (attempts.is_random and outcome.is_finite):
+        if outcome.problem is None or (search.is_random and outcome.is_finite):
             continue
-        source = attempts.plain_outcome(attempts.in_float32, outcome.standard)
+        source = search.plain_outcome(search.in_float32, outcome.baseline)
         # Where float32 differs too, or the draws do, all that can be asked is finite outputs.
-        only_finite = attempts.is_random or (source.has_run and source.problem is not None)
+        only_finite = search.is_random or (source.has_run and source.problem is not None)
         if only_finite and outcome.is_finite:
             warnings.append(
                 f"a plain run of the new model differs from the strict float32 run "
@@ -70,7 +76,7 @@ def pass_plain_runs(draft: Draft, attempts: Attempts, verifier: Verifier) -> lis
         elif source.is_finite:
             raise PlainRunDiffers(outcome, only_finite=only_finite)
         else:
-            attempts.record(outcome)
+            search.record(outcome)
             raise Unfixable(
                 f"the new model gives NaN or Inf in a plain run on {outcome.checked.label}, and so "
                 "does float32, so precision is not the cause: `nanscope run` looks into it"

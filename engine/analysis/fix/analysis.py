@@ -1,4 +1,4 @@
-"""`fix`: calibrate in float32, convert, verify by a strict run, and only then write."""
+"""The steps of a fix: calibrate in float32, convert, verify, and only then write."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ from ...onnx.model import Model
 from ...quantities import as_margin, as_tolerance
 from ...wording import counted, some
 from .acceptance import MissingKernel, PlainRunDiffers, pass_checker, pass_plain_runs
-from .attempts import Attempts, calibrate
 from .command import FixCommand
 from .output import Destination, Draft, model_files, model_size, weight_bytes
 from .report import FixReport
-from .results import Checked, Ground
+from .results import Ground, SetVerification
+from .search import PrecisionSearch, calibrate
 from .verification import Unfixable, Verifier
 
 _ENOUGH_SETS = 3
@@ -43,50 +43,50 @@ def fix(command: FixCommand) -> FixReport:
         margin=margin,
         generated_inputs=tuple(dict.fromkeys(name for s in sets for name in s.generated)),
     )
-    attempts: Attempts | None = None
+    search: PrecisionSearch | None = None
     notes: list[str] = []
     try:
-        attempts = Attempts(calibrate(job, verifier), verifier, margin)
-        draft, notes = _deliver(model, attempts, verifier, destination)
+        search = PrecisionSearch(calibrate(job, verifier), verifier, margin)
+        draft, notes = _first_accepted(model, search, verifier, destination)
     except Unfixable as failure:
         report = partial(report, failure=str(failure))
     else:
-        notes += [*_about_inputs(sets), *_about_result(attempts)]
+        notes += [*_about_inputs(sets), *_about_result(search)]
         content = draft.source if output is None and isinstance(draft.source, bytes) else None
         sizes = (model_size(model), draft.size)
         report = partial(report, output=destination.path, sizes=sizes, content=content)
     # A fix may fail before any set has a result, and the inputs' warnings hold all the same.
-    untried = [on_inputs(one, Checked(relative_error=0, problem=None)) for one in sets]
+    untried = [on_inputs(one, SetVerification(relative_error=0, problem=None)) for one in sets]
     result = report(
         warnings=job.warnings([*notes, *verifier.backend.notes], untried),
         provenance=job.provenance(files),
     )
-    if attempts is None:
+    if search is None:
         return result
     return replace(
         result,
-        kept=attempts.kept,
-        sets=tuple(outcome.checked for outcome in attempts.outcomes),
-        lifted=attempts.planner.lifting,
-        widened=attempts.widened,
-        converted=len(attempts.converted),
-        peaks=attempts.peaks,
+        kept=search.kept,
+        sets=tuple(outcome.checked for outcome in search.outcomes),
+        lifted=search.planner.lifting,
+        widened=search.widened,
+        converted=len(search.converted),
+        peaks=search.peaks,
     )
 
 
-def _deliver(
-    source: Model, attempts: Attempts, verifier: Verifier, destination: Destination
+def _first_accepted(
+    source: Model, search: PrecisionSearch, verifier: Verifier, destination: Destination
 ) -> tuple[Draft, list[str]]:
     while True:
-        converted = attempts.verified_model()
+        converted = search.verified_model()
         try:
             with activity.stage("check of the new model"), destination.drafting(converted) as draft:
-                notes = pass_checker(draft, source) + pass_plain_runs(draft, attempts, verifier)
+                notes = pass_checker(draft, source) + pass_plain_runs(draft, search, verifier)
         except MissingKernel as missing:
-            if not attempts.keep_operator(missing.op_type):
+            if not search.keep_operator(missing.op_type):
                 raise
         except PlainRunDiffers as plain:
-            attempts.mend_plain_run(plain.outcome, only_finite=plain.only_finite)
+            search.repair_plain_run(plain.outcome, only_finite=plain.only_finite)
         else:
             return draft, notes
 
@@ -112,42 +112,42 @@ def _samples(inputs: InputSet) -> int:
     return min((len(tensor) for tensor in tensors if tensor.ndim > 1), default=1)
 
 
-def _about_result(attempts: Attempts) -> list[str]:
+def _about_result(search: PrecisionSearch) -> list[str]:
     notes = []
-    planner = attempts.planner
-    if not attempts.converted:
+    planner = search.planner
+    if not search.converted:
         notes.append("no node is float16 in the new model, so it gains nothing over float32")
     if skipped := [planner.nodes[key] for key in planner.precisions if key not in planner.records]:
         notes.append(
             f"no input ran {counted(len(skipped), 'node')}, such as {skipped[0]!r}: "
             "unchecked, and not converted"
         )
-    if (excess := max(outcome.excess for outcome in attempts.outcomes)) > _COMFORTABLE_SHARE:
+    if (excess := max(outcome.excess for outcome in search.outcomes)) > _COMFORTABLE_SHARE:
         notes.append(
             f"these inputs use {excess:.0%} of the error allowed, so others may pass it: "
             "a smaller tolerance leaves more room"
         )
-    chains = [kept for kept in attempts.kept if kept.ground is Ground.INTEGERS]
+    chains = [kept for kept in search.kept if kept.ground is Ground.INTEGERS]
     if planner.lifting and chains:
         notes.append(
             "the source has already rounded any constants that lead to "
             f"{chains[-1].address.label}, a cast to integers, and lifting cannot undo that: "
             "fix the float32 original if you have it"
         )
-    if attempts.is_random:
+    if search.is_random:
         notes.append(
             "the model has random nodes: the check holds for one draw, the same in both runs"
         )
     for node, kind in (
-        (attempts.calibration.first_nan, "NaN"),
-        (attempts.calibration.first_inf, "Inf"),
+        (search.calibration.first_nan, "NaN"),
+        (search.calibration.first_inf, "Inf"),
     ):
         if node is not None:
             notes.append(
                 f"{node!r} gives {kind} in float32 too, though no output shows it: "
                 "`nanscope trace` tells whether that does harm"
             )
-    if retyped := attempts.retyped_inputs:
+    if retyped := search.retyped_inputs:
         notes.append(
             f"{counted(len(retyped), 'weight')} that the source also lists as inputs, such as "
             f"{retyped[0]!r}, changed type: one that an input set feeds keeps it"

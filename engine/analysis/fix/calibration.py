@@ -22,9 +22,9 @@ OUTSIDE = ""
 
 @dataclass(frozen=True, slots=True)
 class ValueSummary:
-    """The tag of a live value."""
+    """What calibration notes on each live value."""
 
-    makers: frozenset[str] = frozenset()
+    producers: frozenset[str] = frozenset()
     constant: bool = False
     size: int = 0  # how many floats it holds
     largest: float = 0.0
@@ -37,8 +37,8 @@ SUMMARY = Tag(ValueSummary())
 
 
 @dataclass(slots=True)
-class Extent:
-    """One tensor of a node, over all its executions."""
+class TensorRange:
+    """How large one input or output of a node gets, over all its executions."""
 
     is_output: bool
     largest: float = 0.0
@@ -48,34 +48,39 @@ class Extent:
 
 
 @dataclass(slots=True)
-class Record:
-    """One node, over all its executions."""
+class NodeRange:
+    """The ranges of one node's tensors, and the nodes that feed it, over all its executions."""
 
     within: set[str] = field(default_factory=set)
-    extents: dict[tuple[bool, int], Extent] = field(default_factory=dict)
+    ranges: dict[tuple[bool, int], TensorRange] = field(default_factory=dict)
     sources: set[str] = field(default_factory=set)  # of its floats; constants have none
     random: bool = False
     makes_integers: bool = False
 
     @property
     def largest(self) -> float:
-        return max((extent.largest for extent in self.extents.values()), default=0.0)
+        return max((tensor.largest for tensor in self.ranges.values()), default=0.0)
 
     @property
     def weights(self) -> int:
-        inputs = (e for e in self.extents.values() if e.constant and not e.is_output)
-        return sum(extent.size for extent in inputs if extent.size > SMALL)
+        """How many values its large constant inputs hold."""
+        inputs = (e for e in self.ranges.values() if e.constant and not e.is_output)
+        return sum(tensor.size for tensor in inputs if tensor.size > SMALL)
 
     def varies(self, *, outputs: bool) -> bool:
-        return any(not e.constant for e in self.extents.values() if e.is_output == outputs)
+        """Whether any of its outputs, or else of its inputs, depends on the model's inputs."""
+        return any(not e.constant for e in self.ranges.values() if e.is_output == outputs)
 
 
 class Calibration:
-    """Feed it every event of each run. `key_of` gives None for a node that the source lacks."""
+    """Collects a `NodeRange` for each node, from the events of float32 runs.
+
+    `key_of` gives a node's key in the source model, or None for one that the converter added.
+    """
 
     def __init__(self, key_of: Callable[[Node], str | None]) -> None:
-        self.records: dict[str, Record] = {}  # in the order of first execution
-        self.delivering: set[str] = set()  # the nodes that make float32 outputs
+        self.records: dict[str, NodeRange] = {}  # in the order of first execution
+        self.output_producers: set[str] = set()  # the nodes that make float32 outputs
         self.first_nan: Node | None = None
         self.first_inf: Node | None = None  # from an overflow, or a division by zero
         self.first_overflow: Node | None = None  # of a 16-bit tensor that could not be widened
@@ -83,6 +88,7 @@ class Calibration:
         self._key_of = key_of
 
     def watch(self, event: Event) -> None:
+        """Take one event of a run."""
         match event:
             case Loaded(held=held, is_weight=is_weight):
                 outside = not is_weight and _is_float32(held.value)
@@ -92,14 +98,17 @@ class Calibration:
             case Moved(sources=sources, result=result):
                 tags = _tags(sources)
                 constant = all(tag.constant for tag in tags)
-                SUMMARY[result] = _summary(result.value, _makers(tags), constant=constant)
+                SUMMARY[result] = _summary(result.value, _producers(tags), constant=constant)
             case Step():
                 self._step(event)
             case Returned() if (key := self._key_of(event.node)) is not None:
                 self._record(key, event)
 
     def finish(self, outputs: Iterable[Held]) -> None:
-        self.delivering |= _makers(_tags([held for held in outputs if _is_float32(held.value)]))
+        """Take the outputs of a run that has ended."""
+        self.output_producers |= _producers(
+            _tags([held for held in outputs if _is_float32(held.value)])
+        )
 
     def _step(self, step: Step) -> None:
         self.steps += 1
@@ -113,46 +122,46 @@ class Calibration:
         random = is_random(node, [held.value for held in step.inputs])
         present = (tag for tag, name in zip(tags, node.inputs, strict=True) if name)
         constant = not random and all(tag.constant for tag in present)
-        makers = [] if key is None or node.is_constant else [key]
+        producers = [] if key is None or node.is_constant else [key]
         square = _makes_square(step, tags)
         for held in step.outputs:
-            SUMMARY[held] = _summary(held.value, makers, constant=constant, square=square)
+            SUMMARY[held] = _summary(held.value, producers, constant=constant, square=square)
             if SUMMARY[held].nan and self.first_nan is None:
                 self.first_nan = node
             if not SUMMARY[held].finite and self.first_inf is None and _makes_inf(step, tags, held):
                 self.first_inf = node
-        if key is None or not makers or node.has(Trait.MEASURE):
+        if key is None or not producers or node.has(Trait.MEASURE):
             return
         record = self._record(key, step)
-        record.sources |= _makers(tags)
+        record.sources |= _producers(tags)
         record.random |= random
         if node.has(Trait.CAST) and tags[0].size and not constant:
             dtype = np.asarray(step.outputs[0].value).dtype
             record.makes_integers |= is_integer(dtype) and dtype != np.bool_
 
-    def _record(self, key: str, event: Step | Returned) -> Record:
-        record = self.records.get(key) or self.records.setdefault(key, Record())
+    def _record(self, key: str, event: Step | Returned) -> NodeRange:
+        record = self.records.get(key) or self.records.setdefault(key, NodeRange())
         record.within.update(filter(None, map(self._key_of, event.place.within)))
         for is_output, values in ((False, event.inputs), (True, event.outputs)):
             for position, tag in enumerate(_tags(values)):
                 if tag.size:
-                    extent = record.extents.setdefault((is_output, position), Extent(is_output))
-                    extent.largest = max(extent.largest, tag.largest)
-                    extent.size = max(extent.size, tag.size)
-                    extent.constant &= tag.constant
-                    extent.square |= tag.square
+                    tensor = record.ranges.setdefault((is_output, position), TensorRange(is_output))
+                    tensor.largest = max(tensor.largest, tag.largest)
+                    tensor.size = max(tensor.size, tag.size)
+                    tensor.constant &= tag.constant
+                    tensor.square |= tag.square
         return record
 
 
 def _summary(
-    value: Value, makers: Iterable[str], *, constant: bool, square: bool = False
+    value: Value, producers: Iterable[str], *, constant: bool, square: bool = False
 ) -> ValueSummary:
     items = value if isinstance(value, list) else [value]
     found = [survey(x) for x in items if isinstance(x, np.ndarray) and is_float(x.dtype)]
     if not found:
         return ValueSummary(constant=constant)
     return ValueSummary(
-        frozenset(makers),
+        frozenset(producers),
         constant,
         sum(counts.total_elements for counts, _ in found),
         max(largest for _, largest in found),
@@ -209,8 +218,8 @@ def _tags(values: Sequence[Held]) -> list[ValueSummary]:
     return [SUMMARY[held] for held in values]
 
 
-def _makers(tags: Iterable[ValueSummary]) -> set[str]:
-    return {maker for tag in tags for maker in tag.makers}
+def _producers(tags: Iterable[ValueSummary]) -> set[str]:
+    return {producer for tag in tags for producer in tag.producers}
 
 
 def _is_float32(value: Value) -> bool:

@@ -20,6 +20,7 @@ class FixCommand:
     force: bool = False
 
     def run(self) -> FixReport:
+        """Do the fix, in this process."""
         from .analysis import fix
 
         return fix(self)

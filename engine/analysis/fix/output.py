@@ -34,6 +34,8 @@ class Draft:
 
 @dataclass(frozen=True, slots=True)
 class Destination:
+    """Where the new model is to be written; nowhere if `path` is None."""
+
     path: Path | None
     force: bool
     sources: Sequence[Path | str]  # the files being read, which nothing may replace
@@ -53,7 +55,7 @@ class Destination:
 
     @contextmanager
     def drafting(self, model: Model) -> Iterator[Draft]:
-        """The draft is written to the destination only if the block succeeds."""
+        """Yield the model as a draft, and write it only if the block succeeds."""
         self.check(weight_bytes(model))
         if self.path is not None and weight_bytes(model) > MAX_INLINE_BYTES:
             with self._drafting_apart(model, self.path) as draft:
@@ -84,7 +86,7 @@ class Destination:
 
 
 def weight_bytes(model: Model) -> int:
-    """At least what the tensors take, whether they lie on disk or not."""
+    """A lower bound on the bytes of a model's tensors, whether they lie on disk or not."""
     return sum(
         math.prod(tensor.dims) * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
         for tensor in stored_tensors(model.proto)
@@ -100,6 +102,7 @@ def model_files(model: Model) -> list[Path]:
 
 
 def model_size(model: Model) -> int:
+    """A model's size in bytes, with its external data."""
     if files := model_files(model):
         return sum(path.stat().st_size for path in files)
     weights = weight_bytes(model)

@@ -13,12 +13,12 @@ from ...convert.schemas import HALF, WIDE
 from ...onnx.traits import Trait
 from ...tensors.dtypes import float_format
 from ...wording import figure, number
-from .calibration import OUTSIDE, Calibration, Extent, Record
+from .calibration import OUTSIDE, Calibration, NodeRange, TensorRange
 from .results import Ground
 
 _HALF = float_format("float16")
 # Below this, float16 has fewer than five bits left for a constant.
-_FAINT_CONSTANT = 16 * _HALF.smallest_subnormal
+_TINY_CONSTANT = 16 * _HALF.smallest_subnormal
 # From here on, neighbouring float16 values lie 1/64 or more apart.
 _COARSE = 16
 # An epsilon guards the first node after these, which only pass the guarded value on.
@@ -26,12 +26,14 @@ _AFTER_EPSILON = ("Sqrt", "Reciprocal", "Pow")
 
 
 class Reason(NamedTuple):
+    """Why one node stays float32: the kind of reason, and its sentence."""
+
     ground: Ground
     text: str
 
 
 class Planner:
-    """Nodes go by their keys in the source model."""
+    """Chooses nodes to keep in float32 from their calibrated ranges. Nodes go by their keys."""
 
     def __init__(self, source: Conversion, calibration: Calibration) -> None:
         self.nodes = {node.key: node for node in (*source.precisions, *source.refusals)}
@@ -40,9 +42,9 @@ class Planner:
         self._refusals = {node.key: why for node, why in source.refusals.items()}
         self.readers: dict[str, set[str]] = defaultdict(set)
         for key, record in self.records.items():
-            for maker in record.sources:
-                self.readers[maker].add(key)
-        for key in calibration.delivering:
+            for producer in record.sources:
+                self.readers[producer].add(key)
+        for key in calibration.output_producers:
             self.readers[key].add(OUTSIDE)
         # The nodes that ran, can be converted, and compute something themselves.
         self.computing = [
@@ -51,6 +53,7 @@ class Planner:
         self.lifting = self._is_mostly_half()
 
     def first_plan(self, margin: float) -> dict[str, Reason]:
+        """The nodes that the ranges alone say must stay, each with its first reason."""
         plan: dict[str, Reason] = {}
         for key, reason in (
             *self._as_they_are(),
@@ -90,33 +93,33 @@ class Planner:
 
     def _out_of_range(self, margin: float) -> Iterator[tuple[str, Reason]]:
         for key, record in self.records.items():
-            extents = sorted(record.extents.values(), key=lambda extent: -extent.largest)
-            for extent in extents:
-                needed = margin * margin if extent.square else margin
-                if extent.largest > _HALF.max:
-                    yield key, Reason(Ground.RANGE, f"{_reaches(extent)}, past float16's 65,504")
+            ranges = sorted(record.ranges.values(), key=lambda tensor: -tensor.largest)
+            for tensor in ranges:
+                needed = margin * margin if tensor.square else margin
+                if tensor.largest > _HALF.max:
+                    yield key, Reason(Ground.RANGE, f"{_reaches(tensor)}, past float16's 65,504")
                 # A constant is what it is on any input, so it needs no margin.
-                elif extent.largest * needed > _HALF.max and not extent.constant:
-                    room = f"{_spell(_HALF.max / extent.largest)} times below float16's 65,504"
-                    why = "a square needs {:g}²" if extent.square else "the margin is {:g}"
-                    text = f"{_reaches(extent)}, only {room} ({why.format(margin)})"
+                elif tensor.largest * needed > _HALF.max and not tensor.constant:
+                    room = f"{_spell(_HALF.max / tensor.largest)} times below float16's 65,504"
+                    why = "a square needs {:g}²" if tensor.square else "the margin is {:g}"
+                    text = f"{_reaches(tensor)}, only {room} ({why.format(margin)})"
                     yield key, Reason(Ground.RANGE, text)
-                elif 0 < extent.largest < _HALF.smallest_normal and not extent.constant:
-                    text = f"{_reaches(extent)} at most, where float16 has few digits or none"
+                elif 0 < tensor.largest < _HALF.smallest_normal and not tensor.constant:
+                    text = f"{_reaches(tensor)} at most, where float16 has few digits or none"
                     yield key, Reason(Ground.UNDERFLOW, text)
 
     def _epsilons(self) -> Iterator[tuple[str, Reason]]:
         passers = set(filter(self._passes_epsilon, self.computing))
         for key, record in self.records.items():
-            faint = next(filter(_is_lost, record.extents.values()), None)
-            if faint is None or key not in self.nodes:
+            tiny = next(filter(_is_lost, record.ranges.values()), None)
+            if tiny is None or key not in self.nodes:
                 continue
-            rounded = float(np.float16(faint.largest))
-            text = f"its constant {figure(faint.largest)} would become {figure(rounded)} in float16"
+            rounded = float(np.float16(tiny.largest))
+            text = f"its constant {figure(tiny.largest)} would become {figure(rounded)} in float16"
             yield key, Reason(Ground.UNDERFLOW, text)
             bringer = self.nodes[key].address.label
-            text = f"it relies on the {figure(faint.largest)} that {bringer} brings in"
-            for passing in spread([key], self.readers.__getitem__, passers):
+            text = f"it relies on the {figure(tiny.largest)} that {bringer} brings in"
+            for passing in reachable([key], self.readers.__getitem__, passers):
                 for reader in self.readers[passing]:
                     yield reader, Reason(Ground.UNDERFLOW, text)
 
@@ -128,10 +131,10 @@ class Planner:
         for key, record in self.records.items():
             if not record.makes_integers or key not in self.nodes:
                 continue
-            chain = spread([key], self.sources, untaken)
+            chain = reachable([key], self.sources, untaken)
             cost = sum(self.records[member].weights for member in chain)
             if cost > allowance:  # It is most of the model: stop at the nearest weights.
-                chain = spread([key], self.sources, weightless)
+                chain = reachable([key], self.sources, weightless)
             else:
                 allowance -= cost
                 untaken -= chain
@@ -151,7 +154,7 @@ class Planner:
         for key, node in coarse.items():
             if not node.has(Trait.ABSOLUTE_ERROR):
                 continue
-            chain = spread([key], self.sources, passing)
+            chain = reachable([key], self.sources, passing)
             chain |= products.intersection(s for member in chain for s in self.sources(member))
             # Alone, the reader gains nothing: its input would be rounded all the same.
             for member in chain if len(chain) > 1 else ():
@@ -160,18 +163,20 @@ class Planner:
                 yield member, Reason(Ground.COARSE, text + node.op_type)
 
     def sources(self, key: str) -> set[str]:
-        return self.records.get(key, Record()).sources
+        """The nodes that make the float inputs of a node."""
+        return self.records.get(key, NodeRange()).sources
 
     def _passes_epsilon(self, key: str) -> bool:
         operator = self.nodes[key].standard_op
-        numerator = self.records[key].extents.get((False, 0))
+        numerator = self.records[key].ranges.get((False, 0))
         is_reciprocal = operator == "Div" and numerator is not None and numerator.constant
         return is_reciprocal or operator in _AFTER_EPSILON or self.nodes[key].has(Trait.LAYOUT)
 
 
-def spread(
+def reachable(
     start: Iterable[str], neighbours: Callable[[str], set[str]], through: set[str]
 ) -> set[str]:
+    """The keys in `start`, and all that their neighbours lead to within `through`."""
     reached = set(start)
     waiting = list(reached)
     while waiting:
@@ -181,14 +186,14 @@ def spread(
     return reached
 
 
-def _reaches(extent: Extent) -> str:
-    side = "output" if extent.is_output else "constant" if extent.constant else "input"
-    return f"its {side} reaches {_spell(extent.largest)}"
+def _reaches(tensor: TensorRange) -> str:
+    side = "output" if tensor.is_output else "constant" if tensor.constant else "input"
+    return f"its {side} reaches {_spell(tensor.largest)}"
 
 
-def _is_lost(extent: Extent) -> bool:
-    is_faint = extent.constant and extent.size == 1 and extent.largest < _FAINT_CONSTANT
-    return is_faint and float(np.float16(extent.largest)) != extent.largest
+def _is_lost(tensor: TensorRange) -> bool:
+    is_tiny = tensor.constant and tensor.size == 1 and tensor.largest < _TINY_CONSTANT
+    return is_tiny and float(np.float16(tensor.largest)) != tensor.largest
 
 
 def _spell(size: float) -> str:

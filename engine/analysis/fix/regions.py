@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 
 from ...onnx.traits import Trait
 from .calibration import OUTSIDE
-from .planning import Planner, Reason, spread
+from .planning import Planner, Reason, reachable
 from .results import Ground
 
 
@@ -15,9 +15,9 @@ def joined(planner: Planner, plan: Mapping[str, Reason]) -> dict[str, Reason]:
     wide = {*plan, OUTSIDE}
     movers = {key for key in planner.computing if key not in wide and _moves(planner, key)}
     fed = [key for key in movers if _is_fed(planner, key, wide)]
-    after = spread(fed, planner.readers.__getitem__, movers)
+    after = reachable(fed, planner.readers.__getitem__, movers)
     feeding = [key for key in movers if planner.readers[key] & wide]
-    before = spread(feeding, planner.sources, movers)
+    before = reachable(feeding, planner.sources, movers)
     between = after & before
     wide = {*plan, *between}
     for key in planner.computing:
@@ -49,7 +49,7 @@ def _moves(planner: Planner, key: str) -> bool:
 
 def _scales(planner: Planner, key: str, wide: Collection[str]) -> bool:
     record = planner.records[key]
-    has_constant = any(extent.constant for extent in record.extents.values())
+    has_constant = any(tensor.constant for tensor in record.ranges.values())
     is_cheap = planner.nodes[key].has(Trait.ARITHMETIC) and not record.weights
     follows = bool(record.sources) and all(source in wide for source in record.sources)
     return is_cheap and has_constant and follows

@@ -12,11 +12,11 @@ from ...reports.base import Verdict, json_of
 from ...reports.sets import SetsReport, generated_note
 from ...writing import atomic_write
 from . import text
-from .results import Checked, Kept, Peak
+from .results import Kept, Peak, SetVerification
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class FixReport(SetsReport[Checked]):
+class FixReport(SetsReport[SetVerification]):
     """A verified mixed-precision model, or why there is none. An early failure has no `sets`."""
 
     command: ClassVar[str] = "fix"
@@ -26,10 +26,10 @@ class FixReport(SetsReport[Checked]):
     failure: str | None = None
     generated_inputs: tuple[str, ...] = ()
     kept: tuple[Kept, ...] = ()
-    sets: tuple[Checked, ...] = ()
+    sets: tuple[SetVerification, ...] = ()
     output: Path | None = None  # where the model was written
     lifted: bool = False  # whether the source was float16 already
-    widened: bool = False  # whether the standard is the source's narrow weights, run in float32
+    widened: bool = False  # whether the baseline is the source's narrow weights, run in float32
     converted: int = 0  # how many nodes are float16
     peaks: tuple[Peak, ...] = ()
     sizes: tuple[int, int] | None = None  # in bytes, before and after
@@ -70,7 +70,7 @@ class FixReport(SetsReport[Checked]):
     def _details(self) -> list[str]:
         return text.details(self)
 
-    def _set_fields(self, result: Checked) -> dict[str, Any]:
+    def _set_fields(self, result: SetVerification) -> dict[str, Any]:
         return {"relative_error": result.relative_error}
 
     def _json_fields(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from ...reports.sets import SetResult
 
 
 class Ground(StrEnum):
-    """Why a node is float32. Each value reads after a count of nodes."""
+    """The kinds of reason for which a node is float32. Each value reads after a count of nodes."""
 
     RANGE = "too close to float16's limit of 65,504"
     UNDERFLOW = "too small for float16"
@@ -43,7 +43,7 @@ class Peak(Addressed):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Checked(SetResult):
+class SetVerification(SetResult):
     """The strict run of the new model on one input set, against the float32 run."""
 
     relative_error: float  # of the worst output

@@ -1,53 +1,193 @@
-"""Finding the nodes whose rounding spoils the outputs, in a limited number of runs.
-
-Each run has one stretch of nodes in float16 and the rest in float32. Rounding errors are nearly
-independent, so the errors of the stretches add in squares.
-"""
+"""The search for a mix of precisions: convert, verify, and keep more nodes until it agrees."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
+
+from ...convert.converter import Conversion, Converter
+from ...convert.marks import source_key
+from ...convert.schemas import WIDE, element
+from ...errors import ModelError
+from ...execution import activity
+from ...execution.prepared import PreparedJob
+from ...onnx.model import Model
+from .blame import blame
+from .calibration import Calibration
+from .planning import Planner, Reason
+from .regions import joined
+from .results import Ground, Kept, Peak
+from .verification import Baseline, Outcome, Unfixable, Verifier
+
+_SEARCHES = 4
+# The first search aims at this share of the tolerance, and each later one at half the last.
+_FIRST_TARGET = 0.7
+# A search may step about this many nodes in all, in no fewer and no more runs than these.
+_SEARCH_STEPS, _FEWEST_RUNS, _MOST_RUNS = 300_000, 8, 64
+# Reading or writing this many values takes about as long as stepping one node.
+_VALUES_PER_STEP = 50_000
+# Keeping a node in float32 costs some speed, even if it has no weights.
+_NODE_COST = 1000
+
+# A model's error on one input set, as a multiple of what is allowed.
+_Excess = Callable[[Model, Baseline], float]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Stretch:
-    keys: Sequence[str]
-    error: float  # with only these in float16, as a multiple of what is allowed
-    cost: float  # of keeping them float32
+class Calibrated(NamedTuple):
+    """What the float32 runs of a model have given."""
+
+    source: Model
+    converter: Converter
+    conversion: Conversion  # of the source to float32
+    in_float32: Model
+    baselines: list[Baseline]
+    calibration: Calibration
 
 
-def blame(
-    whole: Sequence[str],
-    measure: Callable[[Sequence[str]], float],
-    cost: Callable[[str], float],
-    *,
-    target: float,
-    runs: int,
-) -> list[Stretch]:
-    """The cheapest stretches found that leave an error of at most `target` to the rest."""
-    stretches = [Stretch(whole, math.inf, sum(map(cost, whole)))]
-    for _ in range(runs // 2):
-        divisible = [part for part in _choose(stretches, target) if len(part.keys) > 1]
-        if not divisible:
-            break
-        dearest = max(divisible, key=lambda part: part.cost)
-        middle = len(dearest.keys) // 2
-        stretches.remove(dearest)
-        for keys in (dearest.keys[:middle], dearest.keys[middle:]):
-            stretches.append(Stretch(keys, measure(keys), sum(map(cost, keys))))
-    # The whole is known to fail, even if its parts seem to pass.
-    return _choose(stretches, target) or [max(stretches, key=lambda part: part.error)]
+def calibrate(job: PreparedJob, verifier: Verifier) -> Calibrated:
+    """Run the model in float32 on every input set, and record how large its values get."""
+    converter = Converter(job.model, {name for inputs in job.sets for name in inputs.values})
+    wide = converter.convert("float32")
+    # A float32 model is its own baseline. Any other is held to its weights, run in float32.
+    is_wide = set(wide.precisions.values()) <= {WIDE}
+    model = job.model if is_wide else wide.model
+    calibration = Calibration((lambda node: node.key) if is_wide else source_key)
+    with activity.stage("float32 run"):
+        baselines = [verifier.calibrate(model, inputs, calibration) for inputs in job.sets]
+    return Calibrated(job.model, converter, wide, model, baselines, calibration)
 
 
-def _choose(stretches: Sequence[Stretch], target: float) -> list[Stretch]:
-    """Leave in float16 those that save the most for the error that they add."""
-    room = target**2
-    chosen = []
-    for part in sorted(stretches, key=lambda part: part.error / math.sqrt(part.cost)):
-        if part.error <= math.sqrt(room):
-            room = max(room - part.error**2, 0)
-        else:
-            chosen.append(part)
-    return chosen
+class PrecisionSearch:
+    """The plan of which nodes stay float32, which grows whenever a verification fails."""
+
+    def __init__(self, start: Calibrated, verifier: Verifier, margin: float) -> None:
+        self._source, self._converter, self._verifier = start.source, start.converter, verifier
+        self.in_float32, self.baselines = start.in_float32, start.baselines
+        self.widened = start.in_float32 is not start.source
+        self.calibration = calibration = start.calibration
+        self.planner = Planner(start.conversion, calibration)
+        self.is_random = any(record.random for record in calibration.records.values())
+        self.outcomes: list[Outcome] = []
+        self.retyped_inputs: list[str] = []
+        self._chosen = self.planner.first_plan(margin)
+        self._plan = joined(self.planner, self._chosen)
+        self._searches = 0
+        values = sum(e.size for r in calibration.records.values() for e in r.ranges.values())
+        steps = 1 + calibration.steps // len(self.baselines) + values // _VALUES_PER_STEP
+        self._runs = min(max(_SEARCH_STEPS // steps, _FEWEST_RUNS), _MOST_RUNS)
+
+    @property
+    def converted(self) -> list[str]:
+        """The keys of the nodes that the plan leaves in float16."""
+        return [key for key in self.planner.computing if key not in self._plan]
+
+    @property
+    def kept(self) -> tuple[Kept, ...]:
+        nodes = self.planner.nodes
+        in_order = dict.fromkeys([*self.planner.records, *nodes])
+        return tuple(
+            Kept(nodes[key].address, *self._plan[key]) for key in in_order if key in self._plan
+        )
+
+    @property
+    def peaks(self) -> tuple[Peak, ...]:
+        nodes, records = self.planner.nodes, self.planner.records
+        return tuple(
+            Peak(nodes[key].address, records[key].largest, key in self._plan)
+            for key in records
+            if key in nodes
+        )
+
+    def verified_model(self) -> Model:
+        """A conversion whose strict runs match every baseline; `Unfixable` if none is found."""
+        if not (self.planner.computing or self.widened):
+            raise Unfixable("no node that these inputs ran has a float16 form to convert it to")
+        while True:
+            model = self._converter.convert("float16", self._plan).model
+            with activity.stage("strict run of the new model"):
+                self.outcomes = [self._verifier.verify(model, s) for s in self.baselines]
+            failing = [outcome for outcome in self.outcomes if outcome.problem is not None]
+            if not failing:
+                self.retyped_inputs = self._retyped_inputs(model)
+                return model
+            worst = max(failing, key=lambda outcome: outcome.excess)
+            self._keep_more(worst, lambda model, s: self._verifier.verify(model, s).excess)
+
+    def plain_outcome(self, model: Model, baseline: Baseline) -> Outcome:
+        """How a plain run of a model compares with a baseline."""
+        try:
+            return self._verifier.verify_plainly(model, [baseline])[0]
+        except ModelError as error:
+            return Outcome.stopped(baseline, error)
+
+    def record(self, outcome: Outcome) -> None:
+        """Let a plain run that went wrong stand for its input set."""
+        self.outcomes = [outcome if o.baseline is outcome.baseline else o for o in self.outcomes]
+
+    def repair_plain_run(self, failing: Outcome, *, only_finite: bool) -> None:
+        """Keep more nodes in float32, to cure an error that only a plain run shows."""
+
+        def excess(model: Model, baseline: Baseline) -> float:
+            outcome = self.plain_outcome(model, baseline)
+            if only_finite and outcome.has_run:
+                return 0.0 if outcome.is_finite else math.inf
+            return outcome.excess
+
+        self.record(failing)
+        self._keep_more(failing, excess, " in a plain run")
+
+    def keep_operator(self, op_type: str) -> bool:
+        """Keep every node of an operator in float32; False if they all are already."""
+        nodes = self.planner.nodes
+        keys = [k for k in nodes if nodes[k].op_type == op_type and k not in self._plan]
+        reason = Reason(Ground.OPERATOR, f"onnxruntime has no float16 kernel for {op_type}")
+        self._chosen |= dict.fromkeys(keys, reason)
+        self._plan = joined(self.planner, self._chosen)
+        return bool(keys)
+
+    def _keep_more(self, failing: Outcome, excess: _Excess, where: str = "") -> None:
+        with activity.stage("search for the nodes that lose accuracy"):
+            more = self._blame(failing.baseline, excess, where) if self.converted else {}
+        plan = joined(self.planner, more | self._chosen)
+        gains_nothing = set(self.planner.computing) <= set(plan) and not self.planner.lifting
+        if not more or gains_nothing:
+            ending = " (only all-float32 would pass)" if gains_nothing else ""
+            raise Unfixable(
+                f"no mix of float16 and float32 that was tried meets the tolerance{ending}; "
+                f"on {failing.baseline.inputs.label}{where}, {failing.problem}"
+            )
+        self._chosen, self._plan = more | self._chosen, plan
+
+    def _blame(self, baseline: Baseline, excess: _Excess, where: str) -> dict[str, Reason]:
+        if self._searches == _SEARCHES:
+            # A float16 model is still repaired when all of it is lifted.
+            reason = Reason(Ground.ACCURACY, "no smaller choice of nodes met the tolerance")
+            return dict.fromkeys(self.converted, reason)
+        stretches = blame(
+            self.converted,
+            lambda keys: excess(self._with_only(keys), baseline),
+            lambda key: _NODE_COST + self.planner.records[key].weights,
+            target=_FIRST_TARGET / 2**self._searches,
+            runs=max(self._runs >> self._searches, _FEWEST_RUNS),
+        )
+        self._searches += 1
+        more: dict[str, Reason] = {}
+        for stretch in stretches:
+            size = len(stretch.keys)
+            subject = "it alone" if size == 1 else f"the stretch of {size} nodes that it is in"
+            effect = f"uses {stretch.error:.0%} of" if stretch.error < 10 else "goes far past"
+            text = f"in float16, {subject} {effect} the error that the tolerance allows{where}"
+            more |= dict.fromkeys(stretch.keys, Reason(Ground.ACCURACY, text))
+        return more
+
+    def _with_only(self, keys: Sequence[str]) -> Model:
+        """The model with just these nodes in float16."""
+        return self._converter.convert("float16", self.planner.precisions.keys() - keys).model
+
+    def _retyped_inputs(self, model: Model) -> list[str]:
+        """Before IR 4 every weight was listed as an input, and none could be fed."""
+        if self._source.proto.ir_version < 4:
+            return []
+        pairs = zip(self._source.graph.proto.input, model.graph.proto.input, strict=True)
+        return [old.name for old, new in pairs if element(old.type) != element(new.type)]

@@ -16,11 +16,11 @@ def headline(report: FixReport) -> str:
     """How close and how large the new model is, or why the fix failed."""
     if report.failure is not None:
         return report.failure
-    standard = "a float32 run of its own weights" if report.widened else "float32"
+    baseline = "a float32 run of its own weights" if report.widened else "float32"
     error = figure(report.relative_error or 0, 2)
     gain = "" if report.converted else ", but no node of it is float16"
     size = f"at {report.size_ratio:.0%} of the size{gain}"
-    return f"the new model matches {standard} (relative error {error}) {size}"
+    return f"the new model matches {baseline} (relative error {error}) {size}"
 
 
 def details(report: FixReport) -> list[str]:
@@ -43,7 +43,7 @@ def details(report: FixReport) -> list[str]:
     sets = counted(len(report.sets), "input set")
     lines += [
         "",
-        f"Checked by a strict run on {sets} (tolerance {report.tolerance:g}, margin "
+        f"SetVerification by a strict run on {sets} (tolerance {report.tolerance:g}, margin "
         f"{report.margin:g}). --json gives every reason.",
     ]
     if report.output is None or report.sizes is None:

@@ -1,4 +1,4 @@
-"""The float32 runs that are the standard, and the strict and plain runs that are held to it."""
+"""The float32 runs that are the baseline, and the strict and plain runs that are held to it."""
 
 from __future__ import annotations
 
@@ -18,12 +18,11 @@ from ...models.inputs import InputSet
 from ...onnx.graph import Node
 from ...onnx.model import Model
 from ...tensors.agreement import Precision, Tolerance, judge, worst_element
-from ...tensors.detection import survey
-from ...tensors.dtypes import Array, is_numeric
-from ...tensors.values import Value, holds_values, leaves, paired_leaves
+from ...tensors.dtypes import Array
+from ...tensors.values import Value, count_bad, holds_values, paired_leaves
 from ...wording import figure
 from .calibration import SUMMARY, Calibration
-from .results import Checked
+from .results import SetVerification
 
 
 class Unfixable(Exception):
@@ -31,7 +30,7 @@ class Unfixable(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Standard:
+class Baseline:
     """An input set, and the outputs of its float32 run."""
 
     inputs: InputSet
@@ -40,7 +39,9 @@ class Standard:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    standard: Standard
+    """How one run of a converted model compares with its baseline."""
+
+    baseline: Baseline
     relative_error: float
     excess: float  # the error as a multiple of what is allowed; +inf where no bound applies
     problem: str | None
@@ -48,22 +49,26 @@ class Outcome:
     has_run: bool = True
 
     @classmethod
-    def stopped(cls, standard: Standard, error: ModelError) -> Outcome:
-        return cls(standard, math.inf, math.inf, str(error), has_run=False)
+    def stopped(cls, baseline: Baseline, error: ModelError) -> Outcome:
+        """The outcome of a run that failed."""
+        return cls(baseline, math.inf, math.inf, str(error), has_run=False)
 
     @property
-    def checked(self) -> Checked:
-        checked = Checked(relative_error=self.relative_error, problem=self.problem)
-        return on_inputs(self.standard.inputs, checked)
+    def checked(self) -> SetVerification:
+        checked = SetVerification(relative_error=self.relative_error, problem=self.problem)
+        return on_inputs(self.baseline.inputs, checked)
 
 
 class Verifier:
+    """Makes the baselines, and holds converted models to them within one tolerance."""
+
     def __init__(self, executor: Executor, tolerance: float) -> None:
         self.backend = executor.backend()
         self._runtime = executor.runtime
         self._tolerance = Tolerance.for_precision(Precision.FLOAT16, tolerance)
 
-    def calibrate(self, model: Model, inputs: InputSet, calibration: Calibration) -> Standard:
+    def calibrate(self, model: Model, inputs: InputSet, calibration: Calibration) -> Baseline:
+        """Run a float32 model under `calibration`; `Unfixable` if it makes no baseline."""
         stepper = Stepper(model, inputs.values, self._for_one_run())
         try:
             for event in stepper:
@@ -74,7 +79,7 @@ class Verifier:
         for name, held in stepper.outputs.items():
             _require_finite(name, held, inputs.label)
         if (node := calibration.first_overflow) is not None:
-            # The new model would repeat the overflow, and so agree with a wrong standard.
+            # The new model would repeat the overflow, and so agree with a wrong baseline.
             raise Unfixable(
                 f"{node!r} overflows on {inputs.label}, and its 16-bit result cannot be lifted (as "
                 "in a sequence or a quantiser): fix the float32 original instead"
@@ -84,32 +89,34 @@ class Verifier:
             raise Unfixable(f"every output is empty on {inputs.label}, so nothing can be checked")
         if inputs.is_empty:
             raise Unfixable(f"every input is empty on {inputs.label}, so nothing can be checked")
-        return Standard(inputs, outputs)
+        return Baseline(inputs, outputs)
 
-    def verify(self, model: Model, standard: Standard) -> Outcome:
+    def verify(self, model: Model, baseline: Baseline) -> Outcome:
+        """How a strict run of a model compares with a baseline."""
         try:
-            outputs = strict_run(model, standard.inputs.values, self._for_one_run())
+            outputs = strict_run(model, baseline.inputs.values, self._for_one_run())
         except ModelError as error:
-            return Outcome.stopped(standard, error)
-        return self.compare(outputs, standard)
+            return Outcome.stopped(baseline, error)
+        return self.compare(outputs, baseline)
 
     def verify_plainly(
-        self, source: Model | bytes | Path, standards: Sequence[Standard]
+        self, source: Model | bytes | Path, baselines: Sequence[Baseline]
     ) -> list[Outcome]:
-        """Raises `ModelError` if onnxruntime cannot load or run the model."""
+        """How plain runs compare with the baselines; `ModelError` if one cannot be made."""
         whole = self._runtime.open(source)
-        return [self.compare(whole.run(one.inputs.values), one) for one in standards]
+        return [self.compare(whole.run(one.inputs.values), one) for one in baselines]
 
-    def compare(self, outputs: Mapping[str, Value], standard: Standard) -> Outcome:
+    def compare(self, outputs: Mapping[str, Value], baseline: Baseline) -> Outcome:
+        """How a run's outputs compare with a baseline. The worst output decides."""
         relative_error, excess, problem = 0.0, 0.0, None
-        for output, expected in standard.outputs.items():
+        for output, expected in baseline.outputs.items():
             for name, ours, theirs in paired_leaves(output, outputs[output], expected):
                 error, over, reason = self._distance(ours, theirs)
                 if reason and (problem is None or over > excess):
                     problem = f"output {name!r}: {reason}"
                 relative_error, excess = max(relative_error, error), max(excess, over)
-        is_finite = problem is None or all(_is_finite(*item) for item in outputs.items())
-        return Outcome(standard, relative_error, excess, problem, is_finite)
+        is_finite = problem is None or not count_bad(outputs.values()).has_issues
+        return Outcome(baseline, relative_error, excess, problem, is_finite)
 
     def _for_one_run(self) -> Backend:
         # Draws repeat only from a backend that is new.
@@ -142,12 +149,8 @@ class _SameDraws(WithDraws):
         return self._fresh.run(replace(node, key=source_key(node) or node.key), inputs)
 
 
-def _is_finite(name: str, value: Value) -> bool:
-    return not any(is_numeric(x.dtype) and survey(x)[0].has_issues for _, x in leaves(name, value))
-
-
 def _require_finite(name: str, held: Held, label: str) -> None:
-    if _is_finite(name, held.value):
+    if not count_bad([held.value]).has_issues:
         return
     if (summary := SUMMARY[held]).size and summary.finite:
         # Only the Cast back to the declared type spoilt it.

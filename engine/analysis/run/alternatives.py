@@ -14,7 +14,7 @@ _SPELLING_ERROR = 1e-7  # onnxruntime writes eight digits
 
 
 def has_several_answers(node: Node) -> bool:
-    """An unsorted TopK may answer in any order, and a number has several spellings."""
+    """Whether a node is an unsorted TopK or a Cast to text, whose answers may vary."""
     if node.op_type == "TopK":
         return not node.attribute("sorted", 1)
     return node.op_type == "Cast" and node.attribute("to") == TensorProto.STRING

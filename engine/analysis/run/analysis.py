@@ -1,4 +1,4 @@
-"""`nanscope run`: a plain run, checked against a strict run of the reference."""
+"""The steps of a run: plain runs, each checked against a strict run of the reference."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from .command import RunCommand
 from .nodes import Evidence
 from .one_set import Checker
 from .report import RunReport
-from .results import Finding, SetCheck
+from .results import NodeFinding, SetCheck
 from .saving import save_outputs
 
 
@@ -72,7 +72,7 @@ def run(command: RunCommand) -> RunReport:
     )
 
 
-def _plain_runs(job: PreparedJob) -> tuple[list[dict[str, Value]], tuple[Finding, ...]]:
+def _plain_runs(job: PreparedJob) -> tuple[list[dict[str, Value]], tuple[NodeFinding, ...]]:
     """The outputs for each set, and the nodes that fell to the CPU.
 
     One session serves all sets, and is gone before the reference needs the memory.
@@ -86,7 +86,7 @@ def _plain_runs(job: PreparedJob) -> tuple[list[dict[str, Value]], tuple[Finding
             except ModelError as error:
                 label = f"{one.label}: " if len(job.sets) > 1 else ""
                 raise ModelError(f"{label}{error}{_guesses(one)}") from error
-    return outputs, tuple(Finding(node, f"ran on {where}") for node, where in whole.elsewhere)
+    return outputs, tuple(NodeFinding(node, f"ran on {where}") for node, where in whole.elsewhere)
 
 
 def _guesses(inputs: InputSet) -> str:

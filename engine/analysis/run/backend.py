@@ -1,26 +1,27 @@
-"""The two backend of a check, and the backend that carries a reference run to its end."""
+"""The backend of a reference run: the reference, helped by onnxruntime where it must be."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ...execution.backend import UnsupportedNode, first_line, is_random
+from ...execution.backend import UnsupportedNode, is_random
 from ...execution.executors import Executor
 from ...execution.fallback import reference_backend
 from ...onnx.graph import Node
 from ...onnx.traits import Trait
 from ...tensors.values import Value
+from ...wording import first_line
 from .alternatives import has_several_answers, is_as_right
-from .results import Finding
+from .results import NodeFinding
 
 
 class CheckBackend:
-    """As a backend, it is the reference, except where onnxruntime stands in.
+    """Computes nodes with the reference, and holds onnxruntime's backend as `tested`.
 
-    It makes the random draws, so that both sides share them. It chooses among answers that are
-    all right. And it runs a node that the reference cannot compute, so that later nodes can still
-    be checked; that node is listed in `unchecked`.
+    onnxruntime's answer is taken in three cases: for random draws, so that both sides share them;
+    where several answers are right; and for a node that the reference cannot compute, so that later
+    nodes can still be checked. Such a node is listed in `unchecked`.
     """
 
     follows_specification = True
@@ -29,10 +30,11 @@ class CheckBackend:
         self.reference = reference_backend(executor.seed)
         self.tested = executor.backend(fallback=False)
         self.notes = self.reference.notes
-        self.unchecked: dict[str, Finding] = {}
+        self.unchecked: dict[str, NodeFinding] = {}
         self.borrowed: set[str] = set()  # the keys of the nodes that onnxruntime ran for it
 
     def run(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
+        """The outputs of one node, from whichever of the two is to give them."""
         try:
             outputs = self.reference.run(node, inputs)
         except UnsupportedNode as error:
@@ -50,4 +52,5 @@ class CheckBackend:
         return outputs
 
     def give_up(self, node: Node, reason: str) -> None:
-        self.unchecked.setdefault(node.key, Finding(node.address, reason))
+        """List a node as unchecked. Its first reason stands."""
+        self.unchecked.setdefault(node.key, NodeFinding(node.address, reason))

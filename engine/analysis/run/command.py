@@ -24,6 +24,7 @@ class RunCommand:
     force: bool = False
 
     def run(self) -> RunReport:
+        """Do the run and its check, in this process."""
         from .analysis import run
 
         return run(self)

@@ -1,4 +1,4 @@
-"""What can be checked of a model that draws random numbers."""
+"""Giving a plain run the random draws of the reference run, so that the two can be compared."""
 
 from __future__ import annotations
 
@@ -20,13 +20,13 @@ _LARGEST_EDITABLE = 1 << 30
 
 
 def may_be_random(model: Model) -> bool:
-    """A guess that saves a pass: only a run can tell whether a Dropout is training."""
+    """Whether a model has a random operator. Only a run can tell if a Dropout is training."""
     nodes = (node for graph in model.graph.walk() for node in graph.nodes)
     return any(node.has(Trait.RANDOM) for node in nodes)
 
 
 def draws_of(node: Node, inputs: Sequence[Any], drawn: Sequence[Any]) -> dict[str, Value]:
-    """What a plain run must be given to repeat this node: of a Dropout, only what it kept."""
+    """The tensors that a plain run needs in order to repeat a node. Of a Dropout, its mask."""
     draws = {name: value for name, value in zip(node.outputs, drawn, strict=False) if name}
     if node.op_type == "Dropout":
         draws.pop(node.outputs[0], None)
@@ -35,7 +35,7 @@ def draws_of(node: Node, inputs: Sequence[Any], drawn: Sequence[Any]) -> dict[st
 
 
 def with_draws_as_inputs(model: Model, draws: Mapping[str, Value]) -> Model | None:
-    """The model without its random nodes, taking `draws_of` them as inputs. None if too large."""
+    """The model with its random nodes replaced by inputs; None if it is too large to edit."""
     on_disk = (tensor for tensor in model.proto.graph.initializer if tensor.external_data)
     if sum(model.file.extent(tensor)[2] for tensor in on_disk) > _LARGEST_EDITABLE:
         return None
@@ -65,7 +65,7 @@ def dropout_for_draw(inputs: Sequence[Any], drawn: Sequence[Any]) -> NDArray[Any
 
 
 def bernoulli_for_draw(inputs: Sequence[Any], drawn: Sequence[Any]) -> NDArray[Any]:
-    """The draw, put right where a probability of 0 or 1 leaves nothing to chance."""
+    """What a Bernoulli must give: its draw, but 0 or 1 where the probability is that."""
     p, y = inputs[0], drawn[0]
     return np.asarray(np.where((p == 0) | (p == 1), p.astype(y.dtype), y))
 

@@ -10,8 +10,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
-import numpy as np
-
 from ...execution.events import Returned, Step
 from ...execution.executors import Executor
 from ...execution.stepper import Stepper
@@ -19,18 +17,16 @@ from ...onnx.graph import Node
 from ...onnx.model import Model
 from ...onnx.traits import Trait
 from ...tensors.agreement import Agreement, Precision, Tolerance
-from ...tensors.detection import count_nan_inf
-from ...tensors.results import Counts
-from ...tensors.values import Value, paired_leaves
+from ...tensors.values import Value, count_bad, paired_leaves
 from ...wording import counted, figure
 from .backend import CheckBackend
-from .pairs import badness, judge_all, judge_pair
-from .results import Cause
+from .pairs import judge_all, judge_pair
+from .results import DifferenceCause
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Difference:
-    """Two sets of outputs that differ, and what gave them."""
+    """A plain run and a reference run whose outputs differ, with all that gave them."""
 
     model: Model
     values: Mapping[str, Value]
@@ -41,14 +37,17 @@ class Difference:
     precision: Precision
 
     def gap(self, outputs: Mapping[str, Value], reference: Mapping[str, Value]) -> Agreement:
-        return max((a for _, a in judge_all(outputs, reference, self.tolerances)), key=badness)
+        """How the worst output of one run compares with that of another."""
+        return max(
+            (a for _, a in judge_all(outputs, reference, self.tolerances)), key=Agreement.badness
+        )
 
 
-Explanation: TypeAlias = dict[Cause, list[str]]
+Explanation: TypeAlias = dict[DifferenceCause, list[str]]
 
 
 def explain(difference: Difference) -> tuple[Explanation, Node | None]:
-    """Each cause with the sentences that give its evidence, and the first hidden overflow."""
+    """The causes of a difference, each with its sentences, and the first hidden overflow."""
     model, values, executor = difference.model, difference.values, difference.executor
     stepper = Stepper(model, values, executor.backend())
     overflows = _overflows(stepper)
@@ -60,21 +59,21 @@ def explain(difference: Difference) -> tuple[Explanation, Node | None]:
         difference.gap(difference.plain, whole),
     )
     # Three gaps within the tolerance may add up past it; the widest then takes the blame.
-    widest = max(gaps, key=badness)
+    widest = max(gaps, key=Agreement.badness)
     by_kernels, by_session, by_optimiser = (gap is widest or not gap.agrees for gap in gaps)
     found: Explanation = {}
     if by_session and difference.precision is not Precision.FULL:
-        found[Cause[difference.precision.name]] = list(
+        found[DifferenceCause[difference.precision.name]] = list(
             _wider_arithmetic(difference, session, overflows)
         )
     elif by_session and not by_kernels:  # where rounding is amplified, any two runs differ
-        found[Cause.WHOLE_GRAPH] = [
+        found[DifferenceCause.WHOLE_GRAPH] = [
             "onnxruntime gives other outputs for the whole graph than node by node, even without "
             f"optimisation: they differ {_by(session)}. It rounds otherwise where weights are "
             "constants, and runs Loop, If and Scan by itself."
         ]
     if by_optimiser:
-        found[Cause.OPTIMISATION] = [
+        found[DifferenceCause.OPTIMISATION] = [
             "Graph optimisation changes the numbers: with it, onnxruntime's outputs differ from "
             f"those without it {_by(optimiser)}."
         ]
@@ -101,19 +100,14 @@ def _overflows(stepper: Stepper) -> list[Node]:
     for event in stepper:
         if isinstance(event, Step) and event.node.has(Trait.GROWS):
             narrow = [h.value for h in event.outputs if Precision.of(h.value) is Precision.FLOAT16]
-            after = _counts(narrow)
+            after = count_bad(narrow)
             if after.pos_inf_count or after.neg_inf_count:
-                before = _counts([held.value for held in event.inputs])
+                before = count_bad([held.value for held in event.inputs])
                 if after.pos_inf_count and not before.pos_inf_count:
                     found[event.node] = True
                 elif not before.has_issues:
                     found.setdefault(event.node, False)
     return sorted(found, key=lambda node: not found[node])
-
-
-def _counts(values: list[Value]) -> Counts:
-    arrays = (v for v in values if isinstance(v, np.ndarray) and v.dtype != object)
-    return sum(map(count_nan_inf, arrays), Counts())
 
 
 def _wider_arithmetic(
@@ -140,13 +134,13 @@ def _drift(difference: Difference, gap: Agreement) -> Explanation:
             f"The two runs part at {node!r}, which has no condition input. The specification "
             "then ignores the condition that its body returns, but onnxruntime obeys it."
         )
-        return {Cause.LOOP_CONDITION: [line]}
+        return {DifferenceCause.LOOP_CONDITION: [line]}
     line = (
         "The model amplifies rounding: on the same inputs each node agrees, but their small "
         f"errors grow until the outputs differ {_by(gap)}."
     )
     start = [] if node is None else [f"The two runs first drift past the tolerance at {node!r}."]
-    return {Cause.AMPLIFICATION: [line, *start]}
+    return {DifferenceCause.AMPLIFICATION: [line, *start]}
 
 
 def _first_drift(difference: Difference) -> Node | None:

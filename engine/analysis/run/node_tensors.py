@@ -14,7 +14,7 @@ from ...reports.tensors import Fetched
 from ...tensors.agreement import Precision, Tolerance
 from .backend import CheckBackend
 from .command import RunCommand
-from .pairs import badness, judge_pair, output_pairs
+from .pairs import judge_pair, output_pairs
 
 
 def node_tensors(command: RunCommand, address: Address, set_index: int) -> list[Fetched]:
@@ -33,5 +33,5 @@ def node_tensors(command: RunCommand, address: Address, set_index: int) -> list[
     if not pairs:
         raise ModelError(f"{address.label} gives no tensor")
     tolerance = Tolerance.for_precision(Precision.FULL, command.tolerance)
-    pairs.sort(key=lambda pair: badness(judge_pair(pair, tolerance)), reverse=True)
+    pairs.sort(key=lambda pair: judge_pair(pair, tolerance).badness(), reverse=True)
     return [Fetched(*pair) for pair in pairs]

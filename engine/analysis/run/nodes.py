@@ -9,15 +9,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...errors import ModelError
-from ...execution.backend import first_line, is_random
+from ...execution.backend import is_random
 from ...execution.events import Step
 from ...onnx.graph import Graph, Node
 from ...tensors.agreement import Agreement, Precision, Tolerance
 from ...tensors.values import Pair, Value
+from ...wording import first_line
 from .backend import CheckBackend
 from .draws import bernoulli_for_draw, dropout_for_draw
-from .pairs import badness, judge_pair, output_pairs
-from .results import Finding, NodeCheck
+from .pairs import judge_pair, output_pairs
+from .results import NodeCheck, NodeFinding
 from .rounding import is_rounding
 
 # One node rounds once, so it gets less room than a whole model of narrow floats.
@@ -36,9 +37,11 @@ class Evidence:
 
 
 class NodeJudge:
+    """Watches a reference run, and gives each node's inputs to onnxruntime too."""
+
     def __init__(self, backend: CheckBackend, tolerance: float | None) -> None:
         self.checks: dict[str, NodeCheck] = {}
-        self.divergences: list[Finding] = []
+        self.divergences: list[NodeFinding] = []
         self.evidence: Evidence | None = None
         self._backend = backend
         self._tolerance = tolerance
@@ -47,11 +50,13 @@ class NodeJudge:
         self._read: set[str] = set()
 
     def enter(self, graph: Graph) -> None:
+        """Learn which tensors a graph reads, before it runs."""
         if graph not in self._graphs:
             self._graphs.add(graph)
             self._read.update(graph.outputs, *(node.reads for node in graph.nodes))
 
     def watch(self, step: Step) -> None:
+        """Compare both executors on one step, and keep the node's most telling result."""
         node = step.node
         execution = self._executions[node.key]
         self._executions[node.key] += 1
@@ -78,7 +83,7 @@ class NodeJudge:
         if known is None or check.reason or check.relative_error > known.relative_error:
             self.checks[node.key] = check
         if check.reason:
-            self.divergences.append(Finding(check.address, check.reason))
+            self.divergences.append(NodeFinding(check.address, check.reason))
             self.evidence = self.evidence or Evidence(node, inputs, expected)
 
     def _tolerance_for(self, values: Sequence[Value]) -> Tolerance:
@@ -103,7 +108,7 @@ class NodeJudge:
             if not agreement.agrees and is_rounding(node, inputs, index, agreement, reference):
                 agreement = replace(agreement, reason=None)
             found.append(agreement)
-        return max(found, key=badness, default=_NOTHING)
+        return max(found, key=Agreement.badness, default=_NOTHING)
 
     def _judge_draw(
         self, node: Node, inputs: Sequence[Value], drawn: Sequence[Value], tolerance: Tolerance
@@ -114,7 +119,7 @@ class NodeJudge:
         if node.op_type in _FOR_DRAW and all(agreement.agrees for agreement in found):
             required = output_pairs(node, drawn, [_FOR_DRAW[node.op_type](inputs, drawn)])
             found += [judge_pair(pair, tolerance) for _, pair in required]
-        return max(found, key=badness, default=_NOTHING)
+        return max(found, key=Agreement.badness, default=_NOTHING)
 
 
 def _blanked(pair: Pair) -> Pair:

@@ -18,9 +18,7 @@ from ...onnx.model import Model
 from ...onnx.traits import Trait
 from ...reports.base import Verdict
 from ...tensors.agreement import Agreement, Tolerance
-from ...tensors.detection import count_nan_inf
-from ...tensors.results import Counts
-from ...tensors.values import Pair, Value, paired_leaves
+from ...tensors.values import Pair, Value, count_bad, holds_values, paired_leaves
 from ...wording import counted
 from .draws import may_be_random, with_draws_as_inputs
 from .explanation import Difference, Explanation, explain
@@ -32,17 +30,19 @@ from .results import OutputCheck, SetCheck
 
 @dataclass(frozen=True, slots=True)
 class Checker:
+    """Checks the outputs of plain runs, one input set at a time."""
+
     model: Model
     executor: Executor
     tolerance: float | None
     every_node: bool
 
     def describe(self, inputs: InputSet, plain: Mapping[str, Value]) -> SetCheck:
-        """What can be said without the reference."""
+        """The result of a plain run that is not compared with the reference."""
         signature = read_signature(self.model.proto.graph)
         outputs = _outputs(plain, {}, {})
         warnings = list(output_warnings(signature, plain, inputs.bindings))
-        if not any(output.counts.total_elements for output in outputs):
+        if not holds_values(plain.values()):
             warnings.append("the outputs hold no values")
         result = SetCheck(
             input_shapes=tuple(
@@ -57,6 +57,10 @@ class Checker:
     def check(
         self, inputs: InputSet, plain: Mapping[str, Value]
     ) -> tuple[SetCheck, Evidence | None]:
+        """The result of a plain run against the reference, and its first divergent node.
+
+        The outputs are compared first. Only if they differ, or on request, is each node.
+        """
         result = self.describe(inputs, plain)
         is_finite = result.verdict is not Verdict.NON_FINITE
         model, values = self.model, inputs.values
@@ -95,6 +99,7 @@ class Checker:
             explanations.append("TF32 is on: CUDA multiplies float32 with 10 bits of mantissa.")
         if not is_finite:
             explanations.append("`nanscope trace` finds where the NaN and Inf are born.")
+        skipped = run.branches.warnings() if run.outputs else []  # a run that stopped says so
         checked = replace(
             result,
             outputs=outputs,
@@ -105,7 +110,7 @@ class Checker:
             causes=tuple(causes),
             hidden_overflow=None if overflow is None else overflow.address.label,
             explanations=(*explanations, *_remarks(run, shared=model is not self.model)),
-            warnings=(*result.warnings, *_warnings(run)),
+            warnings=(*result.warnings, *run.backend.notes, *skipped),
         )
         return checked, run.judge.evidence
 
@@ -137,17 +142,11 @@ def _outputs(
 
 def _output(pair: Pair, agreement: Agreement | None, tolerance: Tolerance | None) -> OutputCheck:
     value = pair.value
-    if value is None:
-        dtype, counts = "absent", Counts()
-    elif (dtype := dtype_name(value)) == "string":
-        counts = Counts(total_elements=value.size)
-    else:
-        counts = count_nan_inf(value)
     return OutputCheck(
         name=pair.name,
-        dtype=dtype,
+        dtype="absent" if value is None else dtype_name(value),
         shape=() if value is None else value.shape,
-        counts=counts,
+        counts=count_bad([value]),
         agreement=agreement,
         tolerance=tolerance,
         value=value,
@@ -166,9 +165,3 @@ def _remarks(run: ReferenceRun, *, shared: bool) -> Iterator[str]:
             f"The model has {counted(len(run.random_nodes), 'random node')}, such as {first!r}, "
             f"so it was judged node by node, with the draws shared.{rest}"
         )
-
-
-def _warnings(run: ReferenceRun) -> Iterator[str]:
-    yield from run.backend.notes
-    if run.outputs:  # a run that stopped says so itself
-        yield from run.branches.warnings()

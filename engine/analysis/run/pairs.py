@@ -11,6 +11,7 @@ from ...tensors.values import Pair, Value, paired_leaves
 
 
 def judge_pair(pair: Pair, tolerance: Tolerance) -> Agreement:
+    """Whether two arrays agree. Unlike in a diff, their dtypes must be the same."""
     if pair.value is None or pair.reference is None:
         side = "the reference" if pair.value is None else "onnxruntime"
         return Agreement(None, f"only {side} gives it")
@@ -26,15 +27,10 @@ def judge_all(
     references: Mapping[str, Value],
     tolerances: Mapping[str, Tolerance],
 ) -> Iterator[tuple[Pair, Agreement]]:
-    """Every array under the names in `tolerances`."""
+    """Judge every array of the outputs that `tolerances` names."""
     for name, tolerance in tolerances.items():
         for pair in paired_leaves(name, values[name], references[name]):
             yield pair, judge_pair(pair, tolerance)
-
-
-def badness(agreement: Agreement) -> tuple[bool, float]:
-    """A key by which `max` finds the worst."""
-    return not agreement.agrees, agreement.relative_error
 
 
 def output_pairs(

@@ -22,7 +22,7 @@ from .nodes import NodeJudge
 
 
 class ReferenceRun:
-    """Runs when it is made. `outputs` stays empty if neither executor gets past some node."""
+    """One strict run of the reference, and what it has found: outputs, draws and node checks."""
 
     def __init__(
         self, model: Model, executor: Executor, tolerance: float | None, *, every_node: bool
@@ -50,10 +50,11 @@ class ReferenceRun:
 
     @property
     def borrowed(self) -> set[str]:
-        """The outputs that are partly onnxruntime's own work."""
+        """The outputs that onnxruntime helped to compute, which therefore prove nothing."""
         return {name for name, held in self.outputs.items() if ANCESTRY[held].borrowed}
 
     def precision(self, output: str) -> Precision:
+        """The coarsest arithmetic on the way to an output."""
         return ANCESTRY[self.outputs[output]].precision
 
     def tolerances(self, *, with_random: bool) -> dict[str, Tolerance]:

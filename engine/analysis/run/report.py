@@ -9,7 +9,7 @@ from ...models.signature import Signature
 from ...reports.base import json_of
 from ...reports.sets import SetsReport
 from . import text
-from .results import Finding, OutputCheck, SetCheck
+from .results import NodeFinding, OutputCheck, SetCheck
 
 _FINDING_KEYS = "name op_type module reason"
 _OUTPUT_KEYS = "name dtype shape nan_count pos_inf_count neg_inf_count max_abs_error relative_error"
@@ -22,7 +22,7 @@ class RunReport(SetsReport[SetCheck]):
     command: ClassVar[str] = "run"
 
     signature: Signature
-    cpu_nodes: tuple[Finding, ...] = ()  # those that fell from CUDA to the CPU
+    cpu_nodes: tuple[NodeFinding, ...] = ()  # those that fell from CUDA to the CPU
     written: tuple[str, ...] = ()  # a sentence on each file that was asked for
 
     @property
@@ -34,11 +34,11 @@ class RunReport(SetsReport[SetCheck]):
         return self.worst.outputs
 
     @property
-    def divergences(self) -> tuple[Finding, ...]:
+    def divergences(self) -> tuple[NodeFinding, ...]:
         return self.worst.divergences
 
     @property
-    def unchecked(self) -> tuple[Finding, ...]:
+    def unchecked(self) -> tuple[NodeFinding, ...]:
         return self.worst.unchecked
 
     def _answer(self) -> str:

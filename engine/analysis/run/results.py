@@ -1,4 +1,4 @@
-"""The result of the reference check."""
+"""What the reference check finds: each output's error, and the nodes that diverge."""
 
 from __future__ import annotations
 
@@ -15,7 +15,9 @@ from ...tensors.agreement import Agreement, Tolerance
 from ...tensors.results import Counted, Counts
 
 
-class Cause(StrEnum):
+class DifferenceCause(StrEnum):
+    """Why outputs differ when no single node does."""
+
     FLOAT16 = "onnxruntime computes float16 in float32"
     BFLOAT16 = "onnxruntime computes bfloat16 in float32"
     WHOLE_GRAPH = "onnxruntime runs the whole graph otherwise than its nodes"
@@ -25,7 +27,7 @@ class Cause(StrEnum):
 
     @property
     def is_wider_arithmetic(self) -> bool:
-        return self in (Cause.FLOAT16, Cause.BFLOAT16)
+        return self in (DifferenceCause.FLOAT16, DifferenceCause.BFLOAT16)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -56,15 +58,15 @@ class OutputCheck(Counted):
 
 
 @dataclass(frozen=True, slots=True)
-class Finding(Addressed):
-    """A node, and what there is to say of it."""
+class NodeFinding(Addressed):
+    """A node that diverges, was not checked or ran elsewhere, with the reason."""
 
     reason: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class NodeCheck(Addressed):
-    """A node given the same inputs on both executors; of several executions, the telling one."""
+    """A node's error when both executors get the same inputs. In a loop, its worst iteration."""
 
     relative_error: float
     max_abs_error: float
@@ -74,16 +76,16 @@ class NodeCheck(Addressed):
 
 @dataclass(frozen=True, kw_only=True)
 class SetCheck(SetResult):
-    """What one input set gave."""
+    """The outputs of one input set, and what the check found."""
 
     input_shapes: tuple[tuple[str, tuple[int, ...]], ...]
     sizes: tuple[tuple[str, int], ...]  # of the inputs' named dimensions
     outputs: tuple[OutputCheck, ...]
     checked: bool = False
     nodes: tuple[NodeCheck, ...] = ()  # empty unless the check went node by node
-    divergences: tuple[Finding, ...] = ()
-    unchecked: tuple[Finding, ...] = ()
-    causes: tuple[Cause, ...] = ()  # of a difference for which no node is to blame
+    divergences: tuple[NodeFinding, ...] = ()
+    unchecked: tuple[NodeFinding, ...] = ()
+    causes: tuple[DifferenceCause, ...] = ()  # of a difference for which no node is to blame
     hidden_overflow: str | None = None  # the label of the first node that overflows in float16
     explanations: tuple[str, ...] = ()
 

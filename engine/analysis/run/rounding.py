@@ -1,4 +1,4 @@
-"""Telling a node's own rounding from a divergence.
+"""Telling a correct kernel's rounding from a divergence.
 
 This only ever withholds blame from a node. Outputs that differ still differ.
 """

@@ -7,17 +7,19 @@ from collections.abc import Iterator, Sequence
 from ...models.axes import format_dims
 from ...tensors.results import list_kinds
 from ...wording import counted, figure, first_lines
-from .results import Finding, OutputCheck, SetCheck
+from .results import NodeFinding, OutputCheck, SetCheck
 
 _NODES_SHOWN = 5
 _OUTPUTS_SHOWN = 10
 
 
 def headline(result: SetCheck) -> str:
+    """The verdict's sentence for one input set."""
     return _fault(result) or _no_fault(result)
 
 
-def details(worst: SetCheck, cpu_nodes: Sequence[Finding]) -> list[str]:
+def details(worst: SetCheck, cpu_nodes: Sequence[NodeFinding]) -> list[str]:
+    """The lines under the headline: the outputs, the nodes at fault, and the explanations."""
     outputs = worst.outputs_worst_first
     shown = outputs[:_OUTPUTS_SHOWN]
     lines = [line for output in shown for line in _output_lines(output, checked=worst.checked)]
@@ -81,6 +83,6 @@ def _output_lines(output: OutputCheck, *, checked: bool) -> Iterator[str]:
         yield f"  differs: {output.reason}"
 
 
-def _listed(title: str, findings: Sequence[Finding]) -> list[str]:
+def _listed(title: str, findings: Sequence[NodeFinding]) -> list[str]:
     lines = first_lines([f"{one.address}: {one.reason}" for one in findings], _NODES_SHOWN)
     return ["", title, *(f"  {line}" for line in lines)] if lines else []

@@ -21,7 +21,7 @@ MEMORY = Path("memory")
 def scan_arrays(
     arrays: Mapping[str, object], *, progress: Callable[[int, int, str], None] | None = None
 ) -> ScanReport:
-    """An array that cannot be read is listed in `errors`, and the others are still scanned."""
+    """Scan arrays by name. One that cannot be read is listed in `errors`, and the rest go on."""
     scans, errors = [], []
     for done, (name, array) in enumerate(arrays.items()):
         if progress:

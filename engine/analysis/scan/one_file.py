@@ -28,6 +28,7 @@ class FileScan:
 def scan_opened(
     file: Path, contents: Contents, fail_fast: bool, show: Callable[[float], None]
 ) -> FileScan:
+    """Scan the tensors of one file. `show` is told the share that is done."""
     total = sum(tensor.nbytes for tensor in contents.tensors)
     done = 0
     lock = threading.Lock()

@@ -20,6 +20,8 @@ _LAST_PART = re.compile(r"(?<=.)[./][^./]*$")
 
 @dataclass(frozen=True, slots=True)
 class Layer:
+    """The tensors whose names put them in one layer."""
+
     name: str
     tensors: tuple[TensorScan, ...]  # worst first
 
@@ -33,7 +35,7 @@ class Layer:
 
 
 def worst_first(tensors: Sequence[TensorScan]) -> list[TensorScan]:
-    """NaN, then +Inf, then −Inf, which is often a mask; clean weights by their magnitude."""
+    """The tensors with NaN, then +Inf, then −Inf (often a mask), then the rest by magnitude."""
 
     def badness(tensor: TensorScan) -> tuple[float, ...]:
         counts = tensor.counts

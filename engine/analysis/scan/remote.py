@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...access import AccessPolicy
-from ...files.failures import cause
 from ...files.options import ReadOptions
 from ...files.reading import open_source
 from ...files.sources import Source
 from ...files.tensor import Contents, Problem
+from ...wording import first_line
 from .one_file import FileScan, scan_opened
 
 
@@ -25,19 +25,22 @@ def scan_on(
     fail_fast: bool,
     show: Callable[[int, str], None],
 ) -> Generator[FileScan]:
+    """Submit one task for each file, and yield the results in the files' order."""
     futures = []
     done = 0
     try:
         for source in sources:
             # A worker has a working folder of its own.
             absolute = replace(source, path=source.path.absolute())
-            task = _Task(absolute, policy, options, fail_fast, os.urandom(8))
+            task = _FileTask(absolute, policy, options, fail_fast, os.urandom(8))
             futures.append(executor.submit(_run, task))
         for source, future in zip(sources, futures, strict=True):
             try:
                 yield _as_named(future.result(), source.path)
             except Exception as error:  # whatever this executor raises for a lost worker
-                message = f"{source.path} was not scanned: the executor failed ({cause(error)})"
+                message = (
+                    f"{source.path} was not scanned: the executor failed ({first_line(error)})"
+                )
                 yield FileScan(source.path, (), Contents(problems=(Problem(source.path, message),)))
             done += source.size
             show(done, source.path.name)
@@ -47,7 +50,7 @@ def scan_on(
 
 
 @dataclass(frozen=True, slots=True)
-class _Task:
+class _FileTask:
     source: Source
     policy: AccessPolicy
     options: ReadOptions
@@ -55,7 +58,7 @@ class _Task:
     nonce: bytes  # Dask would answer an equal task from its cache, though the file has changed
 
 
-def _run(task: _Task) -> FileScan:
+def _run(task: _FileTask) -> FileScan:
     contents = open_source(task.source, task.policy, task.options)
     return scan_opened(task.source.path, contents, task.fail_fast, lambda share: None)
 

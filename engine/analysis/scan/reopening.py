@@ -12,7 +12,7 @@ from .report import ScanReport, TensorScan
 
 
 class Reopener:
-    """Remembers only the file that it opened last, since some formats are held in memory."""
+    """Finds a scanned tensor again. It keeps only the last file, since some are held in memory."""
 
     def __init__(self, report: ScanReport, policy: AccessPolicy) -> None:
         self._named = [Path(file) for file in report.provenance.files]
@@ -21,6 +21,7 @@ class Reopener:
         self._open: dict[tuple[Path, str], NamedTensor] = {}
 
     def tensor(self, scan: TensorScan) -> NamedTensor:
+        """The tensor behind a row; a `FileError` if it is no longer what was scanned."""
         found = self._find(scan)
         if (found.dtype, found.shape) != (scan.dtype, scan.shape):
             raise FileError(

@@ -19,6 +19,8 @@ _SHOWN_PLACES = 3
 
 @dataclass(frozen=True, slots=True)
 class TensorScan(Counted):
+    """The counts of one tensor, and the places of its first bad values."""
+
     file: Path
     name: str
     dtype: str
@@ -30,6 +32,8 @@ class TensorScan(Counted):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class ScanReport(Report):
+    """The NaN and Inf in every tensor of some files, and the files that could not be read."""
+
     command: ClassVar[str] = "scan"
 
     tensors: tuple[TensorScan, ...]
@@ -133,6 +137,7 @@ def text_without_errors(report: ScanReport) -> str:
 
 
 def passed_over_note(report: ScanReport, *, limit: int) -> str:
+    """A line on the files in folders that were not read as tensors."""
     files = report.passed_over
     in_one_folder = len({file.parent for file in files}) == 1
     names = some([file.name if in_one_folder else str(file) for file in files], limit)

@@ -49,7 +49,7 @@ class _Found:
 def scan_tensors(
     tensors: Sequence[NamedTensor], *, fail_fast: bool, advance: Callable[[int], None]
 ) -> tuple[list[TensorScan], list[Problem]]:
-    """`advance` is told of each chunk's bytes, from any thread."""
+    """Scan tensors as they are read. `advance` is told each chunk's bytes, from any thread."""
     hit = False
 
     def work(span: _Span) -> list[_Found]:

@@ -1,4 +1,8 @@
-"""Where a NaN or Inf goes into a node and a finite number comes out: is that number right?"""
+"""Whether a node that turns NaN or Inf into a finite number has given the right number.
+
+If it has, the fault is masked there. If it has not, the fault is absorbed, and its wrong numbers
+are followed on.
+"""
 
 from __future__ import annotations
 
@@ -8,23 +12,26 @@ import numpy as np
 
 from ...onnx.traits import Trait
 from ...tensors.dtypes import Array, float_format, is_float
-from .damage import Mask, Taint, Trail
+from ...tensors.fillers import HIDING_FILLER
+from .damage import Damage, History, Mask
 from .dependence import Computation, Masks
 
 # Two kernels for one operator differ by a few roundings, or by the error of an approximation.
 _ROUNDINGS, _APPROXIMATION = 4, 1e-3
-# The smallest finite mask in common use is BERT's -10,000, which bfloat16 rounds to -9,984.
-_MASK = 9_984
 
 
 def right_despite_nan(step: Computation) -> Mask:
+    """The output elements that are right although an operand was NaN."""
     if step.op == "Pow":  # x⁰ and 1ˣ are 1 for every x
         return np.asarray((step.aligned(1) == 0) | (step.aligned(0) == 1))
     return np.asarray(False)
 
 
-def right_despite_inf(step: Computation, masks: Masks, trail: Trail) -> Mask:
-    """For an infinity that is exact, or whose true value is not known."""
+def right_despite_inf(step: Computation, masks: Masks, history: History) -> Mask:
+    """The output elements that are right although an operand was Inf.
+
+    This is for an infinity that is exact, or whose true value is not known.
+    """
     if step.operator.ruled_out:
         return _has_a_choice(step) & _has_one_winner(step, -step.operator.ruled_out)
     if step.op == "TopK":
@@ -39,17 +46,20 @@ def right_despite_inf(step: Computation, masks: Masks, trail: Trail) -> Mask:
     if step.op not in ("Div", "Reciprocal", "Pow"):
         return np.asarray(False)
     numerator = step.aligned(0) if step.op == "Div" else np.asarray(1)
-    if Trail.POOLED in trail or (step.op == "Pow" and np.any(step.x[1] != -1)):
+    if History.POOLED in history or (step.op == "Pow" and np.any(step.x[1] != -1)):
         return np.asarray(numerator == 0)  # a normalisation
-    at_its_limit = bool(trail & (Trail.EXPONENTIAL | Trail.POLE))
+    at_its_limit = bool(history & (History.EXPONENTIAL | History.EXACT))
     is_reciprocal = np.all(np.abs(numerator) == 1)
     return np.asarray(at_its_limit | is_reciprocal | (numerator == 0))
 
 
 def right_despite_overflow(
-    step: Computation, masks: Masks, trail: Trail, result: Array, wide: Array
+    step: Computation, masks: Masks, history: History, result: Array, wide: Array
 ) -> Mask:
-    """For an infinity that stands for a known number: does wider arithmetic give the same?"""
+    """The output elements that are right although an operand had overflowed.
+
+    They are those for which float64, given the operand's true value, gives the same.
+    """
     # A small weight can bring an overflow back to where a gate does not saturate.
     if not step.has(Trait.RECURRENT) and expects_inf(step, masks):
         return np.asarray(True)
@@ -61,14 +71,14 @@ def right_despite_overflow(
     if step.has(Trait.CAST):
         wide = np.clip(wide, -limits.max, limits.max)
     # The tail of a sigmoid counts beside 1. Any other small quotient may yet be scaled up.
-    is_tail = Trail.EXPONENTIAL in trail and Trail.POOLED not in trail
+    is_tail = History.EXPONENTIAL in history and History.POOLED not in history
     saturates = is_tail or step.has(Trait.SATURATES, Trait.RECURRENT)
     floor = limits.eps if saturates else limits.smallest_subnormal / 2
     return _is_close(result, wide, floor)
 
 
 def lost_tail(result: Array, wide: Array) -> Mask:
-    """Where wider arithmetic would have rounded to another number, however small."""
+    """The elements that differ at all from the float64 result, such as a sigmoid's 0 for 1e-9."""
     if not is_float(result.dtype):
         return np.asarray(False)
     floor = float_format(result.dtype).smallest_subnormal / 2
@@ -76,7 +86,7 @@ def lost_tail(result: Array, wide: Array) -> Mask:
 
 
 def magnified(result: Array, wide: Array) -> Mask:
-    """Where an error has grown large enough to show beside 1 and the rest of the tensor."""
+    """The elements whose error against float64 shows beside 1 and the rest of the tensor."""
     if not is_float(result.dtype):
         return np.asarray(result.dtype.kind not in "OSU" and result != wide.astype(result.dtype))
     wide = wide.astype(np.float64)
@@ -85,42 +95,44 @@ def magnified(result: Array, wide: Array) -> Mask:
     return np.asarray(np.isfinite(wide) & ~_is_close(result, wide, floor))
 
 
-def looks_for_bad_values(step: Computation, taints: Sequence[Taint | None]) -> bool:
-    """IsNaN and IsInf, and the ways that exporters spell them: x = x, and |x| < Inf."""
+def looks_for_bad_values(step: Computation, damages: Sequence[Damage | None]) -> bool:
+    """Whether a node tests for NaN or Inf: IsNaN, IsInf, x = x, or |x| < Inf."""
     if not step.has(Trait.COMPARISON):
         routes_missing = any(step.node.attribute("nodes_missing_value_tracks_true", []))
         return step.has(Trait.EXPECTS_BAD) or routes_missing
     # An Inf that was computed or fed is a value like any other, and NaN compares wrongly with it.
     return step.values[0] is step.values[1] or any(
-        x.size == 1 and all(Trail.WRITTEN in flow.trail for flow in taint.flows) and np.isinf(x)
-        for x, taint in zip(step.x, taints, strict=True)
-        if taint is not None
+        x.size == 1
+        and all(History.STORED in effect.history for effect in damage.effects)
+        and np.isinf(x)
+        for x, damage in zip(step.x, damages, strict=True)
+        if damage is not None
     )
 
 
-def buried(step: Computation, suspect: Masks) -> Mask:
-    """The elements of a sum in which a sound operand is a finite mask."""
+def masked_scores(step: Computation, affected: Masks) -> Mask:
+    """The elements of a sum to which a finite mask, such as -1e9, has been added."""
     found = np.zeros(step.y[0].shape, bool)
     for position, x in enumerate(step.x):
         if is_float(x.dtype):
-            filled = x >= _MASK if step.op == "Sub" and position else x <= -_MASK
-            found |= filled & ~np.asarray(suspect.get(position, False))
+            filled = x >= HIDING_FILLER if step.op == "Sub" and position else x <= -HIDING_FILLER
+            found |= filled & ~np.asarray(affected.get(position, False))
     return found
 
 
 def outweighed(step: Computation) -> Mask:
-    """The scores that a finite mask has put too low to count for this node."""
+    """The input elements that a finite mask has put too low to count for this node."""
     x = step.x[0]
     if step.op in ("Exp", "Sigmoid"):
-        return np.asarray(x < -_MASK / 2)
+        return np.asarray(x < -HIDING_FILLER / 2)
     if step.has(Trait.IGNORES_LOW):
         best = x.max(axis=step.row_axes(), keepdims=True).astype(np.float64)
-        return np.asarray(x < best - _MASK / 2)
+        return np.asarray(x < best - HIDING_FILLER / 2)
     return np.asarray(False)
 
 
 def expects_inf(step: Computation, masks: Masks) -> bool:
-    """Whether the masked values are infinities with a plain meaning in these inputs."""
+    """Whether the masked input elements are infinities that this operator gives a meaning."""
     values = {position: step.x[position][mask] for position, mask in masks.items()}
     if step.has(Trait.ATTENTION):  # a mask; query, key and value come first
         return all(position > 2 and np.all(x == -np.inf) for position, x in values.items())

@@ -1,4 +1,4 @@
-"""The trace command: a tracked strict run of each input set, beside a plain run."""
+"""The steps of a trace: for each input set a tracked strict run, a plain run, and any forecast."""
 
 from __future__ import annotations
 
@@ -19,17 +19,17 @@ from ...tensors.detection import has_nan_inf
 from ...tensors.dtypes import is_numeric
 from ...tensors.picture import Picture
 from ...tensors.pooling import pool
-from ...tensors.values import Value, holds_values
+from ...tensors.values import Value, count_bad, holds_values
 from ...wording import counted
 from .. import repro as repros
 from . import text
 from .command import TraceCommand
-from .damage import as_tensor, can_be_bad
+from .damage import as_tensor
 from .forecast import forecast
 from .graphs import StepValues, TracedGraphs
 from .report import TraceReport
 from .results import Fate, Origin, SetTrace
-from .tracker import Tracked
+from .tracker import TrackedRun
 
 FORECAST_DTYPES = ("float16", "bfloat16")
 
@@ -80,8 +80,7 @@ def _trace_set(graphs: TracedGraphs, given: InputSet, as_dtype: str | None) -> S
     try:
         with stage("plain run"):
             outputs = executor.runtime.open(model).run(given.values)
-        tensors = map(as_tensor, outputs.values())
-        plain_run_finite = not any(can_be_bad(x) and has_nan_inf(x) for x in tensors)
+        plain_run_finite = not count_bad(outputs.values()).has_issues
         if not plain_run_finite and all(o.fate is not Fate.REACHES_OUTPUT for o in tracked.origins):
             with stage("strict run of the optimised graph"):
                 tracked = _joined(tracked, graphs.track(given.values, optimised=True))
@@ -114,7 +113,7 @@ def _trace_set(graphs: TracedGraphs, given: InputSet, as_dtype: str | None) -> S
     )
 
 
-def _joined(strict: Tracked, optimised: Tracked) -> Tracked:
+def _joined(strict: TrackedRun, optimised: TrackedRun) -> TrackedRun:
     """The strict run's findings, then those of the optimised graph that explain the plain run."""
     if optimised.primary is None or optimised.primary.fate is not Fate.REACHES_OUTPUT:
         return strict

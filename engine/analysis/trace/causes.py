@@ -1,4 +1,4 @@
-"""Why a node made a NaN or Inf, read from the operands of the first bad place."""
+"""Why a node made NaN or Inf, read from the operands of its first bad element."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from .unvisited import learnt_values
 def diagnose(
     step: Computation, output: int, place: tuple[int, ...], wide: list[Array] | None
 ) -> Diagnosis:
+    """The cause of the bad element at `place` of an output. `wide` is the result in float64."""
     operands = _operands(step, place)
     result = step.y[output]
     true_value = None if wide is None else float(wide[output][place].real)

@@ -21,6 +21,7 @@ class TraceCommand:
     lists_all: bool = False
 
     def run(self) -> TraceReport:
+        """Do the trace, in this process."""
         from .analysis import trace
 
         return trace(self)

@@ -1,4 +1,4 @@
-"""Which origins each element of a live tensor owes its state to."""
+"""Which elements of a live tensor are bad or wrong, in what way, and because of which faults."""
 
 from __future__ import annotations
 
@@ -17,64 +17,77 @@ Mask = NDArray[np.bool_]
 
 
 class State(Enum):
-    LIVE = auto()  # NaN or Inf
-    COVERED = auto()  # a -Inf under another origin's NaN: Softmax would still make it harmless
+    """What is the matter with an element."""
+
+    NON_FINITE = auto()
+    # A mask's -Inf at a place that another fault has made NaN. But for that NaN it would still be
+    # -Inf, so it stays harmless if it goes into a Softmax.
+    UNDER_NAN = auto()
     WRONG = auto()  # finite again, but not what it should be
-    FAINT = auto()  # off by a sigmoid's tail, which is harmless until a node magnifies it
+    LOST_TAIL = auto()  # off by a sigmoid's tail, which is harmless until a node magnifies it
 
 
-class Trail(Flag):
-    """What a value has been through, which tells a sigmoid's tail from a normalisation."""
+class History(Flag):
+    """What a bad value has been through, which tells a sigmoid's tail from a normalisation."""
 
     NONE = 0
-    POLE = auto()  # born of a division by zero, so it is exact
-    WRITTEN = auto()  # the model itself stores it, so its author may have meant it
+    EXACT = auto()  # born of a division by zero, so it is exact
+    STORED = auto()  # the model itself stores it, so its author may have meant it
     EXPONENTIAL = auto()
     POOLED = auto()  # summed with other values, or made a root
     COMPUTED = auto()  # no longer just a weight on its way to a consumer
-    BURIED = auto()  # a wrong score to which a finite mask, such as -1e9, has been added
+    MASKED_SCORE = auto()  # a wrong score to which a finite mask, such as -1e9, has been added
     CAPPED = auto()  # an Inf that a kernel has made the largest finite number, unasked
 
 
-class Flow(NamedTuple):
-    strands: frozenset[int]  # numbers in the ledger
-    state: State = State.LIVE
-    trail: Trail = Trail.NONE
+class Effect(NamedTuple):
+    """One way in which some faults affect a tensor. A mask says at which elements."""
+
+    faults: frozenset[int]  # their numbers in the table of faults
+    state: State = State.NON_FINITE
+    history: History = History.NONE
 
 
 @dataclass(eq=False)
-class Taint:
-    flows: dict[Flow, Mask]
-    # The tensor in float64 had nothing overflowed, while it holds an Inf, or is capped or faint.
+class Damage:
+    """All that is the matter with one live tensor: a mask of elements for each effect."""
+
+    effects: dict[Effect, Mask]
+    # What the tensor would be in float64 if nothing had overflowed. It is kept only while the
+    # tensor holds an overflowed Inf, a capped one or a lost tail.
     wide: Array | None = None
 
     @classmethod
-    def of(cls, flows: Iterable[tuple[Flow, Mask]], wide: Array | None = None) -> Taint | None:
-        """Flows with equal masks become one, so twenty origins downstream cost as much as one."""
-        masks: dict[Flow, Mask] = {}
-        for flow, mask in flows:
+    def of(cls, effects: Iterable[tuple[Effect, Mask]], wide: Array | None = None) -> Damage | None:
+        """The damage that these masks describe; None if they are all empty.
+
+        Effects with equal masks become one, so twenty origins downstream cost as much as one.
+        """
+        masks: dict[Effect, Mask] = {}
+        for effect, mask in effects:
             if mask.any():
-                masks[flow] = masks[flow] | mask if flow in masks else mask
+                masks[effect] = masks[effect] | mask if effect in masks else mask
         if len(masks) < 2:
             return cls(masks, wide) if masks else None
-        alike: dict[tuple[State, Trail, bytes], tuple[Flow, Mask]] = {}
-        for flow, mask in masks.items():
-            key = (flow.state, flow.trail, np.packbits(mask).tobytes())
-            strands = flow.strands | alike[key][0].strands if key in alike else flow.strands
-            alike[key] = (flow._replace(strands=strands), mask)
+        alike: dict[tuple[State, History, bytes], tuple[Effect, Mask]] = {}
+        for effect, mask in masks.items():
+            key = (effect.state, effect.history, np.packbits(mask).tobytes())
+            faults = effect.faults | alike[key][0].faults if key in alike else effect.faults
+            alike[key] = (effect._replace(faults=faults), mask)
         if len(alike) < len(masks):
             return cls.of(alike.values(), wide)
         return cls(masks, wide)
 
-    def strands(self, *states: State) -> frozenset[int]:
-        """Those in the given states, or else all that are more than faint."""
-        wanted = states or set(State) - {State.FAINT}
-        flows = (flow for flow in self.flows if flow.state in wanted)
-        return frozenset().union(*(flow.strands for flow in flows))
+
+def faults_in(damages: Iterable[Damage | None], *states: State) -> frozenset[int]:
+    """The faults that leave elements in these states, or else in any but LOST_TAIL."""
+    effects = (effect for damage in damages if damage for effect in damage.effects)
+    kept = (f for f in effects if (f.state in states if states else f.state is not State.LOST_TAIL))
+    return frozenset().union(*(effect.faults for effect in kept))
 
 
 def as_tensor(value: Value) -> Array:
-    """A tensor as it is; a sequence or map as one flat tensor, which is how masks describe it."""
+    """A value as one tensor, which is how masks describe it. A sequence or map is flattened."""
     if isinstance(value, np.ndarray):
         return value
     if isinstance(value, dict):
@@ -85,7 +98,7 @@ def as_tensor(value: Value) -> Array:
 
 
 def shaped_like(flat: Array, value: Value) -> Any:
-    """The inverse of `as_tensor`, for a mask."""
+    """A flat tensor cut into the items of the sequence `value`: the inverse of `as_tensor`."""
     if not isinstance(value, list):
         return flat
     ends = np.cumsum([item.size for item in value], dtype=np.int64)
@@ -94,16 +107,20 @@ def shaped_like(flat: Array, value: Value) -> Any:
 
 
 def union(masks: Iterable[Mask]) -> Mask:
+    """The elements that are in any of the masks."""
     return np.asarray(np.logical_or.reduce(list(masks)))
 
 
 def can_be_bad(tensor: Array) -> bool:
+    """Whether a tensor's dtype has NaN or Inf at all."""
     return is_float(tensor.dtype) or is_complex(tensor.dtype)
 
 
 def nan_mask(tensor: Array) -> Mask:
+    """Where a tensor of any dtype is NaN."""
     return np.asarray(np.isnan(tensor)) if can_be_bad(tensor) else np.zeros(tensor.shape, bool)
 
 
 def bad_mask(tensor: Array) -> Mask:
+    """Where a tensor of any dtype is NaN or Inf."""
     return np.asarray(~np.isfinite(tensor)) if can_be_bad(tensor) else np.zeros(tensor.shape, bool)

@@ -23,7 +23,10 @@ _DENSE = 0.99
 
 
 class Computation:
-    """One step seen element by element: `x` are its inputs as tensors, and `y` its outputs."""
+    """One executed node, which can say what reads what, and can be run again on other values.
+
+    `x` are its inputs as tensors, and `y` its outputs.
+    """
 
     def __init__(
         self, node: Node, inputs: Sequence[Value], outputs: Sequence[Value], backend: Backend
@@ -75,16 +78,16 @@ class Computation:
             return False
         return any(position not in data for position in masks)
 
-    def readers(self, masks: Masks, *, suspect: Masks | None = None) -> list[Mask]:
-        """For each output, the elements that read a masked element.
+    def readers(self, masks: Masks, *, affected: Masks | None = None) -> list[Mask]:
+        """For each output, the elements that read a masked input element.
 
-        `suspect` says that the masked values are finite, so that a zero factor stops them, unless
-        that zero is itself among the suspect elements.
+        Pass `affected`, the masks of all damaged inputs, when the masked values are finite: a
+        factor of zero then stops them, unless that zero is itself affected.
         """
         if not masks or self.has(Trait.SHAPE_ONLY):
             return self._filled(False)
         try:
-            found = self._readers(masks, suspect)
+            found = self._readers(masks, affected)
             return [np.broadcast_to(mask, y.shape) for mask, y in zip(found, self.y, strict=True)]
         except (ModelError, ValueError):
             # Too wide an answer can raise a false alarm, but never hides a fault.
@@ -119,6 +122,7 @@ class Computation:
         return tuple(range(rank))
 
     def rerun(self, replaced: Mapping[int, Value], node: Node | None = None) -> list[Array]:
+        """The outputs with some inputs replaced, by position. `node` replaces the node."""
         outputs = self._backend.run(node or self.node, self._values_with(replaced))
         return [as_tensor(value) for value in outputs]
 
@@ -137,9 +141,9 @@ class Computation:
     def _filled(self, value: bool) -> list[Mask]:
         return [np.broadcast_to(value, y.shape) for y in self.y]
 
-    def _readers(self, masks: Masks, suspect: Masks | None) -> list[Mask]:
+    def _readers(self, masks: Masks, affected: Masks | None) -> list[Mask]:
         if self.is_elementwise:
-            return [self._elementwise(masks, suspect), *self._filled(False)[1:]]
+            return [self._elementwise(masks, affected), *self._filled(False)[1:]]
         if self.steers(masks):
             return self._filled(True)
         if self.operator.moves:
@@ -158,10 +162,10 @@ class Computation:
         if self.has(Trait.RECURRENT) and self._is_only_padding(masks):
             return self._filled(False)
         if self.op == "MatMul":
-            return [self._matrix_product(masks, suspect)]
+            return [self._matrix_product(masks, affected)]
         return self._probed(masks)
 
-    def _elementwise(self, masks: Masks, suspect: Masks | None) -> Mask:
+    def _elementwise(self, masks: Masks, affected: Masks | None) -> Mask:
         read = {
             position: self.aligned(position, mask)
             for position, mask in masks.items()
@@ -170,11 +174,11 @@ class Computation:
         if self.op == "Where":
             for position in read.keys() - {0}:
                 read[position] = read[position] & (self.x[0] == (position == 1))
-        elif suspect is not None and self.op in ("Mul", "And", "Or"):
+        elif affected is not None and self.op in ("Mul", "And", "Or"):
             settling = int(self.op == "Or")  # the value of one operand that settles the result
             for position in read:
                 other = 1 - position
-                open_result = (self.x[other] != settling) | suspect.get(other, False)
+                open_result = (self.x[other] != settling) | affected.get(other, False)
                 read[position] = read[position] & open_result
         reached = np.zeros(self.y[0].shape, bool)
         for mask in read.values():
@@ -197,14 +201,14 @@ class Computation:
             moved[0] = moved[0] | masks[1].reshape(masks[1].shape + (1,) * after)
         return moved
 
-    def _matrix_product(self, masks: Masks, suspect: Masks | None) -> Mask:
+    def _matrix_product(self, masks: Masks, affected: Masks | None) -> Mask:
         reached = np.zeros(self.y[0].shape, bool)
         for position, mask in masks.items():
             other = self.x[1 - position]
             # Zeros matter only where there are many, as in masked attention weights.
             bits = other.view(f"u{other.itemsize}")
-            if suspect is not None and np.count_nonzero(bits) < _DENSE * other.size:
-                pair = [mask, (other != 0) | suspect.get(1 - position, False)]
+            if affected is not None and np.count_nonzero(bits) < _DENSE * other.size:
+                pair = [mask, (other != 0) | affected.get(1 - position, False)]
                 pair = pair[::-1] if position else pair
                 reached |= np.matmul(*(factor.astype(np.float32) for factor in pair)) > 0
             else:

@@ -1,4 +1,8 @@
-"""Enters new bad values in the ledger, and starts their flows."""
+"""Detecting the nodes and stored tensors that create NaN or Inf.
+
+Each one is entered in the table of faults, with a mask of its bad elements. Later nodes pass the
+mask on, which is how its fate is decided.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +13,7 @@ import numpy as np
 
 from ...onnx.address import Address, Kind
 from ...onnx.graph import Node
+from ...onnx.metadata import source_line_of
 from ...onnx.traits import Trait
 from ...tensors.detection import count_nan_inf
 from ...tensors.dtypes import Array, dtype_name
@@ -16,64 +21,67 @@ from ...tensors.pattern import AxisNames, describe_pattern
 from ...tensors.values import Value
 from ...wording import number
 from .causes import diagnose
-from .damage import Flow, Mask, State, Trail, bad_mask, nan_mask
+from .damage import Effect, History, Mask, State, bad_mask, nan_mask
 from .dependence import Computation
-from .fates import Birth, Ledger
-from .propagation import Propagation
-from .results import Cause, Diagnosis
+from .fates import Fault, FaultTable
+from .propagation import StepEffects
+from .results import Cause, Diagnosis, Origin
 
 _Diagnoser = Callable[[tuple[int, ...]], Diagnosis]
 
 
 @dataclass(frozen=True, slots=True)
-class Registrar:
-    """Records the births at one address."""
+class OriginDetector:
+    """Enters the new bad values at one address in the table of faults."""
 
-    ledger: Ledger
+    table: FaultTable
     address: Address
     node: Node | None
     axis_names: AxisNames
 
-    def stored(self, tensor: Array) -> list[tuple[Flow, Mask]]:
+    def stored(self, tensor: Array) -> list[tuple[Effect, Mask]]:
+        """Enter the bad values of an input or a weight, and return their effects."""
+
         def explain(first: tuple[int, ...]) -> Diagnosis:
             return Diagnosis(Cause.STORED, f"the first is {number(float(tensor[first].real))}")
 
         # A lone constant is a fill value, which the model may well never choose.
         is_weight = tensor.size > 1 if self.node else self.address.kind is Kind.INITIALIZER
         born = self._enter(tensor, bad_mask(tensor), explain, is_weight=is_weight)
-        trail = Trail.NONE if self.address.kind is Kind.INPUT else Trail.WRITTEN
-        return [(Flow(frozenset({strand}), trail=trail), mask) for strand, mask in born]
+        history = History.NONE if self.address.kind is Kind.INPUT else History.STORED
+        return [(Effect(frozenset({fault}), history=history), mask) for fault, mask in born]
 
-    def computed(self, result: Propagation) -> None:
+    def computed(self, result: StepEffects) -> None:
+        """Enter the bad values that a step made, and add their effects to its outputs."""
         step = result.step
         for index, born in enumerate(result.born):
-            inherited = list(result.flows[index])
+            inherited = list(result.effects[index])
 
             def explain(first: tuple[int, ...], index: int = index) -> Diagnosis:
                 wide = None if step.is_elementwise else result.wide
                 return diagnose(step, index, first, wide)
 
-            for strand, mask in self._enter(step.y[index], born, explain):
-                trail = Trail.EXPONENTIAL if step.op == "Exp" else Trail.NONE
-                cause = self.ledger[strand].birth.diagnosis.cause
+            for fault, mask in self._enter(step.y[index], born, explain):
+                history = History.EXPONENTIAL if step.op == "Exp" else History.NONE
+                cause = self.table[fault].first.cause
                 if cause is Cause.DIVISION_BY_ZERO:
-                    trail = Trail.POLE
+                    history = History.EXACT
                 elif cause is Cause.STORED:
-                    trail = Trail.WRITTEN
+                    history = History.STORED
                 elif not step.is_elementwise and not step.operator.moves:
-                    trail = Trail.POOLED
-                result.flows[index].append((Flow(frozenset({strand}), trail=trail), mask))
+                    history = History.POOLED
+                result.effects[index].append((Effect(frozenset({fault}), history=history), mask))
                 if step.has(Trait.CLASSIFIER):
                     rows = np.asarray(mask.any(axis=-1)).reshape(step.y[0].shape)
-                    result.flows[0].append((Flow(frozenset({strand}), State.WRONG), rows))
-                    result.absorbed.add(strand)
-                for flow, carried in inherited:
-                    if flow.state is State.LIVE and (carried & mask).any():
-                        for feeder in self.ledger.each(flow.strands):
-                            feeder.turned_into.add(strand)
+                    result.effects[0].append((Effect(frozenset({fault}), State.WRONG), rows))
+                    result.absorbed.add(fault)
+                for effect, carried in inherited:
+                    if effect.state is State.NON_FINITE and (carried & mask).any():
+                        for feeder in self.table.each(effect.faults):
+                            feeder.turned_into.add(fault)
 
-    def zero_scale(self, result: Propagation) -> None:
-        """A quantiser divides by its scale, and clips the Inf before anyone sees it."""
+    def zero_scale(self, result: StepEffects) -> None:
+        """Enter a quantiser's division by a scale of 0, whose Inf it clips unseen."""
         step = result.step
         quotient = _quotient(step)
 
@@ -84,9 +92,9 @@ class Registrar:
             detail = f"its scale is 0, so it computes {number(x)} ÷ 0"
             return Diagnosis(Cause.DIVISION_BY_ZERO, detail, (x, 0.0))
 
-        for strand, mask in self._enter(quotient, bad_mask(quotient), explain):
-            result.flows[0].append((Flow(frozenset({strand}), State.WRONG), mask))
-            result.absorbed.add(strand)
+        for fault, mask in self._enter(quotient, bad_mask(quotient), explain):
+            result.effects[0].append((Effect(frozenset({fault}), State.WRONG), mask))
+            result.absorbed.add(fault)
 
     def _enter(
         self, tensor: Array, born: Mask, explain: _Diagnoser, *, is_weight: bool = False
@@ -96,25 +104,26 @@ class Registrar:
         nan = nan_mask(tensor)
         for is_nan, mask in ((False, np.asarray(born & ~nan)), (True, np.asarray(born & nan))):
 
-            def describe(mask: Mask = mask) -> Birth:
+            def describe(mask: Mask = mask, is_nan: bool = is_nan) -> Fault:
                 first = tuple(map(int, np.unravel_index(mask.argmax(), mask.shape)))
-                return Birth(
-                    node=self.node,
+                origin = Origin(
                     address=self.address,
                     counts=replace(count_nan_inf(tensor[mask]), total_elements=tensor.size),
                     dtype=dtype_name(tensor.dtype),
                     shape=tensor.shape,
                     first_place=first,
                     pattern=describe_pattern(np.asarray(born), self.axis_names),
-                    diagnosis=explain(first),
-                    is_weight=is_weight,
+                    source=source_line_of(self.node.proto) if self.node else None,
+                    **explain(first)._asdict(),
                 )
+                return Fault(origin, is_nan, is_weight)
 
             if mask.any():
-                yield self.ledger.enter(self.address, is_nan, describe), mask
+                yield self.table.enter(self.address, is_nan, describe), mask
 
 
 def has_zero_scale(node: Node, inputs: list[Value]) -> bool:
+    """Whether a node is a quantiser whose scale holds a 0."""
     position = node.operator.scale
     if position is None or position >= len(inputs):  # QGemm without one gives floats
         return False

@@ -1,4 +1,7 @@
-"""The origins found so far, and what has become of each."""
+"""Deciding each origin's fate, and which origin is the primary one.
+
+The tracker notes on a `Fault` what its values went on to do, and `Fault.fate` reads those notes.
+"""
 
 from __future__ import annotations
 
@@ -9,121 +12,106 @@ from dataclasses import dataclass, field, replace
 from ...naming import numbered_apart
 from ...onnx.address import Address, Kind
 from ...onnx.graph import Node
-from ...onnx.metadata import source_line_of
 from ...tensors.results import Counts
-from .results import Cause, Diagnosis, Fate, Origin, fate_rank
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Birth:
-    address: Address
-    node: Node | None
-    counts: Counts
-    dtype: str
-    shape: tuple[int, ...]
-    first_place: tuple[int, ...]
-    pattern: str
-    diagnosis: Diagnosis
-    is_weight: bool = False
+from .results import Cause, Fate, Origin, fate_rank
 
 
 @dataclass(slots=True)
-class Strand:
-    """The NaN of an origin, or its Inf. One node can make a harmless Inf beside a fatal NaN."""
+class Fault:
+    """The NaN of one origin, or its Inf, with notes on where the values have gone.
 
-    birth: Birth
+    The two are kept apart, since one node can make a harmless Inf beside a fatal NaN.
+    """
+
+    first: Origin  # as it was when it first appeared, with no fate yet
     is_nan: bool
-    spoilt: dict[str, None] = field(default_factory=dict)  # outputs that are non-finite
-    skewed: dict[str, None] = field(default_factory=dict)  # outputs that are finite but wrong
+    is_weight: bool
+    non_finite_outputs: dict[str, None] = field(default_factory=dict)
+    wrong_outputs: dict[str, None] = field(default_factory=dict)  # finite, but wrong
     did_harm: bool = False  # its wrong numbers steered the run, or were live when it failed
-    undecided: bool = False
-    left_unread: bool = False
+    undecided: bool = False  # its values were still NaN or Inf when a node failed
+    left_unread: bool = False  # a lookup passed over some of its values
     absorbed_at: Node | None = None
     masked_at: Node | None = None
-    turned_into: set[int] = field(default_factory=set)  # the NaN strands that it fed
+    turned_into: set[int] = field(default_factory=set)  # the NaN faults that it fed
 
     @property
     def fate(self) -> Fate | None:
-        if self.spoilt:
+        """What became of the values; None if a node failed while they were on their way."""
+        if self.non_finite_outputs:
             return Fate.REACHES_OUTPUT
-        if self.skewed or self.did_harm:
+        if self.wrong_outputs or self.did_harm:
             return Fate.ABSORBED
         if self.undecided:
             return None
         unread = self.left_unread or self.masked_at is None
-        return Fate.DORMANT if self.is_nan and self.birth.is_weight and unread else Fate.MASKED
+        return Fate.DORMANT if self.is_nan and self.is_weight and unread else Fate.MASKED
 
 
-class Ledger:
+class FaultTable:
+    """The faults of one run, numbered in the order in which they appear."""
+
     def __init__(self) -> None:
-        self._strands: list[Strand] = []
+        self._faults: list[Fault] = []
         self._numbers: dict[tuple[Kind, str, bool], int] = {}
 
-    def __getitem__(self, number: int) -> Strand:
-        return self._strands[number]
+    def __getitem__(self, number: int) -> Fault:
+        return self._faults[number]
 
-    def each(self, numbers: Iterable[int] | None = None) -> list[Strand]:
-        return self._strands if numbers is None else [self._strands[n] for n in numbers]
+    def each(self, numbers: Iterable[int] | None = None) -> list[Fault]:
+        """The faults with these numbers, or else all of them."""
+        return self._faults if numbers is None else [self._faults[n] for n in numbers]
 
-    def enter(self, address: Address, is_nan: bool, describe: Callable[[], Birth]) -> int:
-        """The strand's number. Only its first occurrence is described."""
+    def enter(self, address: Address, is_nan: bool, describe: Callable[[], Fault]) -> int:
+        """The number of the fault at an address. `describe` is called only if it is new."""
         key = (*address.identity, is_nan)
         if key not in self._numbers:
-            self._numbers[key] = len(self._strands)
-            self._strands.append(Strand(describe(), is_nan))
+            self._numbers[key] = len(self._faults)
+            self._faults.append(describe())
         return self._numbers[key]
 
     def conclude(self) -> tuple[tuple[Origin, ...], Origin | None]:
         """The origins in execution order, inputs and initializers first, and the primary one."""
         grouped = defaultdict(list)
-        for strand in self._strands:
-            grouped[strand.birth.address.identity].append(strand)
-        groups = sorted(grouped.values(), key=lambda g: list(Kind).index(g[0].birth.address.kind))
-        names = numbered_apart([group[0].birth.address.name for group in groups])
+        for fault in self._faults:
+            grouped[fault.first.address.identity].append(fault)
+        groups = sorted(grouped.values(), key=lambda g: list(Kind).index(g[0].first.address.kind))
+        names = numbered_apart([group[0].first.address.name for group in groups])
         origins = [_origin(name, group) for name, group in zip(names, groups, strict=True)]
         worst = min((origin.fate for origin in origins), key=fate_rank, default=Fate.MASKED)
         candidates = [
             origin
             for origin, group in zip(origins, groups, strict=True)
             if worst is not Fate.MASKED
-            and any(strand.fate is worst and not self._yields(strand) for strand in group)
+            and any(fault.fate is worst and not self._is_only_a_mask(fault) for fault in group)
         ]
         return tuple(origins), next(iter(candidates), None)
 
-    def _yields(self, strand: Strand) -> bool:
-        """A stored -Inf is a mask: the fault lies with the node that turns it into NaN."""
-        birth = strand.birth
-        is_mask = birth.diagnosis.cause is Cause.STORED and not birth.counts.pos_inf_count
-        successors = self.each(strand.turned_into)
-        return is_mask and not strand.is_nan and any(s.fate is strand.fate for s in successors)
+    def _is_only_a_mask(self, fault: Fault) -> bool:
+        """Whether a fault is a stored -Inf, and so less to blame than what makes NaN of it."""
+        is_mask = fault.first.cause is Cause.STORED and not fault.first.pos_inf_count
+        successors = self.each(fault.turned_into)
+        return is_mask and not fault.is_nan and any(s.fate is fault.fate for s in successors)
 
 
-def _origin(identifier: str, strands: list[Strand]) -> Origin:
-    worst = min(strands, key=lambda strand: fate_rank(strand.fate))
-    together = [s for s in strands if s.birth.address == strands[0].birth.address]
-    birth = min(together, key=lambda s: (fate_rank(s.fate), s.birth.first_place)).birth
-    counts = sum((strand.birth.counts for strand in together), Counts())
+def _origin(identifier: str, faults: list[Fault]) -> Origin:
+    """One origin for the NaN and the Inf of one node, with the worse of their fates."""
+    worst = min(faults, key=lambda fault: fate_rank(fault.fate))
+    together = [s for s in faults if s.first.address == faults[0].first.address]
+    first = min(together, key=lambda s: (fate_rank(s.fate), s.first.first_place)).first
+    counts = sum((fault.first.counts for fault in together), Counts())
     ends = {Fate.ABSORBED: worst.absorbed_at, Fate.MASKED: worst.masked_at}
-    end = None if worst.fate is None else ends.get(worst.fate)
-    detail = birth.diagnosis.detail
-    if all(strand.fate is not worst.fate for strand in together):
-        later = worst.birth
-        turn = later.address.iteration
-        when = "later" if turn is None else f"in iteration {turn}"
-        detail += f"; the harm comes {when}, where {later.diagnosis.detail}"
-    return Origin(
+    end = ends.get(worst.fate) if worst.fate else None
+    detail = first.detail
+    if all(fault.fate is not worst.fate for fault in together):
+        when = "later" if worst.first.iteration is None else f"in iteration {worst.first.iteration}"
+        detail += f"; the harm comes {when}, where {worst.first.detail}"
+    return replace(
+        first,
         id=identifier,
-        cause=birth.diagnosis.cause,
         fate=worst.fate,
-        counts=replace(counts, total_elements=birth.counts.total_elements),
-        dtype=birth.dtype,
-        shape=birth.shape,
-        first_place=birth.first_place,
+        counts=replace(counts, total_elements=first.counts.total_elements),
         detail=detail,
-        operands=birth.diagnosis.operands,
-        pattern=birth.pattern,
         fate_at=end.address if end else None,
-        outputs=tuple(worst.spoilt or worst.skewed),
-        source=source_line_of(birth.node.proto) if birth.node else None,
-        address=birth.address,
+        outputs=tuple(worst.non_finite_outputs or worst.wrong_outputs),
     )

@@ -13,14 +13,13 @@ from ...execution.stepper import NodeError, Stepper
 from ...onnx.address import Address
 from ...onnx.model import Model
 from ...tensors.dtypes import Array, float_format, is_float
+from ...tensors.fillers import CERTAIN_FILLER
 from ...tensors.values import Value
 from .results import Flush, Forecast, Headroom
 
-# Below this a stored number is a mask's stand-in for -Inf. It saturates, and is not ranked.
-_FILLER = -1e8
-
 
 def forecast(model: Model, values: Mapping[str, Value], backend: Backend, dtype: str) -> Forecast:
+    """Run a model as it is, and measure each tensor against the range of `dtype`."""
     limits = float_format(dtype)
     largest: dict[Address, float] = {}
     flushes: dict[Address, Flush] = {}
@@ -32,8 +31,8 @@ def forecast(model: Model, values: Mapping[str, Value], backend: Backend, dtype:
                 finite = tensor[np.isfinite(tensor)]
                 if is_stored and np.abs(finite).max(initial=0) > limits.max:
                     saturated[address] = None
-                has_filler |= is_stored and bool(finite.min(initial=0) <= _FILLER)
-                sizes = np.abs(finite[finite > _FILLER] if has_filler else finite)
+                has_filler |= is_stored and bool(finite.min(initial=0) <= CERTAIN_FILLER)
+                sizes = np.abs(finite[finite > CERTAIN_FILLER] if has_filler else finite)
                 top = float(sizes.max(initial=0))
                 if top and address not in saturated:
                     largest[address] = max(top, largest.get(address, 0))

@@ -1,4 +1,4 @@
-"""Numbers and operations as a person would write them."""
+"""A node's operation on single numbers, as a person would write it."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _POWERS = {2.0: "²", 3.0: "³"}
 
 
 def formula(node: Node, operands: Sequence[float]) -> str:
-    """'706²', '0 ÷ 0', 'log(-1)'; empty where the operands are not single numbers."""
+    """The operation spelled out: '706²', '0 ÷ 0', 'log(-1)'. Empty if there are no operands."""
     op_type, terms = node.op_type, [number(value) for value in operands]
     if not terms or op_type == "BatchNormalization":
         return ""

@@ -18,7 +18,7 @@ from ...onnx.address import Address, Kind
 from ...onnx.graph import Node
 from ...onnx.model import Model
 from ...tensors.values import Value
-from .tracker import Tracked, track
+from .tracker import TrackedRun, track
 from .unvisited import learnt_tensors, weights
 
 _Named = Sequence[tuple[str, Value]]
@@ -51,7 +51,7 @@ class TracedGraphs(ExitStack):
             fed = {name for one in job.sets for name in one.values}
             self.traced = convert(job.model, as_dtype, fed=fed)
 
-    def track(self, values: Mapping[str, Value], *, optimised: bool = False) -> Tracked:
+    def track(self, values: Mapping[str, Value], *, optimised: bool = False) -> TrackedRun:
         """A strict run that follows every NaN and Inf."""
         model, backend = self._graph(optimised)
         tracked = track(model, values, backend, optimised=optimised)

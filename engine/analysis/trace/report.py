@@ -1,4 +1,4 @@
-"""The result of a trace."""
+"""The report of `nanscope trace`."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _ORIGIN_KEYS = """id name kind op_type cause fate nan_count pos_inf_count neg_in
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class TraceReport(SetsReport[SetTrace]):
-    """Every origin of NaN and Inf. With several input sets, its attributes describe the worst."""
+    """Every origin of NaN and Inf in a model, with its cause and its fate."""
 
     command: ClassVar[str] = "trace"
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from ...onnx.address import Address, Addressed, Kind
 from ...reports.base import Verdict
@@ -12,6 +13,8 @@ from ...tensors.results import Counted, Counts
 
 
 class Cause(StrEnum):
+    """Why a node made NaN or Inf. docs/trace.md defines each."""
+
     STORED = "stored"
     OVERFLOW = "overflow"
     DIVISION_BY_ZERO = "division_by_zero"
@@ -26,7 +29,7 @@ class Cause(StrEnum):
 
 
 class Fate(StrEnum):
-    """Worst first."""
+    """What became of an origin's values, worst first. `fates.py` decides it."""
 
     REACHES_OUTPUT = "reaches_output"
     ABSORBED = "absorbed"
@@ -45,12 +48,13 @@ FATE_VERDICTS: dict[Fate | None, Verdict] = {
 
 
 def fate_rank(fate: Fate | None) -> int:
-    """0 for the worst."""
+    """A fate's place in the order of severity: 0 for the worst."""
     return list(FATE_VERDICTS).index(fate)
 
 
-@dataclass(frozen=True, slots=True)
-class Diagnosis:
+class Diagnosis(NamedTuple):
+    """A cause, with the numbers that show it."""
+
     cause: Cause
     detail: str  # "706² is past 65,504"
     operands: tuple[float, ...] = ()  # of the first bad place, for an elementwise node
@@ -58,9 +62,11 @@ class Diagnosis:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Origin(Addressed, Counted):
-    id: str  # its name, numbered if that repeats
+    """A node, input or weight at which NaN or Inf first appears."""
+
+    id: str = ""  # its name, numbered if that repeats
     cause: Cause
-    fate: Fate | None
+    fate: Fate | None = None
     counts: Counts  # of the values born here
     dtype: str
     shape: tuple[int, ...]
@@ -68,8 +74,8 @@ class Origin(Addressed, Counted):
     detail: str
     operands: tuple[float, ...]
     pattern: str
-    fate_at: Address | None  # the node that absorbs or masks it
-    outputs: tuple[str, ...]  # those that it spoils
+    fate_at: Address | None = None  # the node that absorbs or masks it
+    outputs: tuple[str, ...] = ()  # those that it spoils
     source: str | None  # the line of the exported program
 
     @property
@@ -82,7 +88,7 @@ class Origin(Addressed, Counted):
 
     @property
     def overflows_float16(self) -> bool:
-        """Which is the fault that `fix` mends."""
+        """Whether this is a float16 overflow, the fault that `fix` can remove."""
         return self.cause is Cause.OVERFLOW and self.dtype == "float16"
 
 
@@ -96,21 +102,28 @@ class Health(StrEnum):
     CLEAN = "clean"
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True)
 class Record(Addressed):
     """Statistics of one tensor-producing step. `sources` are positions in the same timeline."""
 
-    dtype: str
-    shape: tuple[int, ...]
-    largest: float  # finite magnitude
-    limit: float | None  # of its dtype, if that is a float
-    counts: Counts
-    health: Health
-    sources: tuple[int, ...]
+    dtype: str = ""
+    shape: tuple[int, ...] = ()
+    largest: float = 0.0  # finite magnitude
+    limit: float | None = None  # of its dtype, if that is a float
+    counts: Counts = Counts()  # noqa: RUF009 (frozen)
+    health: Health = Health.CLEAN
+    sources: tuple[int, ...] = ()
+
+    @property
+    def share_of_limit(self) -> float:
+        """How near it comes to its dtype's limit; -1 if it has none."""
+        return self.largest / self.limit if self.limit else -1
 
 
 @dataclass(frozen=True, slots=True)
 class Headroom(Addressed):
+    """How far a tensor's largest value lies below the limit of the forecast dtype."""
+
     largest: float
     headroom: float  # how many times it could grow; below 1 it is past the limit
 
@@ -126,6 +139,8 @@ class Flush(Addressed):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Forecast:
+    """How the tensors of a float32 run would fit the range of a narrower dtype."""
+
     dtype: str
     headroom: tuple[Headroom, ...]  # least first
     flushed: tuple[Flush, ...]
@@ -166,14 +181,14 @@ class SetTrace(SetResult):
         return max(verdicts, key=lambda verdict: verdict.severity, default=Verdict.CLEAN)
 
     def position_of(self, origin: Origin) -> int:
-        """Of its record in the timeline."""
+        """The index of an origin's record in the timeline."""
         return next(i for i, record in enumerate(self.timeline) if record.address == origin.address)
 
     def nearest_to_its_limit(self) -> int | None:
-        """The position of the step that is most worth a look when nothing went wrong."""
+        """The index of the record that comes closest to overflowing, if there is any."""
 
         def closeness(position: int) -> tuple[bool, float]:
             record = self.timeline[position]
-            return bool(record.sources), record.largest / record.limit if record.limit else -1
+            return bool(record.sources), record.share_of_limit
 
         return max(range(len(self.timeline)), key=closeness, default=None)

@@ -75,6 +75,7 @@ _FATES = {
 
 
 def headline(trace: SetTrace) -> str:
+    """The verdict's sentence for one input set."""
     sentence = _answer(trace)
     if trace.forecast:
         sentence = f"as {trace.forecast.dtype}, {sentence}"
@@ -104,7 +105,7 @@ def _answer(trace: SetTrace) -> str:
 
 
 def action(origin: Origin) -> str:
-    """'/norm/Pow overflows float16'."""
+    """What an origin does: '/norm/Pow overflows float16'."""
     verb = _CAUSES[origin.cause][0].format(dtype=origin.dtype)
     if origin.kind is Kind.INPUT:
         return f"input {origin.name} holds bad values"
@@ -114,6 +115,7 @@ def action(origin: Origin) -> str:
 
 
 def advice(origin: Origin) -> str:
+    """What to do about an origin, in a sentence."""
     if origin.fate is Fate.MASKED:
         return "Nothing needs doing."
     if origin.kind is Kind.INPUT:
@@ -128,10 +130,12 @@ def advice(origin: Origin) -> str:
 
 
 def fate_label(fate: Fate | None) -> str:
+    """A fate in a word or three, for a list."""
     return _FATES[fate]
 
 
 def place_sentence(origin: Origin) -> str:
+    """How many bad values an origin makes, and where in its tensor."""
     counts = origin.counts
     amount = f"{list_kinds(counts)} in {counted(counts.total_elements, 'value')}"
     if counts.total_issues == 1:
@@ -140,6 +144,7 @@ def place_sentence(origin: Origin) -> str:
 
 
 def fate_sentence(origin: Origin) -> str:
+    """What becomes of an origin's values, and at which node."""
     outputs = f"the output{'s' if origin.outputs[1:] else ''} {', '.join(origin.outputs)}"
     end = origin.fate_at and origin.fate_at.label
     if origin.fate is Fate.REACHES_OUTPUT:
@@ -157,7 +162,7 @@ def fate_sentence(origin: Origin) -> str:
 
 
 def whereabouts(origin: Origin) -> str:
-    """Where in the model and in its source code, as far as is known."""
+    """Where an origin is in the model and in its source code, as far as is known."""
     parts = [
         origin.address.optimised and "in the optimised graph",
         origin.within and f"inside {' › '.join(origin.within)}",
@@ -188,6 +193,7 @@ def plain_run_sentence(trace: SetTrace, provider: str | None) -> str:
 def details(
     trace: SetTrace, next_command: str, provider: str | None, *, lists_all: bool
 ) -> list[str]:
+    """The lines under the headline: the primary origin, the others, advice and any forecast."""
     primary = trace.primary
     others = [origin for origin in trace.origins if origin is not primary]
     blocks = [[trace.failure or ""], _story(primary) if primary else []]

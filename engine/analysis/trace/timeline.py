@@ -3,114 +3,87 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from ...onnx.address import Address, Kind
 from ...tensors.detection import survey
 from ...tensors.dtypes import Array, dtype_name, float_format
 from ...tensors.results import Counts
-from .damage import State, Taint, can_be_bad
+from .damage import Damage, State, can_be_bad, faults_in
 from .results import Fate, Health, Origin, Record
 
 # Past this many executions of a node, its last record stands for the largest of the rest.
 MAX_OCCURRENCES = 32
 
 
-@dataclass(frozen=True, slots=True)
-class Survey:
-    """Of a step's outputs, the one nearest to its dtype's limit, with the counts of them all."""
-
-    dtype: str = ""
-    shape: tuple[int, ...] = ()
-    largest: float = 0.0
-    limit: float | None = None
-    counts: Counts = Counts()  # noqa: RUF009 (frozen)
-
-    @classmethod
-    def of(cls, tensors: Sequence[Array]) -> Survey:
-        surveys = [cls._of_one(tensor) for tensor in tensors]
-        if len(surveys) < 2:
-            return surveys[0] if surveys else cls()
-        nearest = max(surveys, key=lambda one: one.largest / one.limit if one.limit else -1)
-        return replace(nearest, counts=sum((one.counts for one in surveys), Counts()))
-
-    @classmethod
-    def _of_one(cls, tensor: Array) -> Survey:
-        if not can_be_bad(tensor):
-            return cls(dtype_name(tensor.dtype), tensor.shape, counts=Counts(0, 0, 0, tensor.size))
-        counts, largest = survey(tensor)
-        limit = float_format(tensor.dtype).max
-        return cls(dtype_name(tensor.dtype), tensor.shape, largest, limit, counts)
+def surveyed(address: Address, tensors: Sequence[Array]) -> Record:
+    """The statistics of the output nearest to its dtype's limit, with the counts of them all."""
+    records = [_record(address, tensor) for tensor in tensors]
+    if len(records) < 2:
+        return records[0] if records else Record(address)
+    nearest = max(records, key=lambda record: record.share_of_limit)
+    return replace(nearest, counts=sum((record.counts for record in records), Counts()))
 
 
-@dataclass(slots=True)
-class _Entry:
-    address: Address
-    found: Survey
+def _record(address: Address, x: Array) -> Record:
+    counts, largest = survey(x) if can_be_bad(x) else (Counts(total_elements=x.size), 0.0)
+    limit = float_format(x.dtype).max if can_be_bad(x) else None
+    return Record(address, dtype_name(x.dtype), x.shape, largest, limit, counts)
+
+
+class _Entry(NamedTuple):
+    record: Record
     sources: tuple[int, ...]
-    live: frozenset[int]
-    wrong: frozenset[int]
+    non_finite: frozenset[int]  # the faults that make its outputs NaN or Inf
+    wrong: frozenset[int]  # those that make them finite but wrong
+
+    def interest(self) -> tuple[bool, bool, float]:
+        return bool(self.non_finite), bool(self.wrong), self.record.largest
+
+    def health(self, harmful: Collection[int]) -> Health:
+        if not self.non_finite.isdisjoint(harmful):
+            return Health.NON_FINITE
+        if not self.wrong.isdisjoint(harmful):
+            return Health.WRONG
+        return Health.HARMLESS if self.non_finite else Health.CLEAN
 
 
 class Timeline:
+    """The records of a run in order. A long loop keeps only its first iterations and its worst."""
+
     def __init__(self) -> None:
         self._entries: list[_Entry] = []
         self._latest: dict[tuple[Kind, str], int] = {}
 
     def add(
         self,
-        address: Address,
-        found: Survey,
-        sources: Iterable[int] = (),
-        taints: Iterable[Taint | None] = (),
-        *,
-        is_origin: bool = False,
+        record: Record,
+        sources: Iterable[int],
+        damages: Sequence[Damage | None],
+        is_origin: bool,
     ) -> int:
-        """The position of the record that stands for this step."""
-        live: frozenset[int] = frozenset()
-        wrong: frozenset[int] = frozenset()
-        for taint in filter(None, taints):
-            live |= taint.strands(State.LIVE)
-            wrong |= taint.strands(State.WRONG)
-        sources = tuple(dict.fromkeys(sources))
-        entry = _Entry(address, found, sources, live, wrong)
-        key = address.identity
-        if address.occurrence < MAX_OCCURRENCES or is_origin:
+        """Enter a step, and return the position of the record that stands for it."""
+        non_finite, wrong = (faults_in(damages, state) for state in (State.NON_FINITE, State.WRONG))
+        entry = _Entry(record, tuple(dict.fromkeys(sources)), non_finite, wrong)
+        key = record.address.identity
+        if record.address.occurrence < MAX_OCCURRENCES or is_origin:
+            if not is_origin:
+                self._latest[key] = len(self._entries)
             self._entries.append(entry)
-            position = len(self._entries) - 1
-            if address.occurrence < MAX_OCCURRENCES and not is_origin:
-                self._latest[key] = position
-            return position
+            return len(self._entries) - 1
         position = self._latest[key]
-        if _weight(entry) > _weight(self._entries[position]):
-            self._entries[position] = entry
+        self._entries[position] = max(self._entries[position], entry, key=_Entry.interest)
         return position
 
     def records(self, origins: Sequence[Origin], harmful: Collection[int]) -> tuple[Record, ...]:
-        """Only now is it known which strands did harm."""
+        """The records with their health, which is known only once the fates are."""
         culprits = {origin.address for origin in origins if origin.fate is not Fate.MASKED}
         return tuple(
-            Record(
-                address=entry.address,
-                dtype=entry.found.dtype,
-                shape=entry.found.shape,
-                largest=entry.found.largest,
-                limit=entry.found.limit,
-                counts=entry.found.counts,
-                health=Health.ORIGIN if entry.address in culprits else _health(entry, harmful),
+            replace(
+                entry.record,
                 sources=entry.sources,
+                health=Health.ORIGIN if entry.record.address in culprits else entry.health(harmful),
             )
             for entry in self._entries
         )
-
-
-def _weight(entry: _Entry) -> tuple[bool, bool, float]:
-    return bool(entry.live), bool(entry.wrong), entry.found.largest
-
-
-def _health(entry: _Entry, harmful: Collection[int]) -> Health:
-    if not entry.live.isdisjoint(harmful):
-        return Health.NON_FINITE
-    if not entry.wrong.isdisjoint(harmful):
-        return Health.WRONG
-    return Health.HARMLESS if entry.live else Health.CLEAN

@@ -1,4 +1,4 @@
-"""Watches a strict run, and follows every bad value from its origin to its end."""
+"""Watching a strict run, to follow every bad value from its origin to its end."""
 
 from __future__ import annotations
 
@@ -31,18 +31,20 @@ from ...onnx.model import Model
 from ...onnx.traits import Trait
 from ...tensors.dtypes import Array
 from ...tensors.values import Value, holds_values
-from .damage import State, Taint, as_tensor, shaped_like
+from .damage import Damage, State, as_tensor, faults_in, shaped_like
 from .dependence import Computation
-from .detection import Registrar, has_zero_scale
-from .fates import Ledger
-from .propagation import Propagation, propagate
+from .detection import OriginDetector, has_zero_scale
+from .fates import FaultTable
+from .propagation import StepEffects, propagate
 from .results import Fate, Origin, Record
-from .timeline import Survey, Timeline
+from .timeline import Timeline, surveyed
 from .unvisited import weights
 
 
 @dataclass(frozen=True, slots=True)
-class Tracked:
+class TrackedRun:
+    """What one tracked run has found."""
+
     origins: tuple[Origin, ...]
     primary: Origin | None
     timeline: tuple[Record, ...]
@@ -52,17 +54,18 @@ class Tracked:
 
 
 @dataclass(frozen=True, slots=True)
-class _Tag:
+class _Note:
     records: tuple[int, ...] = ()  # in the timeline, of what made the value
-    taint: Taint | None = None
+    damage: Damage | None = None
 
 
-_TAG = Tag(_Tag())
+_NOTE = Tag(_Note())
 
 
 def track(
     model: Model, values: Mapping[str, Value], backend: Backend, *, optimised: bool = False
-) -> Tracked:
+) -> TrackedRun:
+    """Step a model on one input set, and find its origins and their fates."""
     tracker = _Tracker(model, backend, optimised)
     stepper = Stepper(model, values, backend)
     failure = None
@@ -77,16 +80,18 @@ def track(
 
 
 class _Tracker:
+    """Follows the damage of each live value, and notes on each fault what it reaches."""
+
     def __init__(self, model: Model, backend: Backend, optimised: bool) -> None:
         self._model = model
         self._backend = backend
         self._optimised = optimised
-        self._ledger = Ledger()
+        self._table = FaultTable()
         self._timeline = Timeline()
         self._branches = Branches(model.graph)
         self._occurrences = Counter[tuple[Kind, str]]()
-        self._alive = WeakSet[Taint]()
-        self._weights: dict[tuple[Kind, str], _Tag] = {}
+        self._alive = WeakSet[Damage]()
+        self._weights: dict[tuple[Kind, str], _Note] = {}
 
     def watch(self, event: Event) -> None:
         match event:
@@ -98,9 +103,9 @@ class _Tracker:
                 self._moved(event)
             case Entered():
                 self._branches.enter(event.graph)
-            case Decided() if taint := _TAG[event.held].taint:
-                for strand in self._ledger.each(taint.strands()):
-                    strand.did_harm = True
+            case Decided() if damage := _NOTE[event.held].damage:
+                for fault in self._table.each(faults_in([damage])):
+                    fault.did_harm = True
         if isinstance(event, Step | Returned | Loaded) and not event.place.within:
             if isinstance(event, Loaded):
                 self._deliver(event.name, event.held)
@@ -109,38 +114,39 @@ class _Tracker:
                     self._deliver(name, held)
 
     def interrupt(self) -> None:
-        for taint in self._alive:
-            for strand in self._ledger.each(taint.strands(State.LIVE, State.COVERED)):
-                strand.undecided = True
-            for strand in self._ledger.each(taint.strands(State.WRONG)):
-                strand.did_harm = True
+        """A node has failed: settle what can be said of the values that were still live."""
+        for fault in self._table.each(faults_in(self._alive, State.NON_FINITE, State.UNDER_NAN)):
+            fault.undecided = True
+        for fault in self._table.each(faults_in(self._alive, State.WRONG)):
+            fault.did_harm = True
 
-    def conclude(self, failure: str | None, *, gave_values: bool) -> Tracked:
-        ran = len(self._ledger.each())
-        nan_makers = {s.birth.address.identity for s in self._ledger.each() if s.is_nan}
+    def conclude(self, failure: str | None, *, gave_values: bool) -> TrackedRun:
+        """Check the weights that the run did not read, and then decide the fates."""
+        ran = len(self._table.each())
+        nan_makers = {s.first.address.identity for s in self._table.each() if s.is_nan}
         for weight in weights(self._model):
             seen = nan_makers if weight.is_learnt else self._occurrences
             if weight.address.identity not in seen:
                 address = self._next_address(weight.address, weight.place)
-                known = len(self._ledger.each())
+                known = len(self._table.each())
                 self._stored(address, weight.node, weight.read())
                 if address.occurrence and weight.node and weight.node.has(Trait.DENSE_MODEL):
-                    for strand in self._ledger.each()[known:]:  # read, and yet nothing came out
-                        strand.did_harm, strand.absorbed_at = True, weight.node
-        for strand in self._ledger.each()[ran:] if failure else ():
-            strand.undecided = True
-        origins, primary = self._ledger.conclude()
-        strands = self._ledger.each()
-        harmful = {number for number, s in enumerate(strands) if s.fate is not Fate.MASKED}
+                    for fault in self._table.each()[known:]:  # read, and yet nothing came out
+                        fault.did_harm, fault.absorbed_at = True, weight.node
+        for fault in self._table.each()[ran:] if failure else ():
+            fault.undecided = True
+        origins, primary = self._table.conclude()
+        faults = self._table.each()
+        harmful = {number for number, s in enumerate(faults) if s.fate is not Fate.MASKED}
         warnings = [] if failure else self._branches.warnings()
         warnings += [
-            f"{s.birth.address.label} holds +Inf, which these inputs did not read"
-            for s in strands
-            if s.fate is Fate.MASKED and s.birth.is_weight and s.birth.counts.pos_inf_count
+            f"{s.first.address.label} holds +Inf, which these inputs did not read"
+            for s in faults
+            if s.fate is Fate.MASKED and s.is_weight and s.first.pos_inf_count
             if s.masked_at is None or s.masked_at.has(Trait.LOOKUP)
         ]
         records = self._timeline.records(origins, harmful)
-        return Tracked(origins, primary, records, failure, tuple(warnings), gave_values)
+        return TrackedRun(origins, primary, records, failure, tuple(warnings), gave_values)
 
     def _next_address(self, address: Address, place: Place) -> Address:
         """The address of this execution, which is counted."""
@@ -148,113 +154,114 @@ class _Tracker:
         self._occurrences[address.identity] += 1
         return place.locate(address, occurrence, optimised=self._optimised)
 
-    def _registrar(self, address: Address, node: Node | None) -> Registrar:
+    def _detector(self, address: Address, node: Node | None) -> OriginDetector:
         tensor = node.outputs[0] if node and node.outputs else address.name
         axis_names = () if address.within else self._model.axis_names.get(tensor, ())
-        return Registrar(self._ledger, address, node, axis_names)
+        return OriginDetector(self._table, address, node, axis_names)
 
     def _loaded(self, event: Loaded) -> None:
         address = event.address
-        tag = self._weights.get(address.identity)
-        if tag is None:
+        note = self._weights.get(address.identity)
+        if note is None:
             address = self._next_address(address, event.place)
-            tag = self._stored(address, None, as_tensor(event.held.value))
-            if event.place.within and tag.taint is None:  # a loop reads it again and again
-                self._weights[address.identity] = tag
-        _TAG[event.held] = tag
+            note = self._stored(address, None, as_tensor(event.held.value))
+            if event.place.within and note.damage is None:  # a loop reads it again and again
+                self._weights[address.identity] = note
+        _NOTE[event.held] = note
 
-    def _stored(self, address: Address, node: Node | None, x: Array) -> _Tag:
-        found, taint, known = Survey.of([x]), None, len(self._ledger.each())
+    def _stored(self, address: Address, node: Node | None, x: Array) -> _Note:
+        found, damage, known = surveyed(address, [x]), None, len(self._table.each())
         if found.counts.has_issues:
-            taint = Taint.of(self._registrar(address, node).stored(x))
-        is_origin = len(self._ledger.each()) > known
-        record = self._timeline.add(address, found, taints=[taint], is_origin=is_origin)
-        return self._tag((record,), taint)
+            damage = Damage.of(self._detector(address, node).stored(x))
+        is_origin = len(self._table.each()) > known
+        record = self._timeline.add(found, (), [damage], is_origin)
+        return self._note((record,), damage)
 
     def _stepped(self, step: Step) -> None:
         node, address = step.node, self._next_address(step.node.address, step.place)
         if node.op_type == "Constant":
             tensor = as_tensor(step.outputs[0].value)
-            _TAG[step.outputs[0]] = self._stored(address, node, tensor)
+            _NOTE[step.outputs[0]] = self._stored(address, node, tensor)
             return
-        incoming = [_TAG[held].taint for held in step.inputs]
+        incoming = [_NOTE[held].damage for held in step.inputs]
         # A sequence only holds tensors that were surveyed when they were made.
         passes_on = node.op_type in CONTAINER_OPERATORS and isinstance(step.outputs[0].value, list)
         outputs = [held.value for held in step.outputs if held.value is not None and not passes_on]
-        found = Survey.of([as_tensor(value) for value in outputs])
+        found = surveyed(address, [as_tensor(value) for value in outputs])
         inputs = [held.value for held in step.inputs]
         zero_scale = has_zero_scale(node, inputs)
-        taints: list[Taint | None] = [None] * len(step.outputs)
-        known = len(self._ledger.each())
+        damages: list[Damage | None] = [None] * len(step.outputs)
+        known = len(self._table.each())
         if any(incoming) or found.counts.has_issues or zero_scale:
             results = [held.value for held in step.outputs]
             result = propagate(Computation(node, inputs, results, self._backend), incoming)
-            registrar = self._registrar(address, node)
-            registrar.computed(result)
+            detector = self._detector(address, node)
+            detector.computed(result)
             if zero_scale:
-                registrar.zero_scale(result)
-            taints = list(result.taints())
-            self._note_ends(node, result, incoming, taints)
-        sources = (record for held in step.inputs for record in _TAG[held].records)
-        is_origin = len(self._ledger.each()) > known
-        record = self._timeline.add(address, found, sources, taints, is_origin=is_origin)
-        for held, taint in zip(step.outputs, taints, strict=True):
-            _TAG[held] = self._tag((record,), taint)
+                detector.zero_scale(result)
+            damages = list(result.damages())
+            self._note_ends(node, result, incoming, damages)
+        sources = (record for held in step.inputs for record in _NOTE[held].records)
+        is_origin = len(self._table.each()) > known
+        record = self._timeline.add(found, sources, damages, is_origin)
+        for held, damage in zip(step.outputs, damages, strict=True):
+            _NOTE[held] = self._note((record,), damage)
 
     def _note_ends(
         self,
         node: Node,
-        result: Propagation,
-        incoming: list[Taint | None],
-        outgoing: list[Taint | None],
+        result: StepEffects,
+        incoming: list[Damage | None],
+        outgoing: list[Damage | None],
     ) -> None:
-        for strand in self._ledger.each(result.absorbed | result.steering):
-            strand.absorbed_at = strand.absorbed_at or node
-        for strand in self._ledger.each(result.steering):
-            strand.did_harm = True
-        for strand in self._ledger.each(result.left_unread):
-            strand.left_unread = True
+        """Note the faults that this node has absorbed, masked or been steered by."""
+        for fault in self._table.each(result.absorbed | result.steering):
+            fault.absorbed_at = fault.absorbed_at or node
+        for fault in self._table.each(result.steering):
+            fault.did_harm = True
+        for fault in self._table.each(result.left_unread):
+            fault.left_unread = True
         if node.has(Trait.SHAPE_ONLY):
             return
-        came, went = (
-            frozenset().union(*(taint.strands() for taint in taints if taint))
-            for taints in (incoming, outgoing)
-        )
-        for strand in self._ledger.each(came - went):
+        for fault in self._table.each(faults_in(incoming) - faults_in(outgoing)):
             # A test such as IsNaN only prepares for the node that drops the value.
-            if strand.masked_at is None or strand.masked_at.has(Trait.PREPARES_CHOICE):
-                strand.masked_at = node
+            if fault.masked_at is None or fault.masked_at.has(Trait.PREPARES_CHOICE):
+                fault.masked_at = node
 
     def _moved(self, event: Moved) -> None:
         sources = event.sources
-        taints = [_TAG[held].taint or Taint({}) for held in sources]
+        damages = [_NOTE[held].damage or Damage({}) for held in sources]
         tensors = (
-            [as_tensor(held.value) for held in sources] if any(t.flows for t in taints) else []
+            [as_tensor(held.value) for held in sources] if any(t.effects for t in damages) else []
         )
 
         def move(parts: list[Array]) -> Array:
             pairs = zip(parts, sources, strict=True)
             return as_tensor(event.move([shaped_like(part, held.value) for part, held in pairs]))
 
-        pairs = list(zip(taints, tensors, strict=False))
-        flows = [
-            (flow, move([taint.flows.get(flow, np.zeros(x.shape, bool)) for taint, x in pairs]))
-            for flow in {flow for taint in taints for flow in taint.flows}
+        pairs = list(zip(damages, tensors, strict=False))
+        effects = [
+            (
+                effect,
+                move([damage.effects.get(effect, np.zeros(x.shape, bool)) for damage, x in pairs]),
+            )
+            for effect in {effect for damage in damages for effect in damage.effects}
         ]
         wide = None
-        if any(taint.wide is not None for taint in taints):
+        if any(damage.wide is not None for damage in damages):
             wide = move([x.astype(np.float64) if t.wide is None else t.wide for t, x in pairs])
-        records = {record: None for held in sources for record in _TAG[held].records}
-        _TAG[event.result] = self._tag(tuple(records), Taint.of(flows, wide))
+        records = {record: None for held in sources for record in _NOTE[held].records}
+        _NOTE[event.result] = self._note(tuple(records), Damage.of(effects, wide))
 
     def _deliver(self, name: str, held: Held) -> None:
-        if (taint := _TAG[held].taint) and name in self._model.graph.outputs:
-            for strand in self._ledger.each(taint.strands(State.LIVE, State.COVERED)):
-                strand.spoilt[name] = None
-            for strand in self._ledger.each(taint.strands(State.WRONG)):
-                strand.skewed[name] = None
+        """Note the faults that reach a value, if it is an output of the model."""
+        if (damage := _NOTE[held].damage) and name in self._model.graph.outputs:
+            for fault in self._table.each(faults_in([damage], State.NON_FINITE, State.UNDER_NAN)):
+                fault.non_finite_outputs[name] = None
+            for fault in self._table.each(faults_in([damage], State.WRONG)):
+                fault.wrong_outputs[name] = None
 
-    def _tag(self, records: tuple[int, ...], taint: Taint | None) -> _Tag:
-        if taint is not None:
-            self._alive.add(taint)
-        return _Tag(records, taint)
+    def _note(self, records: tuple[int, ...], damage: Damage | None) -> _Note:
+        if damage is not None:
+            self._alive.add(damage)
+        return _Note(records, damage)

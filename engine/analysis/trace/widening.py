@@ -1,4 +1,4 @@
-"""What a node would have given had nothing overflowed."""
+"""What a node would have given in float64, had nothing overflowed before it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ...execution.fallback import reference_backend
 from ...onnx.traits import Trait
 from ...tensors.dtypes import Array, is_float
 from ...tensors.values import Value
-from .damage import Mask, Taint, as_tensor, shaped_like
+from .damage import Damage, Mask, as_tensor, shaped_like
 from .dependence import Computation
 
 # An exponential can pass float64's range too. Past this size it is made to grow only linearly,
@@ -19,12 +19,12 @@ from .dependence import Computation
 _VAST = 1e290
 
 
-def wide_outputs(step: Computation, taints: Sequence[Taint | None]) -> list[Array] | None:
-    """The outputs in float64, each Inf operand replaced by what it stands for; None if unknown."""
+def wide_outputs(step: Computation, damages: Sequence[Damage | None]) -> list[Array] | None:
+    """A step's outputs in float64, from the true values of its operands; None if unknown."""
     inputs: list[Value] = list(step.values)
-    for position, (tensor, taint) in enumerate(zip(step.x, taints, strict=True)):
+    for position, (tensor, damage) in enumerate(zip(step.x, damages, strict=True)):
         if is_float(tensor.dtype):
-            known = None if taint is None else taint.wide
+            known = None if damage is None else damage.wide
             wide = tensor.astype(np.float64) if known is None else known
             inputs[position] = shaped_like(wide, step.values[position])
     if step.has(Trait.CAST):
@@ -43,9 +43,9 @@ def wide_outputs(step: Computation, taints: Sequence[Taint | None]) -> list[Arra
     return outputs if fits else None
 
 
-def with_overflows_undone(tensor: Array, wide: Array, faint: Mask) -> Array | None:
-    """The tensor with each overflow and faint value put right; None if there is none."""
+def with_overflows_undone(tensor: Array, wide: Array, tail: Mask) -> Array | None:
+    """The tensor in float64, with each overflow and lost tail put right; None if it has none."""
     if not is_float(tensor.dtype):
         return None
-    undone = (np.isinf(tensor) | faint) & np.isfinite(wide)
+    undone = (np.isinf(tensor) | tail) & np.isfinite(wide)
     return np.where(undone, wide, tensor.astype(np.float64)) if undone.any() else None

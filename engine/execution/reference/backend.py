@@ -13,7 +13,8 @@ from onnx import NodeProto, helper
 
 from ...onnx.graph import Node
 from ...tensors.values import Value
-from ..backend import UnsupportedNode, first_line, is_random
+from ...wording import first_line
+from ..backend import UnsupportedNode, is_random
 from .precision import is_as_stored, rounded, schema_of, widened
 from .stock import run_stock
 from .table import OURS

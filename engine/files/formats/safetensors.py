@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from ...access import AccessPolicy
 from ...errors import FileError
 from ...tensors.dtypes import dtype_named
-from ..failures import cause, truncated
+from ...wording import first_line
+from ..failures import truncated
 from ..limits import MAX_JSON_BYTES
 from ..options import ReadOptions
 from ..storage import Computed, Extent, Storage, carrier_of
@@ -72,7 +73,9 @@ def parse_json(path: Path, text: bytes, part: str) -> dict[str, Any]:
     except RecursionError as error:
         raise FileError(f"{path} is damaged: its {part} is nested too deeply") from error
     except ValueError as error:
-        raise FileError(f"{path} is damaged: its {part} is not JSON ({cause(error)})") from error
+        raise FileError(
+            f"{path} is damaged: its {part} is not JSON ({first_line(error)})"
+        ) from error
     if not isinstance(document, dict):
         raise FileError(f"{path} is damaged: its {part} is not a JSON object")
     return document

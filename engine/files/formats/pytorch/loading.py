@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 
 from ....errors import FileError
-from ....wording import some
-from ...failures import cause, reading
+from ....wording import first_line, some
+from ...failures import reading
 from ...storage import open_member
 from ...tensor import Problem
 from ..npz import members
@@ -102,7 +102,7 @@ class Checkpoint:
                 f"{self._path} is a pickle that {found}, and is never run: {_ADVICE}"
             ) from error
         except (EOFError, RuntimeError) as error:
-            raise FileError(f"{self._path} is truncated or damaged: {cause(error)}") from error
+            raise FileError(f"{self._path} is truncated or damaged: {first_line(error)}") from error
 
     def _names(self, file: BufferedReader) -> set[str]:
         if self._is_legacy:

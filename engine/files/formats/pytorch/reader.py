@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from ....access import AccessPolicy
 from ....errors import FileError, UsageError
 from ....tensors.arrays import as_array
-from ...failures import cause
+from ....wording import first_line
 from ...limits import MAX_NESTING
 from ...options import ReadOptions
 from ...storage import Computed, Sparse, check_unpacked
@@ -41,7 +41,7 @@ def read(path: Path, policy: AccessPolicy, options: ReadOptions) -> Contents:
                 try:
                     tensors.append(_tensor(torch, path, name, value))
                 except (UsageError, RuntimeError, ValueError) as error:
-                    problems.append(Problem(path, f"{path}: {name!r}: {cause(error)}"))
+                    problems.append(Problem(path, f"{path}: {name!r}: {first_line(error)}"))
             elif isinstance(value, np.ndarray):
                 tensors.append(_array(path, name, value))
             elif isinstance(value, list) or _is_non_finite(value):

@@ -5,7 +5,7 @@ import numpy as np
 import onnx
 import pytest
 
-from nanscope.engine.analysis.run.results import Cause
+from nanscope.engine.analysis.run.results import DifferenceCause
 from nanscope.engine.errors import FileError, ModelError, UsageError
 from nanscope.engine.execution.backend import UnsupportedNode
 from nanscope.engine.execution.executors import nodes_off_cuda, recording_placement
@@ -185,7 +185,7 @@ def test_a_hidden_float16_overflow_is_explained():
     case = CASES / "fp16_layernorm_square_overflow_zeroes_row"
     job = Job(case / "model.onnx", (case / "inputs.npz",))
     report = check(job)
-    assert report.worst.causes == (Cause.FLOAT16,)
+    assert report.worst.causes == (DifferenceCause.FLOAT16,)
     assert "/norm/Pow (Pow) overflows" in str(report)
     assert report.headline.endswith("which hides an overflow at /norm/Pow")
     assert check(job, tolerance=1.0).verdict == "agrees"
@@ -197,22 +197,22 @@ def test_amplified_rounding_is_explained():
         {t = Tanh(x)  s = Mul(t, big)  [sine] y = Sin(s)}"""
     )
     assert (report.verdict, report.divergences) == ("differs", ())
-    assert report.worst.causes == (Cause.AMPLIFICATION,)
+    assert report.worst.causes == (DifferenceCause.AMPLIFICATION,)
     assert "drift past the tolerance at sine" in str(report)
 
 
 def test_a_change_made_by_optimisation_is_explained(monkeypatch):
     spoil_plain_runs(monkeypatch, lambda outputs: {"y": outputs["y"] * 1.01})
-    assert run(FLOAT_CHAIN).worst.causes == (Cause.OPTIMISATION,)
+    assert run(FLOAT_CHAIN).worst.causes == (DifferenceCause.OPTIMISATION,)
 
 
 def test_optimisation_is_checked_in_a_random_model_too(monkeypatch):
     spoil_plain_runs(monkeypatch, lambda outputs: {k: v * 2 for k, v in outputs.items()})
-    assert run(NOISY).worst.causes == (Cause.OPTIMISATION,)
+    assert run(NOISY).worst.causes == (DifferenceCause.OPTIMISATION,)
 
 
 def test_a_loop_without_a_condition_is_explained():
-    assert run(LOOP.replace("CONDITION", '""')).worst.causes == (Cause.LOOP_CONDITION,)
+    assert run(LOOP.replace("CONDITION", '""')).worst.causes == (DifferenceCause.LOOP_CONDITION,)
 
 
 def test_a_branch_that_was_not_taken_is_a_warning():

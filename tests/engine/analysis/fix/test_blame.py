@@ -1,6 +1,6 @@
 import math
 
-from nanscope.engine.analysis.fix.search import blame
+from nanscope.engine.analysis.fix.blame import blame
 
 KEYS = [str(number) for number in range(256)]
 

@@ -72,7 +72,7 @@ def slots_of(node: Node, given: Sequence[TypeProto], declared: Sequence[TypeProt
             types[index] = inferred.get(node.outputs[index]) or types[index]
 
     operator = node.operator
-    if operator.has(Trait.MEASURE):
+    if operator.has(Trait.GIVES_SHAPE):
         return Slots(types)
     if operator.keep_reason:
         return _refuse(given, types, operator.keep_reason)

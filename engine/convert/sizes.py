@@ -26,7 +26,7 @@ def _search(graph: Graph, outer: dict[str, Node | None], found: set[str]) -> Non
             if producer is not None and producer.key not in found:
                 found.add(producer.key)
                 wanted += producer.inputs
-        if node.has(Trait.MEASURE):
+        if node.has(Trait.GIVES_SHAPE):
             static |= dict.fromkeys(node.outputs)
         elif all(name in static for name in node.reads):
             static |= dict.fromkeys(filter(None, node.outputs), node)

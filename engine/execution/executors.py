@@ -25,7 +25,9 @@ class OpenModel(NamedTuple):
     """A whole model, ready to run. Dropping it returns its memory."""
 
     run: Callable[[Mapping[str, Value]], dict[str, Value]]
-    elsewhere: tuple[tuple[Address, str], ...] = ()  # nodes that fell to another provider, named
+    elsewhere: tuple[
+        tuple[Address, str], ...
+    ] = ()  # nodes that another provider took, with its name
 
 
 @dataclass(frozen=True)

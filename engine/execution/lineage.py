@@ -27,7 +27,7 @@ class Lineage:
     """An observer of a stepper, which keeps the `ANCESTRY` of each value."""
 
     def __init__(self, borrowed: Container[str] = ()) -> None:
-        """`borrowed` holds the keys of such nodes, each by the time that its step is shown."""
+        """`borrowed` holds the keys of nodes that another executor computed; it may grow."""
         self._borrowed = borrowed
         self._decisions: dict[Node, Ancestry] = {}  # of what chose a branch, or ended a loop
 
@@ -47,7 +47,7 @@ class Lineage:
                 precision, random, borrowed = _merge(ANCESTRY[one] for one in inputs)
                 borrowed = borrowed or node.key in self._borrowed
                 random = random or is_random(node, [held.value for held in inputs])
-                if node.has(Trait.MEASURE):  # it reads no values, so no rounding passes through
+                if node.has(Trait.GIVES_SHAPE):  # it reads no values, so no rounding passes through
                     precision = Precision.FULL
                 for held in outputs:
                     ANCESTRY[held] = Ancestry(

@@ -1,4 +1,4 @@
-"""The worker's own side. As a module of its own, it imports nothing that its parent did."""
+"""The worker process. It starts as a module of its own, so it has none of its parent's imports."""
 
 from __future__ import annotations
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from .conventions import Convention, FanMode
-from .distributions import Distribution, Normal, Orthogonal, Uniform
+from .distributions import Constant, Distribution, Normal, Orthogonal, Uniform
 from .schemes import SCHEMES, Family, Initialiser, gain_and_mode
 
 _PREFIXES = {
@@ -75,6 +75,7 @@ def _torch_by_numbers(law: Distribution) -> str:
             return f"trunc_normal_(w, {law.mean:.6g}, {law.sigma:.6g}, a={low:.6g}, b={high:.6g})"
         case Orthogonal():
             return f"orthogonal_(w, gain={law.gain:.6g})"
+    assert isinstance(law, Constant), f"no line for {law}"
     return f"constant_(w, {law.mean:.6g})"
 
 
@@ -89,6 +90,7 @@ def _keras_by_numbers(law: Distribution) -> str:
             return f"TruncatedNormal({law.mean:.6g}, {law.sigma:.6g}){remark}"
         case Orthogonal():
             return f"Orthogonal(gain={law.gain:.6g})"
+    assert isinstance(law, Constant), f"no line for {law}"
     return f"Constant({law.mean:.6g})"
 
 
@@ -104,6 +106,7 @@ def _jax_by_numbers(law: Distribution) -> str:
         case Orthogonal():
             call, shift = f"orthogonal({law.gain:.6g})", 0
         case _:
+            assert isinstance(law, Constant), f"no line for {law}"
             call, shift = f"constant({law.mean:.6g})", 0
     line = _PREFIXES[Convention.JAX] + call
     # JAX's initialisers take no offset.

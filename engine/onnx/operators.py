@@ -1,6 +1,7 @@
 """The table of operator traits, by domain and operator. `traits.py` says what each one means.
 
-An operator has at most one row. One without a row is handled with caution, never refused.
+An operator has at most one row. One without a row still runs: a trace then finds what it reads by
+probing with NaN.
 """
 
 from __future__ import annotations
@@ -45,31 +46,31 @@ _STANDARD = _table(
     # Element by element
     _row("Abs And Asinh BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Ceil", T.ELEMENTWISE),
     _row("Dropout Floor Not Or Round Shrink Softsign Xor", T.ELEMENTWISE),
-    _row("Acos Acosh Asin Atanh Tan", T.ELEMENTWISE, T.PARTIAL),
+    _row("Acos Acosh Asin Atanh Tan", T.ELEMENTWISE, T.HAS_DOMAIN),
     _row("Add Sub", T.ARITHMETIC, T.SUM, T.GROWS, T.KEEPS_SQUARE),
     _row("Atan Celu Elu Erf HardSigmoid Relu Selu Sigmoid Sign", T.ELEMENTWISE, T.SATURATES),
     _row("Softplus Tanh ThresholdedRelu", T.ELEMENTWISE, T.SATURATES),
     _row("Cast", T.CAST, T.GROWS, type_attribute="to"),
-    _row("CastLike", T.CAST),
+    _row("CastLike", T.CAST, T.GROWS),
     _row("Clip", T.ELEMENTWISE, T.SATURATES, T.CAPS_INF, T.KEEPS_SQUARE, T.AS_STORED),
-    _row("Cos Sin", T.ELEMENTWISE, T.PARTIAL, T.ABSOLUTE_ERROR),
-    _row("Cosh Sinh", T.ELEMENTWISE, T.EXPONENTIAL),
+    _row("Cos Sin", T.ELEMENTWISE, T.HAS_DOMAIN, T.ABSOLUTE_ERROR),
+    _row("Cosh Sinh", T.ELEMENTWISE, T.EXPONENTIAL, T.GROWS),
     _row("Div", T.ARITHMETIC, T.FAILS_AT_ZERO, T.GROWS),
     _row("Equal Greater GreaterOrEqual Less LessOrEqual", T.COMPARISON),
     _row("Exp", T.ELEMENTWISE, T.EXPONENTIAL, T.SATURATES, T.GROWS),
     _row("Gelu HardSwish Mish Swish", T.ELEMENTWISE, T.SATURATES, T.MULTIPLIES),
     _row("IsInf IsNaN", T.ELEMENTWISE, T.EXPECTS_BAD, T.PREPARES_CHOICE),
     _row("LeakyRelu PRelu", T.ELEMENTWISE, T.MULTIPLIES),
-    _row("Log", T.ELEMENTWISE, T.PARTIAL, T.FAILS_AT_ZERO, T.NEEDS_POSITIVE),
+    _row("Log", T.ELEMENTWISE, T.HAS_DOMAIN, T.FAILS_AT_ZERO, T.NEEDS_POSITIVE),
     _row("Max", T.ELEMENTWISE, T.SATURATES, T.KEEPS_SQUARE, losing_sign=-1),
     _row("Mean", T.ELEMENTWISE, T.SUM, T.ANY_ORDER),
     _row("Min", T.ELEMENTWISE, T.SATURATES, losing_sign=1),
-    _row("Mod", T.ELEMENTWISE, T.PARTIAL, T.FAILS_AT_ZERO),
+    _row("Mod", T.ELEMENTWISE, T.HAS_DOMAIN, T.FAILS_AT_ZERO),
     _row("Mul", T.ARITHMETIC, T.MULTIPLIES, T.FAILS_AT_ZERO, T.GROWS),
     _row("Neg", T.ARITHMETIC),
-    _row("Pow", T.ELEMENTWISE, T.PARTIAL, T.FAILS_AT_ZERO, T.GROWS),
-    _row("Reciprocal", T.ELEMENTWISE, T.FAILS_AT_ZERO),
-    _row("Sqrt", T.ELEMENTWISE, T.PARTIAL, T.NEEDS_POSITIVE),
+    _row("Pow", T.ELEMENTWISE, T.HAS_DOMAIN, T.FAILS_AT_ZERO, T.GROWS),
+    _row("Reciprocal", T.ELEMENTWISE, T.FAILS_AT_ZERO, T.GROWS),
+    _row("Sqrt", T.ELEMENTWISE, T.HAS_DOMAIN, T.NEEDS_POSITIVE),
     _row("Sum", T.ELEMENTWISE, T.SUM, T.GROWS, T.KEEPS_SQUARE, T.ANY_ORDER),
     _row("Where", T.ELEMENTWISE, T.LAYOUT),
     # Reductions, softmaxes and normalisations
@@ -86,7 +87,7 @@ _STANDARD = _table(
     _row("Multinomial", T.ROW_WISE, T.RANDOM, T.SAMPLER, ruled_out=-1),
     _row("RMSNormalization SimplifiedLayerNormalization", T.SCALING_NORM),
     _row("ReduceL1 ReduceL2", T.REDUCTION, T.GROWS),
-    _row("ReduceLogSum", T.REDUCTION, T.SUM, T.PARTIAL, T.FAILS_AT_ZERO, T.ANY_ORDER),
+    _row("ReduceLogSum", T.REDUCTION, T.SUM, T.HAS_DOMAIN, T.FAILS_AT_ZERO, T.ANY_ORDER),
     _row("ReduceLogSumExp", T.REDUCTION, T.SATURATES, T.IGNORES_LOW, T.ANY_ORDER, losing_sign=-1),
     _row("ReduceMax", T.REDUCTION, T.PREPARES_CHOICE, T.SATURATES, T.IGNORES_LOW, losing_sign=-1),
     _row("ReduceMean", T.REDUCTION, T.SUM, T.KEEPS_SQUARE, T.ANY_ORDER),
@@ -128,7 +129,7 @@ _STANDARD = _table(
     _row("ScatterElements", T.SUM, moves=(0, 2), indices=_ROWS),
     _row("SequenceConstruct", moves=_ALL),
     _row("SequenceInsert TensorScatter", moves=(0, 1)),
-    _row("Shape Size", T.SHAPE_ONLY, T.MEASURE),
+    _row("Shape Size", T.SHAPE_ONLY, T.GIVES_SHAPE),
     _row("Slice", T.LOOKUP, T.LAYOUT, moves=(0,), sizes=(1, 2, 4)),
     _row("Unique", T.SHAPED_BY_VALUES),
     # Products, windows and the rest
@@ -216,7 +217,7 @@ OPERATORS = {
     "com.ms.internal.nhwc": _STANDARD | _MICROSOFT,
 }
 _PLAIN = Operator()
-# What a vendor adds is mostly fused products.
+# What onnxruntime adds is mostly fused products. A row of its own replaces this.
 _VENDORS = Operator(frozenset([T.COSTLY]))
 
 

@@ -19,7 +19,7 @@ class Trait(Enum):
     SHAPED_BY_VALUES = auto()  # the values decide the output's shape
 
     # What it computes.
-    MEASURE = auto()  # a shape or a size
+    GIVES_SHAPE = auto()
     CAST = auto()
     RECODES = auto()  # the same tensor, in another dtype or quantised
     LAYOUT = auto()  # common data movement, which a conversion treats as part of its neighbours
@@ -30,8 +30,8 @@ class Trait(Enum):
     PRODUCT_SUM = auto()  # a float matrix product or convolution
     INTERPOLATES = auto()
     EXPONENTIAL = auto()
-    SOFTMAX = auto()
-    FUSED_SOFTMAX = auto()  # has a Softmax inside
+    SOFTMAX = auto()  # of its first input, and nothing else
+    FUSED_SOFTMAX = auto()  # has a Softmax inside, of more than its first input
     ATTENTION = auto()
     RECURRENT = auto()
     CENTRING_NORM = auto()  # subtracts a mean, and divides by a deviation
@@ -49,7 +49,7 @@ class Trait(Enum):
     SATURATES = auto()  # given a true infinity, its finite answer is the right one
     CAPS_INF = auto()  # onnxruntime starts from the largest finite number, so Inf may become that
     IGNORES_LOW = auto()  # a score far below the best of its row has no part in the result
-    PARTIAL = auto()  # gives NaN outside its domain
+    HAS_DOMAIN = auto()  # gives NaN outside its domain
     FAILS_AT_ZERO = auto()  # an operand of 0 can make it give NaN or Inf
     NEEDS_POSITIVE = auto()  # so generated inputs that reach it are positive
 
@@ -59,7 +59,7 @@ class Trait(Enum):
     ABSOLUTE_ERROR = auto()  # its error follows its input's absolute error, not the relative one
     ANY_ORDER = auto()  # adds many terms, in an order that the specification leaves open
     QUANTISES = auto()  # rounds to integers, so a near tie may fall on either side
-    AS_STORED = auto()  # the dtype is part of the question, so the reference must not widen it
+    AS_STORED = auto()  # its result depends on its input's dtype, so the reference keeps that
     COSTLY = auto()  # worth several threads even on small tensors
 
 
@@ -71,10 +71,11 @@ class Operator:
     moves: tuple[int, ...] | range = ()  # inputs whose values it places in the output unchanged
     sizes: tuple[int, ...] = ()  # inputs that hold sizes, which no conversion may round
     coordinates: tuple[int, ...] = ()  # float inputs that say where to read
-    indices: tuple[tuple[int, int, int], ...] = ()  # the indices, their table, and its usual axis
+    # For each input that holds indices: its position, that of the table, and the default axis.
+    indices: tuple[tuple[int, int, int], ...] = ()
     takes_inf: tuple[int, ...] = ()  # inputs in which an infinity has a plain meaning
     losing_sign: int = 0  # of the infinity that loses to any other operand
-    ruled_out: int = 0  # where it chooses a place in a row: the sign of the Inf that bars one
+    ruled_out: int = 0  # for ArgMax and the like: the sign of the Inf that is never chosen
     scale: int | None = None  # the input by which a quantiser divides
     type_attribute: str = ""  # the attribute that names the type of the first output
     keep_reason: str = ""  # why it is never converted to float16

@@ -1,4 +1,4 @@
-"""How a view gets the tensors behind a report, which keeps only statistics."""
+"""How a view gets the intermediate tensors, of which a report keeps only statistics."""
 
 from __future__ import annotations
 

@@ -66,6 +66,8 @@ class Stored:
             return self.format.decode(data)
         if data.dtype.type.__module__ == "numpy":
             return data
+        if not (is_integer(data.dtype) or is_complex(data.dtype)):
+            raise UsageError(f"nanscope does not know the type {data.dtype}: convert it to float32")
         return data.astype(np.complex64 if is_complex(data.dtype) else np.int8)
 
     def as_ieee(self) -> Stored:

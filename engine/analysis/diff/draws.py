@@ -42,7 +42,7 @@ def number_streams(a: FlatModel, b: FlatModel) -> dict[Node, int]:
 
 
 class SharedDraws(WithDraws):
-    """The backend of one run, in which each random node shapes the noise of its stream."""
+    """The backend of one run, in which paired random nodes of A and B draw the same numbers."""
 
     def __init__(self, backend: Backend, streams: Mapping[Node, int], seed: int) -> None:
         super().__init__(backend)

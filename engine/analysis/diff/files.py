@@ -19,11 +19,11 @@ from ...tensors.agreement import Precision, Tolerance
 from ...tensors.arrays import as_array
 from ...tensors.dtypes import Array
 from ...wording import counted
-from .errors import tensor_diff
+from .distance import tensor_diff
 from .pictures import pictures
 from .results import Role, SetDiff
 
-TensorSource = PathLike | Mapping[str, Any]
+FileOrArrays = PathLike | Mapping[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,7 @@ class _Tensors:
 class FilePair:
     """Two opened sets of tensors. `names` maps those of A to their twins in B."""
 
-    def __init__(self, a: TensorSource, b: TensorSource, policy: AccessPolicy) -> None:
+    def __init__(self, a: FileOrArrays, b: FileOrArrays, policy: AccessPolicy) -> None:
         self.a, self.b = _open(a, policy), _open(b, policy)
         self.names = {name: name for name in self.a.readers if name in self.b.readers}
         lone = len(self.a.readers) == len(self.b.readers) == 1
@@ -81,7 +81,7 @@ def diff_files(pair: FilePair, tolerance: float | None) -> SetDiff:
     )
 
 
-def _open(source: TensorSource, policy: AccessPolicy) -> _Tensors:
+def _open(source: FileOrArrays, policy: AccessPolicy) -> _Tensors:
     if isinstance(source, Mapping):
         return _Tensors({str(name): partial(_array, name, x) for name, x in source.items()})
     path = Path(source)

@@ -100,6 +100,7 @@ class Pause:
 
 
 def _without_clipping(theirs: Value, ours: Value, touched: Value) -> Value:
+    """B's result, but A's wherever clipping the inputs changed it."""
     if not (isinstance(theirs, np.ndarray) and isinstance(ours, np.ndarray)):
         return theirs
     if not theirs.shape == ours.shape == np.asarray(touched).shape:

@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 
 from ...errors import ModelError
 from ...tensors.values import Value
-from .errors import distance
+from .distance import distance
 from .hybrid import Pause, PausingRun, Setup
 from .regions import Region, cut_regions, weight_size
 
 # An error this large is no float16 rounding, so it is followed to the tensor's readers.
 _LARGE_ERROR = 5e-3
-# If B's readers leave this many times less of it than A's do, B meant the tensor to differ.
+# If B's readers shrink the error this many times more than A's do, B changed the tensor on purpose.
 _MADE_UP_FOR = 8
 
 

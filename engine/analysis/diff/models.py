@@ -11,7 +11,7 @@ from ...execution.lineage import ANCESTRY
 from ...execution.prepared import on_inputs
 from ...tensors.agreement import Tolerance
 from ...wording import counted, figure
-from .errors import tensor_diff
+from .distance import tensor_diff
 from .hybrid import Setup
 from .local import local_errors
 from .pair import Feeds, ModelPair

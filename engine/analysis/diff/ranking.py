@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ...execution import activity
-from .errors import distance
+from .distance import distance
 from .hybrid import ResumePoint, Setup, Values, hybrid_run, resume_points
 from .regions import Region
 

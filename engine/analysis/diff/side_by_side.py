@@ -15,7 +15,7 @@ from ...execution.stepper import NodeError, Stepper
 from ...tensors.dtypes import is_integer
 from ...tensors.values import Value
 from .declarations import Declarations
-from .errors import tensor_diff
+from .distance import tensor_diff
 from .flat import FlatModel
 from .handover import DType, dtype_of, overflows
 from .pair import Feeds, ModelPair

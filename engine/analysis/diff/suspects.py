@@ -67,7 +67,7 @@ def _culprit(
     *,
     thorough: bool,
 ) -> Node:
-    """The node that names a region: the first to go astray, or else the one of worst weight."""
+    """The node to name: the first of another shape or range, or that whose weight changed most."""
     a = pair.a
     if astray := [node for node in region.members if any(x in unlike for x in node.outputs)]:
         return astray[0]

@@ -13,7 +13,7 @@ from ...tensors.dtypes import is_numeric
 from ...tensors.values import Value, paired_leaves
 from .analysis import are_models, file_pair
 from .command import DiffCommand
-from .errors import tensor_diff
+from .distance import tensor_diff
 from .flat import FlatModel
 from .pair import ModelPair, load_pair
 from .results import Role

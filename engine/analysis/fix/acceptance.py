@@ -78,7 +78,7 @@ def pass_plain_runs(draft: Draft, search: PrecisionSearch, verifier: Verifier) -
         else:
             search.record(outcome)
             raise Unfixable(
-                f"the new model gives NaN or Inf in a plain run on {outcome.checked.label}, and so "
+                f"the new model gives NaN or Inf in a plain run on {outcome.result.label}, and so "
                 "does float32, so precision is not the cause: `nanscope run` looks into it"
             )
     return warnings[:1]

@@ -66,7 +66,7 @@ def fix(command: FixCommand) -> FixReport:
     return replace(
         result,
         kept=search.kept,
-        sets=tuple(outcome.checked for outcome in search.outcomes),
+        sets=tuple(outcome.result for outcome in search.outcomes),
         lifted=search.planner.lifting,
         widened=search.widened,
         converted=len(search.converted),

@@ -96,9 +96,9 @@ class Calibration:
                     held.value, [OUTSIDE] if outside else [], constant=is_weight
                 )
             case Moved(sources=sources, result=result):
-                tags = _tags(sources)
-                constant = all(tag.constant for tag in tags)
-                SUMMARY[result] = _summary(result.value, _producers(tags), constant=constant)
+                summaries = _summaries(sources)
+                constant = all(summary.constant for summary in summaries)
+                SUMMARY[result] = _summary(result.value, _producers(summaries), constant=constant)
             case Step():
                 self._step(event)
             case Returned() if (key := self._key_of(event.node)) is not None:
@@ -107,35 +107,39 @@ class Calibration:
     def finish(self, outputs: Iterable[Held]) -> None:
         """Take the outputs of a run that has ended."""
         self.output_producers |= _producers(
-            _tags([held for held in outputs if _is_float32(held.value)])
+            _summaries([held for held in outputs if _is_float32(held.value)])
         )
 
     def _step(self, step: Step) -> None:
         self.steps += 1
-        node, tags = step.node, _tags(step.inputs)
+        node, summaries = step.node, _summaries(step.inputs)
         key = self._key_of(node)
-        if self.first_overflow is None and _overflows_16_bits(step, tags):
+        if self.first_overflow is None and _overflows_16_bits(step, summaries):
             self.first_overflow = node
-        if key is None and tags:
-            SUMMARY[step.outputs[0]] = tags[0]
+        if key is None and summaries:
+            SUMMARY[step.outputs[0]] = summaries[0]
             return
         random = is_random(node, [held.value for held in step.inputs])
-        present = (tag for tag, name in zip(tags, node.inputs, strict=True) if name)
-        constant = not random and all(tag.constant for tag in present)
+        present = (summary for summary, name in zip(summaries, node.inputs, strict=True) if name)
+        constant = not random and all(summary.constant for summary in present)
         producers = [] if key is None or node.is_constant else [key]
-        square = _makes_square(step, tags)
+        square = _makes_square(step, summaries)
         for held in step.outputs:
             SUMMARY[held] = _summary(held.value, producers, constant=constant, square=square)
             if SUMMARY[held].nan and self.first_nan is None:
                 self.first_nan = node
-            if not SUMMARY[held].finite and self.first_inf is None and _makes_inf(step, tags, held):
+            if (
+                not SUMMARY[held].finite
+                and self.first_inf is None
+                and _makes_inf(step, summaries, held)
+            ):
                 self.first_inf = node
-        if key is None or not producers or node.has(Trait.MEASURE):
+        if key is None or not producers or node.has(Trait.GIVES_SHAPE):
             return
         record = self._record(key, step)
-        record.sources |= _producers(tags)
+        record.sources |= _producers(summaries)
         record.random |= random
-        if node.has(Trait.CAST) and tags[0].size and not constant:
+        if node.has(Trait.CAST) and summaries[0].size and not constant:
             dtype = np.asarray(step.outputs[0].value).dtype
             record.makes_integers |= is_integer(dtype) and dtype != np.bool_
 
@@ -143,13 +147,13 @@ class Calibration:
         record = self.records.get(key) or self.records.setdefault(key, NodeRange())
         record.within.update(filter(None, map(self._key_of, event.place.within)))
         for is_output, values in ((False, event.inputs), (True, event.outputs)):
-            for position, tag in enumerate(_tags(values)):
-                if tag.size:
+            for position, summary in enumerate(_summaries(values)):
+                if summary.size:
                     tensor = record.ranges.setdefault((is_output, position), TensorRange(is_output))
-                    tensor.largest = max(tensor.largest, tag.largest)
-                    tensor.size = max(tensor.size, tag.size)
-                    tensor.constant &= tag.constant
-                    tensor.square |= tag.square
+                    tensor.largest = max(tensor.largest, summary.largest)
+                    tensor.size = max(tensor.size, summary.size)
+                    tensor.constant &= summary.constant
+                    tensor.square |= summary.square
         return record
 
 
@@ -171,29 +175,31 @@ def _summary(
     )
 
 
-def _overflows_16_bits(step: Step, tags: Sequence[ValueSummary]) -> bool:
+def _overflows_16_bits(step: Step, summaries: Sequence[ValueSummary]) -> bool:
     # Beside a mask's -Inf, only the size of the operand tells that a Cast overflows.
     is_cast = step.node.has(Trait.CAST)
-    for held in step.outputs if tags else ():
+    for held in step.outputs if summaries else ():
         x = held.value
         if not (isinstance(x, np.ndarray) and is_float(x.dtype) and x.itemsize == 2):
             continue
-        if is_cast and tags[0].size:
-            is_new = tags[0].largest > float_format(x.dtype).max
+        if is_cast and summaries[0].size:
+            is_new = summaries[0].largest > float_format(x.dtype).max
         else:
-            is_new = all(tag.finite for tag in tags) and any(tag.largest for tag in tags)
+            is_new = all(summary.finite for summary in summaries) and any(
+                summary.largest for summary in summaries
+            )
         if is_new and survey(x)[0].has_issues:
             return True
     return False
 
 
-def _makes_inf(step: Step, tags: Sequence[ValueSummary], result: Held) -> bool:
+def _makes_inf(step: Step, summaries: Sequence[ValueSummary], result: Held) -> bool:
     """Whether finite operands gave Inf. That of log 0 is exact, and stands for no lost number."""
     operator = step.node.standard_op
     if operator == "Log" or not isinstance(result.value, np.ndarray):
         return False
-    if all(tag.finite for tag in tags):
-        return any(tag.size for tag in tags) and bool(np.isinf(result.value).any())
+    if all(summary.finite for summary in summaries):
+        return any(summary.size for summary in summaries) and bool(np.isinf(result.value).any())
     if not (step.node.has(Trait.ARITHMETIC, Trait.CAST) or operator in ("Exp", "Pow")):
         return False
     born = np.isinf(result.value)
@@ -202,24 +208,24 @@ def _makes_inf(step: Step, tags: Sequence[ValueSummary], result: Held) -> bool:
     return bool(born.any())
 
 
-def _makes_square(step: Step, tags: Sequence[ValueSummary]) -> bool:
+def _makes_square(step: Step, summaries: Sequence[ValueSummary]) -> bool:
     operator, inputs = step.node.standard_op, step.inputs
     if operator == "Pow":
-        return tags[1].constant and bool(np.all(np.asarray(inputs[1].value) == 2))
+        return summaries[1].constant and bool(np.all(np.asarray(inputs[1].value) == 2))
     if operator == "ReduceSumSquare" or (operator == "Mul" and inputs[0] is inputs[1]):
         return True
-    scales = operator in ("Mul", "Div") and tags[1].constant
+    scales = operator in ("Mul", "Div") and summaries[1].constant
     return (scales or step.node.has(Trait.KEEPS_SQUARE, Trait.LAYOUT)) and any(
-        tag.square for tag in tags
+        summary.square for summary in summaries
     )
 
 
-def _tags(values: Sequence[Held]) -> list[ValueSummary]:
+def _summaries(values: Sequence[Held]) -> list[ValueSummary]:
     return [SUMMARY[held] for held in values]
 
 
-def _producers(tags: Iterable[ValueSummary]) -> set[str]:
-    return {producer for tag in tags for producer in tag.producers}
+def _producers(summaries: Iterable[ValueSummary]) -> set[str]:
+    return {producer for summary in summaries for producer in summary.producers}
 
 
 def _is_float32(value: Value) -> bool:

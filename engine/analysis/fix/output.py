@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from onnx import ModelProto, TensorProto, helper
 from ...convert.marks import remove_marks
 from ...convert.scope import SMALL
 from ...errors import UsageError
+from ...files.storage import is_packed
 from ...onnx.external_data import append_tensor, data_path
 from ...onnx.model import Model
 from ...onnx.weights import stored_tensors
@@ -86,11 +88,13 @@ class Destination:
 
 
 def weight_bytes(model: Model) -> int:
-    """A lower bound on the bytes of a model's tensors, whether they lie on disk or not."""
-    return sum(
-        math.prod(tensor.dims) * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
-        for tensor in stored_tensors(model.proto)
-    )
+    """About how many bytes a model's tensors take, whether they lie on disk or not."""
+    return sum(math.prod(t.dims) * _bits(t.data_type) // 8 for t in stored_tensors(model.proto))
+
+
+def _bits(element_type: int) -> int:
+    dtype = helper.tensor_dtype_to_np_dtype(element_type)
+    return int(re.findall(r"\d", dtype.name)[0]) if is_packed(dtype.name) else 8 * dtype.itemsize
 
 
 def model_files(model: Model) -> list[Path]:

@@ -21,7 +21,7 @@ _HALF = float_format("float16")
 _TINY_CONSTANT = 16 * _HALF.smallest_subnormal
 # From here on, neighbouring float16 values lie 1/64 or more apart.
 _COARSE = 16
-# An epsilon guards the first node after these, which only pass the guarded value on.
+# An epsilon protects the first node after these operators, so that node stays float32 too.
 _AFTER_EPSILON = ("Sqrt", "Reciprocal", "Pow")
 
 

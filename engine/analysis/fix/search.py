@@ -161,7 +161,7 @@ class PrecisionSearch:
 
     def _blame(self, baseline: Baseline, excess: _Excess, where: str) -> dict[str, Reason]:
         if self._searches == _SEARCHES:
-            # A float16 model is still repaired when all of it is lifted.
+            # Out of searches: keep everything in float32, which still repairs a float16 source.
             reason = Reason(Ground.ACCURACY, "no smaller choice of nodes met the tolerance")
             return dict.fromkeys(self.converted, reason)
         stretches = blame(

@@ -43,7 +43,7 @@ def details(report: FixReport) -> list[str]:
     sets = counted(len(report.sets), "input set")
     lines += [
         "",
-        f"SetVerification by a strict run on {sets} (tolerance {report.tolerance:g}, margin "
+        f"Checked by a strict run on {sets} (tolerance {report.tolerance:g}, margin "
         f"{report.margin:g}). --json gives every reason.",
     ]
     if report.output is None or report.sizes is None:

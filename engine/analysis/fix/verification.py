@@ -54,7 +54,7 @@ class Outcome:
         return cls(baseline, math.inf, math.inf, str(error), has_run=False)
 
     @property
-    def checked(self) -> SetVerification:
+    def result(self) -> SetVerification:
         checked = SetVerification(relative_error=self.relative_error, problem=self.problem)
         return on_inputs(self.baseline.inputs, checked)
 
@@ -110,8 +110,8 @@ class Verifier:
         """How a run's outputs compare with a baseline. The worst output decides."""
         relative_error, excess, problem = 0.0, 0.0, None
         for output, expected in baseline.outputs.items():
-            for name, ours, theirs in paired_leaves(output, outputs[output], expected):
-                error, over, reason = self._distance(ours, theirs)
+            for name, actual, wanted in paired_leaves(output, outputs[output], expected):
+                error, over, reason = self._distance(actual, wanted)
                 if reason and (problem is None or over > excess):
                     problem = f"output {name!r}: {reason}"
                 relative_error, excess = max(relative_error, error), max(excess, over)
@@ -123,17 +123,17 @@ class Verifier:
         return _SameDraws(self.backend, self._runtime.backend())
 
     def _distance(
-        self, ours: Array | None, theirs: Array | None
+        self, actual: Array | None, wanted: Array | None
     ) -> tuple[float, float, str | None]:
-        if ours is None or theirs is None:
+        if actual is None or wanted is None:
             return math.inf, math.inf, "only one of the two runs gives it"
-        agreement = judge(ours, theirs, self._tolerance)
+        agreement = judge(actual, wanted, self._tolerance)
         found, bound = agreement.comparison, self._tolerance.relative
         if found is None or found.mismatched:
             return math.inf, math.inf, agreement.reason
         if found.identical:
             return 0.0, 0.0, None
-        element = worst_element(ours, theirs)[0] / self._tolerance.element
+        element = worst_element(actual, wanted)[0] / self._tolerance.element
         excess = max(found.relative_error / bound if bound else math.inf, element)
         return found.relative_error, excess, agreement.reason
 

@@ -30,7 +30,7 @@ def is_as_right(
         return _spells(outputs[0], inputs[0])
     axis = node.attribute("axis", -1)
     pairs = zip(_by_index(outputs, axis), _by_index(expected, axis), strict=True)
-    return all(np.array_equal(ours, theirs, equal_nan=True) for ours, theirs in pairs)
+    return all(np.array_equal(actual, wanted, equal_nan=True) for actual, wanted in pairs)
 
 
 def _by_index(top: Sequence[Any], axis: int) -> list[Any]:

@@ -144,13 +144,13 @@ def _drift(difference: Difference, gap: Agreement) -> Explanation:
 
 
 def _first_drift(difference: Difference) -> Node | None:
-    """Both backend run side by side, each on its own values."""
+    """The first node at which the two backends differ, each running on its own values."""
     tolerance = min(difference.tolerances.values(), key=lambda one: one.relative)
-    ours, theirs = (
+    actual, wanted = (
         _main_graph_steps(Stepper(difference.model, difference.values, backend))
         for backend in (difference.executor.backend(), CheckBackend(difference.executor))
     )
-    for step, expected in zip(ours, theirs, strict=True):
+    for step, expected in zip(actual, wanted, strict=True):
         for name, a, b in zip(step.node.outputs, step.outputs, expected.outputs, strict=False):
             pairs = paired_leaves(name, a.value, b.value)
             if name and not all(judge_pair(pair, tolerance).agrees for pair in pairs):

@@ -1,4 +1,4 @@
-"""Recomputing what both backend make of one node, since the report keeps only its errors."""
+"""One node's outputs on both executors, computed again for a heatmap."""
 
 from __future__ import annotations
 
@@ -28,8 +28,8 @@ def node_tensors(command: RunCommand, address: Address, set_index: int) -> list[
         raise ModelError(f"{address.label} no longer runs: the model or its inputs have changed")
     node, inputs = step.node, [held.value for held in step.inputs]
     expected = [held.value for held in step.outputs]
-    ours = expected if is_random(node, inputs) else backend.tested.run(node, inputs)
-    pairs = [pair for _, pair in output_pairs(node, ours, expected)]
+    actual = expected if is_random(node, inputs) else backend.tested.run(node, inputs)
+    pairs = [pair for _, pair in output_pairs(node, actual, expected)]
     if not pairs:
         raise ModelError(f"{address.label} gives no tensor")
     tolerance = Tolerance.for_precision(Precision.FULL, command.tolerance)

@@ -15,10 +15,10 @@ def judge_pair(pair: Pair, tolerance: Tolerance) -> Agreement:
     if pair.value is None or pair.reference is None:
         side = "the reference" if pair.value is None else "onnxruntime"
         return Agreement(None, f"only {side} gives it")
-    ours, theirs = dtype_name(pair.value), dtype_name(pair.reference)
+    actual, wanted = dtype_name(pair.value), dtype_name(pair.reference)
     agreement = judge(pair.value, pair.reference, tolerance)
-    if ours != theirs:
-        return Agreement(agreement.comparison, f"the dtype is {ours} against {theirs}")
+    if actual != wanted:
+        return Agreement(agreement.comparison, f"the dtype is {actual} against {wanted}")
     return agreement
 
 
@@ -34,12 +34,12 @@ def judge_all(
 
 
 def output_pairs(
-    node: Node, ours: Sequence[Value], theirs: Sequence[Value]
+    node: Node, actual: Sequence[Value], wanted: Sequence[Value]
 ) -> list[tuple[int, Pair]]:
     """Each array of a node's outputs on both sides, with the position of its output."""
     return [
         (index, pair)
-        for index, (name, *sides) in enumerate(zip(node.outputs, ours, theirs, strict=False))
+        for index, (name, *sides) in enumerate(zip(node.outputs, actual, wanted, strict=False))
         if name
         for pair in paired_leaves(name, *sides)
     ]

@@ -1,7 +1,7 @@
-"""Whether a node that turns NaN or Inf into a finite number has given the right number.
+"""The rules for whether a node that turns NaN or Inf into a finite number is right.
 
-If it has, the fault is masked there. If it has not, the fault is absorbed, and its wrong numbers
-are followed on.
+Where it is not, `propagation.py` follows the wrong numbers on. The fate is `absorbed` only if they
+reach an output or steer the run.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ def right_despite_inf(step: Computation, masks: Masks, history: History) -> Mask
     if step.op not in ("Div", "Reciprocal", "Pow"):
         return np.asarray(False)
     numerator = step.aligned(0) if step.op == "Div" else np.asarray(1)
-    if History.POOLED in history or (step.op == "Pow" and np.any(step.x[1] != -1)):
+    if History.IN_A_NORM in history or (step.op == "Pow" and np.any(step.x[1] != -1)):
         return np.asarray(numerator == 0)  # a normalisation
     at_its_limit = bool(history & (History.EXPONENTIAL | History.EXACT))
     is_reciprocal = np.all(np.abs(numerator) == 1)
@@ -60,7 +60,8 @@ def right_despite_overflow(
 
     They are those for which float64, given the operand's true value, gives the same.
     """
-    # A small weight can bring an overflow back to where a gate does not saturate.
+    # Not for a recurrent node: a small weight can scale the true value back to where its gate does
+    # not saturate.
     if not step.has(Trait.RECURRENT) and expects_inf(step, masks):
         return np.asarray(True)
     if step.op == "Multinomial":  # another run would only draw other numbers
@@ -70,8 +71,9 @@ def right_despite_overflow(
     limits = float_format(result.dtype)
     if step.has(Trait.CAST):
         wide = np.clip(wide, -limits.max, limits.max)
-    # The tail of a sigmoid counts beside 1. Any other small quotient may yet be scaled up.
-    is_tail = History.EXPONENTIAL in history and History.POOLED not in history
+    # A sigmoid's error is measured against 1, so a tiny result may become 0. Any other small
+    # quotient may be scaled up later.
+    is_tail = History.EXPONENTIAL in history and History.IN_A_NORM not in history
     saturates = is_tail or step.has(Trait.SATURATES, Trait.RECURRENT)
     floor = limits.eps if saturates else limits.smallest_subnormal / 2
     return _is_close(result, wide, floor)
@@ -86,7 +88,7 @@ def lost_tail(result: Array, wide: Array) -> Mask:
 
 
 def magnified(result: Array, wide: Array) -> Mask:
-    """The elements whose error against float64 shows beside 1 and the rest of the tensor."""
+    """The elements whose error against float64 passes a thousandth of the largest, or of 1."""
     if not is_float(result.dtype):
         return np.asarray(result.dtype.kind not in "OSU" and result != wide.astype(result.dtype))
     wide = wide.astype(np.float64)
@@ -132,7 +134,7 @@ def outweighed(step: Computation) -> Mask:
 
 
 def expects_inf(step: Computation, masks: Masks) -> bool:
-    """Whether the masked input elements are infinities that this operator gives a meaning."""
+    """Whether the marked input elements are infinities that this operator gives a meaning."""
     values = {position: step.x[position][mask] for position, mask in masks.items()}
     if step.has(Trait.ATTENTION):  # a mask; query, key and value come first
         return all(position > 2 and np.all(x == -np.inf) for position, x in values.items())
@@ -148,13 +150,13 @@ def _is_close(result: Array, wide: Array, floor: float) -> Mask:
 
 
 def _has_a_choice(step: Computation) -> Mask:
-    """A row in which every place is ruled out still gets one of them."""
+    """The outputs whose row has an element that is not ruled out."""
     open_places = step.x[0] != step.operator.ruled_out * np.inf
     return step.readers({0: np.asarray(open_places)})[0]
 
 
 def _has_one_winner(step: Computation, sign: int) -> Mask:
-    """Among several infinities, only their order in the row decides."""
+    """The outputs whose row has at most one winning infinity. Among several, order decides."""
     winners = np.asarray(step.x[0] == sign * np.inf)
     tied = winners.sum(axis=step.row_axes(), keepdims=True) > 1
     return ~step.readers({0: winners & tied})[0]

@@ -123,7 +123,9 @@ def _joined(strict: TrackedRun, optimised: TrackedRun) -> TrackedRun:
 
     added = [renamed(o) for o in optimised.origins if o.fate is Fate.REACHES_OUTPUT]
     shift = len(strict.timeline)
-    records = [replace(r, sources=tuple(s + shift for s in r.sources)) for r in optimised.timeline]
+    records = [
+        replace(r, sources=tuple(one + shift for one in r.sources)) for r in optimised.timeline
+    ]
     return replace(
         strict,
         origins=(*strict.origins, *added),

@@ -13,7 +13,7 @@ from ...wording import number
 from .dependence import Computation
 from .formulas import formula
 from .results import Cause, Diagnosis
-from .unvisited import learnt_values
+from .weights import learnt_values
 
 
 def diagnose(
@@ -104,7 +104,7 @@ def _from_infinities(
         return Cause.ZERO_TIMES_INF, "" if op == "Mul" else "it multiplies Inf by 0"
     if step.has(Trait.CAST):
         return Cause.OVERFLOW, ""
-    return (Cause.DOMAIN if step.has(Trait.PARTIAL) else Cause.UNKNOWN), ""
+    return (Cause.DOMAIN if step.has(Trait.HAS_DOMAIN) else Cause.UNKNOWN), ""
 
 
 def _needs_a_zero(step: Computation, output: int, place: tuple[int, ...]) -> bool:
@@ -142,7 +142,7 @@ def _from_finite(
         return Cause.DIVISION_BY_ZERO, ""
     if not is_nan or step.has(Trait.CAST):
         return Cause.OVERFLOW, ""
-    if step.has(Trait.PARTIAL):
+    if step.has(Trait.HAS_DOMAIN):
         return Cause.DOMAIN, ""
     is_training = op == "BatchNormalization" and not step.is_elementwise
     normalises = is_training or step.has(Trait.CENTRING_NORM, Trait.SCALING_NORM)

@@ -24,18 +24,21 @@ class State(Enum):
     # -Inf, so it stays harmless if it goes into a Softmax.
     UNDER_NAN = auto()
     WRONG = auto()  # finite again, but not what it should be
-    LOST_TAIL = auto()  # off by a sigmoid's tail, which is harmless until a node magnifies it
+    LOST_TAIL = auto()  # 0 for a tiny number, as in 1 ÷ (1 + Inf): harmless until magnified
 
 
 class History(Flag):
-    """What a bad value has been through, which tells a sigmoid's tail from a normalisation."""
+    """What a bad value has passed through.
+
+    It decides whether x ÷ Inf = 0 is harmless, as in a sigmoid, or wrong, as in a normalisation.
+    """
 
     NONE = 0
     EXACT = auto()  # born of a division by zero, so it is exact
     STORED = auto()  # the model itself stores it, so its author may have meant it
-    EXPONENTIAL = auto()
-    POOLED = auto()  # summed with other values, or made a root
-    COMPUTED = auto()  # no longer just a weight on its way to a consumer
+    EXPONENTIAL = auto()  # came out of Exp
+    IN_A_NORM = auto()  # went through Sqrt, or a node that combines elements
+    COMPUTED = auto()  # went through a node that combines elements, so it is no bare weight
     MASKED_SCORE = auto()  # a wrong score to which a finite mask, such as -1e9, has been added
     CAPPED = auto()  # an Inf that a kernel has made the largest finite number, unasked
 
@@ -82,7 +85,7 @@ class Damage:
 def faults_in(damages: Iterable[Damage | None], *states: State) -> frozenset[int]:
     """The faults that leave elements in these states, or else in any but LOST_TAIL."""
     effects = (effect for damage in damages if damage for effect in damage.effects)
-    kept = (f for f in effects if (f.state in states if states else f.state is not State.LOST_TAIL))
+    kept = (e for e in effects if (e.state in states if states else e.state is not State.LOST_TAIL))
     return frozenset().union(*(effect.faults for effect in kept))
 
 

@@ -70,7 +70,7 @@ class Computation:
             return self._filled(False)
 
     def steers(self, masks: Masks) -> bool:
-        """Whether the masked elements decide a shape or a place, rather than a value."""
+        """Whether the marked elements decide a shape or a place, rather than a value."""
         if self.has(Trait.SHAPED_BY_VALUES):
             return True
         data = self.operator.moves
@@ -79,9 +79,9 @@ class Computation:
         return any(position not in data for position in masks)
 
     def readers(self, masks: Masks, *, affected: Masks | None = None) -> list[Mask]:
-        """For each output, the elements that read a masked input element.
+        """For each output, the elements that read a marked input element.
 
-        Pass `affected`, the masks of all damaged inputs, when the masked values are finite: a
+        Pass `affected`, the masks of all damaged inputs, when the marked values are finite: a
         factor of zero then stops them, unless that zero is itself affected.
         """
         if not masks or self.has(Trait.SHAPE_ONLY):
@@ -218,7 +218,7 @@ class Computation:
         return reached
 
     def _probed(self, masks: Masks) -> list[Mask]:
-        """Run the node with NaN in the masked places alone, and see where it comes out."""
+        """Run the node with NaN in the marked places alone, and see where it comes out."""
         if not all(is_float(self.x[position].dtype) for position in masks):
             return self._filled(True)
         probes: dict[int, Value] = {}
@@ -239,7 +239,7 @@ class Computation:
         return [mask if mask.any() else np.asarray(True) for mask in found]
 
     def _is_only_padding(self, masks: Masks) -> bool:
-        """Whether the masked steps of a recurrent input all lie past `sequence_lens`."""
+        """Whether the marked steps of a recurrent input all lie past `sequence_lens`."""
         if set(masks) != {0} or len(self.values) < 5 or self.values[4] is None:
             return False
         steps = np.asarray(masks[0].any(axis=-1))

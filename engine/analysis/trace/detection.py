@@ -24,7 +24,7 @@ from .causes import diagnose
 from .damage import Effect, History, Mask, State, bad_mask, nan_mask
 from .dependence import Computation
 from .fates import Fault, FaultTable
-from .propagation import StepEffects
+from .propagation import NodeDamage
 from .results import Cause, Diagnosis, Origin
 
 _Diagnoser = Callable[[tuple[int, ...]], Diagnosis]
@@ -51,7 +51,7 @@ class OriginDetector:
         history = History.NONE if self.address.kind is Kind.INPUT else History.STORED
         return [(Effect(frozenset({fault}), history=history), mask) for fault, mask in born]
 
-    def computed(self, result: StepEffects) -> None:
+    def computed(self, result: NodeDamage) -> None:
         """Enter the bad values that a step made, and add their effects to its outputs."""
         step = result.step
         for index, born in enumerate(result.born):
@@ -63,24 +63,24 @@ class OriginDetector:
 
             for fault, mask in self._enter(step.y[index], born, explain):
                 history = History.EXPONENTIAL if step.op == "Exp" else History.NONE
-                cause = self.table[fault].first.cause
+                cause = self.table[fault].origin.cause
                 if cause is Cause.DIVISION_BY_ZERO:
                     history = History.EXACT
                 elif cause is Cause.STORED:
                     history = History.STORED
                 elif not step.is_elementwise and not step.operator.moves:
-                    history = History.POOLED
+                    history = History.IN_A_NORM
                 result.effects[index].append((Effect(frozenset({fault}), history=history), mask))
                 if step.has(Trait.CLASSIFIER):
                     rows = np.asarray(mask.any(axis=-1)).reshape(step.y[0].shape)
                     result.effects[0].append((Effect(frozenset({fault}), State.WRONG), rows))
-                    result.absorbed.add(fault)
+                    result.made_wrong.add(fault)
                 for effect, carried in inherited:
                     if effect.state is State.NON_FINITE and (carried & mask).any():
                         for feeder in self.table.each(effect.faults):
                             feeder.turned_into.add(fault)
 
-    def zero_scale(self, result: StepEffects) -> None:
+    def zero_scale(self, result: NodeDamage) -> None:
         """Enter a quantiser's division by a scale of 0, whose Inf it clips unseen."""
         step = result.step
         quotient = _quotient(step)
@@ -94,7 +94,7 @@ class OriginDetector:
 
         for fault, mask in self._enter(quotient, bad_mask(quotient), explain):
             result.effects[0].append((Effect(frozenset({fault}), State.WRONG), mask))
-            result.absorbed.add(fault)
+            result.made_wrong.add(fault)
 
     def _enter(
         self, tensor: Array, born: Mask, explain: _Diagnoser, *, is_weight: bool = False

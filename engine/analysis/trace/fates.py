@@ -23,24 +23,24 @@ class Fault:
     The two are kept apart, since one node can make a harmless Inf beside a fatal NaN.
     """
 
-    first: Origin  # as it was when it first appeared, with no fate yet
+    origin: Origin  # as it was when it first appeared, with no fate yet
     is_nan: bool
     is_weight: bool
     non_finite_outputs: dict[str, None] = field(default_factory=dict)
     wrong_outputs: dict[str, None] = field(default_factory=dict)  # finite, but wrong
-    did_harm: bool = False  # its wrong numbers steered the run, or were live when it failed
+    harmed_the_run: bool = False  # its wrong numbers steered the run, or were live when it failed
     undecided: bool = False  # its values were still NaN or Inf when a node failed
     left_unread: bool = False  # a lookup passed over some of its values
-    absorbed_at: Node | None = None
+    made_wrong_at: Node | None = None
     masked_at: Node | None = None
-    turned_into: set[int] = field(default_factory=set)  # the NaN faults that it fed
+    turned_into: set[int] = field(default_factory=set)  # the later faults that it caused
 
     @property
     def fate(self) -> Fate | None:
         """What became of the values; None if a node failed while they were on their way."""
         if self.non_finite_outputs:
             return Fate.REACHES_OUTPUT
-        if self.wrong_outputs or self.did_harm:
+        if self.wrong_outputs or self.harmed_the_run:
             return Fate.ABSORBED
         if self.undecided:
             return None
@@ -74,9 +74,9 @@ class FaultTable:
         """The origins in execution order, inputs and initializers first, and the primary one."""
         grouped = defaultdict(list)
         for fault in self._faults:
-            grouped[fault.first.address.identity].append(fault)
-        groups = sorted(grouped.values(), key=lambda g: list(Kind).index(g[0].first.address.kind))
-        names = numbered_apart([group[0].first.address.name for group in groups])
+            grouped[fault.origin.address.identity].append(fault)
+        groups = sorted(grouped.values(), key=lambda g: list(Kind).index(g[0].origin.address.kind))
+        names = numbered_apart([group[0].origin.address.name for group in groups])
         origins = [_origin(name, group) for name, group in zip(names, groups, strict=True)]
         worst = min((origin.fate for origin in origins), key=fate_rank, default=Fate.MASKED)
         candidates = [
@@ -88,24 +88,26 @@ class FaultTable:
         return tuple(origins), next(iter(candidates), None)
 
     def _is_only_a_mask(self, fault: Fault) -> bool:
-        """Whether a fault is a stored -Inf, and so less to blame than what makes NaN of it."""
-        is_mask = fault.first.cause is Cause.STORED and not fault.first.pos_inf_count
+        """Whether this is a stored -Inf that a later node made NaN, and so is the one to blame."""
+        is_mask = fault.origin.cause is Cause.STORED and not fault.origin.pos_inf_count
         successors = self.each(fault.turned_into)
-        return is_mask and not fault.is_nan and any(s.fate is fault.fate for s in successors)
+        return is_mask and not fault.is_nan and any(one.fate is fault.fate for one in successors)
 
 
 def _origin(identifier: str, faults: list[Fault]) -> Origin:
     """One origin for the NaN and the Inf of one node, with the worse of their fates."""
     worst = min(faults, key=lambda fault: fate_rank(fault.fate))
-    together = [s for s in faults if s.first.address == faults[0].first.address]
-    first = min(together, key=lambda s: (fate_rank(s.fate), s.first.first_place)).first
-    counts = sum((fault.first.counts for fault in together), Counts())
-    ends = {Fate.ABSORBED: worst.absorbed_at, Fate.MASKED: worst.masked_at}
+    together = [one for one in faults if one.origin.address == faults[0].origin.address]
+    first = min(together, key=lambda one: (fate_rank(one.fate), one.origin.first_place)).origin
+    counts = sum((fault.origin.counts for fault in together), Counts())
+    ends = {Fate.ABSORBED: worst.made_wrong_at, Fate.MASKED: worst.masked_at}
     end = ends.get(worst.fate) if worst.fate else None
     detail = first.detail
     if all(fault.fate is not worst.fate for fault in together):
-        when = "later" if worst.first.iteration is None else f"in iteration {worst.first.iteration}"
-        detail += f"; the harm comes {when}, where {worst.first.detail}"
+        when = (
+            "later" if worst.origin.iteration is None else f"in iteration {worst.origin.iteration}"
+        )
+        detail += f"; the harm comes {when}, where {worst.origin.detail}"
     return replace(
         first,
         id=identifier,

@@ -19,7 +19,7 @@ from ...onnx.graph import Node
 from ...onnx.model import Model
 from ...tensors.values import Value
 from .tracker import TrackedRun, track
-from .unvisited import learnt_tensors, weights
+from .weights import learnt_tensors, weights
 
 _Named = Sequence[tuple[str, Value]]
 
@@ -35,7 +35,7 @@ class StepValues:
 
 
 class TracedGraphs(ExitStack):
-    """A model, its converted form if one is forecast, and onnxruntime's optimised form of it.
+    """A model, its converted form if one is forecast, and onnxruntime's form of the source.
 
     Closing it removes the optimised graph, if one was saved.
     """

@@ -18,7 +18,7 @@ from .dependence import Computation, Masks
 from .widening import wide_outputs, with_overflows_undone
 
 
-class StepEffects:
+class NodeDamage:
     """What one step does with the bad and wrong values that it is given.
 
     `effects` holds what each output inherits, and `born` the elements that this step made bad.
@@ -30,7 +30,7 @@ class StepEffects:
         self._bad = [bad_mask(y) for y in step.y]
         self.nan = [nan_mask(y) for y in step.y]
         self.effects: list[list[tuple[Effect, Mask]]] = [[] for _ in step.y]
-        self.absorbed: set[int] = set()  # faults that became wrong numbers here
+        self.made_wrong: set[int] = set()  # faults that became wrong numbers here
         self.steering: set[int] = set()  # faults that decided a shape or a place here
         self.left_unread: set[int] = set()  # faults of which a lookup passed over some NaN
 
@@ -105,16 +105,19 @@ class StepEffects:
         if not any(bad.any() for bad in self._bad):
             return self._bad
         masks = {p: select(self.step.x[p]) for p, damage in enumerate(self._damages) if damage}
-        return self.step.readers(_occupied(masks))
+        return self.step.readers(_non_empty(masks))
 
     def _non_finite(self, effect: Effect, masks: Masks) -> None:
+        """Carry the NaN and the infinities of one effect."""
         x = self.step.x
         onward = effect._replace(history=effect.history | _history_of(self.step))
-        nan = _occupied({p: mask & nan_mask(x[p]) for p, mask in masks.items()})
+        nan = _non_empty({p: mask & nan_mask(x[p]) for p, mask in masks.items()})
         if nan:
             readers = self.step.readers(nan)
             self._pass_on(onward, readers)
-            self._vanish(effect, readers, lambda _: absorption.right_despite_nan(self.step))
+            self._judge_finite_readers(
+                effect, readers, lambda _: absorption.right_despite_nan(self.step)
+            )
             if self.step.has(Trait.LOOKUP) and History.COMPUTED not in effect.history:
                 kept = sum(np.count_nonzero(mask) for mask in readers)
                 if kept < sum(np.count_nonzero(mask) for mask in nan.values()):
@@ -128,6 +131,7 @@ class StepEffects:
     def _infinite(
         self, effect: Effect, onward: Effect, position: int, mask: Mask, sign: int
     ) -> None:
+        """Carry the infinities of one sign in one input."""
         step = self.step
         readers = step.readers({position: mask})
         if _losing_sign(step, position) == sign:
@@ -144,13 +148,13 @@ class StepEffects:
             self._pass_on(onward, readers)
 
         damage = self._damages[position]
-        known = (
+        is_known = (
             damage is not None and damage.wide is not None and np.isfinite(damage.wide[mask]).any()
         )
 
         @cache
         def right(index: int) -> Mask:
-            if known and self.wide:
+            if is_known and self.wide:
                 return absorption.right_despite_overflow(
                     step, {position: mask}, effect.history, step.y[index], self.wide[index]
                 )
@@ -159,10 +163,10 @@ class StepEffects:
         capped = readers[0] & capping.capped(step, sign)
         if capped.any():
             self.effects[0].append((capping.as_capped(onward), capped))
-            self.absorbed |= effect.faults
-        self._vanish(effect, [readers[0] & ~capped, *readers[1:]], right)
+            self.made_wrong |= effect.faults
+        self._judge_finite_readers(effect, [readers[0] & ~capped, *readers[1:]], right)
         vanished = readers[0] & ~self._bad[0]
-        if known and step.is_elementwise and vanished.any() and self.wide:
+        if is_known and step.is_elementwise and vanished.any() and self.wide:
             tail = vanished & right(0) & absorption.lost_tail(step.y[0], self.wide[0])
             self.effects[0].append((Effect(effect.faults, State.LOST_TAIL), tail))
 
@@ -175,7 +179,7 @@ class StepEffects:
             return self._bad
         step, infinity = self.step, sign * np.inf
         data = range(len(step.x)) if step.is_elementwise else step.moved_inputs or [0]
-        rivals = step.readers(_occupied({p: np.asarray(step.x[p] != infinity) for p in data}))
+        rivals = step.readers(_non_empty({p: np.asarray(step.x[p] != infinity) for p in data}))
         return [
             reader & (~rival | (y == infinity))
             for reader, rival, y in zip(readers, rivals, step.y, strict=True)
@@ -186,10 +190,11 @@ class StepEffects:
             self._pass_on(effect, self.step.readers(masks))
 
     def _wrong(self, effect: Effect, masks: Masks) -> None:
+        """Carry finite, wrong numbers to all that read them, unless a mask outweighs them."""
         step = self.step
         if History.MASKED_SCORE in effect.history:
             if 0 in masks:
-                masks = _occupied({**masks, 0: masks[0] & ~absorption.outweighed(step)})
+                masks = _non_empty({**masks, 0: masks[0] & ~absorption.outweighed(step)})
             if not (step.is_elementwise or step.operator.moves):
                 effect = effect._replace(history=History.NONE)
         for index, readers in enumerate(step.readers(masks, affected=self._affected)):
@@ -204,7 +209,7 @@ class StepEffects:
             self.effects[index].append((effect, readers))
         # A wrong number is blamed for a later origin only if it is the zero that makes it.
         if any(born.any() for born in self.born):
-            zeros = _occupied({p: mask & (step.x[p] == 0) for p, mask in masks.items()})
+            zeros = _non_empty({p: mask & (step.x[p] == 0) for p, mask in masks.items()})
             fails = step.has(Trait.FAILS_AT_ZERO, Trait.CENTRING_NORM, Trait.SCALING_NORM)
             for index, readers in enumerate(step.readers(zeros) if fails else []):
                 self.effects[index].append((Effect(effect.faults), readers & self.born[index]))
@@ -225,14 +230,14 @@ class StepEffects:
             wrong = finite & absorption.magnified(y, wide)
             self._absorb(effect, index, wrong)
             self.effects[index].append((effect, finite & ~wrong & absorption.lost_tail(y, wide)))
-            if (non_finite_outputs := readers & self.born[index]).any():
+            if (born_here := readers & self.born[index]).any():
                 avoidable = ~bad_mask(wide.astype(y.dtype))
-                self.effects[index].append((Effect(effect.faults), non_finite_outputs & avoidable))
+                self.effects[index].append((Effect(effect.faults), born_here & avoidable))
 
     def _capped(self, incoming: dict[Effect, dict[int, Mask]]) -> None:
         """Follow capped infinities: run the node with real ones, and compare the two results."""
         step = self.step
-        reached = {f: step.readers(masks, affected=self._affected) for f, masks in incoming.items()}
+        reached = {e: step.readers(masks, affected=self._affected) for e, masks in incoming.items()}
         try:
             with_inf = propagate(*capping.uncapped(step, self._damages))
         except ModelError:
@@ -259,15 +264,17 @@ class StepEffects:
     def _absorb(self, effect: Effect, index: int, mask: Mask) -> None:
         if mask.any():
             self.effects[index].append((Effect(effect.faults, State.WRONG), mask))
-            self.absorbed |= effect.faults
+            self.made_wrong |= effect.faults
 
     def _pass_on(self, effect: Effect, readers: Sequence[Mask]) -> None:
+        """Give the effect to the readers that are themselves NaN or Inf."""
         for index, mask in enumerate(readers):
             self.effects[index].append((effect, mask & self._bad[index]))
 
-    def _vanish(
+    def _judge_finite_readers(
         self, effect: Effect, readers: Sequence[Mask], right: Callable[[int], Mask]
     ) -> None:
+        """Mark as wrong the finite elements that read a bad value, unless `right` excuses them."""
         if absorption.looks_for_bad_values(self.step, self._damages):
             return
         for index, mask in enumerate(readers):
@@ -276,14 +283,14 @@ class StepEffects:
                 self._absorb(effect, index, finite & ~right(index))
 
 
-def propagate(step: Computation, damages: Sequence[Damage | None]) -> StepEffects:
+def propagate(step: Computation, damages: Sequence[Damage | None]) -> NodeDamage:
     """Carry what is known of a step's inputs to its outputs."""
-    result = StepEffects(step, damages)
+    result = NodeDamage(step, damages)
     result.carry()
     return result
 
 
-def _occupied(masks: Masks) -> dict[int, Mask]:
+def _non_empty(masks: Masks) -> dict[int, Mask]:
     return {position: np.asarray(mask) for position, mask in masks.items() if mask.any()}
 
 
@@ -293,8 +300,8 @@ def _history_of(step: Computation) -> History:
     if step.op == "Exp":
         return History.EXPONENTIAL
     if step.op == "Sqrt":
-        return History.POOLED
-    return History.NONE if step.is_elementwise else History.POOLED | History.COMPUTED
+        return History.IN_A_NORM
+    return History.NONE if step.is_elementwise else History.IN_A_NORM | History.COMPUTED
 
 
 def _losing_sign(step: Computation, position: int) -> int:

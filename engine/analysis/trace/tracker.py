@@ -35,10 +35,10 @@ from .damage import Damage, State, as_tensor, faults_in, shaped_like
 from .dependence import Computation
 from .detection import OriginDetector, has_zero_scale
 from .fates import FaultTable
-from .propagation import StepEffects, propagate
+from .propagation import NodeDamage, propagate
 from .results import Fate, Origin, Record
 from .timeline import Timeline, surveyed
-from .unvisited import weights
+from .weights import weights
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +105,7 @@ class _Tracker:
                 self._branches.enter(event.graph)
             case Decided() if damage := _NOTE[event.held].damage:
                 for fault in self._table.each(faults_in([damage])):
-                    fault.did_harm = True
+                    fault.harmed_the_run = True
         if isinstance(event, Step | Returned | Loaded) and not event.place.within:
             if isinstance(event, Loaded):
                 self._deliver(event.name, event.held)
@@ -118,13 +118,14 @@ class _Tracker:
         for fault in self._table.each(faults_in(self._alive, State.NON_FINITE, State.UNDER_NAN)):
             fault.undecided = True
         for fault in self._table.each(faults_in(self._alive, State.WRONG)):
-            fault.did_harm = True
+            fault.harmed_the_run = True
 
     def conclude(self, failure: str | None, *, gave_values: bool) -> TrackedRun:
         """Check the weights that the run did not read, and then decide the fates."""
         ran = len(self._table.each())
-        nan_makers = {s.first.address.identity for s in self._table.each() if s.is_nan}
+        nan_makers = {one.origin.address.identity for one in self._table.each() if one.is_nan}
         for weight in weights(self._model):
+            # A run may skip a learnt value, so check those unless their node has given NaN.
             seen = nan_makers if weight.is_learnt else self._occurrences
             if weight.address.identity not in seen:
                 address = self._next_address(weight.address, weight.place)
@@ -132,18 +133,18 @@ class _Tracker:
                 self._stored(address, weight.node, weight.read())
                 if address.occurrence and weight.node and weight.node.has(Trait.DENSE_MODEL):
                     for fault in self._table.each()[known:]:  # read, and yet nothing came out
-                        fault.did_harm, fault.absorbed_at = True, weight.node
+                        fault.harmed_the_run, fault.made_wrong_at = True, weight.node
         for fault in self._table.each()[ran:] if failure else ():
             fault.undecided = True
         origins, primary = self._table.conclude()
         faults = self._table.each()
-        harmful = {number for number, s in enumerate(faults) if s.fate is not Fate.MASKED}
+        harmful = {number for number, one in enumerate(faults) if one.fate is not Fate.MASKED}
         warnings = [] if failure else self._branches.warnings()
         warnings += [
-            f"{s.first.address.label} holds +Inf, which these inputs did not read"
-            for s in faults
-            if s.fate is Fate.MASKED and s.is_weight and s.first.pos_inf_count
-            if s.masked_at is None or s.masked_at.has(Trait.LOOKUP)
+            f"{one.origin.address.label} holds +Inf, which these inputs did not read"
+            for one in faults
+            if one.fate is Fate.MASKED and one.is_weight and one.origin.pos_inf_count
+            if one.masked_at is None or one.masked_at.has(Trait.LOOKUP)
         ]
         records = self._timeline.records(origins, harmful)
         return TrackedRun(origins, primary, records, failure, tuple(warnings), gave_values)
@@ -210,15 +211,15 @@ class _Tracker:
     def _note_ends(
         self,
         node: Node,
-        result: StepEffects,
+        result: NodeDamage,
         incoming: list[Damage | None],
         outgoing: list[Damage | None],
     ) -> None:
         """Note the faults that this node has absorbed, masked or been steered by."""
-        for fault in self._table.each(result.absorbed | result.steering):
-            fault.absorbed_at = fault.absorbed_at or node
+        for fault in self._table.each(result.made_wrong | result.steering):
+            fault.made_wrong_at = fault.made_wrong_at or node
         for fault in self._table.each(result.steering):
-            fault.did_harm = True
+            fault.harmed_the_run = True
         for fault in self._table.each(result.left_unread):
             fault.left_unread = True
         if node.has(Trait.SHAPE_ONLY):
@@ -232,7 +233,7 @@ class _Tracker:
         sources = event.sources
         damages = [_NOTE[held].damage or Damage({}) for held in sources]
         tensors = (
-            [as_tensor(held.value) for held in sources] if any(t.effects for t in damages) else []
+            [as_tensor(held.value) for held in sources] if any(d.effects for d in damages) else []
         )
 
         def move(parts: list[Array]) -> Array:
@@ -249,7 +250,7 @@ class _Tracker:
         ]
         wide = None
         if any(damage.wide is not None for damage in damages):
-            wide = move([x.astype(np.float64) if t.wide is None else t.wide for t, x in pairs])
+            wide = move([x.astype(np.float64) if d.wide is None else d.wide for d, x in pairs])
         records = {record: None for held in sources for record in _NOTE[held].records}
         _NOTE[event.result] = self._note(tuple(records), Damage.of(effects, wide))
 

@@ -1,4 +1,8 @@
-"""The file formats that are read: one row each."""
+"""The file formats that are read: one row each.
+
+A reader is also given files that match only by their suffix. So it must check the signature and the
+length itself, and raise `FileError`. `raw.py` is the shortest example.
+"""
 
 from __future__ import annotations
 

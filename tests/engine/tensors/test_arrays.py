@@ -141,3 +141,15 @@ def test_a_lazy_modules_parameter_is_an_error_of_ours():
     torch = pytest.importorskip("torch")
     with pytest.raises(UsageError, match="uninitialized"):
         as_array(torch.nn.LazyLinear(2).weight)
+
+
+def test_a_float_type_that_has_no_row_is_refused_and_never_clean():
+    code = """
+import ml_dtypes, numpy as np, nanscope as ns
+from nanscope.engine.tensors import dtypes
+del dtypes.FLOAT_FORMATS["float8_e5m2fnuz"]
+ns.scan(np.array([1, np.nan], ml_dtypes.float8_e5m2fnuz))
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "UsageError" in done.stderr
+    assert "float8_e5m2fnuz" in done.stderr.splitlines()[-1]

@@ -8,8 +8,10 @@ import pytest
 
 from nanscope.engine.analysis.fix import output as output_module
 from nanscope.engine.errors import FileError, UsageError
+from nanscope.engine.onnx.model import load_model
 from support.fixing import fixed, norm_in_numpy
 from support.mixed import distance, norm_inputs, norm_model, plainly
+from support.models import parse
 
 
 def test_a_report_can_save_its_model_later(norm_file):
@@ -63,3 +65,10 @@ def test_a_model_is_saved_only_to_a_path(target):
 def test_a_folder_is_refused_as_the_output(folder):
     with pytest.raises(FileError, match="is a folder"):
         fixed(norm_model(), norm_inputs(), output=folder)
+
+
+def test_packed_weights_count_by_their_bits():
+    weight = onnx.helper.make_tensor("w", onnx.TensorProto.INT4, [1000], bytes(500), raw=True)
+    model = parse("g (float x) => (float y) { y = Neg(x) }")
+    model.graph.initializer.append(weight)
+    assert output_module.weight_bytes(load_model(model)) == 500

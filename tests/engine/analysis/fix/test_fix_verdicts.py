@@ -181,3 +181,7 @@ def test_an_overflow_that_float32_absorbs_is_warned_of(body, warns):
     report = fixed(text, {"x": np.float32([-1e20, 1])})
     assert report.verdict == "verified"
     assert [w.split()[0] for w in report.warnings if "Inf in float32 too" in w] == ["grow"] * warns
+
+
+def test_the_text_says_how_the_model_was_checked():
+    assert "Checked by a strict run on 1 input set" in str(fixed(norm_model(), norm_inputs()))

@@ -413,3 +413,9 @@ def test_a_draw_that_depends_on_values_leaves_its_outputs_uncompared(draw):
     )
     assert report.verdict == "agrees"
     assert [output.relative_error is None for output in report.outputs] == [True, False]
+
+
+@pytest.mark.parametrize("operator", ["Exp", "Sinh", "Cosh"])
+def test_a_hidden_overflow_is_named_whatever_grows(operator):
+    text = f"g (float16[2] x) => (float16[2] y) {{[grows] e = {operator}(x)  y = Div(x, e)}}"
+    assert run(text, {"x": np.float16([12, 12.5])}).worst.hidden_overflow == "grows"

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from nanscope.engine.execution.reference.table import OURS
+from nanscope.engine.models.providers import runtime
 from support.node_cases import mismatch
 from support.random_nodes import MAKERS, random_node
 
@@ -59,7 +60,12 @@ def test_float64_inputs_give_float64_outputs(kind):
         assert mismatch(actual, expected, rtol=1e-4, atol=3e-5) is None, f"seed {seed}: {node}"
 
 
+def with_a_cpu_kernel():
+    kernels = runtime().capi.onnxruntime_pybind11_state.get_all_opkernel_def()
+    return {kernel.op_name for kernel in kernels if kernel.provider == "CPUExecutionProvider"}
+
+
 def test_the_random_nodes_reach_every_microsoft_operator():
     nodes = [random_node(kind, seed).proto for kind in MAKERS for seed in range(40)]
     reached = {node.op_type for node in nodes if node.domain == "com.microsoft"}
-    assert reached == set(OURS["com.microsoft"])
+    assert reached == set(OURS["com.microsoft"]) & with_a_cpu_kernel()

@@ -1,4 +1,4 @@
-"""The weights of a model as it runs, so that a trace can check those that no run has read."""
+"""Every weight of a model as it runs, so that a trace can check those that were not read."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def learnt_tensors(node: Node) -> list[tuple[str, Array]]:
 
 
 def learnt_values(node: Node) -> Array:
-    """All that a tree, a linear model or the like has learnt, in one row, less harmless Inf."""
+    """All that a tree or a linear model has learnt, in one row, but for infinite thresholds."""
     rows = ((name, np.ravel(node.attribute(name))) for name in learnt_attributes(node.proto))
     return np.concatenate([[], *(x[~np.isinf(x)] if is_threshold(name) else x for name, x in rows)])
 

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 import panel as pn
 from panel.viewable import Viewable, Viewer
 
+from .compat.notebook import extension_is_loaded
 from .markup.elements import banner
 from .present.page import page_of
 from .server import listening
@@ -86,7 +87,7 @@ class Inspector(Viewer):
             return None  # a terminal
         # The libraries take megabytes, so one cell holds them, and again if it is run again.
         cell = getattr(shell, "parent_header", {}).get("metadata", {}).get("cellId", "")
-        if not pn.extension._loaded or (cell and cell == Inspector._library_cell):
+        if not extension_is_loaded() or (cell and cell == Inspector._library_cell):
             pn.extension(inline=True)
             Inspector._library_cell = cell
         return self._local._repr_mimebundle_(include, exclude)

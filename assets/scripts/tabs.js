@@ -1,8 +1,5 @@
 export function render({ model, view }) {
-  layOutOnce(frameOf(view));
-  guardUndrawnWidgets();
-  clearWholeCanvases();
-  makeLabelsClickable();
+  patchBokehJS(frameOf(view));  // from compat/bokehjs.js
   const tabs = model.tabs.map((tab) => element(
     "button", { role: "tab", onclick: () => { model.value = tab; } },
     tab[0].toUpperCase() + tab.slice(1),

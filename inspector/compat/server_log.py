@@ -1,4 +1,4 @@
-"""Keeping the ordinary end of a browser tab out of the server's log."""
+"""A filter that keeps the ordinary end of a browser tab out of the server's log."""
 
 from __future__ import annotations
 
@@ -20,15 +20,15 @@ _UNSENT = "Failed sending message as connection was closed"
 
 
 def ignore_closing_tabs() -> None:
-    """A tab may close with a message or a keep-alive ping on its way, which is no error.
+    """Filter out what is logged when a tab closes with a message or a keep-alive ping on its way.
 
     Bokeh then writes to the closed socket, or asks for a session that it has itself detached.
     """
     for name in _SOCKET_LOGGERS:
-        logging.getLogger(name).addFilter(_is_news)
+        logging.getLogger(name).addFilter(_is_worth_logging)
 
 
-def _is_news(record: logging.LogRecord) -> bool:
+def _is_worth_logging(record: logging.LogRecord) -> bool:
     _, error, trace = record.exc_info or (None, None, None)
     raised_in = [frame.f_code for frame, _ in traceback.walk_tb(trace)][-1:]
     session_is_gone = raised_in == [vars(ServerConnection)["session"].fget.__code__]

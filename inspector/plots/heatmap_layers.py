@@ -22,6 +22,7 @@ from bokeh.models import (
 
 from nanscope.engine.tensors.picture import Picture
 
+from ..compat.bokehjs import renew_hover
 from ..markup.resources import asset
 from ..markup.symbols import MARKS
 from .heatmap_scene import BAR_PIXELS, RING_PIXELS, Scene, geometry
@@ -43,14 +44,6 @@ if (Math.abs(end - start) < 0.999) {
   const middle = Math.max(low + 0.5, Math.min(high - 0.5, (start + end) / 2));
   const half = end > start ? 0.5 : -0.5;
   cb_obj.setv({ start: middle - half, end: middle + half });
-}"""
-# BokehJS renews a tooltip after each paint only while the frame is where the last mouse move found
-# it, and a zoom shifts the frame whenever it changes the width of a tick label.
-_RENEW_HOVER = """
-const view = cb_context.index.find_one(hover);
-if (view?._current_bbox) {
-  view._current_bbox = view.plot_view.frame.bbox.clone();
-  view.plot_view.request_repaint();
 }"""
 _INKS = {"dark": "#10151c", "light": "#f2f5f7"}
 
@@ -133,9 +126,7 @@ class _Layers:
             visible=False,
         )
         self._figure.add_tools(hover)
-        renew = CustomJS(args={"hover": hover}, code=_RENEW_HOVER)
-        self._figure.js_on_change("inner_width", renew)
-        self._figure.js_on_change("inner_height", renew)
+        renew_hover(self._figure, hover)
 
     def _add_edges(self) -> None:
         """The bars stand on the frame's edge, outside which only annotations may draw."""

@@ -8,14 +8,13 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import panel as pn
-from panel.io.resources import LOCAL_DIST
 from panel.viewable import Viewable
 
 from nanscope.engine.errors import NanscopeError
 from nanscope.engine.wording import printable
 
 from ..compat import server_log
-from ..compat.drawing import dispatcher
+from ..compat.documents import use_local_stylesheets
 from ..markup.elements import Tone, notice
 from ..markup.resources import asset, icon_url, stylesheet
 from ..views.dashboard import Dashboard
@@ -23,6 +22,7 @@ from ..widgets.layout import styled
 from ..widgets.text import Text
 from ..workspace.state import Tab, Workspace
 from . import memory
+from .dispatcher import dispatcher
 
 TITLE = "nanscope"
 
@@ -64,10 +64,7 @@ def attach(workspace: Workspace) -> None:
         # Ending a busy worker takes a moment, which the other visitors should not wait for.
         threading.Thread(target=_clear_away, args=[workspace]).start()
 
-    # Panel sets this as it renders the page. A session that is made anew for a slow or returning
-    # browser has no page, and would take its stylesheets from a CDN.
-    local = f"{pn.state.rel_path}/{LOCAL_DIST}" if pn.state.rel_path else LOCAL_DIST
-    document.template_variables.setdefault("dist_url", local)
+    use_local_stylesheets(document)
     server_log.ignore_closing_tabs()
     workspace.dispatch = dispatcher(document)
     document.on_session_destroyed(close)

@@ -11,6 +11,7 @@ from panel.custom import JSComponent
 
 from nanscope.assets.examples import EXAMPLES
 
+from ..compat.bokehjs import PAGE_PATCHES
 from ..markup.resources import icon_url, script
 from ..workspace.state import Tab, Workspace
 from .picker import FilePicker
@@ -24,7 +25,7 @@ class TabBar(JSComponent):
     value = param.String()
     icon = param.String()
 
-    _esm = script("frame", "tabs")
+    _esm = PAGE_PATCHES + script("tabs")
 
 
 class ThemeButton(JSComponent):

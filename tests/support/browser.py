@@ -12,7 +12,9 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
+from bokeh.util.token import generate_jwt_token, generate_session_id
 from playwright.sync_api import expect
+from tornado.websocket import websocket_connect
 
 APP = Path(__file__).parents[2] / "inspector" / "app.py"
 PATIENCE = float(os.environ.get("NANSCOPE_TEST_PATIENCE", 90))  # seconds that a failure waits
@@ -106,6 +108,14 @@ def panel_serve(folder, *args, script=APP, options=()):
     command = ["-m", "panel", "serve", script, "--address", "127.0.0.1", "--port", port, *options]
     command += ["--check-unused-sessions", 500, "--unused-session-lifetime", 5000]
     return Server([*command, "--args", *args], port=port, folder=folder, path=f"/{script.stem}")
+
+
+async def connect(url):
+    """A websocket to a new session, as a browser opens one, but with no request for the page."""
+    token = generate_jwt_token(generate_session_id())
+    socket = await websocket_connect(url, subprotocols=["bokeh", token])
+    assert "ACK" in await socket.read_message()
+    return socket
 
 
 def launch(folder, *arguments, env=None):

@@ -7,13 +7,13 @@ import pytest
 from bokeh.server import protocol_handler
 from bokeh.server.connection import ServerConnection
 from bokeh.server.views import ws
-from bokeh.util.token import generate_jwt_token, generate_session_id
 from panel.io import document
 from tornado.log import app_log
-from tornado.websocket import WebSocketClosedError, websocket_connect
+from tornado.websocket import WebSocketClosedError
 
 from nanscope.compat.server_log import ignore_closing_tabs
-from support.browser import panel_serve, wait_until
+from support.browser import connect, panel_serve, wait_until
+from support.patches import assert_still_needed
 
 LOGGERS = [logging.getLogger("asyncio"), protocol_handler.log, ws.log, document.logger, app_log]
 
@@ -48,9 +48,7 @@ def test_only_the_noise_of_a_closing_tab_is_kept_from_the_log(logger, caplog, mo
 
 
 async def close_slowly(url):
-    token = generate_jwt_token(generate_session_id())
-    socket = await websocket_connect(url, subprotocols=["bokeh", token])
-    assert "ACK" in await socket.read_message()
+    socket = await connect(url)
     await socket.write_message(b"no message of Bokeh's", binary=True)  # the server starts to close
     time.sleep(1)  # blocks this end, so that pings meet a socket that is half closed
     while await socket.read_message() is not None:
@@ -65,3 +63,18 @@ def test_a_tab_that_closes_during_a_ping_logs_no_traceback(tmp_path, files):
         wait_until(lambda: "WebSocket connection closed" in server.log, "the socket is closed")
     assert "Traceback" not in server.log, server.log
     assert ("missing.onnx" in server.log) == bool(files)  # the teacher must hear of it
+
+
+def test_unpatched_a_closing_tab_is_logged_as_an_error(tmp_path, caplog, monkeypatch):
+    script = tmp_path / "plain.py"
+    script.write_text("import panel as pn\npn.Column('text').servable()\n")
+    with panel_serve(tmp_path, script=script, options=["--keep-alive", 10]) as server:
+        asyncio.run(close_slowly(f"ws://localhost:{server.port}/plain/ws"))
+        wait_until(lambda: "WebSocket connection closed" in server.log, "the socket is closed")
+
+    monkeypatch.setattr(ws.log, "handlers", [caplog.handler])
+    monkeypatch.setattr(ws.log, "filters", [])
+    asyncio.run(ws.WSHandler.send_message(None, Mock(send=Mock(side_effect=WebSocketClosedError))))
+    assert_still_needed(
+        "server_log.ignore_closing_tabs", faulty="Traceback" in server.log or bool(caplog.messages)
+    )

@@ -1,4 +1,11 @@
-// Repairs to BokehJS, which a page that changes as much as ours runs into.
+// Patches for faults of BokehJS that a page which changes as much as ours runs into.
+
+function patchBokehJS(frame) {
+  layOutOnce(frame);
+  guardUndrawnWidgets();
+  clearWholeCanvases();
+  makeLabelsClickable();
+}
 
 // It lays out and paints the whole page after every single change, which is slow, and can catch a
 // plot between its old data and its new. Once before each frame is enough.

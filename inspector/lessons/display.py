@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from panel.viewable import Viewable, Viewer
+from panel.viewable import Viewable
 
 from ..markup.elements import html
 from ..markup.resources import asset
+from ..widgets.component import Component
 from ..widgets.layout import card, styled
 from ..widgets.live_plot import LivePlot
 from ..widgets.text import Text
@@ -16,11 +17,10 @@ from .figures import Finding
 STYLE = asset("styles/lesson.css")
 
 
-class FindingCard(Viewer):
+class FindingCard(Component):
     """Until it is cleared it redraws in place, so that nothing flickers as a slider moves."""
 
     def __init__(self, **params: Any) -> None:
-        super().__init__()
         self._panes: list[Text | LivePlot] = []
         self._layout = card("", **params)
 
@@ -42,9 +42,6 @@ class FindingCard(Viewer):
     def clear(self) -> None:
         self._panes = []
         self._layout.clear()
-
-    def __panel__(self) -> Viewable:
-        return self._layout
 
 
 def standalone(finding: Finding) -> Viewable:

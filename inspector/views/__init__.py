@@ -1,1 +1,1 @@
-"""One Panel Viewer for each tab."""
+"""The dashboard, and the view in each of its tabs."""

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 
 from markupsafe import Markup
-from panel.viewable import Viewable, Viewer
 
 from nanscope.assets.examples import is_example
 from nanscope.engine.wording import counted
 
 from ..markup.elements import Tone, badge, code, html, join, muted
+from ..widgets.component import Component
 from ..widgets.header import header
 from ..widgets.layout import stack, styled
 from ..widgets.text import Text
@@ -23,7 +23,7 @@ from .tensors.view import TensorsView
 from .trace.view import TraceView
 
 # Imported before any is built: a browser learns of our own components only as its page loads.
-_VIEWS: Mapping[Tab, Callable[[Workspace], Viewer]] = {
+_VIEWS: Mapping[Tab, Callable[[Workspace], Component]] = {
     Tab.TENSORS: TensorsView,
     Tab.TRACE: TraceView,
     Tab.RUN: RunView,
@@ -34,13 +34,12 @@ _VIEWS: Mapping[Tab, Callable[[Workspace], Viewer]] = {
 _NAMES_SHOWN = 3
 
 
-class Dashboard(Viewer):
+class Dashboard(Component):
     """Shows the workspace's tab, building each the first time that it is asked for."""
 
     def __init__(
         self, workspace: Workspace, *, tabs: Sequence[Tab] = tuple(Tab), whole_page: bool = False
     ) -> None:
-        super().__init__()
         self._workspace = workspace
         self._subject = Text()
         # Every tab has its place from the start: changing the list would redraw them all.
@@ -54,9 +53,6 @@ class Dashboard(Viewer):
         """Build the first tab, which begins its work, and follow the workspace from now on."""
         self._workspace.param.watch(self._show, ["tab", "job", "files", "arrays"])
         self._show()
-
-    def __panel__(self) -> Viewable:
-        return self._layout
 
     def _show(self, *_: object) -> None:
         current = self._workspace.tab

@@ -9,7 +9,6 @@ from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 import panel as pn
-from panel.viewable import Viewable, Viewer
 
 from nanscope.assets.lessons import LESSONS
 
@@ -19,6 +18,7 @@ from ..lessons.figures import Finding
 from ..lessons.source import Choice, Control, Setting, Step
 from ..markup.elements import Tone, facts, notice
 from ..present.content import Page, Section
+from ..widgets.component import Component
 from ..widgets.download import SavePage
 from ..widgets.layout import row, stack, toolbar
 from ..widgets.task import Task
@@ -37,9 +37,8 @@ _QUESTION = """<div class="ns-question">
 </details></div>"""
 
 
-class LessonsView(Viewer):
+class LessonsView(Component):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
         self._workspace = workspace
         self._number = 0
         self._settings: dict[str, Setting] = {}
@@ -83,9 +82,6 @@ class LessonsView(Viewer):
         changed = {k: v for k, v in self._settings.items() if v != controls[k].default}
         step = {"step": self.steps.value} if self.steps.value > 1 else {}
         return "?" + urlencode({"lesson": self._number, **step, **changed})
-
-    def __panel__(self) -> Viewable:
-        return self._layout
 
     @property
     def _step(self) -> Step:

@@ -8,7 +8,6 @@ from functools import partial
 
 import panel as pn
 from markupsafe import Markup
-from panel.viewable import Viewable
 
 from nanscope.engine.tensors.arrays import Stored, as_stored
 from nanscope.engine.tensors.dtypes import is_complex
@@ -33,6 +32,7 @@ from ..plots.heatmap import usual_background
 from ..plots.theme import FINITE
 from ..workspace.state import Workspace
 from ..workspace.work import Request
+from .component import Component
 from .explorer_axes import AxisControls
 from .explorer_canvas import Canvas
 from .explorer_summary import Summary
@@ -51,7 +51,7 @@ class _Subject:
     counts: Counts
 
 
-class TensorExplorer:
+class TensorExplorer(Component):
     """`compact` leaves out the statistics, and leaves the mouse wheel to the page."""
 
     def __init__(
@@ -163,9 +163,6 @@ class TensorExplorer:
 
         seek = partial(neighbour, subject.tensor, after, kinds, backwards=backwards)
         self._drawing.start(lambda _: seek(), arrive, label="Seeking", failed=self._stay)
-
-    def __panel__(self) -> Viewable:
-        return self._layout
 
     def _button(self, label: str, action: Callable[[], None]) -> pn.widgets.Button:
         return pn.widgets.Button(label=label, margin=0, on_click=lambda _: action())

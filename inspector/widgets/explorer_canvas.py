@@ -11,7 +11,6 @@ from typing import Any
 import holoviews as hv
 from bokeh.events import RangesUpdate
 from panel.io import unlocked
-from panel.viewable import Viewable
 
 from nanscope.engine.tensors.picture import Background, Picture
 from nanscope.engine.tensors.view import Window
@@ -19,13 +18,14 @@ from nanscope.engine.tensors.view import Window
 from ..plots.heatmap import scene_image
 from ..plots.heatmap_layers import decorate
 from ..plots.heatmap_scene import Scene
+from .component import Component
 from .layout import plot, stack
 from .text import Text
 
 _WHEEL_PAUSE_MILLISECONDS = 20  # after which BokehJS reports a zoom; it would wait 500
 
 
-class Canvas:
+class Canvas(Component):
     def __init__(
         self, on_zoom: Callable[[Window], None], *, height: int, palette: Sequence[str], wheel: bool
     ) -> None:
@@ -63,9 +63,6 @@ class Canvas:
 
     def hide(self) -> None:
         self._layout.visible = False
-
-    def __panel__(self) -> Viewable:
-        return self._layout
 
     def _send(self, scene: Scene) -> None:
         # Not through a DynamicMap: each of its frames makes Bokeh walk the whole page's models,

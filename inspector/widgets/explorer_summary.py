@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from markupsafe import Markup
-from panel.viewable import Viewable
 
 from nanscope.engine.tensors.statistics import Statistics
 
 from ..markup.elements import facts, muted
 from ..plots.histogram import magnitude_histogram, value_histogram
+from .component import Component
 from .layout import plot, row, stack
 from .text import Text
 
@@ -28,7 +28,7 @@ def statistics_facts(found: Statistics | None) -> Markup:
     )
 
 
-class Summary:
+class Summary(Component):
     def __init__(self, *, histograms: bool) -> None:
         self.facts = Text()
         self._plots = row(Text(), visible=False)  # Bokeh warns of an empty layout
@@ -45,6 +45,3 @@ class Summary:
     def clear(self) -> None:
         self.facts.object = ""
         self._plots.visible = False
-
-    def __panel__(self) -> Viewable:
-        return self._layout

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import holoviews as hv
-from panel.viewable import Viewable, Viewer
 
+from .component import Component
 from .layout import plot, stack
 
 
-class LivePlot(Viewer):
+class LivePlot(Component):
     """Every element shown must have the same parts as the first."""
 
     def __init__(self) -> None:
-        super().__init__()
         self._pane = plot()
         self._layout = stack(self._pane, visible=False)
         self._pipe = hv.streams.Pipe()
@@ -23,6 +22,3 @@ class LivePlot(Viewer):
             if self._pane.object is None:
                 self._pane.object = hv.DynamicMap(lambda data: data, streams=[self._pipe])
         self._layout.visible = element is not None
-
-    def __panel__(self) -> Viewable:
-        return self._layout

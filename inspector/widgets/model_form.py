@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import panel as pn
-import param
-from panel.viewable import Viewable, Viewer
 
 from ..markup.elements import Tone, code, html, join, muted, notice
 from ..workspace.state import Workspace
+from .component import Component
 from .layout import stack, toolbar
 from .picker import FilePicker
 from .text import Text
@@ -20,11 +19,10 @@ from .text import Text
 _PROVIDERS = ("cpu", "cuda", "auto", "reference")
 
 
-class ModelForm(Viewer):
+class ModelForm(Component):
     """Edits the input files, dimensions, seed and provider of the workspace's job."""
 
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
         self._workspace = workspace
         self._files = FilePicker(
             workspace, self._use_inputs, placeholder="Path to inputs (.npz)", width=350
@@ -42,25 +40,21 @@ class ModelForm(Viewer):
         self.suggest_dims({})
         self._show_job()
         self._generate.on_click(lambda _: self._edit(inputs=(), feeds={}))
-        self._dims.param.watch(self._use_dims, "value")
-        self._seed.param.watch(lambda event: self._edit(seed=max(0, event.new or 0)), "value")
-        self._provider.param.watch(lambda event: self._edit(provider=event.new), "value")
+        self._watch(self._use_dims, self._dims)
+        self._watch(lambda: self._edit(seed=max(0, self._seed.value or 0)), self._seed)
+        self._watch(lambda: self._edit(provider=self._provider.value), self._provider)
         workspace.param.watch(self._show_job, "job")
 
     def suggest_dims(self, sizes: Mapping[str, int]) -> None:
         """Show the model's named dimensions, with the sizes that they have if none is typed."""
         self._dims.placeholder = _format_dims(sizes) or "name=size, …"
 
-    def __panel__(self) -> Viewable:
-        return self._layout
-
-    def _show_job(self, *_: param.parameterized.Event) -> None:
+    def _show_job(self, *_: object) -> None:
         job = self._workspace.job
         given = [*job.inputs, *job.feeds.values()]
         names = [code(item.name) if isinstance(item, Path) else "arrays" for item in given]
         listed = join(names, ", ") if names else muted("generated")
-        self._showing = True
-        try:
+        with self._quietly():
             self._label.object = html('<span class="ns-label">Inputs:</span> {}', listed)
             self._generate.visible = bool(given)
             self._dims.value = _format_dims(job.dims)
@@ -68,19 +62,16 @@ class ModelForm(Viewer):
             options = list(dict.fromkeys([*_PROVIDERS, job.provider]))
             self._provider.param.update(options=options, value=job.provider)
             self._problem.object = ""
-        finally:
-            self._showing = False
 
     def _edit(self, **changes: Any) -> None:
-        if not self._showing:
-            self._workspace.job = replace(self._workspace.job, **changes)
+        self._workspace.job = replace(self._workspace.job, **changes)
 
     def _use_inputs(self, paths: list[Path]) -> None:
         self._edit(inputs=tuple(paths))
 
-    def _use_dims(self, event: param.parameterized.Event) -> None:
+    def _use_dims(self) -> None:
         dims = {}
-        for item in filter(str.strip, event.new.split(",")):
+        for item in filter(str.strip, (self._dims.value or "").split(",")):
             name, _, size = (part.strip() for part in item.rpartition("="))
             if not (name and size.isdecimal() and len(size) < 19):
                 problem = f"{item.strip()!r} is not a dimension: write batch=2, sequence=64"

@@ -7,17 +7,17 @@ from collections.abc import Callable
 from functools import partial
 
 import holoviews as hv
-from panel.viewable import Viewable, Viewer
 
 from ..workspace.state import Workspace
-from .layout import plot
+from .component import Component
+from .layout import plot, stack
 
 
-class PointPlot(Viewer):
+class PointPlot(Component):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
         self._workspace = workspace
         self._pane = plot()
+        self._layout = stack(self._pane)
 
     def draw(self, chart: hv.Overlay, on_tap: Callable[[int], None]) -> None:
         """`on_tap` gets an index into the chart's one set of points."""
@@ -36,6 +36,3 @@ class PointPlot(Viewer):
 
     def clear(self) -> None:
         self._pane.object = None
-
-    def __panel__(self) -> Viewable:
-        return self._pane

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 import param
 from panel.custom import JSComponent
-from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.errors import CancelledError, NanscopeError
 from nanscope.engine.onnx.address import Address
@@ -21,6 +20,7 @@ from ..markup.elements import Tone, for_page, notice
 from ..markup.resources import script
 from ..workspace.state import Workspace
 from ..workspace.work import Request
+from .component import Component
 from .layout import stack
 from .text import Text
 
@@ -37,7 +37,7 @@ class ProgressBar(JSComponent):
     _esm = script("progress")
 
 
-class Task(Viewer):
+class Task(Component, param.Parameterized):
     """Shows the progress of the work that it was last given, a way to cancel it, and its error."""
 
     busy = param.Boolean()
@@ -118,9 +118,6 @@ class Task(Viewer):
         self.cancel()
         self._request = None
         self._show(busy=False)
-
-    def __panel__(self) -> Viewable:
-        return self._layout
 
     def _move(self, request: Request, text: str, fraction: float | None) -> None:
         if request is self._request:

@@ -7,7 +7,6 @@ from typing import Any
 
 import panel as pn
 import param
-from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.analysis.fix.command import FixCommand
 from nanscope.engine.analysis.fix.report import FixReport
@@ -16,6 +15,7 @@ from nanscope.engine.errors import UsageError
 from ...markup.elements import banner, code, html, muted
 from ...plots.precision import precision_plot
 from ...present.fix import KEPT_COLUMNS, PLOT_TITLE, kept_rows, summary
+from ...widgets.component import Component
 from ...widgets.download import Download, SavePage
 from ...widgets.layout import card, plot, stack, toolbar
 from ...widgets.table import Table
@@ -25,7 +25,7 @@ from ...workspace.state import Tab, Workspace, source_name
 from ...workspace.work import Request
 
 
-class FixPanel(Viewer):
+class FixPanel(Component, param.Parameterized):
     """Fixes the workspace's model, on its inputs, when asked to."""
 
     has_result = param.Boolean()
@@ -61,9 +61,6 @@ class FixPanel(Viewer):
         options: Any = {"tolerance": self.tolerance.value, "margin": self.margin.value}
         self._draw(None)
         self.task.call(FixCommand(self._workspace.job, **options).run, self._draw, label="Fixing")
-
-    def __panel__(self) -> Viewable:
-        return self._layout
 
     def _reset(self) -> None:
         self.task.cancel()

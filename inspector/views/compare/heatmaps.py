@@ -5,8 +5,6 @@ from __future__ import annotations
 from functools import partial
 from itertools import combinations
 
-from panel.viewable import Viewable, Viewer
-
 from nanscope.engine.analysis.diff.report import DiffReport
 from nanscope.engine.analysis.diff.results import Pictures, TensorDiff
 from nanscope.engine.reports.tensors import Fetched
@@ -14,6 +12,7 @@ from nanscope.engine.tensors.comparison import absolute_error
 
 from ...markup.elements import code, html, muted
 from ...plots.theme import ERROR_SCALE, FINITE
+from ...widgets.component import Component
 from ...widgets.explorer import TensorExplorer
 from ...widgets.layout import card, row, stack
 from ...widgets.task import Task
@@ -23,9 +22,8 @@ from ...workspace.state import Workspace
 _PANES = {"A": FINITE, "B": FINITE, "|B − A|": ERROR_SCALE}
 
 
-class Heatmaps(Viewer):
+class Heatmaps(Component):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
         self.explorers = [
             TensorExplorer(workspace, compact=True, height=260, palette=palette)
             for palette in _PANES.values()
@@ -51,9 +49,6 @@ class Heatmaps(Viewer):
         self._hide()
         for explorer in self.explorers:
             explorer.clear()
-
-    def __panel__(self) -> Viewable:
-        return self._layout
 
     def _hide(self) -> None:
         self._panes.visible = False

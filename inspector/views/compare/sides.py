@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 import panel as pn
-from panel.viewable import Viewable, Viewer
 
 from nanscope.assets.examples import TRANSFORMER_FP16, TRANSFORMER_FP32, is_example
 from nanscope.engine.errors import UsageError
@@ -16,6 +15,7 @@ from nanscope.engine.files.reading import is_onnx_model
 from nanscope.engine.models.job import Job, ModelSource
 
 from ...markup.elements import code, html, muted
+from ...widgets.component import Component
 from ...widgets.layout import toolbar
 from ...widgets.picker import FilePicker
 from ...widgets.text import Text
@@ -24,11 +24,10 @@ from ...workspace.state import Workspace, source_name
 _CAPTIONS = ("A, the reference:", "B:")
 
 
-class Sides(Viewer):
+class Sides(Component):
     """The workspace's two tensor files, or else its two models, in either order."""
 
     def __init__(self, workspace: Workspace, on_swap: Callable[[], None]) -> None:
-        super().__init__()
         self._workspace = workspace
         self._on_swap = on_swap
         self._swapped: tuple[object, ...] | None = None  # the pair that the user swapped
@@ -98,9 +97,6 @@ class Sides(Viewer):
             chosen[side] = paths[0]
         self._swapped = None
         self._open(chosen[0] or paths[0], chosen[1], of_models=bool(models))
-
-    def __panel__(self) -> Viewable:
-        return self._layout
 
     def _open(self, a: ModelSource, b: ModelSource | None, *, of_models: bool) -> None:
         workspace = self._workspace

@@ -3,39 +3,34 @@
 from __future__ import annotations
 
 import panel as pn
-from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.analysis.diff.command import DiffCommand
 from nanscope.engine.analysis.diff.report import DiffReport
 from nanscope.engine.analysis.diff.results import SetDiff, TensorDiff
 from nanscope.engine.models.job import Job, ModelSource
 
-from ...markup.elements import banner, html, muted, placeholder
+from ...markup.elements import html, muted, placeholder
 from ...plots.graph_errors import graph_errors
 from ...present import diff as parts
-from ...widgets.download import SavePage
 from ...widgets.layout import card, row, stack, toolbar
 from ...widgets.model_form import ModelForm
 from ...widgets.point_plot import PointPlot
-from ...widgets.set_choice import SetChoice
 from ...widgets.table import Table
-from ...widgets.task import Task
 from ...widgets.text import Text
 from ...workspace.state import Tab, Workspace
+from ..report_tab import ReportTab
 from .fix_panel import FixPanel
 from .heatmaps import Heatmaps
 from .sides import Sides
 
 
-class CompareView(Viewer):
+class CompareView(ReportTab[DiffReport]):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
-        self._workspace = workspace
-        self.report: DiffReport | None = None
+        super().__init__(workspace)
         self._compared: tuple[Job, ModelSource] | None = None
         self._result = SetDiff()
         self._rows: list[TensorDiff] = []
-        self.task, self._banner, self.invitation = Task(workspace), Text(), Text()
+        self.invitation = Text()
         self.sides = Sides(workspace, self._refresh)
         self.tolerance = pn.widgets.FloatInput(
             label="Comparison tolerance",
@@ -45,7 +40,6 @@ class CompareView(Viewer):
             step=0.005,
             width=150,
         )
-        self.set_choice = SetChoice()
         self.suspects = Table(parts.SUSPECT_COLUMNS, max_height=300)
         self.tensors = Table(parts.TENSOR_COLUMNS, searchable=True, max_height=290)
         self.heatmaps, self.fix = Heatmaps(workspace), FixPanel(workspace)
@@ -54,21 +48,16 @@ class CompareView(Viewer):
         self.fix.param.watch(self._invite, "has_result")
         self.suspects.param.watch(self._select_suspect, "selected")
         self.tensors.param.watch(self._select_tensor, "selected")
-        self.set_choice.param.watch(self._show_set, "value")
-        self._switch = self.tolerance.param.watch(lambda _: self._refresh(), "value")
+        self._watch(self._refresh, self.tolerance)
         workspace.follow(Tab.COMPARE, self._refresh, "job", "other", "files", "report")
 
-    def __panel__(self) -> Viewable:
-        return self._layout
-
-    def _lay_out(self) -> Viewable:
+    def _lay_out(self) -> pn.Column:
         self._form, self._fix_frame = toolbar(ModelForm(self._workspace)), stack(self.fix)
         self._plot_card = card("", self._legend, self._plot)
         self._suspects_card = card("Suspects", Text(muted(parts.SUSPECTS_HINT)), self.suspects)
         self._gaps_card = card("Not compared", self._gaps)
         tables = row(self._suspects_card, card("Tensors", self.tensors))
         self._results = stack(self._plot_card, tables, self.heatmaps, self._gaps_card)
-        self.save = SavePage(self._workspace, lambda: self.report)
         return stack(
             self._banner,
             self.invitation,
@@ -87,9 +76,8 @@ class CompareView(Viewer):
         self._form.visible = self._fix_frame.visible = self.sides.of_models
         if report:
             if isinstance(report.source, DiffCommand):
-                self.tolerance.param.unwatch(self._switch)
-                self.tolerance.value = report.source.tolerance
-                self._switch = self.tolerance.param.watch(lambda _: self._refresh(), "value")
+                with self._quietly():
+                    self.tolerance.value = report.source.tolerance
             self._draw(report)
         elif self._compared is not None:
             command = DiffCommand(*self._compared, self.tolerance.value)
@@ -106,31 +94,20 @@ class CompareView(Viewer):
         self.invitation.object = hint if wanted else ""
 
     def _clear(self) -> None:
-        self.task.reset()
-        self.report = None
-        self._banner.object = ""
-        self._results.visible = self.set_choice.visible = self.save.visible = False
+        super()._clear()
+        self._results.visible = self.save.visible = False
         self.heatmaps.clear()
 
-    def _draw(self, report: DiffReport) -> None:
-        self._banner.object = banner(report)
+    def _show_set(self, report: DiffReport, index: int) -> None:
         title, legend = parts.plot_words(report)
         self._legend.object = html('<h2 class="ns-title">{}</h2>{}', title, muted(legend))
-        self.set_choice.offer(report.sets, report.worst)
-        self.report = report
-        self.save.visible = True
-        self._show_set()
-
-    def _show_set(self, *_: object) -> None:
-        if self.report is None:
-            return
-        self._result = result = self.report.sets[self.set_choice.value]
+        self._result = result = report.sets[index]
         self._rows = parts.worst_first(result)
         self._gaps.object = gaps = parts.not_compared(result)
         self._gaps_card.visible = bool(gaps)
         self._suspects_card.visible = bool(result.suspects)
         self._show_plot(parts.plotted(result))
-        self._results.visible = True
+        self._results.visible = self.save.visible = True
         self.suspects.selected = None
         follows_suspect = bool(result.suspects)
         self.tensors.show(

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 import panel as pn
-from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.init.propagation import layer_values
 from nanscope.engine.init.results import Direction, Propagation
 
 from ...markup.elements import facts
+from ...widgets.component import Component
 from ...widgets.explorer import TensorExplorer
 from ...widgets.layout import card, toolbar
 from ...widgets.text import Text
@@ -26,14 +26,12 @@ def scheme_names(results: Mapping[str, Propagation]) -> dict[str, str]:
     }
 
 
-class LayerCard(Viewer):
+class LayerCard(Component):
     """Hidden until a layer is asked for."""
 
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
         self._results: Mapping[str, Propagation] = {}
         self._shown: tuple[Propagation, Direction, int] | None = None
-        self._is_steering = False
         self._scheme = pn.widgets.Select(label="Of scheme", width=210)
         self._direction = pn.widgets.RadioButtonGroup(options={d.title(): d for d in Direction})
         self._layer = pn.widgets.IntSlider(label="Layer", width=260)
@@ -45,8 +43,7 @@ class LayerCard(Viewer):
             "One layer's values", toolbar(*controls, close), self._facts, visible=False
         )
         close.on_click(lambda _: setattr(self._layout, "visible", False))
-        for widget in controls:
-            widget.param.watch(self._show, "value")
+        self._watch(self._show, *controls)
 
     def offer(self, results: Mapping[str, Propagation]) -> None:
         """`results` maps each colour to its result."""
@@ -63,23 +60,17 @@ class LayerCard(Viewer):
         self._layout.visible = True
         self._steer(direction, colour, layer)
 
-    def __panel__(self) -> Viewable:
-        return self._layout
-
     def _steer(self, direction: Direction, colour: str, layer: int) -> None:
         last = self._results[colour].network.depth - 1
         options = {name: key for key, name in scheme_names(self._results).items()}
-        self._is_steering = True  # so that three changes start one computation
-        try:
+        with self._quietly():  # so that three changes start one computation
             self._scheme.param.update(options=options, value=colour)
             self._layer.param.update(end=max(last, 1), value=min(layer, last), disabled=not last)
             self._direction.value = direction
-        finally:
-            self._is_steering = False
         self._show()
 
-    def _show(self, *_: object) -> None:
-        if self._is_steering or not self._layout.visible:
+    def _show(self) -> None:
+        if not self._layout.visible:
             return
         result = self._results[self._scheme.value]
         direction = self._direction.value

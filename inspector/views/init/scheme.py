@@ -8,7 +8,6 @@ from typing import Any
 import panel as pn
 import param
 from markupsafe import Markup
-from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.errors import UsageError
 from nanscope.engine.init.activations import ACTIVATIONS, DEFAULT_NEGATIVE_SLOPE, gain_of
@@ -21,6 +20,7 @@ from ...markup.elements import Tone, code, html, join, muted, notice
 from ...plots.propagation import ridge_plot
 from ...plots.weights import weights_plot
 from ...present.init import formula, last_layer
+from ...widgets.component import Component
 from ...widgets.layout import card, stack, toolbar
 from ...widgets.live_plot import LivePlot
 from ...widgets.text import Text
@@ -39,7 +39,7 @@ _NUMBER = re.compile(r"((?:\w+=)?-?\d[\d.]*(?:e[-+]\d+)?)")
 _COLUMN_STYLE = ":host { flex: 1 1 250px !important; min-width: 250px !important; }"
 
 
-class SchemeColumn(Viewer):
+class SchemeColumn(Component, param.Parameterized):
     changed = param.Event()
 
     def __init__(self, colour: str, scheme: str) -> None:
@@ -92,8 +92,7 @@ class SchemeColumn(Viewer):
         self.scheme.param.watch(self._adopt_scheme, "value")
         self.gain_for.param.watch(self._adopt_gain, "value")
         self.gain.param.watch(self._move_gain, "value")
-        for widget in self.fields.values():
-            widget.param.watch(lambda _: self.param.trigger("changed"), "value")
+        self._watch(lambda: self.param.trigger("changed"), *self.fields.values())
 
     def chosen(self, convention: Convention) -> Initialiser | None:
         if (name := self.scheme.value) == _OFF:
@@ -122,9 +121,6 @@ class SchemeColumn(Viewer):
             self._weights.draw(weights_plot(weights.sample, laws, fill=self.colour))
         if before is None or before.propagation is not result:
             self._ridges.draw(ridge_plot(result, self.colour))
-
-    def __panel__(self) -> Viewable:
-        return self._layout
 
     def _adopt_scheme(self, *_: object) -> None:
         takes = options_taken(self.scheme.value) if self.scheme.value != _OFF else ()

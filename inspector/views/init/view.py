@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 
 import panel as pn
-from panel.viewable import Viewable, Viewer
+from panel.viewable import Viewable
 from panel.widgets import Button
 
 from nanscope.engine.errors import UsageError
@@ -21,6 +21,7 @@ from ...plots.propagation import GLYPHS, depth_plot
 from ...plots.theme import SERIES
 from ...present.content import Page
 from ...present.init import DEPTH_TITLES, headline, lab_page, legend
+from ...widgets.component import Component
 from ...widgets.download import SavePage
 from ...widgets.layout import card, row, stack, toolbar
 from ...widgets.live_plot import LivePlot
@@ -38,9 +39,8 @@ _DTYPES = ("float64", "float32", "float16", "bfloat16", "float8_e4m3fn", "float8
 _SCROLL_TO_BUTTON = 'Bokeh.index.find_one(source)?.el.scrollIntoView({behavior: "smooth"})'
 
 
-class InitView(Viewer):
+class InitView(Component):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
         widgets = pn.widgets
         slider = partial(widgets.IntSlider, width=120)
         self.network: dict[str, pn.widgets.Widget] = {
@@ -86,14 +86,10 @@ class InitView(Viewer):
             row(*self.columns),
             self.weight,
         )
-        for widget in controls:
-            widget.param.watch(self._refresh, "value")
+        self._watch(self._refresh, *controls)
         for column in self.columns:
             column.param.watch(self._refresh, "changed")
         self._refresh()
-
-    def __panel__(self) -> Viewable:
-        return self._layout
 
     @property
     def _trials(self) -> dict[str, Trial]:

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 
 import panel as pn
 from markupsafe import Markup
-from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.analysis.weights import (
     MeasuredWeight,
@@ -20,6 +19,7 @@ from nanscope.engine.init.schemes import Initialiser
 
 from ...markup.elements import code, counts, facts, grid, html, muted, placeholder, swatch
 from ...plots.weights import weights_plot
+from ...widgets.component import Component
 from ...widgets.layout import card, row, stack, toolbar
 from ...widgets.live_plot import LivePlot
 from ...widgets.table import Table
@@ -30,9 +30,8 @@ from ...workspace.state import Tab, Workspace
 _LAYOUTS = {"out, in, k…": Convention.PYTORCH, "k…, in, out": Convention.KERAS}
 
 
-class WeightCard(Viewer):
+class WeightCard(Component):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
         self._workspace = workspace
         self._weights: list[Weight] = []
         self._measured: MeasuredWeight | None = None
@@ -63,9 +62,6 @@ class WeightCard(Viewer):
         if schemes != self._schemes:
             self._schemes = schemes
             self._redraw()
-
-    def __panel__(self) -> Viewable:
-        return self._layout
 
     def _list(self) -> None:
         workspace = self._workspace

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from functools import partial
 
-from panel.viewable import Viewable, Viewer
-
 from nanscope.engine.analysis.run.report import RunReport
 from nanscope.engine.analysis.run.results import NodeCheck
 from nanscope.engine.reports.tensors import Fetched
@@ -14,6 +12,7 @@ from nanscope.engine.wording import figure
 from ...markup.elements import code, html, muted, placeholder
 from ...plots.node_errors import node_errors
 from ...present.run import NODE_COLUMNS, node_row, nodes_worst_first
+from ...widgets.component import Component
 from ...widgets.layout import card, row, stack
 from ...widgets.point_plot import PointPlot
 from ...widgets.table import Table
@@ -23,9 +22,8 @@ from ...workspace.state import Workspace
 from .pair import PairExplorer, Side
 
 
-class NodeErrors(Viewer):
+class NodeErrors(Component):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
         self._workspace = workspace
         self._report: RunReport | None = None
         self._set_index = 0
@@ -57,9 +55,6 @@ class NodeErrors(Viewer):
     def clear(self) -> None:
         self._report, self._rows = None, []
         self.table.show([])
-
-    def __panel__(self) -> Viewable:
-        return self._layout
 
     def _go_to(self, node: NodeCheck) -> None:
         if node in self._rows:

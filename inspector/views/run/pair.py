@@ -6,13 +6,13 @@ from enum import StrEnum
 
 import panel as pn
 from markupsafe import Markup
-from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.reports.tensors import Fetched
 from nanscope.engine.tensors.comparison import absolute_error
 from nanscope.engine.tensors.dtypes import is_numeric
 
 from ...plots.theme import ERROR_SCALE
+from ...widgets.component import Component
 from ...widgets.explorer import TensorExplorer
 from ...widgets.layout import stack, toolbar
 from ...widgets.text import Text
@@ -25,9 +25,8 @@ class Side(StrEnum):
     ERROR = "Error"
 
 
-class PairExplorer(Viewer):
+class PairExplorer(Component):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
         self._pair: Fetched | None = None
         self._caption = Text()
         self.side = pn.widgets.RadioButtonGroup(options=[str(side) for side in Side], margin=0)
@@ -50,9 +49,6 @@ class PairExplorer(Viewer):
         self._caption.object = ""
         self.side.visible = False
         self._explorer(errors=False).clear(title, hint)
-
-    def __panel__(self) -> Viewable:
-        return self._layout
 
     def _explorer(self, *, errors: bool) -> TensorExplorer:
         self._frames[0].visible, self._frames[1].visible = not errors, errors

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import panel as pn
 from markupsafe import Markup
-from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.errors import UsageError
 from nanscope.engine.models.axes import Bindings, Dim, format_dims, mismatches, parse_dims
@@ -16,6 +15,7 @@ from nanscope.engine.models.signature import Declared, Signature
 from nanscope.engine.wording import printable
 
 from ...markup.elements import Tone, badge, html, join, muted, notice
+from ...widgets.component import Component
 from ...widgets.layout import stack, toolbar
 from ...widgets.text import Text
 
@@ -29,15 +29,13 @@ class _Known:
     shape: Sequence[int] | None  # in the last run
 
 
-class ExpectedShapes(Viewer):
+class ExpectedShapes(Component):
     """A name that the input's and the output's shapes share must have one size in both."""
 
     def __init__(self) -> None:
-        super().__init__()
         self.input, self.output = _Expectation("input"), _Expectation("output")
         for side in (self.input, self.output):
-            for widget in (side.tensor, side.preset, side.text):
-                widget.param.watch(self._judge, "value")
+            self._watch(self._judge, side.tensor, side.preset, side.text)
         self._layout = stack(*self.input.parts, *self.output.parts)
 
     def display(self, signature: Signature, shapes: Mapping[str, Sequence[int]]) -> None:
@@ -45,10 +43,7 @@ class ExpectedShapes(Viewer):
         self.output.offer([_Known(one, shapes.get(one.name)) for one in signature.outputs])
         self._judge()
 
-    def __panel__(self) -> Viewable:
-        return self._layout
-
-    def _judge(self, *_: object) -> None:
+    def _judge(self) -> None:
         bindings: Bindings = {}
         for side in (self.input, self.output):
             side.result.object = side.judge(bindings)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 
 import panel as pn
-from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.analysis.run.command import RunCommand
 from nanscope.engine.analysis.run.report import RunReport
@@ -14,51 +13,40 @@ from nanscope.engine.models.axes import format_dims
 from nanscope.engine.models.signature import Signature
 from nanscope.engine.reports.tensors import Fetched
 
-from ...markup.elements import banner, code, html, muted
+from ...markup.elements import code, html, muted
 from ...present.run import OUTPUT_COLUMNS, findings, output_row, signature_table
-from ...widgets.download import SavePage
 from ...widgets.layout import card, row, stack, toolbar
 from ...widgets.model_form import ModelForm
-from ...widgets.set_choice import SetChoice
 from ...widgets.table import Table
-from ...widgets.task import Task
 from ...widgets.text import Text
 from ...workspace.state import Tab, Workspace
+from ..report_tab import ReportTab
 from .nodes import NodeErrors
 from .pair import PairExplorer, Side
 from .shapes import ExpectedShapes
 
 
-class RunView(Viewer):
+class RunView(ReportTab[RunReport]):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
-        self._workspace = workspace
-        self.report: RunReport | None = None
+        super().__init__(workspace)
         self._rows: list[OutputCheck] = []
-        self.task, self._banner = Task(workspace), Text()
         self._form = ModelForm(workspace)
         self.every_node = pn.widgets.Checkbox(label="Every node", width=105)
         self.loose_dims = pn.widgets.Checkbox(label="Loose named dimensions", width=200)
         self._tf32 = pn.widgets.Checkbox(label="TF32", width=60)
-        self.set_choice = SetChoice()
         self._findings, self._signature = Text(), Text()
         self.shapes = ExpectedShapes()
         self.outputs = Table(OUTPUT_COLUMNS, max_height=200)
         self.explorer, self.nodes = PairExplorer(workspace), NodeErrors(workspace)
         self._layout = self._lay_out()
         self.outputs.param.watch(self._select_output, "selected")
-        self.set_choice.param.watch(self._show_set, "value")
-        self.loose_dims.param.watch(self._use_loose_dims, "value")
-        for switch in (self.every_node, self._tf32):
-            switch.param.watch(lambda _: self._refresh(), "value")
+        self._watch(self._use_loose_dims, self.loose_dims)
+        self._watch(self._refresh, self.every_node, self._tf32)
         workspace.follow(Tab.RUN, self._refresh, "job")
 
-    def __panel__(self) -> Viewable:
-        return self._layout
-
-    def _lay_out(self) -> Viewable:
+    def _lay_out(self) -> pn.Column:
         again = pn.widgets.Button(label="Run again", on_click=lambda _: self._refresh())
-        save = SavePage(self._workspace, lambda: self.report)
+        switches = (self.every_node, self.loose_dims, self._tf32)
         self._findings_card = card("Findings", self._findings)
         self._outputs_card = card("Outputs", self.outputs, self.explorer)
         self._model_cards = stack(
@@ -69,7 +57,7 @@ class RunView(Viewer):
             self._banner,
             self.task,
             toolbar(self._form),
-            toolbar(self.every_node, self.loose_dims, self._tf32, self.set_choice, again, save),
+            toolbar(*switches, self.set_choice, again, self.save),
             self._findings_card,
             row(self._model_cards, self._outputs_card),
             self._node_cards,
@@ -78,7 +66,8 @@ class RunView(Viewer):
     def _refresh(self) -> None:
         job = self._workspace.job
         self._clear()
-        self.loose_dims.value = job.loose_dims
+        with self._quietly():
+            self.loose_dims.value = job.loose_dims
         self._tf32.visible = job.provider not in ("cpu", "reference")
         if report := self._workspace.take_report(RunReport):
             self._draw(report)
@@ -92,36 +81,26 @@ class RunView(Viewer):
         command = RunCommand(job, every_node=self.every_node.value)
         self.task.call(command.run, self._draw, label="Running")
 
-    def _use_loose_dims(self, *_: object) -> None:
-        if self.loose_dims.value != self._workspace.job.loose_dims:
-            self._workspace.job = replace(self._workspace.job, loose_dims=self.loose_dims.value)
+    def _use_loose_dims(self) -> None:
+        self._workspace.job = replace(self._workspace.job, loose_dims=self.loose_dims.value)
 
     def _clear(self) -> None:
-        self.report, self._rows = None, []
-        self._banner.object = ""
+        super()._clear()
+        self._rows = []
         self.outputs.show([])
         self.nodes.clear()
-        parts = (self._findings_card, self._outputs_card, self._model_cards, self._node_cards)
-        for part in (*parts, self.set_choice):
+        for part in (self._findings_card, self._outputs_card, self._model_cards, self._node_cards):
             part.visible = False
 
-    def _draw(self, report: RunReport) -> None:
-        self._banner.object = banner(report)
-        self.set_choice.offer(report.sets, report.worst)
-        self.report = report
-        self._show_set()
-
-    def _show_set(self, *_: object) -> None:
-        if (report := self.report) is None:
-            return
-        result = report.sets[self.set_choice.value]
+    def _show_set(self, report: RunReport, index: int) -> None:
+        result = report.sets[index]
         self._show_signature(report.signature, result)
         self._findings.object = notes = findings(report, result)
         self._findings_card.visible = bool(notes)
         self._outputs_card.visible, self._node_cards.visible = True, result.checked
         self._rows = result.outputs_worst_first
         self.outputs.show(map(output_row, self._rows))
-        self.nodes.display(report, self.set_choice.value)
+        self.nodes.display(report, index)
 
     def _show_signature(self, signature: Signature, result: SetCheck | None) -> None:
         shapes = {} if result is None else result.shapes

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import panel as pn
-from panel.viewable import Viewable
 
+from ...widgets.component import Component
 from ...widgets.layout import card, toolbar
 
 # Each field has the name of the flag that a reader's message asks for.
@@ -15,7 +15,7 @@ _EXAMPLES = {"dtype": "bfloat16", "shape": "8,768", "delimiter": ";", "decimal":
 _FLAGS = (*(f"--{name}" for name in _EXAMPLES), "--skip-rows")
 
 
-class ReadingForm:
+class ReadingForm(Component):
     """Stays out of sight until a file needs it."""
 
     def __init__(self, on_read: Callable[[], None]) -> None:
@@ -43,6 +43,3 @@ class ReadingForm:
         """What was filled in, as `scan_files` takes it."""
         typed = {name: field.value or None for name, field in self.fields.items()}
         return {**typed, "skip_rows": self._skip_rows.value}
-
-    def __panel__(self) -> Viewable:
-        return self._layout

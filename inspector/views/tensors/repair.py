@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import panel as pn
-from panel.viewable import Viewable
 
 from nanscope.engine.errors import FileError, UsageError
 from nanscope.engine.files.repair import Repair, can_repair, repair_file
@@ -17,6 +16,7 @@ from nanscope.engine.writing import FORCE_HINT
 
 from ...markup.elements import Tone, code, html, muted, notice
 from ...markup.symbols import MARKS
+from ...widgets.component import Component
 from ...widgets.download import Download
 from ...widgets.layout import card, stack, toolbar
 from ...widgets.task import Task
@@ -29,7 +29,7 @@ DOWNLOAD_BYTES = 2**30
 _FIELDS = {"nan": ("nan", "0"), "pos_inf": ("+inf", "10000"), "neg_inf": ("-inf", "-10000")}
 
 
-class RepairForm:
+class RepairForm(Component):
     """Only someone who may open any file of this machine may also save beside one."""
 
     def __init__(self, workspace: Workspace) -> None:
@@ -80,9 +80,6 @@ class RepairForm:
                 self.target.value = str(folder / _repaired_name(source))
         else:
             self._about.object = muted("Only .npy, .npz, .safetensors and .onnx can be rewritten.")
-
-    def __panel__(self) -> Viewable:
-        return self._layout
 
     def _replacements(self) -> dict[str, Any]:
         values = {}

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import holoviews as hv
-from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.analysis.scan.command import scan_files
 from nanscope.engine.analysis.scan.memory import scan_arrays
@@ -20,6 +19,7 @@ from ...markup import elements as markup
 from ...plots.overview import bad_share_by_layer, largest_by_layer
 from ...present import scan as scan_page
 from ...present.content import Page
+from ...widgets.component import Component
 from ...widgets.download import SavePage
 from ...widgets.explorer import TensorExplorer
 from ...widgets.layout import card, plot, stack, toolbar
@@ -59,9 +59,8 @@ class _Listing:
         return cls(report, load, tensors, columns, rows, layers(report.tensors))
 
 
-class TensorsView(Viewer):
+class TensorsView(Component):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
         self._workspace = workspace
         self._listing: _Listing | None = None
         self.task, self.banner, self._problems = Task(workspace), Text(), Text()
@@ -83,9 +82,6 @@ class TensorsView(Viewer):
         self._results = stack(self._cards, visible=False, styles={"container-type": "inline-size"})
         self._layout = stack(self.banner, self._problems, self.task, self.reading, self._results)
         workspace.follow(Tab.TENSORS, self._open, "files", "arrays", "report")
-
-    def __panel__(self) -> Viewable:
-        return self._layout
 
     def _new_table(self, columns: list[str]) -> Table:
         table = Table(columns, searchable=True, max_height=400)

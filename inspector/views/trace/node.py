@@ -7,7 +7,6 @@ from collections.abc import Callable
 import panel as pn
 import param
 from panel.custom import JSComponent
-from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.analysis.trace.report import TraceReport
 from nanscope.engine.reports.tensors import Fetched
@@ -16,6 +15,7 @@ from nanscope.engine.wording import printable
 from ...markup.elements import code, html, muted
 from ...markup.resources import script
 from ...plots.neighbourhood import neighbourhood
+from ...widgets.component import Component
 from ...widgets.explorer import TensorExplorer
 from ...widgets.layout import card, row, stack
 from ...widgets.task import Task
@@ -59,11 +59,10 @@ class _Side:
             self.explorer.clear()
 
 
-class ChosenNode(Viewer):
+class ChosenNode(Component):
     """`drawing` stands apart from the heatmaps, for the tab to place."""
 
     def __init__(self, workspace: Workspace, on_choose: Callable[[int], None]) -> None:
-        super().__init__()
         self._task, self._caption = Task(workspace), Text()
         self._graph = GraphDrawing(sizing_mode="stretch_width", margin=0)
         self._graph.on_msg(lambda event: on_choose(event.data))
@@ -85,9 +84,6 @@ class ChosenNode(Viewer):
     def clear(self) -> None:
         self._task.reset()
         self._show([])
-
-    def __panel__(self) -> Viewable:
-        return self._layout
 
     def _show(self, tensors: list[Fetched]) -> None:
         self.input.display(tensors)

@@ -12,11 +12,12 @@ from markupsafe import Markup
 from nanscope.engine.analysis.trace.results import Health, Record
 from nanscope.engine.onnx.address import Kind
 from nanscope.engine.tensors.results import Counts, by_kind, list_kinds
-from nanscope.engine.wording import number, printable
+from nanscope.engine.wording import number
 
 from ..markup.elements import join, muted, swatch
 from ..markup.symbols import MARKS
 from .histogram import decade_ticks
+from .points import Point, point_chart
 from .theme import ACCENT, BAD, INK, WARN
 
 _FLOOR = -4  # decades; specks lie here, so that they do not flatten the climb
@@ -27,7 +28,7 @@ def plotted(timeline: Sequence[Record]) -> list[int]:
     return [i for i, r in enumerate(timeline) if r.limit is not None or r.health is Health.ORIGIN]
 
 
-def magnitudes(timeline: Sequence[Record], *, height: int = 230) -> Any:
+def magnitudes(timeline: Sequence[Record]) -> Any:
     """A tensor with NaN or Inf stands above the limit, with the glyph of its worst kind."""
     records = [timeline[position] for position in plotted(timeline)]
     # The narrowest computed dtype is the one at risk; wider limits would squash the picture.
@@ -36,33 +37,19 @@ def magnitudes(timeline: Sequence[Record], *, height: int = 230) -> Any:
     ceiling = math.log10(limit)
     margin = (ceiling - _FLOOR) / 10
     zero = _FLOOR - 1.5 * margin  # the height of a tensor of zeros
-    rows = [_row(order, record, ceiling, margin, zero) for order, record in enumerate(records)]
-    columns = ["colour", "marker", "size", "alpha", "node", "note"]
-    points = hv.Points(rows, ["order", "magnitude"], columns).opts(
-        backend="bokeh",
-        color="colour",
-        marker="marker",
-        size="size",
-        alpha="alpha",
-        nonselection_alpha=0.55,
-        tools=["hover", "tap"],
-        hover_tooltips="<b>@node</b><br>@note",
-    )
+    points = [_point(order, record, ceiling, margin, zero) for order, record in enumerate(records)]
     line = hv.HLine(ceiling).opts(backend="bokeh", color=BAD, line_width=1, line_dash="dashed")
     words = f"{limits[limit]} limit: {number(limit)}" if limits else ""
     label = hv.Text(0, ceiling + margin / 5, words, fontsize=8, halign="left", valign="bottom")
-    return (line * label.opts(backend="bokeh", color=INK) * points).opts(
-        backend="bokeh",
+    return point_chart(
+        points,
+        line * label.opts(backend="bokeh", color=INK),
+        unselected_alpha=0.55,
         xlabel="tensors, in execution order",
         ylabel="largest magnitude",
-        xlim=(-0.5 - len(rows) / 100, len(rows) * 1.01 - 0.5),
         ylim=(zero - margin / 2, ceiling + 2.4 * margin),
         yticks=[(zero, "0"), *decade_ticks(_FLOOR, math.floor(ceiling), 5)],
-        show_grid=True,
-        active_tools=[],
-        shared_axes=False,
-        responsive=True,
-        height=height,
+        height=230,
     )
 
 
@@ -80,9 +67,7 @@ def key(timeline: Sequence[Record]) -> Markup:
     return muted(join(entries, " \N{EM SPACE}"))
 
 
-def _row(
-    order: int, record: Record, ceiling: float, margin: float, zero: float
-) -> tuple[object, ...]:
+def _point(order: int, record: Record, ceiling: float, margin: float, zero: float) -> Point:
     height = min(math.log10(max(record.largest, 10**_FLOOR)), ceiling + margin / 2)
     if not record.largest:
         height = zero
@@ -101,4 +86,4 @@ def _row(
         size = 15
     turn = "" if record.iteration is None else f", iteration {record.iteration}"
     name = record.address.label + turn
-    return order, height, colour, marker, size, alpha, printable(name), f"{note} ({record.health})"
+    return Point(order, height, colour, marker, size, name, f"{note} ({record.health})", alpha)

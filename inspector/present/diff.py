@@ -29,10 +29,10 @@ def sections(report: DiffReport) -> list[Section]:
         found.append(Section("Suspects", [SUSPECTS_HINT, table]))
     if rows := plotted(result):
         # The plotting libraries take seconds to import, so only a page with plots does.
-        from ..plots.graph_errors import graph_errors
+        from ..plots.errors import tensor_errors
 
         title, legend = plot_words(report)
-        found.append(Section(title, [legend, graph_errors(rows, result.suspects)]))
+        found.append(Section(title, [legend, tensor_errors(rows, result.suspects)]))
         worst = worst_first(result)
         cut = [f"The worst {_LISTED} of {len(worst):,}."] if len(worst) > _LISTED else []
         found.append(

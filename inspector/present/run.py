@@ -33,7 +33,7 @@ def sections(report: RunReport) -> list[Section]:
     found += [Section(output.name, _pictures(output)) for output in drawable[:_PICTURED_OUTPUTS]]
     if result.nodes:
         # The plotting libraries take seconds to import, so only a page with plots does.
-        from ..plots.node_errors import node_errors
+        from ..plots.errors import node_errors
 
         worst = grid(NODE_COLUMNS, map(node_row, nodes_worst_first(result)[:_LISTED_NODES]))
         found.append(Section("Error by node", [node_errors(result.nodes), worst]))

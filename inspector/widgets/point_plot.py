@@ -14,25 +14,26 @@ from .layout import plot, stack
 
 
 class PointPlot(Component):
+    """The pane for a `point_chart`. It takes no room while it has none."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._pane = plot()
-        self._layout = stack(self._pane)
+        self._layout = stack(self._pane, visible=False)
 
-    def draw(self, chart: hv.Overlay, on_tap: Callable[[int], None]) -> None:
-        """`on_tap` gets an index into the chart's one set of points."""
+    def draw(self, chart: hv.Overlay | None, on_tap: Callable[[int], None]) -> None:
+        """Show a chart, or none. `on_tap` gets the `order` of the point that is tapped."""
 
         def tapped(index: list[int]) -> None:
             if index:  # HoloViews calls its subscribers without the document's lock
                 (self._workspace.dispatch or operator.call)(partial(deliver, index[-1]))
 
         def deliver(point: int) -> None:
-            if self._pane.object is chart:
-                on_tap(point)
+            if chart is not None and self._pane.object is chart:
+                on_tap(int(chart.Points.I["order"][point]))
 
-        self.clear()
-        hv.streams.Selection1D(source=chart.Points.I, subscribers=[tapped])
-        self._pane.object = chart
-
-    def clear(self) -> None:
         self._pane.object = None
+        if chart is not None:
+            hv.streams.Selection1D(source=chart.Points.I, subscribers=[tapped])
+        self._layout.visible = chart is not None
+        self._pane.object = chart

@@ -5,7 +5,7 @@ from support.browser import expect, save_page, shown_banner
 from support.layers import batch, damaged, dense
 
 SELECT_FIRST_POINT = """() => {
-    const sources = [...Bokeh.documents[0].all_models].filter(model => model.data?.tensor)
+    const sources = [...Bokeh.documents[0].all_models].filter(model => model.data?.level)
     sources.at(-1).selected.indices = [0]
 }"""
 

@@ -9,10 +9,10 @@ POOL = """g (float[batch, 4] x, float[batch, 4] mask) => (float[batch, 1] "<b>le
 FIRST_POINT = """() => {
     const plot = [...Bokeh.index.all_views()].find(
         (view) => view.model.below?.[0]?.axis_label?.startsWith?.("nodes"));
-    const {order, error} = plot.model.renderers.at(-1).data_source.data;
+    const {order, level} = plot.model.renderers.at(-1).data_source.data;
     const {left, top} = plot.el.getBoundingClientRect();
     const {x_scale, y_scale} = plot.frame;
-    return [left + x_scale.compute(order[0]), top + y_scale.compute(error[0])];
+    return [left + x_scale.compute(order[0]), top + y_scale.compute(level[0])];
 }"""
 
 

@@ -8,13 +8,13 @@ from itertools import combinations
 from nanscope.engine.analysis.diff.report import DiffReport
 from nanscope.engine.analysis.diff.results import Pictures, TensorDiff
 from nanscope.engine.reports.tensors import Fetched
-from nanscope.engine.tensors.comparison import absolute_error
 
 from ...markup.elements import code, html, muted
 from ...plots.theme import ERROR_SCALE, FINITE
 from ...widgets.component import Component
 from ...widgets.explorer import TensorExplorer
 from ...widgets.layout import card, row, stack
+from ...widgets.pair import PairPart, show_part
 from ...widgets.task import Task
 from ...widgets.text import Text
 from ...workspace.state import Workspace
@@ -46,27 +46,20 @@ class Heatmaps(Component):
     def clear(self) -> None:
         self.task.reset()
         self._caption.object = ""
-        self._hide()
+        self._panes.visible = False
         for explorer in self.explorers:
             explorer.clear()
-
-    def _hide(self) -> None:
-        self._panes.visible = False
 
     def _show_stored(self, tensor: TensorDiff, pictures: Pictures | None) -> None:
         """The report keeps a picture of its worst tensor, which outlives the files."""
         if pictures is None or pictures.name != tensor.name:
-            self._hide()
+            self._panes.visible = False
             return
         stored = (pictures.a, pictures.b, pictures.difference)
         for explorer, picture in zip(self.explorers, stored, strict=True):
             explorer.show_picture(picture)
 
     def _draw(self, fetched: list[Fetched]) -> None:
-        a, b = fetched[0].reference, fetched[0].value
-        self.explorers[0].show(a)
-        self.explorers[1].show(b)
-        if a is not None and b is not None and a.shape == b.shape:
-            self.explorers[2].load(lambda _: (absolute_error(b, a), ()))
-        else:
-            self.explorers[2].clear("The shapes differ", "A and B cannot be laid over one another.")
+        parts = (PairPart.REFERENCE, PairPart.VALUES, PairPart.ERROR)
+        for explorer, part in zip(self.explorers, parts, strict=True):
+            show_part(explorer, fetched[0], part)

@@ -10,7 +10,7 @@ from nanscope.engine.analysis.diff.results import SetDiff, TensorDiff
 from nanscope.engine.models.job import Job, ModelSource
 
 from ...markup.elements import html, muted, placeholder
-from ...plots.graph_errors import graph_errors
+from ...plots.errors import tensor_errors
 from ...present import diff as parts
 from ...widgets.layout import card, row, stack, toolbar
 from ...widgets.model_form import ModelForm
@@ -106,7 +106,10 @@ class CompareView(ReportTab[DiffReport]):
         self._gaps.object = gaps = parts.not_compared(result)
         self._gaps_card.visible = bool(gaps)
         self._suspects_card.visible = bool(result.suspects)
-        self._show_plot(parts.plotted(result))
+        plotted = parts.plotted(result)
+        self._plot_card.visible = bool(plotted)
+        chart = tensor_errors(plotted, result.suspects) if plotted else None
+        self._plot.draw(chart, lambda order: self._go_to(plotted[order].name))
         self._results.visible = self.save.visible = True
         self.suspects.selected = None
         follows_suspect = bool(result.suspects)
@@ -116,15 +119,6 @@ class CompareView(ReportTab[DiffReport]):
         self.suspects.show(
             map(parts.suspect_row, result.suspects), selected=0 if follows_suspect else None
         )
-
-    def _show_plot(self, rows: list[TensorDiff]) -> None:
-        self._plot_card.visible = bool(rows)
-        if rows:
-            chart = graph_errors(rows, self._result.suspects)
-            names = [rows[int(index)].name for index in chart.Points.I["tensor"]]
-            self._plot.draw(chart, lambda point: self._go_to(names[point]))
-        else:
-            self._plot.clear()
 
     def _select_suspect(self, *_: object) -> None:
         if self.suspects.selected is not None:

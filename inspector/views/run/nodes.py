@@ -10,7 +10,7 @@ from nanscope.engine.reports.tensors import Fetched
 from nanscope.engine.wording import figure
 
 from ...markup.elements import code, html, muted, placeholder
-from ...plots.node_errors import node_errors
+from ...plots.errors import node_errors
 from ...present.run import NODE_COLUMNS, node_row, nodes_worst_first
 from ...widgets.component import Component
 from ...widgets.layout import card, row, stack
@@ -19,7 +19,7 @@ from ...widgets.table import Table
 from ...widgets.task import Task
 from ...widgets.text import Text
 from ...workspace.state import Workspace
-from .pair import PairExplorer, Side
+from .pair import PairExplorer
 
 
 class NodeErrors(Component):
@@ -35,19 +35,18 @@ class NodeErrors(Component):
             card("Nodes, worst first", self.table, width=680),
             card("Chosen node", self._task, self.explorer),
         )
-        self._chart = stack(self._plot)
-        self._layout = stack(card("Error by node", self._hint, self._chart), self._details)
+        self._layout = stack(card("Error by node", self._hint, self._plot), self._details)
         self.table.param.watch(self._select, "selected")
 
     def display(self, report: RunReport, set_index: int) -> None:
         result = report.sets[set_index]
         self._report, self._set_index, self._rows = report, set_index, nodes_worst_first(result)
-        self._chart.visible = self._details.visible = bool(self._rows)
+        self._details.visible = bool(self._rows)
+        chart = node_errors(result.nodes) if result.nodes else None
+        self._plot.draw(chart, lambda order: self._go_to(result.nodes[order]))
         if self._rows:
             self._hint.object = muted("Both executors were given the same inputs at each node.")
-            self._plot.draw(node_errors(result.nodes), lambda i: self._go_to(result.nodes[i]))
         else:
-            self._plot.clear()
             hint = "Tick “Every node” to compare the executors at each node."
             self._hint.object = placeholder("Only the outputs were checked", hint)
         self.table.show(map(node_row, self._rows))
@@ -72,6 +71,5 @@ class NodeErrors(Component):
     def _draw(self, node: NodeCheck, outputs: list[Fetched]) -> None:
         note = node.reason or f"relative error {figure(node.relative_error, 2)}"
         caption = html("{} {}<br>{}", code(node.address.label), muted(node.op_type), note)
-        self.explorer.display(
-            outputs[0], caption, Side.ERROR if node.reason or node.max_abs_error else Side.VALUES
-        )
+        has_error = bool(node.reason or node.max_abs_error)
+        self.explorer.display(outputs[0], caption, error_first=has_error)

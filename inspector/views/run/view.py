@@ -22,7 +22,7 @@ from ...widgets.text import Text
 from ...workspace.state import Tab, Workspace
 from ..report_tab import ReportTab
 from .nodes import NodeErrors
-from .pair import PairExplorer, Side
+from .pair import PairExplorer
 from .shapes import ExpectedShapes
 
 
@@ -118,7 +118,6 @@ class RunView(ReportTab[RunReport]):
         names = [dim if isinstance(dim, str) else None for dim in next(declared, None) or ()]
         form = muted(f"{output.dtype} {format_dims(output.shape)}, on {self.report.provider}")
         caption = html("{} {}<br>{}", code(output.name), form, output.reason or "")
-        differs = output.reason and not output.counts.has_issues
-        axes = tuple(names) if len(names) == len(output.shape) else ()
-        pair = Fetched(output.name, output.value, output.reference, axis_names=axes)
-        self.explorer.display(pair, caption, Side.ERROR if differs else Side.VALUES)
+        differs = bool(output.reason) and not output.counts.has_issues
+        pair = Fetched(output.name, output.value, output.reference, axis_names=tuple(names))
+        self.explorer.display(pair, caption, error_first=differs)

@@ -93,10 +93,9 @@ class TraceView(ReportTab[TraceReport]):
         self._forecast.object = forecast_tables(trace.forecast) if trace.forecast else ""
         self._forecast_card.visible = trace.forecast is not None
         self._key.object = key(trace.timeline)
-        if positions := plotted(trace.timeline):
-            self._plot.draw(magnitudes(trace.timeline), lambda point: self.choose(positions[point]))
-        else:
-            self._plot.clear()
+        positions = plotted(trace.timeline)
+        chart = magnitudes(trace.timeline) if positions else None
+        self._plot.draw(chart, lambda order: self.choose(positions[order]))
         self._results.visible = True
         self._list_origins()
 

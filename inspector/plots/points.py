@@ -1,0 +1,51 @@
+"""The chart of a point for each node or tensor, in the graph's order, with hover and tap."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import holoviews as hv
+
+from nanscope.engine.wording import printable
+
+
+class Point(NamedTuple):
+    """One marker. `title` and `note` are the two lines of its tooltip."""
+
+    order: int  # its place along the x axis
+    level: float
+    colour: str
+    marker: str
+    size: int
+    title: str
+    note: str
+    alpha: float = 0.85
+
+
+def point_chart(
+    points: Sequence[Point], guides: Any, *, unselected_alpha: float = 0.85, **options: Any
+) -> Any:
+    """The points over `guides`, which are lines or labels. `options` are those of the axes."""
+    rows = [p._replace(title=printable(p.title), note=printable(p.note)) for p in points]
+    drawn = hv.Points(rows, list(Point._fields[:2]), list(Point._fields[2:])).opts(
+        backend="bokeh",
+        color="colour",
+        marker="marker",
+        size="size",
+        alpha="alpha",
+        nonselection_alpha=unselected_alpha,
+        tools=["hover", "tap"],
+        hover_tooltips="<b>@title</b><br>@note",
+    )
+    count = 1 + max((point.order for point in points), default=0)
+    return (guides * drawn).opts(
+        backend="bokeh",
+        xlim=(-0.5 - count / 100, count * 1.01 - 0.5),
+        xticks=list(range(count)) if count < 12 else None,
+        show_grid=True,
+        active_tools=[],
+        shared_axes=False,
+        responsive=True,
+        **options,
+    )

@@ -8,7 +8,6 @@ from nanscope.engine.analysis.fix.report import FixReport
 from nanscope.engine.wording import spell_size
 
 from ..markup.elements import Cell, Tone, facts, grid
-from ..plots.precision import precision_plot
 from .content import Section
 
 KEPT_COLUMNS = ("Node", "Operator", "Reason")
@@ -18,6 +17,8 @@ PLOT_TITLE = "Largest magnitude at each node"
 def sections(report: FixReport) -> list[Section]:
     found = [Section("Result", [summary(report)])]
     if report.peaks:
+        from ..plots.precision import precision_plot
+
         found.append(Section(PLOT_TITLE, [precision_plot(report)]))
     if report.sets:
         rows = (

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-import importlib
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path, PurePath
+from typing import Any
 
 from markupsafe import Markup
 
 from nanscope.engine.access import PathLike
 from nanscope.engine.reports.base import Provenance, Report
+from nanscope.engine.wording import some
 from nanscope.engine.writing import atomic_write
 
 from ..markup.elements import facts, html, join, notice, verdict_banner
 from ..markup.resources import icon_url, stylesheet
+from . import diff, fix, run, scan, trace
 from .content import Page, Section
 from .figures import Figures
 
@@ -22,6 +25,14 @@ _POLICY = (
     "script-src 'unsafe-inline' 'unsafe-eval'"
 )
 _NAMES_IN_TITLE = 2
+# Each imports the plotting libraries only for a page that has a plot, because they take seconds.
+_SECTIONS: Mapping[str, Callable[[Any], list[Section]]] = {
+    "scan": scan.sections,
+    "run": run.sections,
+    "trace": trace.sections,
+    "diff": diff.sections,
+    "fix": fix.sections,
+}
 
 
 def write_page(report: Report, path: PathLike, *, force: bool = False) -> Path:
@@ -31,18 +42,17 @@ def write_page(report: Report, path: PathLike, *, force: bool = False) -> Path:
     return Path(path)
 
 
-def page_of(report: Report) -> Page:
-    """The page of a report, with the sections that the module named after its command gives."""
+def page_of(report: Report, sections: Sequence[Section] | None = None) -> Page:
+    """The page of a report, with its command's sections unless others are given."""
     names = [PurePath(file).name for file in report.provenance.files]
-    if len(names) > _NAMES_IN_TITLE:
-        names = [names[0], f"{len(names) - 1:,} more"]
+    subject = " and ".join(names) if len(names) <= _NAMES_IN_TITLE else some(names, 1)
     return Page(
-        title=f"nanscope {report.command} {' and '.join(names)}".strip(),
+        title=f"nanscope {report.command} {subject}".strip(),
         headline=report.headline,
         verdict=report.verdict,
         warnings=report.warnings,
         provenance=report.provenance,
-        sections=importlib.import_module(f"nanscope.present.{report.command}").sections(report),
+        sections=_SECTIONS[report.command](report) if sections is None else sections,
     )
 
 

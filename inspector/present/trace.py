@@ -10,8 +10,6 @@ from nanscope.engine.analysis.trace.results import Fate, Forecast, Origin, SetTr
 from nanscope.engine.wording import number
 
 from ..markup.elements import Cell, Tone, code, grid, html, join, muted, notice
-from ..plots.heatmap import heatmap
-from ..plots.magnitudes import key, magnitudes, plotted
 from ..plots.neighbourhood import neighbourhood
 from .content import Section
 
@@ -21,6 +19,9 @@ _HEADROOM_ROWS = 8
 
 
 def sections(report: TraceReport) -> list[Section]:
+    from ..plots.heatmap import heatmap
+    from ..plots.magnitudes import key, magnitudes, plotted
+
     trace = report.worst
     found = [Section("Failure", [notice(trace.failure, Tone.BAD)])] if trace.failure else []
     if trace.primary is not None:

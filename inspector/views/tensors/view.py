@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import holoviews as hv
@@ -19,6 +17,7 @@ from ...markup import elements as markup
 from ...plots.overview import bad_share_by_layer, largest_by_layer
 from ...present import scan as scan_page
 from ...present.content import Page
+from ...present.page import page_of
 from ...widgets.component import Component
 from ...widgets.download import SavePage
 from ...widgets.explorer import TensorExplorer
@@ -100,7 +99,7 @@ class TensorsView(Component):
         def work(request: Request) -> _Listing:
             if arrays and given is None:
                 scanned = scan_arrays(arrays, progress=request.progress)
-                return _Listing.of(scanned, _array_loader(arrays))
+                return _Listing.of(scanned, lambda scan: (arrays[scan.name], ()))
             report = given or scan_files(files, progress=request.progress, policy=policy, **typed)
             return _Listing.of(report, scan_page.file_loader(Reopener(report, policy)))
 
@@ -159,20 +158,4 @@ class TensorsView(Component):
     def _page(self) -> Page | None:
         if (listing := self._listing) is None:
             return None
-        report = listing.report
-        names = [Path(file).name for file in report.provenance.files[:1]]
-        return Page(
-            title=" ".join(["nanscope scan", *names]),
-            headline=report.headline,
-            verdict=report.verdict,
-            warnings=report.warnings,
-            provenance=report.provenance,
-            sections=scan_page.sections(report, listing.load),
-        )
-
-
-def _array_loader(arrays: Mapping[str, Any]) -> scan_page.Loader:
-    def load(scan: TensorScan) -> tuple[object, Sequence[str | None]]:
-        return arrays[scan.name], ()
-
-    return load
+        return page_of(listing.report, scan_page.sections(listing.report, listing.load))

@@ -1,10 +1,12 @@
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 import nanscope as ns
-from nanscope.present.page import write_page
+from nanscope.present.page import page_of, write_page
 
 
 @pytest.fixture
@@ -33,3 +35,25 @@ def test_a_page_replaces_nothing_unasked_and_never_its_source(source, tmp_path):
     with pytest.raises(ns.FileError, match="being read"):
         write_page(report, source, force=True)
     assert write_page(report, target, force=True).read_bytes().startswith(b"<!DOCTYPE html>")
+
+
+def test_a_page_without_plots_loads_no_plotting_library(tmp_path):
+    np.save(tmp_path / "clean.npy", np.ones(3))
+    code = """
+import sys, nanscope.cli
+assert nanscope.cli.main(["scan", "clean.npy", "--html", "out.html"]) == 0
+sys.exit(", ".join({"panel", "holoviews", "bokeh", "onnx"} & sys.modules.keys()) or 0)
+"""
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert 'data-verdict="clean"' in (tmp_path / "out.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("stems", "subject"), [("a", "a.npy"), ("ab", "a.npy and b.npy"), ("abc", "a.npy and 2 more")]
+)
+def test_the_title_names_at_most_two_files(tmp_path, stems, subject):
+    files = [tmp_path / f"{stem}.npy" for stem in stems]
+    for file in files:
+        np.save(file, np.ones(1))
+    assert page_of(ns.scan_files(files)).title == f"nanscope scan {subject}"

@@ -19,8 +19,7 @@ from .server import listening
 from .server.visit import TITLE, attach
 from .views.dashboard import Dashboard
 from .widgets.download import SavePage
-from .widgets.layout import stack, styled, toolbar
-from .widgets.sections import section_cards
+from .widgets.layout import card, plot, stack, styled, toolbar
 from .widgets.text import Text
 from .workspace.inspected import Inspected, inspected
 from .workspace.state import Workspace
@@ -116,8 +115,12 @@ class Inspector(Viewer):
         assert report is not None
         page = page_of(report)
         save = toolbar(SavePage(workspace, lambda: page))
-        body = stack(Text(banner(report)), save, *section_cards(page.sections), margin=16)
-        return styled(body), lambda: None
+        cards = [
+            card(one.title, *(Text(b) if isinstance(b, str) else plot(b) for b in one.blocks))
+            for one in page.sections
+            if one.blocks
+        ]
+        return styled(stack(Text(banner(report)), save, *cards, margin=16)), lambda: None
 
 
 def _call_on(loop: asyncio.AbstractEventLoop, callback: Callable[[], None]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from nanscope.engine.execution.activity import Activity
@@ -40,10 +40,8 @@ def _bar(**style: Any) -> Iterator[Callable[[int, int, str], None]]:
             bar.close()
 
 
-@contextmanager
-def file_progress() -> Iterator[Callable[[int, int, str], None]]:
-    with _bar(unit="B", unit_scale=True) as show:
-        yield show
+def file_progress() -> AbstractContextManager[Callable[[int, int, str], None]]:
+    return _bar(unit="B", unit_scale=True)
 
 
 @contextmanager

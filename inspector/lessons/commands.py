@@ -4,22 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nanscope.engine.access import AccessPolicy
 from nanscope.engine.analysis.diff.command import DiffCommand
+from nanscope.engine.analysis.diff.report import DiffReport
 from nanscope.engine.analysis.fix.command import FixCommand
+from nanscope.engine.analysis.fix.report import FixReport
 from nanscope.engine.analysis.run.command import RunCommand
+from nanscope.engine.analysis.run.report import RunReport
 from nanscope.engine.analysis.trace.command import TraceCommand
+from nanscope.engine.analysis.trace.report import TraceReport
 from nanscope.engine.models.job import Job, ModelSource
 
-if TYPE_CHECKING:
-    from nanscope.engine.analysis.diff.report import DiffReport
-    from nanscope.engine.analysis.fix.report import FixReport
-    from nanscope.engine.analysis.run.report import RunReport
-    from nanscope.engine.analysis.trace.report import TraceReport
-
-    from ..workspace.work import Request
+from ..workspace.work import Request
 
 
 @dataclass(frozen=True, slots=True)

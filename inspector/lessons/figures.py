@@ -16,7 +16,7 @@ from nanscope.engine.tensors.dtypes import float_format
 from nanscope.engine.tensors.kernel import kind_of
 from nanscope.engine.wording import figure
 
-from ..markup.elements import Cell, Tone, grid, html, join, swatch, verdict_banner
+from ..markup.elements import KIND_TONES, Cell, Tone, grid, html, join, swatch, verdict_banner
 from ..markup.symbols import MARKS
 
 _TEXT_PIXELS = 15
@@ -52,9 +52,7 @@ def number(value: Any) -> str:
 
 
 def _tone(value: Any) -> Tone | None:
-    if isinstance(value, str) or math.isfinite(value):
-        return None
-    return Tone.NAN if math.isnan(value) else Tone.POS_INF if value > 0 else Tone.NEG_INF
+    return None if math.isfinite(value) else KIND_TONES[kind_of(float(value))]
 
 
 def matrix(

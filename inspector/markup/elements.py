@@ -7,18 +7,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, LiteralString
+from typing import LiteralString
 
 from markupsafe import Markup
 
 from nanscope.engine.reports.base import Report, Verdict
+from nanscope.engine.tensors.results import Counts, Kind, by_kind
 from nanscope.engine.wording import counted, figure, printable
 
 from ..workspace.uploads import without_upload_folders
 from .symbols import MARKS
-
-if TYPE_CHECKING:
-    from nanscope.engine.tensors.results import Counts
 
 MAX_GRID_ROWS = 1000
 _WARNINGS_IN_SIGHT = 3
@@ -35,6 +33,9 @@ class Tone(StrEnum):
     NAN = "nan"
     POS_INF = "pos-inf"
     NEG_INF = "neg-inf"
+
+
+KIND_TONES = {Kind.NAN: Tone.NAN, Kind.POS_INF: Tone.POS_INF, Kind.NEG_INF: Tone.NEG_INF}
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +57,11 @@ class Cell:
             return cls(MARKS["nan" if math.isnan(number) else f"{number:+}"].label, sort=number)
         text = f"{int(value):,}" if isinstance(value, Integral) else figure(number, 4)
         return cls(text, sort=number)
+
+
+def error_cell(error: float | None, digits: int = 3) -> Cell:
+    """The cell for a relative or absolute error; empty if none was measured."""
+    return Cell("" if error is None else figure(error, digits).replace("+Inf", "∞"), sort=error)
 
 
 def for_page(text: str) -> str:
@@ -109,12 +115,11 @@ def facts(values: Mapping[str, object]) -> Markup:
 
 def counts(found: Counts) -> Markup:
     """A badge for each kind of bad value that is present."""
-    kinds = (
-        (found.nan_count, MARKS["nan"], Tone.NAN),
-        (found.pos_inf_count, MARKS["+inf"], Tone.POS_INF),
-        (found.neg_inf_count, MARKS["-inf"], Tone.NEG_INF),
-    )
-    badges = [badge(f"{mark.glyph} {n:,} {mark.label}", tone) for n, mark, tone in kinds if n]
+    badges = [
+        badge(f"{MARKS[kind].glyph} {n:,} {MARKS[kind].label}", KIND_TONES[kind])
+        for kind, n in by_kind(found).items()
+        if n
+    ]
     return join(badges, " ") if badges else badge("all finite", Tone.GOOD)
 
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from nanscope.engine.tensors.results import Counts, by_kind
+
 
 @dataclass(frozen=True, slots=True)
 class Mark:
@@ -20,3 +22,8 @@ MARKS: Mapping[str, Mark] = {
     "+inf": Mark("+Inf", "#ffb800", "▲", "triangle"),
     "-inf": Mark("−Inf", "#2196ff", "▼", "inverted_triangle"),
 }
+
+
+def marks_of(counts: Counts) -> list[Mark]:
+    """The symbols of the kinds that occur, worst first."""
+    return [MARKS[kind] for kind, count in by_kind(counts).items() if count]

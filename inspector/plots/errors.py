@@ -12,8 +12,8 @@ from nanscope.engine.analysis.diff.results import Suspect, TensorDiff
 from nanscope.engine.analysis.run.results import NodeCheck
 from nanscope.engine.wording import figure
 
-from .histogram import decade_ticks
-from .points import Point, point_chart
+from .charts import Point, point_chart
+from .labels import decade_ticks
 from .theme import ACCENT, BAD, INK, WARN
 
 _LOWEST, _HIGHEST = -18, 3  # the decades that the axis may span

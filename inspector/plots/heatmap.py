@@ -15,20 +15,10 @@ from .heatmap_scene import EDGE_PIXELS, Scene
 from .theme import FINITE
 
 
-def heatmap(
-    picture: Picture,
-    *,
-    height: int = 320,
-    background: Background | None = None,
-    palette: Sequence[str] = FINITE,
-) -> Any:
+def heatmap(picture: Picture, *, palette: Sequence[str] = FINITE) -> Any:
     """A static heatmap, with hover, rings round lone bad values and counts along the edges."""
-    scene = Scene(
-        picture=picture,
-        background=background or usual_background(picture),
-        height=height,
-        palette=palette,
-    )
+    background = usual_background(picture)
+    scene = Scene(picture=picture, background=background, height=320, palette=palette)
     return scene_image(scene, lambda plot, _: decorate(plot, scene))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import holoviews as hv
@@ -12,7 +11,7 @@ from nanscope.engine.tensors.dtypes import float_format
 from nanscope.engine.tensors.statistics import Statistics
 from nanscope.engine.wording import figure
 
-from .labels import short_number
+from .labels import decade_ticks, short_number
 from .theme import ACCENT, INK, SERIES
 
 # The types that people convert to, with a short name and a colour for each.
@@ -78,13 +77,6 @@ def magnitude_histogram(found: Statistics, *, height: int = 220) -> Any:
         backend="bokeh",
         **_FRAME,
     )
-
-
-def decade_ticks(low: float, high: float, most: int) -> list[tuple[int, str]]:
-    """Ticks for an axis that holds log₁₀ of its values."""
-    step = max(math.ceil((high - low) / most), 1)
-    powers = range(math.ceil(low / step) * step, math.floor(high) + 1, step)
-    return [(power, f"{10**power:g}" if -2 <= power <= 3 else f"1e{power}") for power in powers]
 
 
 def _bars(positions: Any, counts: Any, edges: Any, noun: str) -> Any:

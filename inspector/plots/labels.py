@@ -1,7 +1,8 @@
-"""Short labels for the axes and cells of tensor plots."""
+"""Short labels for the axes and cells of plots."""
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -13,6 +14,13 @@ def axis_label(axis: int | None, names: Sequence[str | None]) -> str:
     if axis is None:
         return ""
     return f"axis {axis} · {names[axis]}" if names[axis] else f"axis {axis}"
+
+
+def decade_ticks(low: float, high: float, most: int) -> list[tuple[int, str]]:
+    """Ticks for an axis that holds log₁₀ of its values."""
+    step = max(math.ceil((high - low) / most), 1)
+    powers = range(math.ceil(low / step) * step, math.floor(high) + 1, step)
+    return [(power, f"{10**power:g}" if -2 <= power <= 3 else f"1e{power}") for power in powers]
 
 
 def short_number(value: float) -> str:

@@ -11,13 +11,13 @@ from markupsafe import Markup
 
 from nanscope.engine.analysis.trace.results import Health, Record
 from nanscope.engine.onnx.address import Kind
-from nanscope.engine.tensors.results import Counts, by_kind, list_kinds
+from nanscope.engine.tensors.results import Counts, list_kinds
 from nanscope.engine.wording import number
 
 from ..markup.elements import join, muted, swatch
-from ..markup.symbols import MARKS
-from .histogram import decade_ticks
-from .points import Point, point_chart
+from ..markup.symbols import marks_of
+from .charts import Point, point_chart
+from .labels import decade_ticks
 from .theme import ACCENT, BAD, INK, WARN
 
 _FLOOR = -4  # decades; specks lie here, so that they do not flatten the climb
@@ -59,11 +59,8 @@ def key(timeline: Sequence[Record]) -> Markup:
     entries = [swatch(ACCENT, "computed", glyph="●"), swatch(INK, "stored", glyph="●")]
     if any(record.health is Health.WRONG for record in records):
         entries.append(swatch(WARN, Health.WRONG))
-    found = by_kind(sum((record.counts for record in records), Counts()))
-    entries += [
-        swatch(mark.colour, f"holds {mark.label}", glyph=mark.glyph)
-        for mark in (MARKS[kind] for kind, count in found.items() if count)
-    ]
+    found = marks_of(sum((record.counts for record in records), Counts()))
+    entries += [swatch(mark.colour, f"holds {mark.label}", glyph=mark.glyph) for mark in found]
     return muted(join(entries, " \N{EM SPACE}"))
 
 
@@ -76,7 +73,7 @@ def _point(order: int, record: Record, ceiling: float, margin: float, zero: floa
     marker = "circle"
     note = f"{record.dtype}, up to {number(record.largest)}"
     if record.counts.has_issues:
-        mark = MARKS[next(kind for kind, count in by_kind(record.counts).items() if count)]
+        mark = marks_of(record.counts)[0]
         colour, marker, size = mark.colour, mark.marker, 8
         height, alpha = ceiling + 1.7 * margin, 0.35 if record.health is Health.HARMLESS else 1
         note += f", and {list_kinds(record.counts)}"

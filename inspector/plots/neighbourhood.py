@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from nanscope.engine.analysis.trace.results import Health, Record
 from nanscope.engine.tensors.results import list_kinds
-from nanscope.engine.wording import number
+from nanscope.engine.wording import and_more, number
 
 from ..markup.elements import Tone, badge, html, join
 
@@ -50,9 +50,9 @@ def neighbourhood(timeline: Sequence[Record], chosen: int) -> Markup:
     ]
     boxes = [_box(timeline[p], p, corner, p == chosen) for p, corner in corners.items()]
     notes = [
-        html('<text x="{}" y="{}">and {} more</text>', column * step_x + 8, rows * step_y + 8, more)
-        for column, (_, more) in enumerate(columns)
-        if more
+        html('<text x="{}" y="{}">{}</text>', column * step_x + 8, rows * step_y + 8, more)
+        for column, (_, left_out) in enumerate(columns)
+        if (more := and_more(left_out).strip())
     ]
     width, height = len(columns) * step_x - _GAP_X + 4, rows * step_y + (14 if notes else 0)
     present = {timeline[position].health for position in corners}

@@ -13,8 +13,9 @@ from nanscope.engine.tensors.dtypes import float_format
 from nanscope.engine.tensors.results import by_kind
 from nanscope.engine.wording import figure, printable
 
-from ..markup.symbols import MARKS
-from .histogram import NARROW_TYPES, decade_ticks
+from ..markup.symbols import marks_of
+from .histogram import NARROW_TYPES
+from .labels import decade_ticks
 from .theme import INK, plain_label
 
 _AXIS_LETTERS = 60  # that fit along the axis in the dashboard's side column
@@ -26,9 +27,9 @@ def bad_share_by_layer(layers: Sequence[Layer], *, height: int = 150) -> Any:
     bars = []
     for place, layer in enumerate(layers):
         counts = layer.counts
-        if kind := next((kind for kind, count in by_kind(counts).items() if count), None):
+        if counts.has_issues:
             share = math.log10(counts.total_issues / counts.total_elements)
-            bars.append((place, share, MARKS[kind].colour, str(counts)))
+            bars.append((place, share, marks_of(counts)[0].colour, str(counts)))
     floor = min((math.floor(share) for _, share, _, _ in bars), default=-3) - 1
     return _bars(layers, bars, floor, 0, height).opts(ylabel="share of bad values", backend="bokeh")
 

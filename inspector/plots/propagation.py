@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import holoviews as hv
 import numpy as np
@@ -16,7 +15,8 @@ from nanscope.engine.init.results import Direction, Fault, Mark, Propagation, Si
 from nanscope.engine.tensors.dtypes import Array
 from nanscope.engine.wording import figure
 
-from ..markup.symbols import MARKS
+from ..markup.symbols import MARKS, marks_of
+from .charts import live_overlay
 from .theme import INK
 
 _MARKERS = {
@@ -88,7 +88,7 @@ def depth_plot(
         ),
     ]
     sizes = {"labels": f"{text + 1}px", "ticks": f"{text}px"}
-    return _together(parts, height).opts(
+    return live_overlay(parts, height).opts(
         backend="bokeh", logy=True, show_grid=True, fontsize=sizes, yticks=ticks
     )
 
@@ -116,19 +116,7 @@ def ridge_plot(result: Propagation, colour: str, *, height: int = 190) -> hv.Ove
             backend="bokeh", text_color=INK, text_font_size="11px"
         ),
     ]
-    return _together(parts, height).opts(backend="bokeh", xaxis=None, yaxis=None, border=0)
-
-
-def _together(parts: list[Any], height: int) -> hv.Overlay:
-    return hv.Overlay([part.opts(backend="bokeh", framewise=True) for part in parts]).opts(
-        backend="bokeh",
-        height=height,
-        responsive=True,
-        framewise=True,
-        toolbar=None,
-        active_tools=[],
-        show_legend=False,
-    )
+    return live_overlay(parts, height).opts(backend="bokeh", xaxis=None, yaxis=None, border=0)
 
 
 def _drawable(values: list[float | None]) -> Array:
@@ -159,7 +147,6 @@ def _height_of(mark: Mark, result: Propagation) -> float:
 
 def _scale_of(signal: Signal) -> str:
     if signal.counts.has_issues:
-        is_positive = signal.counts.pos_inf_count
-        mark = MARKS["nan" if signal.counts.nan_count else "+inf" if is_positive else "-inf"]
+        mark = marks_of(signal.counts)[0]
         return f"{mark.glyph} {mark.label}"
     return f"±{figure(signal.histogram[1][-1], 2)}" if signal.rms else "all 0"

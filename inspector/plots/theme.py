@@ -11,24 +11,8 @@ from nanscope.engine.wording import printable
 
 from ..markup.symbols import MARKS
 
-__all__ = [
-    "ACCENT",
-    "BAD",
-    "BOKEH_THEME",
-    "ERROR_SCALE",
-    "FINITE",
-    "GOOD",
-    "INK",
-    "MARKS",
-    "RENDERER",
-    "SERIES",
-    "WARN",
-    "plain_label",
-]
-
 INK = "#7b8494"
 ACCENT = "#6c6ff0"
-GOOD = "#22a06b"
 WARN = "#d98a00"
 BAD = MARKS["nan"].colour
 SERIES = (ACCENT, "#14a89a", "#e07b39", "#c65bb4", "#8a9a2b", INK)

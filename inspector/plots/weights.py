@@ -11,6 +11,7 @@ from nanscope.engine.init.distributions import Distribution
 from nanscope.engine.tensors.dtypes import Array
 from nanscope.engine.tensors.statistics import Statistics
 
+from .charts import live_overlay
 from .theme import INK
 
 _MOST_BARS = 96
@@ -46,18 +47,9 @@ def weights_plot(
     lines = hv.Contours(curves or [unseen], axes, "colour").opts(
         backend="bokeh", color="colour", line_width=2
     )
-    bars = bars.opts(backend="bokeh", fill_color=fill, alpha=0.4, line_alpha=0, framewise=True)
-    return (bars * lines.opts(backend="bokeh", framewise=True)).opts(
-        backend="bokeh",
-        height=height,
-        responsive=True,
-        framewise=True,
-        xlabel="",
-        xticks=4,
-        yaxis=None,
-        toolbar=None,
-        active_tools=[],
-        show_legend=False,
+    bars = bars.opts(backend="bokeh", fill_color=fill, alpha=0.4, line_alpha=0)
+    return live_overlay([bars, lines], height).opts(
+        backend="bokeh", xlabel="", xticks=4, yaxis=None
     )
 
 

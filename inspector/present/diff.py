@@ -8,9 +8,8 @@ from markupsafe import Markup
 
 from nanscope.engine.analysis.diff.report import DiffReport
 from nanscope.engine.analysis.diff.results import Pictures, Role, SetDiff, Suspect, TensorDiff
-from nanscope.engine.wording import figure
 
-from ..markup.elements import Cell, Tone, code, grid
+from ..markup.elements import Cell, Tone, code, error_cell, grid
 from .content import Section
 
 SUSPECT_COLUMNS = ("Node of A", "Effect on output", "Own error", "In B")
@@ -71,7 +70,7 @@ def suspect_row(suspect: Suspect) -> tuple[object, ...]:
     theirs = ", ".join(operators[:4]) + (", …" if len(operators) > 4 else "")
     if len(suspect.nodes) > 1:
         theirs += f", for {len(suspect.nodes)} nodes"
-    effect, own = _error(suspect.output_error), _error(suspect.local_error)
+    effect, own = error_cell(suspect.output_error), error_cell(suspect.local_error)
     return suspect.path, effect, own, Cell(theirs, Tone.MUTED)
 
 
@@ -83,7 +82,7 @@ def tensor_row(row: TensorDiff) -> tuple[object, ...]:
         note = Cell(lead + word, tone)
     elif row.mismatched:
         note = Cell(f"{row.mismatched:,} NaN or Inf", Tone.BAD)
-    return row.address.label, _error(row.relative_error), _error(row.max_abs_error), note
+    return row.address.label, error_cell(row.relative_error), error_cell(row.max_abs_error), note
 
 
 def not_compared(result: SetDiff) -> Markup:
@@ -93,10 +92,6 @@ def not_compared(result: SetDiff) -> Markup:
     rows += [(code(name), "only B has it") for name in result.only_b]
     rows += [(code(skipped.name), skipped.reason) for skipped in result.skipped]
     return grid(("Name", "Why"), rows) if rows else Markup()
-
-
-def _error(error: float) -> Cell:
-    return Cell(figure(error).replace("+Inf", "∞"), sort=error)
 
 
 def _heatmaps(pictures: Pictures) -> list[Any]:

@@ -14,9 +14,8 @@ from nanscope.engine.models.signature import Signature
 from nanscope.engine.tensors.comparison import absolute_error
 from nanscope.engine.tensors.pooling import pool
 from nanscope.engine.tensors.results import list_kinds
-from nanscope.engine.wording import figure
 
-from ..markup.elements import Cell, Tone, code, grid, html, join
+from ..markup.elements import Cell, Tone, code, error_cell, grid, html, join
 from .content import Section
 
 OUTPUT_COLUMNS = ("Output", "Values", "Relative error", "Largest error", "Check")
@@ -29,7 +28,7 @@ def sections(report: RunReport) -> list[Section]:
     result = report.worst
     found = [Section("Findings", [notes])] if (notes := findings(report, result)) else []
     found.append(Section("Outputs", [grid(OUTPUT_COLUMNS, map(output_row, result.outputs))]))
-    drawable = [output for output in result.outputs_worst_first if has_numbers(output)]
+    drawable = [output for output in result.outputs_worst_first if _has_numbers(output)]
     found += [Section(output.name, _pictures(output)) for output in drawable[:_PICTURED_OUTPUTS]]
     if result.nodes:
         # The plotting libraries take seconds to import, so only a page with plots does.
@@ -85,20 +84,22 @@ def output_row(output: OutputCheck) -> tuple[object, ...]:
     check = Cell("not compared", Tone.MUTED)
     if output.agreement is not None:
         check = Cell("differs", Tone.BAD) if output.reason else Cell("agrees", Tone.GOOD)
-    return output.name, values, _error(output.relative_error), _error(output.max_abs_error), check
+    return (
+        output.name,
+        values,
+        error_cell(output.relative_error, 2),
+        error_cell(output.max_abs_error, 2),
+        check,
+    )
 
 
 def node_row(node: NodeCheck) -> tuple[object, ...]:
     check = Cell("diverges", Tone.BAD) if node.reason else Cell("agrees", Tone.MUTED)
-    return node.address.label, node.op_type, _error(node.relative_error), check
+    return node.address.label, node.op_type, error_cell(node.relative_error, 2), check
 
 
-def has_numbers(output: OutputCheck) -> bool:
+def _has_numbers(output: OutputCheck) -> bool:
     return output.dtype != "string" and output.counts.total_elements > 0
-
-
-def _error(error: float | None) -> Cell | None:
-    return None if error is None else Cell(figure(error, 2), sort=error)
 
 
 def _finding_row(finding: Finding) -> tuple[object, ...]:

@@ -17,14 +17,13 @@ from nanscope.engine.tensors.pooling import pool
 from nanscope.engine.tensors.results import ALL_KINDS, Kind, by_kind, format_coordinates
 from nanscope.engine.wording import and_more, counted
 
-from ..markup.elements import Cell, Tone, code, counts, grid, html, join, muted, notice
+from ..markup.elements import KIND_TONES, Cell, Tone, code, counts, grid, html, join, muted, notice
 from ..markup.symbols import MARKS
 from .content import Section
 
 _PICTURES = 6
 _PROBLEMS = 20
 _PASSED_OVER = 20
-_TONES = dict(zip(ALL_KINDS, (Tone.NAN, Tone.POS_INF, Tone.NEG_INF), strict=True))
 
 # A tensor's values and the names of its axes.
 Loader = Callable[[TensorScan], tuple[object, Sequence[str | None]]]
@@ -105,7 +104,7 @@ def _kinds_in(tensors: Sequence[TensorScan]) -> list[Kind]:
 
 def _bad_values(tensor: TensorScan, kind: Kind) -> Cell:
     if count := by_kind(tensor.counts)[kind]:
-        return Cell(f"{MARKS[kind].glyph} {count:,}", _TONES[kind], count)
+        return Cell(f"{MARKS[kind].glyph} {count:,}", KIND_TONES[kind], count)
     checked = tensor.counts.total_elements or 0 in tensor.shape
     return Cell("none" if checked else "not numbers", Tone.MUTED, sort=0)
 

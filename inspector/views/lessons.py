@@ -70,7 +70,7 @@ class LessonsView(Component):
         )
         self._open(self._query())
         self.menu.param.watch(lambda event: workspace.param.update(lesson=event.new), "value")
-        self.steps.param.watch(self._show_step, "value")
+        self._watch(self._show_step, self.steps)
         workspace.follow(Tab.LESSONS, self._follow_lesson, "lesson")
         # After the frame's own watcher, which writes the address without our settings.
         workspace.param.watch(self._write_address, ["tab", "lesson"], precedence=1)
@@ -111,13 +111,12 @@ class LessonsView(Component):
         if asked not in (None, self._number):
             problems.insert(0, f"There is no lesson {asked}: they run from 1 to {max(LESSONS)}.")
         self._workspace.lesson = self.menu.value = self._number
-        is_same_place = self.steps.value == place
-        self.steps.param.update(options={f"Step {n}": n for n in places.options}, value=place)
-        if is_same_place or not self.controls:
-            self._show_step()
+        with self._quietly():
+            self.steps.param.update(options={f"Step {n}": n for n in places.options}, value=place)
+        self._show_step()
         self.problems.object = notice("\n".join(problems), Tone.WARN) if problems else ""
 
-    def _show_step(self, *_: object) -> None:
+    def _show_step(self) -> None:
         step = self._step
         self.problems.object = ""
         self._explanation.object = f"## {step.title}\n\n{step.explanation}"

@@ -73,7 +73,7 @@ class TensorExplorer(Component):
         self._drawing, self._describing = Task(workspace), Task(workspace)
         self._canvas = Canvas(self.zoom, height=self._height, palette=palette, wheel=not compact)
         self.axes = AxisControls(self.go_to)
-        self._summary = Summary(histograms=not compact)
+        self._summary = Summary()
         self._headline, self._caption, self._placeholder = Text(), Text(), Text()
         self._previous = self._button("‹ Previous", partial(self.step, backwards=True))
         self._next = self._button("Next bad value ›", self.step)

@@ -29,15 +29,16 @@ def statistics_facts(found: Statistics | None) -> Markup:
 
 
 class Summary(Component):
-    def __init__(self, *, histograms: bool) -> None:
+    """The statistics of a tensor's finite values, and their two histograms."""
+
+    def __init__(self) -> None:
         self.facts = Text()
         self._plots = row(Text(), visible=False)  # Bokeh warns of an empty layout
-        self._layout = stack(self.facts, *([self._plots] if histograms else []))
-        self._histograms = histograms
+        self._layout = stack(self.facts, self._plots)
 
     def show(self, found: Statistics | None) -> None:
         self.facts.object = statistics_facts(found)
-        if found is not None and self._histograms:
+        if found is not None:
             histograms = (value_histogram(found), magnitude_histogram(found))
             self._plots.objects = [stack(plot(histogram)) for histogram in histograms]
         self._plots.visible = found is not None

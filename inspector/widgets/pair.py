@@ -8,6 +8,8 @@ from nanscope.engine.reports.tensors import Fetched
 from nanscope.engine.tensors.comparison import absolute_error
 from nanscope.engine.tensors.dtypes import is_numeric
 
+from ..plots.theme import ERROR_SCALE, FINITE
+from ..workspace.state import Workspace
 from .explorer import TensorExplorer
 
 
@@ -15,6 +17,12 @@ class PairPart(StrEnum):
     VALUES = "Values"
     REFERENCE = "Reference"
     ERROR = "Error"
+
+
+def explorer_for(workspace: Workspace, part: PairPart) -> TensorExplorer:
+    """A small explorer. Errors have colours of their own, so as not to be taken for values."""
+    palette = ERROR_SCALE if part is PairPart.ERROR else FINITE
+    return TensorExplorer(workspace, compact=True, height=260, palette=palette)
 
 
 def show_part(explorer: TensorExplorer, pair: Fetched, part: PairPart) -> None:

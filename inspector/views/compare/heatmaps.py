@@ -10,24 +10,19 @@ from nanscope.engine.analysis.diff.results import Pictures, TensorDiff
 from nanscope.engine.reports.tensors import Fetched
 
 from ...markup.elements import code, html, muted
-from ...plots.theme import ERROR_SCALE, FINITE
 from ...widgets.component import Component
-from ...widgets.explorer import TensorExplorer
 from ...widgets.layout import card, row, stack
-from ...widgets.pair import PairPart, show_part
+from ...widgets.pair import PairPart, explorer_for, show_part
 from ...widgets.task import Task
 from ...widgets.text import Text
 from ...workspace.state import Workspace
 
-_PANES = {"A": FINITE, "B": FINITE, "|B − A|": ERROR_SCALE}
+_PANES = {"A": PairPart.REFERENCE, "B": PairPart.VALUES, "|B − A|": PairPart.ERROR}
 
 
 class Heatmaps(Component):
     def __init__(self, workspace: Workspace) -> None:
-        self.explorers = [
-            TensorExplorer(workspace, compact=True, height=260, palette=palette)
-            for palette in _PANES.values()
-        ]
+        self.explorers = [explorer_for(workspace, part) for part in _PANES.values()]
         for one, other in combinations(self.explorers, 2):
             one.link(other)
         self.task, self._caption = Task(workspace), Text()
@@ -60,6 +55,5 @@ class Heatmaps(Component):
             explorer.show_picture(picture)
 
     def _draw(self, fetched: list[Fetched]) -> None:
-        parts = (PairPart.REFERENCE, PairPart.VALUES, PairPart.ERROR)
-        for explorer, part in zip(self.explorers, parts, strict=True):
+        for explorer, part in zip(self.explorers, _PANES.values(), strict=True):
             show_part(explorer, fetched[0], part)

@@ -55,19 +55,16 @@ class Sides(Component):
 
     def current(self) -> tuple[Job, ModelSource] | None:
         """The arguments of `diff`, once there are two sides. It also names them on the page."""
-        a, b = self._opened()[:: -1 if self._reversed() else 1]
-        self.show_names(*(None if side is None else source_name(side) for side in (a, b)))
+        a, b = self._in_order()
+        for label, caption, side in zip(self._labels, _CAPTIONS, (a, b), strict=True):
+            shown = muted("nothing yet") if side is None else code(source_name(side))
+            label.object = html('<span class="ns-label">{}</span> {}', caption, shown)
+        self._swap.disabled = a is None or b is None
         if a is None or b is None:
             return None
         policy = self._workspace.policy
         job = self._workspace.job if self.of_models else Job(a)
         return replace(job, model=a, policy=policy), b
-
-    def show_names(self, a: str | None, b: str | None) -> None:
-        for label, caption, name in zip(self._labels, _CAPTIONS, (a, b), strict=True):
-            shown = muted("nothing yet") if name is None else code(name)
-            label.object = html('<span class="ns-label">{}</span> {}', caption, shown)
-        self._swap.disabled = None in (a, b)
 
     def keep_order(self) -> None:
         """Take the workspace's model as A, as a report that was handed in has it."""
@@ -85,7 +82,7 @@ class Sides(Component):
         paths = models or paths  # what comes with a model is its external data
         if len(paths) > 2:
             raise UsageError("choose one file for each side")
-        chosen: list[ModelSource | None] = list(self._opened()[:: -1 if self._reversed() else 1])
+        chosen = list(self._in_order())
         is_other_kind = bool(models) != self.of_models
         if side == 1 and len(paths) == 1 and is_other_kind:
             raise UsageError("compare two models, or two tensor files: open A first")
@@ -113,6 +110,9 @@ class Sides(Component):
         if self.of_models:
             return self._workspace.job.model, self._workspace.other
         return (*self._workspace.files, None)[:2]
+
+    def _in_order(self) -> tuple[ModelSource | None, ...]:
+        return self._opened()[:: -1 if self._reversed() else 1]
 
     def _reversed(self) -> bool:
         opened = self._opened()

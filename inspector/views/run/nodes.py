@@ -24,7 +24,6 @@ from .pair import PairExplorer
 
 class NodeErrors(Component):
     def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
         self._report: RunReport | None = None
         self._set_index = 0
         self._rows: list[NodeCheck] = []

@@ -7,11 +7,10 @@ from markupsafe import Markup
 
 from nanscope.engine.reports.tensors import Fetched
 
-from ...plots.theme import ERROR_SCALE
 from ...widgets.component import Component
 from ...widgets.explorer import TensorExplorer
 from ...widgets.layout import stack, toolbar
-from ...widgets.pair import PairPart, show_part
+from ...widgets.pair import PairPart, explorer_for, show_part
 from ...widgets.text import Text
 from ...workspace.state import Workspace
 
@@ -21,8 +20,8 @@ class PairExplorer(Component):
         self._pair: Fetched | None = None
         self._caption = Text()
         self.side = pn.widgets.RadioButtonGroup(options=[*map(str, PairPart)], margin=0)
-        self.values = TensorExplorer(workspace, compact=True, height=260)
-        self.errors = TensorExplorer(workspace, compact=True, height=260, palette=ERROR_SCALE)
+        self.values = explorer_for(workspace, PairPart.VALUES)
+        self.errors = explorer_for(workspace, PairPart.ERROR)
         self._frames = stack(self.values), stack(self.errors, visible=False)
         self._layout = stack(self._caption, toolbar(self.side), *self._frames)
         self._watch(self._draw, self.side)

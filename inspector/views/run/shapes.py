@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import panel as pn
 from markupsafe import Markup
@@ -23,12 +22,6 @@ _PRESETS = {preset.__name__: preset for preset in PRESETS}
 _TYPED = "typed"
 
 
-@dataclass(frozen=True, slots=True)
-class _Known:
-    declared: Declared
-    shape: Sequence[int] | None  # in the last run
-
-
 class ExpectedShapes(Component):
     """A name that the input's and the output's shapes share must have one size in both."""
 
@@ -39,8 +32,8 @@ class ExpectedShapes(Component):
         self._layout = stack(*self.input.parts, *self.output.parts)
 
     def display(self, signature: Signature, shapes: Mapping[str, Sequence[int]]) -> None:
-        self.input.offer([_Known(one, shapes.get(one.name)) for one in signature.inputs])
-        self.output.offer([_Known(one, shapes.get(one.name)) for one in signature.outputs])
+        self.input.offer(signature.inputs, shapes)
+        self.output.offer(signature.outputs, shapes)
         self._judge()
 
     def _judge(self) -> None:
@@ -51,7 +44,8 @@ class ExpectedShapes(Component):
 
 class _Expectation:
     def __init__(self, role: str) -> None:
-        self._known: dict[str, _Known] = {}
+        self._declared: dict[str, Declared] = {}
+        self._shapes: Mapping[str, Sequence[int]] = {}  # in the last run
         self.tensor = pn.widgets.Select(label=role.capitalize(), width=165)
         self.preset = pn.widgets.Select(
             label=f"Preset for the {role}", options=[_TYPED, *_PRESETS], width=130
@@ -64,18 +58,17 @@ class _Expectation:
         self.preset.param.watch(self._use_preset, "value")
         self.text.param.watch(self._leave_preset, "value")
 
-    def offer(self, known: Sequence[_Known]) -> None:
-        self._known = {one.declared.name: one for one in known}
-        names = list(self._known)
+    def offer(self, declared: Sequence[Declared], shapes: Mapping[str, Sequence[int]]) -> None:
+        self._declared, self._shapes = {one.name: one for one in declared}, shapes
+        names = list(self._declared)
         chosen = self.tensor.value if self.tensor.value in names else next(iter(names), None)
         self.tensor.param.update(options={printable(name): name for name in names}, value=chosen)
 
     def judge(self, bindings: Bindings) -> Markup:
-        known = self._known.get(self.tensor.value)
-        text = self.text.value or ""
-        if known is None or not text.strip():
+        name, text = self.tensor.value, self.text.value or ""
+        if name not in self._declared or not text.strip():
             return Markup()
-        shape = known.declared.dims if known.shape is None else known.shape
+        shape = self._shapes.get(name, self._declared[name].dims)
         if shape is None:
             return muted("The model declares no shape for it, and no run has given one.")
         preset = _PRESETS.get(self.preset.value)
@@ -83,15 +76,14 @@ class _Expectation:
             dims = dims_for(preset, len(shape)) if preset else parse_dims(text)
         except UsageError as error:
             return notice(str(error), Tone.BAD)
-        source = repr(known.declared.name)
-        found = {m.axis: m.message for m in mismatches(dims, shape, bindings, source=source)}
+        found = {m.axis: m.message for m in mismatches(dims, shape, bindings, source=repr(name))}
         if None in found:
             return html("{} {}", badge("does not fit", Tone.BAD), found[None])
         axes = (
             _axis(i, *pair, wrong=i in found)
             for i, pair in enumerate(zip(dims, shape, strict=True))
         )
-        basis = muted("by the model's declaration" if known.shape is None else "in this run")
+        basis = muted("in this run" if name in self._shapes else "by the model's declaration")
         outcome = "; ".join(found.values()) or html("<b>fits</b> {}", basis)
         return html("{} {}", join(axes, " "), outcome)
 

@@ -29,31 +29,29 @@ class GraphDrawing(JSComponent):
     _esm = script("graph")
 
 
-class _Side:
-    """One of a node's inputs, or one of its outputs."""
+class _TensorCard(Component):
+    """The heatmap of one of a node's inputs, or of one of its outputs, with a menu of them."""
 
-    def __init__(self, workspace: Workspace, role: str) -> None:
-        self.role = role
+    def __init__(self, workspace: Workspace, title: str) -> None:
         self.explorer = TensorExplorer(workspace, compact=True, height=260)
         self._tensors: list[Fetched] = []
         self._name = Text()
-        self._choice = pn.widgets.Select(sizing_mode="stretch_width", margin=0, visible=False)
-        self._choice.param.watch(self._show, "value")
-        self.card = card(role.capitalize(), self._name, self._choice, self.explorer)
+        self.choice = pn.widgets.Select(sizing_mode="stretch_width", margin=0, visible=False)
+        self._watch(self._show, self.choice)
+        self._layout = card(title, self._name, self.choice, self.explorer)
 
     def display(self, tensors: list[Fetched]) -> None:
-        self._tensors = []
-        own = [tensor for tensor in tensors if tensor.is_input == (self.role == "input")]
-        options = {printable(f"{i + 1}. {one.name}"): i for i, one in enumerate(own)}
-        self._choice.param.update(options=options, value=0 if own else None, visible=len(own) > 1)
-        self._name.object = code(own[0].name) if len(own) == 1 else ""
-        self._tensors = own
-        self.card.visible = bool(own)
+        self._tensors, several = tensors, len(tensors) > 1
+        options = {printable(f"{i + 1}. {one.name}"): i for i, one in enumerate(tensors)}
+        with self._quietly():
+            self.choice.param.update(options=options, value=0 if tensors else None, visible=several)
+        self._name.object = code(tensors[0].name) if len(tensors) == 1 else ""
+        self._layout.visible = bool(tensors)
         self._show()
 
-    def _show(self, *_: object) -> None:
+    def _show(self) -> None:
         if self._tensors:
-            tensor = self._tensors[self._choice.value]
+            tensor = self._tensors[self.choice.value]
             self.explorer.show(tensor.value, axis_names=tensor.axis_names)
         else:
             self.explorer.clear()
@@ -66,9 +64,9 @@ class ChosenNode(Component):
         self._task, self._caption = Task(workspace), Text()
         self._graph = GraphDrawing(sizing_mode="stretch_width", margin=0)
         self._graph.on_msg(lambda event: on_choose(event.data))
-        self.input, self.output = _Side(workspace, "input"), _Side(workspace, "output")
+        self.input, self.output = _TensorCard(workspace, "Input"), _TensorCard(workspace, "Output")
         self.drawing = card("Around the chosen node", self._caption, self._graph)
-        self._layout = stack(self._task, row(self.input.card, self.output.card))
+        self._layout = stack(self._task, row(self.input, self.output))
 
     def display(self, report: TraceReport, set_index: int, position: int) -> None:
         trace = report.sets[set_index]
@@ -86,5 +84,5 @@ class ChosenNode(Component):
         self._show([])
 
     def _show(self, tensors: list[Fetched]) -> None:
-        self.input.display(tensors)
-        self.output.display(tensors)
+        self.input.display([tensor for tensor in tensors if tensor.is_input])
+        self.output.display([tensor for tensor in tensors if not tensor.is_input])

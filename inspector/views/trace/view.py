@@ -28,6 +28,7 @@ _NEXT_STEP = html("<p><b>Next:</b> Fix, in the Compare tab, makes a model that i
 class TraceView(ReportTab[TraceReport]):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
+        self._trace: SetTrace  # the set on show, whenever there is a report
         self._rows: list[Origin] = []
         self._failure, self._story, self._forecast = Text(), Text(), Text()
         self.precision = pn.widgets.RadioButtonGroup(options=_PRECISIONS, margin=0)
@@ -51,11 +52,6 @@ class TraceView(ReportTab[TraceReport]):
             self.origins.selected = listed
         else:
             self.node.display(self.report, self.set_choice.value, position)
-
-    @property
-    def _trace(self) -> SetTrace:
-        assert self.report is not None
-        return self.report.sets[int(self.set_choice.value)]
 
     def _lay_out(self) -> pn.Column:
         again = pn.widgets.Button(label="Trace again", on_click=lambda _: self._refresh())
@@ -88,7 +84,7 @@ class TraceView(ReportTab[TraceReport]):
             self.task.call(command.run, self._draw, label="Tracing")
 
     def _show_set(self, report: TraceReport, index: int) -> None:
-        trace = report.sets[index]
+        self._trace = trace = report.sets[index]
         self._failure.object = notice(trace.failure, Tone.BAD) if trace.failure else ""
         self._forecast.object = forecast_tables(trace.forecast) if trace.forecast else ""
         self._forecast_card.visible = trace.forecast is not None

@@ -1,4 +1,4 @@
-"""The chart of a point for each node or tensor, in the graph's order, with hover and tap."""
+"""The frames that several plots share."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from nanscope.engine.wording import printable
 
 
 class Point(NamedTuple):
-    """One marker. `title` and `note` are the two lines of its tooltip."""
+    """A marker of a `point_chart`. `title` and `note` are the two lines of its tooltip."""
 
     order: int  # its place along the x axis
     level: float
@@ -26,7 +26,10 @@ class Point(NamedTuple):
 def point_chart(
     points: Sequence[Point], guides: Any, *, unselected_alpha: float = 0.85, **options: Any
 ) -> Any:
-    """The points over `guides`, which are lines or labels. `options` are those of the axes."""
+    """A chart of a point for each node or tensor, in the graph's order, with hover and tap.
+
+    `guides` are the lines and labels under the points, and `options` are those of the axes.
+    """
     rows = [p._replace(title=printable(p.title), note=printable(p.note)) for p in points]
     drawn = hv.Points(rows, list(Point._fields[:2]), list(Point._fields[2:])).opts(
         backend="bokeh",
@@ -48,4 +51,17 @@ def point_chart(
         shared_axes=False,
         responsive=True,
         **options,
+    )
+
+
+def live_overlay(parts: list[Any], height: int) -> hv.Overlay:
+    """A chart without tools, whose axes follow its data when it is redrawn in place."""
+    return hv.Overlay([part.opts(backend="bokeh", framewise=True) for part in parts]).opts(
+        backend="bokeh",
+        height=height,
+        responsive=True,
+        framewise=True,
+        toolbar=None,
+        active_tools=[],
+        show_legend=False,
     )

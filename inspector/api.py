@@ -31,7 +31,7 @@ _InputSet: TypeAlias = Mapping[str, Any] | PathLike
 _Inputs: TypeAlias = _InputSet | Sequence[_InputSet] | None
 
 
-class _Options(TypedDict, total=False):
+class _ModelKeywords(TypedDict, total=False):
     """The keywords of every function that runs a model, named as the command line's flags are."""
 
     feed: Mapping[str, PathLike]
@@ -81,7 +81,7 @@ def run(
     save: PathLike | None = None,
     repro: PathLike | None = None,
     force: bool = False,
-    **options: Unpack[_Options],
+    **options: Unpack[_ModelKeywords],
 ) -> RunReport:
     """Run a model with its shapes checked, and compare its outputs with the reference's."""
     from nanscope.engine.analysis.run.command import RunCommand
@@ -105,7 +105,7 @@ def trace(
     as_: str | None = None,
     repro: PathLike | None = None,
     all: bool = False,
-    **options: Unpack[_Options],
+    **options: Unpack[_ModelKeywords],
 ) -> TraceReport:
     """Find where each NaN and Inf is born, why, and what becomes of it.
 
@@ -124,7 +124,7 @@ def diff(
     inputs: _Inputs = None,
     *,
     tolerance: float | None = None,
-    **options: Unpack[_Options],
+    **options: Unpack[_ModelKeywords],
 ) -> DiffReport:
     """Compare two models on the same inputs, or two sets of tensors name by name."""
     from nanscope.engine.analysis.diff.command import DiffCommand
@@ -142,7 +142,7 @@ def fix(
     tolerance: float = 0.01,
     margin: float = 64,
     force: bool = False,
-    **options: Unpack[_Options],
+    **options: Unpack[_ModelKeywords],
 ) -> FixReport:
     """Make a mixed-precision model, verify it, and only then write it to `output`."""
     from nanscope.engine.analysis.fix.command import FixCommand
@@ -151,8 +151,8 @@ def fix(
     return _in_worker(FixCommand(job, target, tolerance, margin, force).run, options)
 
 
-def _job(model: object, inputs: _Inputs, options: _Options) -> Job:
-    if unknown := options.keys() - _Options.__optional_keys__:
+def _job(model: object, inputs: _Inputs, options: _ModelKeywords) -> Job:
+    if unknown := options.keys() - _ModelKeywords.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     return Job(
         _source(model),
@@ -165,7 +165,7 @@ def _job(model: object, inputs: _Inputs, options: _Options) -> Job:
     )
 
 
-def _in_worker(task: Callable[[], _R], options: _Options) -> _R:
+def _in_worker(task: Callable[[], _R], options: _ModelKeywords) -> _R:
     from nanscope.engine.execution.worker import DEFAULT_TIMEOUT
 
     with model_progress() as progress:

@@ -34,7 +34,7 @@ def inspect(anything: object) -> Inspector:
 
 
 class Inspector(Viewer):
-    """Each browser tab that is served it gets a workspace of its own."""
+    """What `inspect` returns. Each browser tab that is served it gets a workspace of its own."""
 
     _library_cell: ClassVar[object] = None  # the notebook cell whose output holds the JavaScript
 

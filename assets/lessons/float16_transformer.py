@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from nanscope.assets.examples import TRANSFORMER_FP16, TRANSFORMER_FP32
 from nanscope.lessons.commands import Commands
 from nanscope.lessons.figures import Finding, number, table, verdict
-from nanscope.lessons.source import Choice, Lesson, Slider, Step
+from nanscope.lessons.source import Choice, Lesson, LessonStep, Slider
 
 FLOAT32, FLOAT16 = TRANSFORMER_FP32.path, TRANSFORMER_FP16.path
 
@@ -78,7 +78,7 @@ LOUDNESS = Slider("loudness", "Loudness", -1, 14, 14)
 LESSON = Lesson(
     "Debugging a float16 transformer",
     (
-        Step(
+        LessonStep(
             title="The symptom: finite, and wrong",
             explanation=(
                 "A transformer block was converted to float16. As in trained models, two of its "
@@ -93,7 +93,7 @@ LESSON = Lesson(
                 "float32, so it would only show on hardware that really rounds."
             ),
         ),
-        Step(
+        LessonStep(
             title="Find where it is born",
             explanation=(
                 "`nanscope trace` runs the model node by node. An *origin* is where NaN or Inf "
@@ -108,7 +108,7 @@ LESSON = Lesson(
                 "at the first Inf would stop there, and be wrong."
             ),
         ),
-        Step(
+        LessonStep(
             title="Watch the values climb",
             explanation=(
                 "These are the block's last nodes. The final normalisation squares its input, "
@@ -122,7 +122,7 @@ LESSON = Lesson(
                 "reaches 256, far below float16's limit."
             ),
         ),
-        Step(
+        LessonStep(
             title="Fix it, and check the fix",
             explanation=(
                 "`nanscope fix` converts the float32 model again, but leaves in float32 each node "

@@ -5,7 +5,7 @@ import numpy as np
 
 import nanscope as ns
 from nanscope.lessons.figures import Finding, number, ranges, table
-from nanscope.lessons.source import Choice, Lesson, Slider, Step
+from nanscope.lessons.source import Choice, Lesson, LessonStep, Slider
 
 DTYPES = ["float32", "bfloat16", "float16", "float8_e5m2", "float8_e4m3fn"]
 
@@ -75,7 +75,7 @@ def loss_scaling(doublings: int, dtype: str) -> Finding:
 LESSON = Lesson(
     "The ranges of float32, 16 and 8",
     (
-        Step(
+        LessonStep(
             title="The exponent buys range",
             explanation=(
                 "A float is a sign, an exponent and a mantissa. The exponent's bits set how far "
@@ -90,7 +90,7 @@ LESSON = Lesson(
                 "and keeps two for NaN."
             ),
         ),
-        Step(
+        LessonStep(
             title="The mantissa buys precision",
             explanation=(
                 "The gap between neighbouring floats doubles at each power of two. Once the gap "
@@ -104,7 +104,7 @@ LESSON = Lesson(
                 "reaches 2,048, which is why sums are accumulated in float32."
             ),
         ),
-        Step(
+        LessonStep(
             title="A square overflows first",
             explanation=(
                 "Normalisation divides values by the root of their mean square. The input and "
@@ -115,7 +115,7 @@ LESSON = Lesson(
             question="What is the largest whole x that float16 can square?",
             answer="Only 255. The square of 256 is 65,536, and float16 ends at 65,504.",
         ),
-        Step(
+        LessonStep(
             title="Small gradients underflow",
             explanation=(
                 "Gradients are often too small for float16. *Loss scaling* multiplies the loss, "

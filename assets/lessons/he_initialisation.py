@@ -5,7 +5,7 @@ from functools import partial
 
 import nanscope as ns
 from nanscope.lessons.figures import Finding, by_depth, number
-from nanscope.lessons.source import Choice, Lesson, Slider, Step
+from nanscope.lessons.source import Choice, Lesson, LessonStep, Slider
 
 WIDTH = 256
 propagate = partial(ns.init.propagate, width=WIDTH, batch=64)
@@ -64,7 +64,7 @@ DEPTH = Slider("depth", "Layers", 2, 60, 30)
 LESSON = Lesson(
     "Why He initialisation",
     (
-        Step(
+        LessonStep(
             title="Thirty ReLU layers",
             explanation=(
                 "A unit sums n inputs, so weights of variance 1 ÷ n keep the signal's size. That "
@@ -79,7 +79,7 @@ LESSON = Lesson(
                 "activation, Xavier is the one that is right."
             ),
         ),
-        Step(
+        LessonStep(
             title="A small error compounds",
             explanation=(
                 "Give the weights a deviation of gain ÷ √n. Each ReLU layer then multiplies the "
@@ -96,7 +96,7 @@ LESSON = Lesson(
                 "the 30th power. Only a gain of √2, about 1.41, keeps the line level."
             ),
         ),
-        Step(
+        LessonStep(
             title="From too large to NaN",
             explanation=(
                 "float32 has room for a bad start. float16 has not: a growing signal overflows "
@@ -114,7 +114,7 @@ LESSON = Lesson(
                 "flows and nothing is learnt."
             ),
         ),
-        Step(
+        LessonStep(
             title="Normalisation and residuals",
             explanation=(
                 "The gradient, shown here, fades on its way back just as the signal did. "

@@ -4,7 +4,7 @@ import numpy as np
 
 import nanscope as ns
 from nanscope.lessons.figures import Finding, matrix, side_by_side, table
-from nanscope.lessons.source import Choice, Lesson, Slider, Step
+from nanscope.lessons.source import Choice, Lesson, LessonStep, Slider
 
 X = np.array([[1.0, 2, -1], [3, -2, 1], [2, 1, 2], [-1, 3, 1]])  # four examples, three features
 W = np.array([[1.0, -2, 0], [2, 1, -1], [-1, 1, 2]])
@@ -75,7 +75,7 @@ VALUE = Choice("value", "Bad value", ("nan", "inf", "-inf"))
 LESSON = Lesson(
     "NaN and Inf, and how they spread",
     (
-        Step(
+        LessonStep(
             title="Three values that are not numbers",
             explanation=(
                 "Floating-point arithmetic never stops to complain. A result that is too large "
@@ -90,7 +90,7 @@ LESSON = Lesson(
                 "is left to warn you."
             ),
         ),
-        Step(
+        LessonStep(
             title="One bad value in a matrix product",
             explanation=(
                 "Each output is a sum over one row of the input and one column of the weight. "
@@ -108,7 +108,7 @@ LESSON = Lesson(
                 "spoils a column, in every example."
             ),
         ),
-        Step(
+        LessonStep(
             title="Inf turns into NaN",
             explanation=(
                 "Weights have both signs, so one Inf becomes a row of +Inf and −Inf. The next "
@@ -126,7 +126,7 @@ LESSON = Lesson(
                 "a layer or two earlier."
             ),
         ),
-        Step(
+        LessonStep(
             title="NaN hides from comparisons",
             explanation=(
                 "NaN is not greater than, less than or equal to anything, not even itself. So a "

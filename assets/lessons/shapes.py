@@ -6,7 +6,7 @@ import onnx.parser
 from nanscope import Shape, ShapeError
 from nanscope.lessons.commands import Commands
 from nanscope.lessons.figures import Finding, matrix, number, side_by_side, table
-from nanscope.lessons.source import Choice, Lesson, Slider, Step
+from nanscope.lessons.source import Choice, Lesson, LessonStep, Slider
 
 TARGETS = np.array([1.0, 3, 4, 7])
 FEATURES = np.array([[1.0, 2, 3], [10, 20, 30], [4, 4, 7], [0, 5, 1], [6, 2, 1]])
@@ -93,7 +93,7 @@ BATCH = Slider("batch", "Batch", 1, 4, 4)
 LESSON = Lesson(
     "Shapes: what broadcasting hides",
     (
-        Step(
+        LessonStep(
             title="A perfect model with a large loss",
             explanation=(
                 "A layer with one output gives the shape (batch, 1). Targets are usually "
@@ -108,7 +108,7 @@ LESSON = Lesson(
                 "no wrong pairs, so a quick test passes."
             ),
         ),
-        Step(
+        LessonStep(
             title="Right by accident of size",
             explanation=(
                 "`x - x.mean(axis=1)` is meant to centre each row. But broadcasting lines shapes "
@@ -123,7 +123,7 @@ LESSON = Lesson(
             question="How should you choose the sizes in a test, so that it finds this?",
             answer="Make them all different, and none of them 1. A misplaced axis then fails.",
         ),
-        Step(
+        LessonStep(
             title="Say what the shape is",
             explanation=(
                 'A `Shape` writes the intention down: `dims = ("batch",)` means one axis, of any '
@@ -134,7 +134,7 @@ LESSON = Lesson(
             question="With a batch of 1 the loss was right. Does the check still find the bug?",
             answer="Yes. (1, 1) has two axes where one was declared, whatever the numbers come to.",
         ),
-        Step(
+        LessonStep(
             title="One name, one size",
             explanation=(
                 "This ONNX model declares both inputs as (batch, sequence). onnxruntime does not "

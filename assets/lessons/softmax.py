@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 import nanscope as ns
 from nanscope.lessons.figures import Finding, matrix, number, side_by_side
-from nanscope.lessons.source import Choice, Lesson, Slider, Step
+from nanscope.lessons.source import Choice, Lesson, LessonStep, Slider
 
 SCORES = np.array([[2, 0, 1, 1], [1, 2, 0, 1], [0, 1, 2, 0], [1, 0, 1, 2]], np.float16)
 
@@ -86,7 +86,7 @@ DTYPE = Choice("dtype", "Type", ("float16", "bfloat16", "float32"))
 LESSON = Lesson(
     "Softmax: overflow and masks",
     (
-        Step(
+        LessonStep(
             title="The textbook formula overflows",
             explanation=(
                 "Softmax turns scores into probabilities: `exp(x) / sum(exp(x))`. Every answer "
@@ -101,7 +101,7 @@ LESSON = Lesson(
                 "float32 only puts the trouble off until 89."
             ),
         ),
-        Step(
+        LessonStep(
             title="The maximum trick",
             explanation=(
                 "Subtracting the same number from every score cancels out of the ratio. Subtract "
@@ -112,7 +112,7 @@ LESSON = Lesson(
             question="Could the sum now be 0, and the division go wrong that way?",
             answer="Not while the scores are finite. One term is exp(0), so the sum is at least 1.",
         ),
-        Step(
+        LessonStep(
             title="A mask of −Inf",
             explanation=(
                 "Attention hides a token by setting its score to −Inf, whose exponential is "
@@ -124,7 +124,7 @@ LESSON = Lesson(
             question="Which operation makes the NaN in a fully masked row?",
             answer="The maximum trick itself. The row's maximum is −Inf, and −Inf − (−Inf) is NaN.",
         ),
-        Step(
+        LessonStep(
             title="Repairs that work, and one that does not",
             explanation=(
                 "A finite filler avoids the NaN, if the type can hold it. The other repair is to "

@@ -18,7 +18,7 @@ _EXIT_CODES = (
 
 
 class _Pairs(argparse.Action):
-    """Collects repeated NAME=VALUE flags in a dict; `const` reads a value."""
+    """The action that collects repeated NAME=VALUE flags in a dict; `const` reads a value."""
 
     def __call__(
         self,

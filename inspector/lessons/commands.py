@@ -22,7 +22,7 @@ from ..workspace.work import Request
 
 @dataclass(frozen=True, slots=True)
 class Commands:
-    """Each method is called as the public function of its name is."""
+    """nanscope's commands, run in a page's worker. Each takes what the public function does."""
 
     request: Request
     policy: AccessPolicy

@@ -18,7 +18,7 @@ STYLE = asset("styles/lesson.css")
 
 
 class FindingCard(Component):
-    """Until it is cleared it redraws in place, so that nothing flickers as a slider moves."""
+    """The card for a finding. Until cleared it redraws in place, so a slider causes no flicker."""
 
     def __init__(self, **params: Any) -> None:
         self._panes: list[Text | LivePlot] = []

@@ -16,15 +16,15 @@ from nanscope.engine.tensors.dtypes import float_format
 from nanscope.engine.tensors.kernel import kind_of
 from nanscope.engine.wording import figure
 
-from ..markup.elements import KIND_TONES, Cell, Tone, grid, html, join, swatch, verdict_banner
-from ..markup.symbols import MARKS
+from ..markup.elements import KIND_TONES, TableCell, Tone, grid, html, join, swatch, verdict_banner
+from ..markup.symbols import SYMBOLS
 
 _TEXT_PIXELS = 15
 _DECADES = (-46, 40)  # a little more than float32 spans
 
 
 class Finding:
-    """A figure is HTML from this module, or a HoloViews element."""
+    """What a step shows: a sentence, and figures that are this module's HTML or HoloViews'."""
 
     def __init__(self, sentence: str, *figures: Any) -> None:
         self.sentence = sentence
@@ -44,8 +44,8 @@ def number(value: Any) -> str:
     if isinstance(value, str | bool | np.bool_):
         return str(value)
     if not math.isfinite(value := float(value)):
-        mark = MARKS[kind_of(value)]
-        return f"{mark.glyph}\N{NO-BREAK SPACE}{mark.label}"
+        symbol = SYMBOLS[kind_of(value)]
+        return f"{symbol.glyph}\N{NO-BREAK SPACE}{symbol.label}"
     is_whole = abs(value) < 1e6 and (abs(value) >= 1000 or value.is_integer())
     text = f"{value + 0.0:,.0f}" if is_whole else figure(value)
     return text.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-").replace("-", "−")
@@ -87,7 +87,7 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> Markup:
     def cell(value: Any) -> object:
         if isinstance(value, str | bool | np.bool_):
             return value if isinstance(value, str) else str(value)
-        return Cell(number(value), _tone(value), sort=float(value))
+        return TableCell(number(value), _tone(value), sort=float(value))
 
     return grid(columns, ([cell(value) for value in row] for row in rows))
 

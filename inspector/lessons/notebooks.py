@@ -17,18 +17,18 @@ from nanscope.engine.access import PathLike
 from nanscope.engine.errors import FileError
 from nanscope.engine.writing import atomic_write
 
-from .source import Lesson, Step
+from .source import Lesson, LessonStep
 
-# These give the lesson its form, which in a notebook the cells do.
-_FORM_MODULES = {"__future__", "nanscope.lessons.source", "nanscope.lessons.commands"}
-_FORM_CALLS = {"Lesson", "Choice", "Slider"}
+# These divide a lesson into steps, which in a notebook the cells do.
+_SCAFFOLD_MODULES = {"__future__", "nanscope.lessons.source", "nanscope.lessons.commands"}
+_SCAFFOLD_CALLS = {"Lesson", "Choice", "Slider"}
 
 _HOW_TO = "Run every cell. Then change the settings at the top of a step's cell, and run it again."
 _DRAWING = "import panel as pn\n\npn.extension(inline=True)  # so that the figures need no network"
 
 
 def write_notebooks(folder: PathLike) -> list[Path]:
-    """The paths of the six notebooks. One that was edited is kept, and a new one put beside it."""
+    """Write the six notebooks, and return their paths. An edited one gets the new beside it."""
     folder = Path(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -91,7 +91,7 @@ def _setup(lesson: Lesson) -> str:
     source = inspect.getsource(_module(lesson))
     steps = {step.compute.__name__ for step in lesson.steps}
     lines: list[str | None] = [*source.splitlines()]
-    for node in _form(ast.parse(source), steps):
+    for node in _scaffold(ast.parse(source), steps):
         assert node.end_lineno is not None
         lines[node.lineno - 1 : node.end_lineno] = [None] * (node.end_lineno - node.lineno + 1)
     text = "\n".join(line for line in lines if line is not None).strip()
@@ -102,20 +102,21 @@ def _setup(lesson: Lesson) -> str:
     return text
 
 
-def _form(module: ast.Module, steps: set[str]) -> Iterator[ast.stmt]:
+def _scaffold(module: ast.Module, steps: set[str]) -> Iterator[ast.stmt]:
+    """The statements that a notebook leaves out of its set-up cell."""
     for node in module.body:
         match node:
             case ast.Expr(value=ast.Constant()):
                 yield node
-            case ast.ImportFrom(module=name) if name in _FORM_MODULES:
+            case ast.ImportFrom(module=name) if name in _SCAFFOLD_MODULES:
                 yield node
             case ast.FunctionDef(name=name) if name in steps:
                 yield node
-            case ast.Assign(value=ast.Call(func=ast.Name(id=name))) if name in _FORM_CALLS:
+            case ast.Assign(value=ast.Call(func=ast.Name(id=name))) if name in _SCAFFOLD_CALLS:
                 yield node
 
 
-def _code(step: Step) -> str:
+def _code(step: LessonStep) -> str:
     """The step's settings as variables, and then its function's body."""
     source = inspect.getsource(step.compute)
     function = ast.parse(source).body[0]

@@ -19,6 +19,8 @@ COMMANDS = "ns"
 
 @dataclass(frozen=True, slots=True)
 class Choice:
+    """A setting with a few options."""
+
     name: str  # the step's parameter, the notebook's variable and the key in the URL
     label: str
     options: tuple[Setting, ...]  # the first is the default
@@ -37,6 +39,8 @@ class Choice:
 
 @dataclass(frozen=True, slots=True)
 class Slider:
+    """A setting that is a number within a range."""
+
     name: str
     label: str
     start: float
@@ -60,8 +64,8 @@ Control: TypeAlias = Choice | Slider
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Step:
-    """`compute` ends in its only `return`, so that its body can be a notebook's cell."""
+class LessonStep:
+    """One step. `compute` ends in its only `return`, so that its body can be a notebook's cell."""
 
     title: str
     explanation: str  # Markdown, as are the question and its answer
@@ -80,9 +84,9 @@ class Step:
 @dataclass(frozen=True, slots=True)
 class Lesson:
     title: str
-    steps: tuple[Step, ...]
+    steps: tuple[LessonStep, ...]
 
     @property
     def controls(self) -> dict[str, Control]:
-        """A control that several steps share keeps its value from one to the next."""
+        """Every step's controls, by name. One that steps share keeps its value between them."""
         return {control.name: control for step in self.steps for control in step.controls}

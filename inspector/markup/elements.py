@@ -16,7 +16,7 @@ from nanscope.engine.tensors.results import Counts, Kind, by_kind
 from nanscope.engine.wording import counted, figure, printable
 
 from ..workspace.uploads import without_upload_folders
-from .symbols import MARKS
+from .symbols import SYMBOLS
 
 MAX_GRID_ROWS = 1000
 _WARNINGS_IN_SIGHT = 3
@@ -39,7 +39,7 @@ KIND_TONES = {Kind.NAN: Tone.NAN, Kind.POS_INF: Tone.POS_INF, Kind.NEG_INF: Tone
 
 
 @dataclass(frozen=True, slots=True)
-class Cell:
+class TableCell:
     """A table cell. One that sorts by a number is aligned as a number."""
 
     text: str
@@ -47,21 +47,23 @@ class Cell:
     sort: float | None = None
 
     @classmethod
-    def of(cls, value: object) -> Cell:
-        if isinstance(value, Cell):
+    def of(cls, value: object) -> TableCell:
+        if isinstance(value, TableCell):
             return value
         if isinstance(value, bool) or not isinstance(value, Real):
             return cls("" if value is None else str(value))
         number = float(value)
         if not math.isfinite(number):
-            return cls(MARKS["nan" if math.isnan(number) else f"{number:+}"].label, sort=number)
+            return cls(SYMBOLS["nan" if math.isnan(number) else f"{number:+}"].label, sort=number)
         text = f"{int(value):,}" if isinstance(value, Integral) else figure(number, 4)
         return cls(text, sort=number)
 
 
-def error_cell(error: float | None, digits: int = 3) -> Cell:
+def error_cell(error: float | None, digits: int = 3) -> TableCell:
     """The cell for a relative or absolute error; empty if none was measured."""
-    return Cell("" if error is None else figure(error, digits).replace("+Inf", "∞"), sort=error)
+    return TableCell(
+        "" if error is None else figure(error, digits).replace("+Inf", "∞"), sort=error
+    )
 
 
 def for_page(text: str) -> str:
@@ -116,7 +118,7 @@ def facts(values: Mapping[str, object]) -> Markup:
 def counts(found: Counts) -> Markup:
     """A badge for each kind of bad value that is present."""
     badges = [
-        badge(f"{MARKS[kind].glyph} {n:,} {MARKS[kind].label}", KIND_TONES[kind])
+        badge(f"{SYMBOLS[kind].glyph} {n:,} {SYMBOLS[kind].label}", KIND_TONES[kind])
         for kind, n in by_kind(found).items()
         if n
     ]
@@ -148,7 +150,7 @@ def grid(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:
     """A static table, which says how many rows it leaves out."""
     every = list(rows)
     shown = every[:MAX_GRID_ROWS]
-    numeric = {i for row in shown for i, v in enumerate(row) if Cell.of(v).sort is not None}
+    numeric = {i for row in shown for i, v in enumerate(row) if TableCell.of(v).sort is not None}
     kinds = ["ns-number" if i in numeric else "" for i in range(len(columns))]
     head = join(html('<th class="{}">{}</th>', *pair) for pair in zip(kinds, columns, strict=True))
     body = join(html("<tr>{}</tr>", join(map(_grid_cell, row, kinds))) for row in shown)
@@ -163,14 +165,14 @@ def grid(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:
 
 
 def _grid_cell(value: object, kind: str) -> Markup:
-    cell = Cell.of(value)
+    cell = TableCell.of(value)
     tone = f"ns-toned ns-tone-{cell.tone}" if cell.tone else ""
     content = value if isinstance(value, Markup) else cell.text
     return html('<td class="{} {}">{}</td>', kind, tone, content)
 
 
 def _fact(value: object) -> object:
-    return value if isinstance(value, Markup) else Cell.of(value).text
+    return value if isinstance(value, Markup) else TableCell.of(value).text
 
 
 def _verdict_tone(verdict: Verdict) -> Tone:

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from nanscope import assets
 
-from .symbols import MARKS
+from .symbols import SYMBOLS
 
 _FOLDER = Path(assets.__file__).parent
 
@@ -23,11 +23,11 @@ def script(*names: str) -> str:
 
 def stylesheet(*names: str) -> str:
     """The colour tokens, followed by the named sheets."""
-    nan, positive, negative = (mark.colour for mark in MARKS.values())
-    marks = (
+    nan, positive, negative = (symbol.colour for symbol in SYMBOLS.values())
+    colours = (
         f":root, :host {{ --ns-nan: {nan}; --ns-pos-inf: {positive}; --ns-neg-inf: {negative} }}"
     )
-    return marks + "".join(asset(f"styles/{name}.css") for name in ("tokens", *names))
+    return colours + "".join(asset(f"styles/{name}.css") for name in ("tokens", *names))
 
 
 def icon_url() -> str:

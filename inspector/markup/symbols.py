@@ -9,7 +9,9 @@ from nanscope.engine.tensors.results import Counts, by_kind
 
 
 @dataclass(frozen=True, slots=True)
-class Mark:
+class Symbol:
+    """How one kind of bad value looks."""
+
     label: str
     colour: str
     glyph: str
@@ -17,13 +19,13 @@ class Mark:
 
 
 # Red, yellow and blue differ in lightness as well as in hue, for colour-blind readers.
-MARKS: Mapping[str, Mark] = {
-    "nan": Mark("NaN", "#f0324b", "✕", "x"),
-    "+inf": Mark("+Inf", "#ffb800", "▲", "triangle"),
-    "-inf": Mark("−Inf", "#2196ff", "▼", "inverted_triangle"),
+SYMBOLS: Mapping[str, Symbol] = {
+    "nan": Symbol("NaN", "#f0324b", "✕", "x"),
+    "+inf": Symbol("+Inf", "#ffb800", "▲", "triangle"),
+    "-inf": Symbol("−Inf", "#2196ff", "▼", "inverted_triangle"),
 }
 
 
-def marks_of(counts: Counts) -> list[Mark]:
+def symbols_of(counts: Counts) -> list[Symbol]:
     """The symbols of the kinds that occur, worst first."""
-    return [MARKS[kind] for kind, count in by_kind(counts).items() if count]
+    return [SYMBOLS[kind] for kind, count in by_kind(counts).items() if count]

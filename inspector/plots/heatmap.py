@@ -9,7 +9,7 @@ import holoviews as hv
 
 from nanscope.engine.tensors.picture import Background, Picture
 
-from ..markup.symbols import MARKS
+from ..markup.symbols import SYMBOLS
 from .heatmap_layers import decorate
 from .heatmap_scene import EDGE_PIXELS, Scene
 from .theme import FINITE
@@ -23,7 +23,7 @@ def heatmap(picture: Picture, *, palette: Sequence[str] = FINITE) -> Any:
 
 
 def usual_background(picture: Picture) -> Background:
-    """A pooled cell shows its extreme, whose sign is close to noise, so show its size."""
+    """Values, or magnitudes once cells are pooled: the sign of an extreme is close to noise."""
     return Background.VALUE if picture.values_per_cell == 1 else Background.LOG_MAGNITUDE
 
 
@@ -32,7 +32,7 @@ def scene_image(scene: Scene, hook: Callable[[Any, object], object]) -> Any:
     data = {name: column[0] for name, column in scene.layers["image"].items()}
     bounds = (data["x"], data["y"], data["x"] + data["dw"], data["y"] + data["dh"])
     shade = hv.Dimension("shade", range=(0, 1))
-    nan, above, below = (mark.colour for mark in MARKS.values())
+    nan, above, below = (symbol.colour for symbol in SYMBOLS.values())
     return hv.Image(data["image"][::-1], bounds=bounds, vdims=[shade]).opts(
         backend="bokeh",
         cmap=list(scene.palette),

@@ -24,7 +24,7 @@ from nanscope.engine.tensors.picture import Picture
 
 from ..compat.bokehjs import renew_hover
 from ..markup.resources import asset
-from ..markup.symbols import MARKS
+from ..markup.symbols import SYMBOLS
 from .heatmap_scene import BAR_PIXELS, RING_PIXELS, Scene, geometry
 from .labels import axis_label, short_number
 from .theme import ACCENT, INK, plain_label
@@ -51,14 +51,16 @@ _INKS = {"dark": "#10151c", "light": "#f2f5f7"}
 def decorate(plot: Any, scene: Scene) -> None:
     """Draw `scene` on the HoloViews plot of a heatmap, first adding the layers if it has none."""
     if "layers" not in plot.handles:
-        plot.handles["layers"] = _Layers(plot.state, plot.handles, scene)
+        plot.handles["layers"] = _HeatmapLayers(plot.state, plot.handles, scene)
     plot.handles["layers"].draw(scene)
 
 
-class _Layers:
+class _HeatmapLayers:
+    """The Bokeh glyphs and tools on one heatmap, which each scene fills with its data."""
+
     def __init__(self, figure: Any, handles: dict[str, Any], scene: Scene) -> None:
         self._figure, self._colorbar = figure, handles["colorbar"]
-        self._visit: int | None = None
+        self._moves: int | None = None
         self._sources = {"image": handles["source"]} | {
             name: ColumnDataSource(data=columns, name=name)
             for name, columns in scene.layers.items()
@@ -78,8 +80,8 @@ class _Layers:
         for name, columns in scene.layers.items():
             self._sources[name].data = columns
         self._sources["cells"].tags = [geometry(picture)]
-        if scene.visit != self._visit:
-            self._visit = scene.visit
+        if scene.moves != self._moves:
+            self._moves = scene.moves
             self._move(picture)
         view, scale = picture.view, scene.shades.scale
         for axis, shown in ((figure.yaxis, view.row_axis), (figure.xaxis, view.column_axis)):
@@ -129,7 +131,7 @@ class _Layers:
         renew_hover(self._figure, hover)
 
     def _add_edges(self) -> None:
-        """The bars stand on the frame's edge, outside which only annotations may draw."""
+        """Add the bars of counts. They stand outside the frame, where only annotations may draw."""
         figure = self._figure
         figure.extra_x_ranges = {"edge": Range1d(start=0, end=1, bounds=(0, 1))}
         figure.extra_y_ranges = {"edge": Range1d(start=0, end=1, bounds=(0, 1))}
@@ -144,12 +146,12 @@ class _Layers:
             along.js_on_change("start", refresh)
             along.js_on_change("end", refresh)
             side["level"] = "annotation"
-            for kind in reversed(list(MARKS)):  # the longest first, under the others
+            for kind in reversed(list(SYMBOLS)):  # the longest first, under the others
                 figure.ray(
                     length=kind,
                     length_units="screen",
                     angle=angle,
-                    color=MARKS[kind].colour,
+                    color=SYMBOLS[kind].colour,
                     line_width="width",
                     view=CDSView(filter=in_sight),
                     **side,
@@ -161,8 +163,8 @@ class _Layers:
         figure, sources = self._figure, self._sources
         ring = {"source": sources["rings"], "fill_alpha": 0}
         figure.scatter(size=RING_PIXELS, line_color="white", line_width=5, **ring)
-        for kind in reversed(list(MARKS)):
-            figure.scatter(size=kind, line_color=MARKS[kind].colour, line_width=2.5, **ring)
+        for kind in reversed(list(SYMBOLS)):
+            figure.scatter(size=kind, line_color=SYMBOLS[kind].colour, line_width=2.5, **ring)
         label = {"source": sources["values"], "text_font_size": "11px", "text_baseline": "middle"}
         for column, colour in _INKS.items():
             figure.text(text=column, color=colour, **label, **_TEXT)

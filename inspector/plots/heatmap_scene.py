@@ -18,7 +18,7 @@ import numpy as np
 from nanscope.engine.tensors.dtypes import is_integer
 from nanscope.engine.tensors.picture import Background, Picture, Shades
 
-from ..markup.symbols import MARKS
+from ..markup.symbols import SYMBOLS
 from .labels import short_number
 
 BAR_PIXELS = 18
@@ -33,6 +33,8 @@ Columns = dict[str, Any]
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Scene:
+    """All that one frame of a heatmap shows."""
+
     picture: Picture
     background: Background
     palette: Sequence[str]
@@ -40,7 +42,7 @@ class Scene:
     width: int = 760  # of the frame, as far as we know
     focus: tuple[int, int] | None = None  # the row and column to outline
     wheel: bool = False  # zoom with the wheel, which then no longer scrolls the page
-    visit: int = 0  # the axes move to the picture's window whenever this changes
+    moves: int = 0  # the axes move to the picture's window whenever this changes
 
     @cached_property
     def shades(self) -> Shades:
@@ -85,7 +87,7 @@ def geometry(picture: Picture) -> str:
             **spans,
             "places": list(places.values()),
             "depth": picture.depth,
-            "labels": [mark.label for mark in MARKS.values()],
+            "labels": [symbol.label for symbol in SYMBOLS.values()],
             "integers": is_integer(picture.dtype),
         }
     )
@@ -114,7 +116,7 @@ def _rings(scene: Scene) -> Columns:
     rings = [(kind, *cell) for kind in kinds for cell in picture.lone_cells(kind, reach)]
     sizes = {
         name: np.array([RING_PIXELS if kind == name else np.nan for kind, _, _ in rings], float)
-        for name in MARKS
+        for name in SYMBOLS
     }
     return {
         "x": picture.column_centres[[column for _, _, column in rings]],
@@ -140,7 +142,7 @@ def _edge(scene: Scene, axis: int) -> Columns:
         "at": (picture.column_centres if axis else picture.row_centres)[cells],
         "width": np.full(cells.size, min(max(scene.cell_pixels[1 - axis] + 0.5, 2), 8)),
         "count": labels,
-        **dict(zip(MARKS, lengths, strict=True)),
+        **dict(zip(SYMBOLS, lengths, strict=True)),
     }
 
 
@@ -157,8 +159,8 @@ def _values(scene: Scene) -> Columns:
     for (row, column), value in np.ndenumerate(picture.extreme):
         kind = next((kind for kind, grid in grids.items() if grid[row, column]), None)
         if kind is not None:
-            mark = MARKS[kind]
-            text = f"{mark.glyph} {mark.label}" if roomy else mark.glyph
+            symbol = SYMBOLS[kind]
+            text = f"{symbol.glyph} {symbol.label}" if roomy else symbol.glyph
         elif roomy and single:
             text = short_number(float(value))
         else:

@@ -80,7 +80,7 @@ def magnitude_histogram(found: Statistics, *, height: int = 220) -> Any:
 
 
 def _bars(positions: Any, counts: Any, edges: Any, noun: str) -> Any:
-    """On a log scale, so that a lone outlier shows beside millions of ordinary values."""
+    """Bars on a log scale, so that a lone outlier shows beside millions of ordinary values."""
     bars = [
         (
             positions[i],

@@ -10,7 +10,7 @@ from nanscope.engine.wording import figure
 
 
 def axis_label(axis: int | None, names: Sequence[str | None]) -> str:
-    """'axis 1 · sequence'."""
+    """An axis's number and name, as in 'axis 1 · sequence'."""
     if axis is None:
         return ""
     return f"axis {axis} · {names[axis]}" if names[axis] else f"axis {axis}"
@@ -24,7 +24,7 @@ def decade_ticks(low: float, high: float, most: int) -> list[tuple[int, str]]:
 
 
 def short_number(value: float) -> str:
-    """At least three significant digits, in few characters."""
+    """A number in few characters, with at least three significant digits."""
     if 1000 <= abs(value) < 1e6:
         return f"{value:.0f}"
     return re.sub(r"e\+?(-?)0*", r"e\1", figure(value))

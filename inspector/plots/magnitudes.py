@@ -15,7 +15,7 @@ from nanscope.engine.tensors.results import Counts, list_kinds
 from nanscope.engine.wording import number
 
 from ..markup.elements import join, muted, swatch
-from ..markup.symbols import marks_of
+from ..markup.symbols import symbols_of
 from .charts import Point, point_chart
 from .labels import decade_ticks
 from .theme import ACCENT, BAD, INK, WARN
@@ -29,7 +29,7 @@ def plotted(timeline: Sequence[Record]) -> list[int]:
 
 
 def magnitudes(timeline: Sequence[Record]) -> Any:
-    """A tensor with NaN or Inf stands above the limit, with the glyph of its worst kind."""
+    """The chart. A tensor with NaN or Inf stands above the limit, as its worst kind's glyph."""
     records = [timeline[position] for position in plotted(timeline)]
     # The narrowest computed dtype is the one at risk; wider limits would squash the picture.
     limits = {r.limit: r.dtype for r in records if r.limit and r.limit > 1e3}
@@ -59,8 +59,10 @@ def key(timeline: Sequence[Record]) -> Markup:
     entries = [swatch(ACCENT, "computed", glyph="●"), swatch(INK, "stored", glyph="●")]
     if any(record.health is Health.WRONG for record in records):
         entries.append(swatch(WARN, Health.WRONG))
-    found = marks_of(sum((record.counts for record in records), Counts()))
-    entries += [swatch(mark.colour, f"holds {mark.label}", glyph=mark.glyph) for mark in found]
+    found = symbols_of(sum((record.counts for record in records), Counts()))
+    entries += [
+        swatch(symbol.colour, f"holds {symbol.label}", glyph=symbol.glyph) for symbol in found
+    ]
     return muted(join(entries, " \N{EM SPACE}"))
 
 
@@ -73,8 +75,8 @@ def _point(order: int, record: Record, ceiling: float, margin: float, zero: floa
     marker = "circle"
     note = f"{record.dtype}, up to {number(record.largest)}"
     if record.counts.has_issues:
-        mark = marks_of(record.counts)[0]
-        colour, marker, size = mark.colour, mark.marker, 8
+        symbol = symbols_of(record.counts)[0]
+        colour, marker, size = symbol.colour, symbol.marker, 8
         height, alpha = ceiling + 1.7 * margin, 0.35 if record.health is Health.HARMLESS else 1
         note += f", and {list_kinds(record.counts)}"
     elif record.health is Health.WRONG:

@@ -26,7 +26,7 @@ _LETTERS = 15
 
 
 def neighbourhood(timeline: Sequence[Record], chosen: int) -> Markup:
-    """Each box carries its record's position as `data-record`."""
+    """An SVG and its key. Each box carries its record's position as `data-record`."""
     consumers = defaultdict(list)
     for position, record in enumerate(timeline):
         for source in record.sources:

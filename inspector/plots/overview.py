@@ -13,7 +13,7 @@ from nanscope.engine.tensors.dtypes import float_format
 from nanscope.engine.tensors.results import by_kind
 from nanscope.engine.wording import figure, printable
 
-from ..markup.symbols import marks_of
+from ..markup.symbols import symbols_of
 from .histogram import NARROW_TYPES
 from .labels import decade_ticks
 from .theme import INK, plain_label
@@ -23,19 +23,19 @@ _TICK_LETTERS = 14
 
 
 def bad_share_by_layer(layers: Sequence[Layer], *, height: int = 150) -> Any:
-    """On a log scale, so that a single NaN has a bar."""
+    """Bars of each layer's share of bad values, on a log scale so that a single NaN has one."""
     bars = []
     for place, layer in enumerate(layers):
         counts = layer.counts
         if counts.has_issues:
             share = math.log10(counts.total_issues / counts.total_elements)
-            bars.append((place, share, marks_of(counts)[0].colour, str(counts)))
+            bars.append((place, share, symbols_of(counts)[0].colour, str(counts)))
     floor = min((math.floor(share) for _, share, _, _ in bars), default=-3) - 1
     return _bars(layers, bars, floor, 0, height).opts(ylabel="share of bad values", backend="bokeh")
 
 
 def largest_by_layer(layers: Sequence[Layer], *, height: int = 150) -> Any:
-    """Under a line at float16's limit; a layer that is past it takes the line's colour."""
+    """Bars of each layer's largest magnitude. One past float16's limit takes that line's colour."""
     limit = math.log10(float_format("float16").max)
     label, colour = NARROW_TYPES["float16"]
     sizes = [(place, layer.largest) for place, layer in enumerate(layers) if layer.largest]

@@ -15,16 +15,16 @@ from nanscope.engine.init.results import Direction, Fault, Mark, Propagation, Si
 from nanscope.engine.tensors.dtypes import Array
 from nanscope.engine.wording import figure
 
-from ..markup.symbols import MARKS, marks_of
+from ..markup.symbols import SYMBOLS, symbols_of
 from .charts import live_overlay
 from .theme import INK
 
 _MARKERS = {
-    Fault.OVERFLOW: MARKS["+inf"].marker,
+    Fault.OVERFLOW: SYMBOLS["+inf"].marker,
     Fault.UNDERFLOW: "diamond",
     Fault.VANISH: "circle",
 }
-GLYPHS = {Fault.OVERFLOW: MARKS["+inf"].glyph, Fault.UNDERFLOW: "◆", Fault.VANISH: "●"}
+GLYPHS = {Fault.OVERFLOW: SYMBOLS["+inf"].glyph, Fault.UNDERFLOW: "◆", Fault.VANISH: "●"}
 
 # HoloViews cannot tell from no data that a column holds colours.
 _NO_POINT = (0, np.nan, INK, "circle", "", 0)
@@ -37,7 +37,10 @@ _WIDEST = (1e-150, 1e150)  # Bokeh's log axis breaks down near the ends of float
 def depth_plot(
     results: Mapping[str, Propagation], direction: Direction, *, height: int = 250, text: int = 11
 ) -> hv.Overlay:
-    """`results` maps a line's colour to its result. Theory is dashed; `text` is a size in px."""
+    """The signal's root mean square at each layer, with the theory dashed.
+
+    `results` maps a line's colour to its result. `text` is a size in px.
+    """
     first = next(iter(results.values())).network
     limits = first.precision.limits
     signals = {c: [layer.signal(direction) for layer in r.layers] for c, r in results.items()}
@@ -120,7 +123,7 @@ def ridge_plot(result: Propagation, colour: str, *, height: int = 190) -> hv.Ove
 
 
 def _drawable(values: list[float | None]) -> Array:
-    """NaN, which breaks the line, for whatever a log axis cannot show."""
+    """The values, with NaN, which breaks the line, for whatever a log axis cannot show."""
     array = np.array(values, np.float64)
     return np.where((array >= _WIDEST[0]) & (array <= _WIDEST[1]), array, np.nan)
 
@@ -138,7 +141,7 @@ def _ticks(low: float, high: float) -> list[float]:
 
 
 def _height_of(mark: Mark, result: Propagation) -> float:
-    """NaN for a signal that is all 0."""
+    """Where a mark stands on the y axis; NaN for a signal that is all 0."""
     if mark.fault is Fault.OVERFLOW:
         return min(result.network.precision.limits.max, _WIDEST[1])
     rms = result.layers[mark.layer].signal(mark.direction).rms
@@ -147,6 +150,6 @@ def _height_of(mark: Mark, result: Propagation) -> float:
 
 def _scale_of(signal: Signal) -> str:
     if signal.counts.has_issues:
-        mark = marks_of(signal.counts)[0]
-        return f"{mark.glyph} {mark.label}"
+        symbol = symbols_of(signal.counts)[0]
+        return f"{symbol.glyph} {symbol.label}"
     return f"±{figure(signal.histogram[1][-1], 2)}" if signal.rms else "all 0"

@@ -9,12 +9,12 @@ from bokeh.themes import Theme
 
 from nanscope.engine.wording import printable
 
-from ..markup.symbols import MARKS
+from ..markup.symbols import SYMBOLS
 
 INK = "#7b8494"
 ACCENT = "#6c6ff0"
 WARN = "#d98a00"
-BAD = MARKS["nan"].colour
+BAD = SYMBOLS["nan"].colour
 SERIES = (ACCENT, "#14a89a", "#e07b39", "#c65bb4", "#8a9a2b", INK)
 
 # Nearly grey, so that any strong colour in a heatmap is a value that is not finite.

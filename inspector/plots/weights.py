@@ -21,7 +21,7 @@ _TAIL = 0.001  # the share at each end that may be out of sight, so outliers do 
 def weights_plot(
     sample: Statistics, laws: Mapping[str, Distribution], *, fill: str = INK, height: int = 150
 ) -> hv.Overlay:
-    """`laws` maps a line's colour to its law."""
+    """A histogram under density curves. `laws` maps a curve's colour to its distribution."""
     edges, heights = _bars(sample)
     reaches = [law.mean + side * 2.5 * law.std for law in laws.values() for side in (-1, 1)]
     span = edges[-1] - edges[0]

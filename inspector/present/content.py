@@ -12,12 +12,16 @@ from nanscope.engine.reports.base import Provenance, Verdict
 
 @dataclass(frozen=True, slots=True)
 class Section:
+    """A titled part of a page."""
+
     title: str
     blocks: Sequence[Any]  # each a paragraph of text, Markup, or a static HoloViews element
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Page:
+    """A saved page, before it is rendered as HTML."""
+
     title: str
     headline: str
     sections: Sequence[Section]

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from nanscope.engine.analysis.diff.report import DiffReport
 from nanscope.engine.analysis.diff.results import Pictures, Role, SetDiff, Suspect, TensorDiff
 
-from ..markup.elements import Cell, Tone, code, error_cell, grid
+from ..markup.elements import TableCell, Tone, code, error_cell, grid
 from .content import Section
 
 SUSPECT_COLUMNS = ("Node of A", "Effect on output", "Own error", "In B")
@@ -61,7 +61,7 @@ def plotted(result: SetDiff) -> list[TensorDiff]:
 
 
 def worst_first(result: SetDiff) -> list[TensorDiff]:
-    """Outputs lead, since the verdict rests on them."""
+    """The tensors, worst first. Outputs lead, since the verdict rests on them."""
     return sorted(result.tensors, key=lambda row: (row.decides, row.badness()), reverse=True)
 
 
@@ -71,22 +71,22 @@ def suspect_row(suspect: Suspect) -> tuple[object, ...]:
     if len(suspect.nodes) > 1:
         theirs += f", for {len(suspect.nodes)} nodes"
     effect, own = error_cell(suspect.output_error), error_cell(suspect.local_error)
-    return suspect.path, effect, own, Cell(theirs, Tone.MUTED)
+    return suspect.path, effect, own, TableCell(theirs, Tone.MUTED)
 
 
 def tensor_row(row: TensorDiff) -> tuple[object, ...]:
-    note = Cell(row.op_type or "" if row.role is Role.ACTIVATION else row.role, Tone.MUTED)
+    note = TableCell(row.op_type or "" if row.role is Role.ACTIVATION else row.role, Tone.MUTED)
     if row.decides:
         lead = "output, " if row.role is Role.OUTPUT else ""
         word, tone = ("differs", Tone.BAD) if row.reason else ("agrees", Tone.GOOD)
-        note = Cell(lead + word, tone)
+        note = TableCell(lead + word, tone)
     elif row.mismatched:
-        note = Cell(f"{row.mismatched:,} NaN or Inf", Tone.BAD)
+        note = TableCell(f"{row.mismatched:,} NaN or Inf", Tone.BAD)
     return row.address.label, error_cell(row.relative_error), error_cell(row.max_abs_error), note
 
 
 def not_compared(result: SetDiff) -> Markup:
-    """What has no twin or could not be read, or nothing."""
+    """A table of what only one side has or could not be read, or nothing."""
     rows: list[tuple[object, str]] = [("", failure) for failure in result.failures]
     rows += [(code(name), "only A has it") for name in result.only_a]
     rows += [(code(name), "only B has it") for name in result.only_b]

@@ -8,7 +8,7 @@ from ..markup.elements import html
 
 
 class Figures:
-    """Imports the plotting libraries only for a page that has a plot: they take seconds."""
+    """A page's plots. It imports the plotting libraries, which take seconds, only for the first."""
 
     def __init__(self) -> None:
         self._items: list[str] = []

@@ -7,7 +7,7 @@ from markupsafe import Markup
 from nanscope.engine.analysis.fix.report import FixReport
 from nanscope.engine.wording import spell_size
 
-from ..markup.elements import Cell, Tone, facts, grid
+from ..markup.elements import TableCell, Tone, facts, grid
 from .content import Section
 
 KEPT_COLUMNS = ("Node", "Operator", "Reason")
@@ -25,7 +25,9 @@ def sections(report: FixReport) -> list[Section]:
             (
                 checked.label,
                 checked.relative_error,
-                Cell(checked.problem, Tone.BAD) if checked.problem else Cell("agrees", Tone.GOOD),
+                TableCell(checked.problem, Tone.BAD)
+                if checked.problem
+                else TableCell("agrees", Tone.GOOD),
             )
             for checked in report.sets
         )

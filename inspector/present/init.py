@@ -49,12 +49,12 @@ def headline(results: Mapping[str, Propagation]) -> str:
     if not results:
         return "Choose a scheme below."
     network = next(iter(results.values())).network
-    fates = "; ".join(f"{r.initialiser.label} {_fate(r)}" for r in results.values())
+    outcomes = "; ".join(f"{r.initialiser.label} {_outcome(r)}" for r in results.values())
     layers = f"{network.depth} {network.activation} layer{'s' * (network.depth > 1)}"
-    return f"A signal of size 1, through {layers} in {network.dtype}: {fates}."
+    return f"A signal of size 1, through {layers} in {network.dtype}: {outcomes}."
 
 
-def _fate(result: Propagation) -> str:
+def _outcome(result: Propagation) -> str:
     for mark in result.marks:
         if mark.direction is Direction.FORWARD and mark.fault is not Fault.UNDERFLOW:
             return f"{mark.fault} at layer {mark.layer}"
@@ -69,7 +69,7 @@ def _sentence(mark: Mark, result: Propagation) -> str:
 
 
 def lab_page(trials: Mapping[str, Trial]) -> Page:
-    """`trials` maps each colour to its trial."""
+    """The Init tab's saved page. `trials` maps each colour to its trial."""
     results = {colour: trial.propagation for colour, trial in trials.items()}
     network = next(iter(results.values())).network
     settings = {

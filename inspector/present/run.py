@@ -15,7 +15,7 @@ from nanscope.engine.tensors.comparison import absolute_error
 from nanscope.engine.tensors.pooling import pool
 from nanscope.engine.tensors.results import list_kinds
 
-from ..markup.elements import Cell, Tone, code, error_cell, grid, html, join
+from ..markup.elements import TableCell, Tone, code, error_cell, grid, html, join
 from .content import Section
 
 OUTPUT_COLUMNS = ("Output", "Values", "Relative error", "Largest error", "Check")
@@ -59,7 +59,7 @@ def signature_table(signature: Signature, shapes: Mapping[str, Sequence[int]]) -
     sides = (("in", signature.inputs), ("out", signature.outputs))
     rows = (
         (
-            Cell(role, Tone.MUTED),
+            TableCell(role, Tone.MUTED),
             code(one.name),
             one.type_text,
             format_dims(one.dims),
@@ -80,10 +80,10 @@ def nodes_worst_first(result: SetCheck) -> list[NodeCheck]:
 
 def output_row(output: OutputCheck) -> tuple[object, ...]:
     bad = list_kinds(output.counts)
-    values = Cell(bad, Tone.BAD) if bad else Cell("finite", Tone.MUTED)
-    check = Cell("not compared", Tone.MUTED)
+    values = TableCell(bad, Tone.BAD) if bad else TableCell("finite", Tone.MUTED)
+    check = TableCell("not compared", Tone.MUTED)
     if output.agreement is not None:
-        check = Cell("differs", Tone.BAD) if output.reason else Cell("agrees", Tone.GOOD)
+        check = TableCell("differs", Tone.BAD) if output.reason else TableCell("agrees", Tone.GOOD)
     return (
         output.name,
         values,
@@ -94,7 +94,7 @@ def output_row(output: OutputCheck) -> tuple[object, ...]:
 
 
 def node_row(node: NodeCheck) -> tuple[object, ...]:
-    check = Cell("diverges", Tone.BAD) if node.reason else Cell("agrees", Tone.MUTED)
+    check = TableCell("diverges", Tone.BAD) if node.reason else TableCell("agrees", Tone.MUTED)
     return node.address.label, node.op_type, error_cell(node.relative_error, 2), check
 
 

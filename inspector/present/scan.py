@@ -17,8 +17,19 @@ from nanscope.engine.tensors.pooling import pool
 from nanscope.engine.tensors.results import ALL_KINDS, Kind, by_kind, format_coordinates
 from nanscope.engine.wording import and_more, counted
 
-from ..markup.elements import KIND_TONES, Cell, Tone, code, counts, grid, html, join, muted, notice
-from ..markup.symbols import MARKS
+from ..markup.elements import (
+    KIND_TONES,
+    TableCell,
+    Tone,
+    code,
+    counts,
+    grid,
+    html,
+    join,
+    muted,
+    notice,
+)
+from ..markup.symbols import SYMBOLS
 from .content import Section
 
 _PICTURES = 6
@@ -38,7 +49,7 @@ def file_loader(reopener: Reopener) -> Loader:
 
 
 def sections(report: ScanReport, load: Loader | None = None) -> list[Section]:
-    """Without `load`, the pictures are read from the files, with the caller's own rights."""
+    """The page's sections. Without `load`, pictures come from the files, with our own rights."""
     load = load or file_loader(Reopener(report, ANY_FILE))
     tensors = worst_first(report.tensors)
     found = [Section("Not read", [problems(report)])] if report.errors else []
@@ -61,8 +72,8 @@ def sections(report: ScanReport, load: Loader | None = None) -> list[Section]:
 
 
 def table_columns(tensors: Sequence[TensorScan]) -> list[str]:
-    """Each kind of bad value that occurs has a column, in its own colour."""
-    kinds = [MARKS[kind].label for kind in _kinds_in(tensors)]
+    """The table's headings. Each kind of bad value that occurs has a column."""
+    kinds = [SYMBOLS[kind].label for kind in _kinds_in(tensors)]
     return ["Tensor", "Shape", *(kinds or ["Bad"]), "Largest"]
 
 
@@ -73,7 +84,9 @@ def table_rows(tensors: Sequence[TensorScan]) -> list[tuple[object, ...]]:
     return [
         (
             f"{tensor.name} · {tensor.file.name}" if many_files else tensor.name,
-            Cell("×".join(map(str, tensor.shape)) or "scalar", sort=tensor.counts.total_elements),
+            TableCell(
+                "×".join(map(str, tensor.shape)) or "scalar", sort=tensor.counts.total_elements
+            ),
             *(_bad_values(tensor, kind) for kind in kinds),
             tensor.largest if tensor.counts.total_elements > tensor.counts.total_issues else None,
         )
@@ -102,11 +115,11 @@ def _kinds_in(tensors: Sequence[TensorScan]) -> list[Kind]:
     return [kind for kind in ALL_KINDS if any(each[kind] for each in found)]
 
 
-def _bad_values(tensor: TensorScan, kind: Kind) -> Cell:
+def _bad_values(tensor: TensorScan, kind: Kind) -> TableCell:
     if count := by_kind(tensor.counts)[kind]:
-        return Cell(f"{MARKS[kind].glyph} {count:,}", KIND_TONES[kind], count)
+        return TableCell(f"{SYMBOLS[kind].glyph} {count:,}", KIND_TONES[kind], count)
     checked = tensor.counts.total_elements or 0 in tensor.shape
-    return Cell("none" if checked else "not numbers", Tone.MUTED, sort=0)
+    return TableCell("none" if checked else "not numbers", Tone.MUTED, sort=0)
 
 
 def _details(tensor: TensorScan, load: Loader) -> list[Any]:

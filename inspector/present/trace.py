@@ -9,7 +9,7 @@ from nanscope.engine.analysis.trace.report import TraceReport
 from nanscope.engine.analysis.trace.results import Fate, Forecast, Origin, SetTrace, fate_rank
 from nanscope.engine.wording import number
 
-from ..markup.elements import Cell, Tone, code, grid, html, join, muted, notice
+from ..markup.elements import TableCell, Tone, code, grid, html, join, muted, notice
 from ..plots.neighbourhood import neighbourhood
 from .content import Section
 
@@ -53,7 +53,7 @@ def worst_first(trace: SetTrace) -> list[Origin]:
 
 def origin_row(origin: Origin) -> tuple[object, ...]:
     tone = _FATE_TONES.get(origin.fate, Tone.WARN) if origin.fate else Tone.WARN
-    fate = Cell(text.fate_label(origin.fate), tone)
+    fate = TableCell(text.fate_label(origin.fate), tone)
     name = origin.id + origin.address.label.removeprefix(origin.name)
     return name, origin.cause.replace("_", " "), fate, origin.counts.total_issues
 
@@ -72,7 +72,11 @@ def story(origin: Origin, trace: SetTrace, provider: str | None) -> Markup:
 
 def forecast_tables(forecast: Forecast) -> Markup:
     rows = (
-        (code(row.address.label), row.largest, Cell(f"{number(row.headroom)}×", sort=row.headroom))
+        (
+            code(row.address.label),
+            row.largest,
+            TableCell(f"{number(row.headroom)}×", sort=row.headroom),
+        )
         for row in forecast.headroom[:_HEADROOM_ROWS]
     )
     parts = [grid(("Tensor", "Largest in float32", f"Headroom in {forecast.dtype}"), rows)]

@@ -106,7 +106,7 @@ async def _until_window_closes(server: Server, url: str) -> None:
         while not visited or server.get_sessions("/"):
             await asyncio.sleep(_POLL_SECONDS)
             visited = visited or any(s.connection_count for s in server.get_sessions("/"))
-            if window is not None and (code := window.tenant_exit_code) is not None:
+            if window is not None and (code := window.exit_code) is not None:
                 if visited or code == 0:
                     return
                 print("No window could be opened; trying the default browser.", file=sys.stderr)

@@ -33,7 +33,7 @@ def restart_on_malloc() -> None:
 
 
 def keep_to_one_heap() -> None:
-    """glibc gives each new thread a heap of its own, and never trims the top of those."""
+    """Make all threads share a heap. glibc would give each its own, and never trim their tops."""
     if _glibc is not None:
         _glibc.mallopt(_M_ARENA_MAX, 1)
 

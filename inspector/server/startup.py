@@ -16,6 +16,8 @@ from ..workspace.state import Workspace
 
 @dataclass(frozen=True, slots=True)
 class Startup:
+    """The files that each visitor starts with, and those that they may open."""
+
     files: tuple[Path, ...]
     inputs: tuple[Path, ...]
     root: Path | None
@@ -30,7 +32,7 @@ class Startup:
         root: PathLike | None = None,
         trusted: bool = False,
     ) -> Self:
-        """Only a `trusted` visitor, with no `root` to keep to, may open whatever we can."""
+        """Check the arguments. Only a `trusted` visitor, with no `root`, may open any file."""
         named, sets = _absolute(files), _absolute(inputs)
         roots = _absolute([] if root is None else [root])
         if roots and not roots[0].is_dir():
@@ -40,7 +42,7 @@ class Startup:
 
     @classmethod
     def parse(cls, arguments: Sequence[str]) -> Self:
-        """From what follows `--args` in `panel serve`."""
+        """Read what follows `--args` in `panel serve`."""
         parser = _Parser(allow_abbrev=False, add_help=False)
         parser.add_argument("files", nargs="*")
         parser.add_argument("--inputs", action="append", default=[])

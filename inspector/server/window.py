@@ -31,7 +31,7 @@ _QUIET = (
 
 
 def open_window(url: str) -> ScratchFolder | None:
-    """The window's profile, whose tenant is the browser; None if there is no such browser."""
+    """Start a browser, which lasts as long as the profile returned; None if there is none."""
     browser = next(filter(None, map(shutil.which, _BROWSERS)), None)
     if browser is None:
         return None

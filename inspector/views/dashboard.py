@@ -35,7 +35,7 @@ _NAMES_SHOWN = 3
 
 
 class Dashboard(Component):
-    """Shows the workspace's tab, building each the first time that it is asked for."""
+    """The header and the workspace's tab. Each tab is built when it is first asked for."""
 
     def __init__(
         self, workspace: Workspace, *, tabs: Sequence[Tab] = tuple(Tab), whole_page: bool = False

@@ -15,7 +15,7 @@ from nanscope.assets.lessons import LESSONS
 from ..lessons.commands import Commands
 from ..lessons.display import STYLE, FindingCard
 from ..lessons.figures import Finding
-from ..lessons.source import Choice, Control, Setting, Step
+from ..lessons.source import Choice, Control, LessonStep, Setting
 from ..markup.elements import Tone, facts, notice
 from ..present.content import Page, Section
 from ..widgets.component import Component
@@ -84,7 +84,7 @@ class LessonsView(Component):
         return "?" + urlencode({"lesson": self._number, **step, **changed})
 
     @property
-    def _step(self) -> Step:
+    def _step(self) -> LessonStep:
         return LESSONS[self._number].steps[int(self.steps.value) - 1]
 
     def _query(self) -> dict[str, str]:

@@ -24,7 +24,7 @@ _CHUNK_BYTES = 2**20
 
 
 class Download(JSComponent):
-    """`make` returns a file's name and content. It runs off the UI thread."""
+    """A button that downloads a file. `make` returns its name and content, off the UI thread."""
 
     label = param.String()
     busy = param.Boolean()
@@ -70,7 +70,7 @@ class Download(JSComponent):
 
 
 class SavePage(Download):
-    """Saves what `source` returns as one page that opens offline."""
+    """A button that saves what `source` returns as one page that opens offline."""
 
     def __init__(
         self, workspace: Workspace, source: Callable[[], Report | Page | None], **params: Any

@@ -27,7 +27,7 @@ from nanscope.engine.tensors.statistics import statistics
 from nanscope.engine.tensors.view import View, Window
 
 from ..markup import elements as markup
-from ..markup.symbols import MARKS
+from ..markup.symbols import SYMBOLS
 from ..plots.heatmap import usual_background
 from ..plots.theme import FINITE
 from ..workspace.state import Workspace
@@ -45,14 +45,14 @@ _CLOSE_UP_PIXELS = (32, 70)  # the height and width of a cell when we go to one 
 
 
 @dataclass(frozen=True, slots=True)
-class _Subject:
+class _OpenTensor:
     tensor: Stored
     axis_names: tuple[str | None, ...]
     counts: Counts
 
 
 class TensorExplorer(Component):
-    """`compact` leaves out the statistics, and leaves the mouse wheel to the page."""
+    """A heatmap and its controls. A `compact` one has no statistics, and no zoom by wheel."""
 
     def __init__(
         self,
@@ -64,7 +64,7 @@ class TensorExplorer(Component):
     ) -> None:
         self.picture: Picture | None = None
         self.focus: Location | None = None
-        self._subject: _Subject | None = None
+        self._open: _OpenTensor | None = None
         self._view: View | None = None  # the newest asked for, which may not be drawn yet
         self._must_move = False
         self._linked: list[TensorExplorer] = []
@@ -108,18 +108,18 @@ class TensorExplorer(Component):
         self._forget()
         self._canvas.dim()
 
-        def read(request: Request) -> tuple[_Subject, Picture]:
+        def read(request: Request) -> tuple[_OpenTensor, Picture]:
             array, axis_names = source(request)
             tensor = as_stored(array)
             picture = self._pool(tensor, None, axis_names, request)
-            return _Subject(tensor, picture.axis_names, picture.counts), picture
+            return _OpenTensor(tensor, picture.axis_names, picture.counts), picture
 
         self._drawing.start(read, self._begin, label="Reading", failed=self._hide)
 
     def show_picture(self, picture: Picture) -> None:
         """Show a picture without its tensor: it can be zoomed, but is not pooled again."""
         self._forget()
-        self._drawing.start(lambda _: picture, self._introduce, label="Drawing")
+        self._drawing.start(lambda _: picture, self._show_first, label="Drawing")
 
     def clear(self, title: str = "", hint: str = "") -> None:
         """Show no tensor; if there is a `title`, say why."""
@@ -134,14 +134,14 @@ class TensorExplorer(Component):
 
     def zoom(self, window: Window) -> None:
         """Pool again for the window to which the user has moved the axes."""
-        if self._subject and self._view and not self._must_move:
-            shape = self._subject.tensor.shape
+        if self._open and self._view and not self._must_move:
+            shape = self._open.tensor.shape
             view = replace(self._view, window=window)
             if view.visible(shape) != self._view.visible(shape):
-                self._lead(view, move=False)
+                self._move_linked(view, move=False)
 
     def go_to(self, view: View) -> None:
-        self._lead(view, move=True)
+        self._move_linked(view, move=True)
 
     def show_whole(self) -> None:
         if self._view:
@@ -149,7 +149,7 @@ class TensorExplorer(Component):
 
     def step(self, *, backwards: bool = False) -> None:
         """Go to the next bad value in C order, close enough to read its neighbours."""
-        if (subject := self._subject) is None:
+        if (opened := self._open) is None:
             return
         after = self.focus.flat_index if self.focus else None
         kinds = self.sought.value
@@ -161,14 +161,14 @@ class TensorExplorer(Component):
                 rows, columns = self._height // height - 2, self._canvas.width // width
                 self.go_to(self._view.around(found.coordinates, rows, columns))
 
-        seek = partial(neighbour, subject.tensor, after, kinds, backwards=backwards)
-        self._drawing.start(lambda _: seek(), arrive, label="Seeking", failed=self._stay)
+        seek = partial(neighbour, opened.tensor, after, kinds, backwards=backwards)
+        self._drawing.start(lambda _: seek(), arrive, label="Seeking", failed=self._keep_view)
 
     def _button(self, label: str, action: Callable[[], None]) -> pn.widgets.Button:
         return pn.widgets.Button(label=label, margin=0, on_click=lambda _: action())
 
     def _forget(self) -> None:
-        self._subject = self._view = self.picture = self.focus = None
+        self._open = self._view = self.picture = self.focus = None
         self._drawing.reset()
         self._describing.reset()
         self._headline.object = self._caption.object = self._placeholder.object = ""
@@ -179,59 +179,59 @@ class TensorExplorer(Component):
         self._canvas.hide()
         self.axes.hide()
 
-    def _begin(self, loaded: tuple[_Subject, Picture]) -> None:
-        subject, picture = loaded
-        if not subject.counts.total_elements:
+    def _begin(self, loaded: tuple[_OpenTensor, Picture]) -> None:
+        opened, picture = loaded
+        if not opened.counts.total_elements:
             self.clear("This tensor is empty", f"Its shape is {format_coordinates(picture.shape)}.")
             return
-        self._subject, self._view = subject, picture.view
-        self._introduce(picture)
-        if subject.counts.has_issues:
+        self._open, self._view = opened, picture.view
+        self._show_first(picture)
+        if opened.counts.has_issues:
             self._describing.start(
-                lambda _: describe_bad_values(subject.tensor, subject.axis_names),
-                partial(self._described, subject),
+                lambda _: describe_bad_values(opened.tensor, opened.axis_names),
+                partial(self._described, opened),
                 label="Finding the pattern",
             )
         else:
-            self._described(subject, "")
+            self._described(opened, "")
 
-    def _described(self, subject: _Subject, pattern: str) -> None:
-        self._headline.object = _headline(subject.counts, pattern)
+    def _described(self, opened: _OpenTensor, pattern: str) -> None:
+        self._headline.object = _headline(opened.counts, pattern)
         if not self._compact:
             self._describing.start(
-                lambda request: statistics(subject.tensor, checkpoint=request.progress),
+                lambda request: statistics(opened.tensor, checkpoint=request.progress),
                 self._summary.show,
                 label="Statistics",
             )
 
-    def _introduce(self, picture: Picture) -> None:
+    def _show_first(self, picture: Picture) -> None:
         self._background.value = usual_background(picture)
         self._headline.object = _headline(picture.counts, "")
         self._previous.disabled = self._next.disabled = not picture.counts.has_issues
         for control in self._live_controls:
-            control.visible = self._subject is not None
+            control.visible = self._open is not None
         present = [kind for kind, count in by_kind(picture.counts).items() if count]
-        choices = {"of any kind": ALL_KINDS} | {f"only {MARKS[k].label}": (k,) for k in present}
-        several = self._subject is not None and len(present) > 1
+        choices = {"of any kind": ALL_KINDS} | {f"only {SYMBOLS[k].label}": (k,) for k in present}
+        several = self._open is not None and len(present) > 1
         self.sought.param.update(options=choices, value=ALL_KINDS, visible=several)
         self._controls.visible = True
         self._must_move = True
         self._draw(picture)
 
-    def _lead(self, view: View, *, move: bool) -> None:
-        if self._subject is None:
+    def _move_linked(self, view: View, *, move: bool) -> None:
+        if self._open is None:
             return
         for other in self._linked:
-            if other._subject and other._subject.tensor.shape == self._subject.tensor.shape:
-                other._follow(other._subject, view, move=True)
-        self._follow(self._subject, view, move=move)
+            if other._open and other._open.tensor.shape == self._open.tensor.shape:
+                other._request_view(other._open, view, move=True)
+        self._request_view(self._open, view, move=move)
 
-    def _follow(self, subject: _Subject, view: View, *, move: bool) -> None:
+    def _request_view(self, opened: _OpenTensor, view: View, *, move: bool) -> None:
         self._view, self._must_move = view, move
-        work = partial(self._pool, subject.tensor, view, subject.axis_names)
-        self._drawing.start(work, self._draw, label="Pooling", failed=self._stay)
+        work = partial(self._pool, opened.tensor, view, opened.axis_names)
+        self._drawing.start(work, self._draw, label="Pooling", failed=self._keep_view)
 
-    def _stay(self) -> None:
+    def _keep_view(self) -> None:
         self._view, self._must_move = self.picture.view if self.picture else None, False
 
     def _pool(
@@ -244,7 +244,7 @@ class TensorExplorer(Component):
         self.picture = picture
         move, self._must_move = self._must_move, False
         self._paint(move=move)
-        if self._subject:
+        if self._open:
             self.axes.show(picture)
         else:
             self.axes.hide()
@@ -280,5 +280,5 @@ def _caption(picture: Picture, focus: Location | None) -> Markup:
         text += " Complex numbers are shown by their magnitude."
     if focus is None:
         return markup.muted(text)
-    place = f"{MARKS[focus.kind].label} at {format_coordinates(focus.coordinates)}"
+    place = f"{SYMBOLS[focus.kind].label} at {format_coordinates(focus.coordinates)}"
     return markup.html("<b>{}</b> {}", place, markup.muted(text))

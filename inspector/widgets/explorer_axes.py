@@ -53,7 +53,7 @@ class _OtherAxis(Component):
 
 
 class AxisControls(Component):
-    """Shows a picture's view, and asks for another when the user changes a control."""
+    """The controls that show a picture's view, and ask for another when the user changes one."""
 
     def __init__(self, on_change: Callable[[View], None]) -> None:
         self._on_change = on_change

@@ -39,14 +39,14 @@ class Canvas(Component):
     def draw(
         self, picture: Picture, background: Background, *, focus: tuple[int, int] | None, move: bool
     ) -> None:
-        """`move` takes the axes to the picture's window; after a zoom they are there already."""
+        """Draw a picture. `move` takes the axes to its window, where a zoom has them already."""
         is_first = self.scene is None
-        visit = 0 if self.scene is None else self.scene.visit + move
+        moves = 0 if self.scene is None else self.scene.moves + move
         scene = Scene(
             picture=picture,
             background=background,
             focus=focus,
-            visit=visit,
+            moves=moves,
             width=self.width,
             height=self._height,
             palette=self._palette,

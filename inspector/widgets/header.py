@@ -35,7 +35,7 @@ class ThemeButton(JSComponent):
 
 
 def header(workspace: Workspace, tabs: Sequence[Tab], *, whole_page: bool) -> pn.Row:
-    """Inside someone else's page it offers no other files: their code says what is open."""
+    """The top row. In someone else's page it offers no files: their code says what is open."""
     opening = [_picker(workspace), _examples(workspace)] if whole_page else []
     return pn.Row(
         _tabs(workspace, tabs),

@@ -21,7 +21,7 @@ def stack(*items: Any, **params: Any) -> pn.Column:
 
 
 def row(*items: Any, **params: Any) -> pn.Row:
-    """Side by side, or one under another on a narrow page."""
+    """Items side by side, or one under another on a narrow page."""
     return pn.Row(*items, **_box("ns-row", params))
 
 

@@ -9,7 +9,7 @@ from .layout import plot, stack
 
 
 class LivePlot(Component):
-    """Every element shown must have the same parts as the first."""
+    """The pane for a `live_overlay`. Every element shown must have the same parts as the first."""
 
     def __init__(self) -> None:
         self._pane = plot()

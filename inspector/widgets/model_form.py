@@ -20,7 +20,7 @@ _PROVIDERS = ("cpu", "cuda", "auto", "reference")
 
 
 class ModelForm(Component):
-    """Edits the input files, dimensions, seed and provider of the workspace's job."""
+    """The form for the input files, dimensions, seed and provider of the workspace's job."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace

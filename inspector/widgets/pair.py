@@ -14,6 +14,8 @@ from .explorer import TensorExplorer
 
 
 class PairPart(StrEnum):
+    """What can be shown of a tensor that was compared with a reference."""
+
     VALUES = "Values"
     REFERENCE = "Reference"
     ERROR = "Error"

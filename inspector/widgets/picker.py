@@ -18,7 +18,7 @@ from ..workspace.uploads import Upload
 
 
 class FilePicker(JSComponent):
-    """Calls `on_open` with paths that passed the access policy, and shows why if it refuses."""
+    """A path box and an upload button. `on_open` gets only paths that the access policy allows."""
 
     placeholder = param.String()
     suggestions = param.List()

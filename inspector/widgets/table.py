@@ -13,12 +13,12 @@ from panel.custom import JSComponent
 
 from nanscope.engine.wording import printable
 
-from ..markup.elements import Cell
+from ..markup.elements import TableCell
 from ..markup.resources import script
 
 
 class Table(JSComponent):
-    """`selected` indexes the rows as they were given, however the user sorts them."""
+    """A table whose `selected` indexes the rows as they were given, however they are sorted."""
 
     columns = param.List()
     # One string, because Bokeh walks through every list on the page whenever the layout changes.
@@ -51,7 +51,7 @@ class Table(JSComponent):
 
     def show(self, rows: Iterable[Sequence[object]], *, selected: int | None = 0) -> None:  # type: ignore[override]
         """Replace the rows. Watchers of `selected` hear of it even if the index stays the same."""
-        cells = [[_encode(Cell.of(value)) for value in row] for row in rows]
+        cells = [[_encode(TableCell.of(value)) for value in row] for row in rows]
         chosen = selected if selected is not None and selected < len(cells) else None
         unmoved = chosen == self.selected
         self.param.update(payload=json.dumps(cells), selected=chosen)
@@ -59,7 +59,7 @@ class Table(JSComponent):
             self.param.trigger("selected")
 
 
-def _encode(cell: Cell) -> list[object]:
+def _encode(cell: TableCell) -> list[object]:
     key = cell.sort
     if key is not None:
         # NaN sorts as the worst.

@@ -38,7 +38,7 @@ class ProgressBar(JSComponent):
 
 
 class Task(Component, param.Parameterized):
-    """Shows the progress of the work that it was last given, a way to cancel it, and its error."""
+    """A runner of slow work, which shows its progress, a button to cancel it, and its error."""
 
     busy = param.Boolean()
     error = param.String(doc="Why the last work failed, if it did.")

@@ -34,12 +34,14 @@ _TORCH_SETTINGS = ("torch.device", "torch.dtype")
 
 @dataclass(frozen=True, slots=True)
 class Inspected:
+    """The tabs and the starting state for one argument of `inspect`."""
+
     tabs: tuple[Tab, ...]  # none for a report that can only be read, as its saved page is
     paths: tuple[Path, ...] = ()  # the files that it is about
     state: Mapping[str, Any] = field(default_factory=dict)
 
     def workspace(self, *, trusted: bool) -> Workspace:
-        """Unless `trusted`, the visitor can open no file on the server but the subject's."""
+        """A new workspace. Unless `trusted`, it can open no file on the server but `paths`."""
         policy = ANY_FILE if trusted else NO_FILE.also(*self.paths)
         workspace = Workspace(policy)
         state = dict(self.state)
@@ -86,7 +88,7 @@ def _job(anything: object) -> Job | None:
 
 
 def _model(job: Job, **state: Any) -> Inspected:
-    """Only a model on disk has a Tensors tab, for its weights."""
+    """A model's tabs. Only one on disk has a Tensors tab, for its weights."""
     named = [job.model, state.get("other"), *job.inputs, *job.feeds.values()]
     paths = tuple(Path(item) for item in named if isinstance(item, str | os.PathLike))
     on_disk = _is_path(job.model)
@@ -106,7 +108,7 @@ def _files(paths: Any) -> Inspected:
 
 
 def _report(report: Report) -> Inspected:
-    """A report opens in its tab, with the very job that made it, so that the tab can go on."""
+    """A report in its tab, with the very job that made it, so that the tab can go on."""
     files = tuple(Path(name) for name in report.provenance.files)
     opened = {"report": report, "files": files}
     match getattr(report, "source", report):
@@ -124,7 +126,7 @@ def _report(report: Report) -> Inspected:
 
 
 def _named_arrays(value: object, *keys: str) -> Iterator[tuple[str, object]]:
-    """An entry that cannot be read, yet may hold numbers, is kept for the scan to report."""
+    """Each array by name. One that cannot be read, yet may hold numbers, is left to the scan."""
     if len(keys) > _MAX_NESTING:
         raise UsageError(f"{keys[0]!r} is nested more than {_MAX_NESTING} deep")
     if keys and _holds_no_numbers(value):

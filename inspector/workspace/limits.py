@@ -8,4 +8,4 @@ DISK_RESERVE_BYTES = 256 * 2**20  # an upload must leave this much free
 
 RUNS_AT_ONCE = max(2, os.cpu_count() or 2)
 RUNS_WAITING = 100
-VISITOR_RUN_SECONDS = 600.0  # without it, a few endless loops would hold every place for good
+VISITOR_RUN_SECONDS = 600.0  # without it, a few endless loops would hold every slot for good

@@ -1,4 +1,4 @@
-"""A private temporary folder that outlives nothing, not even a killed process."""
+"""A private temporary folder, which is removed even if its owner is killed."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def temporary_folder() -> Path:
 
 
 class ScratchFolder:
-    """Has its path from the start, and costs nothing until it is made."""
+    """A temporary folder that has its path from the start, and costs nothing until it is made."""
 
     def __init__(self) -> None:
         name = PRIVATE_PREFIX + secrets.token_hex(8)
@@ -29,15 +29,15 @@ class ScratchFolder:
         self._janitor: subprocess.Popen[bytes] | None = None
         self._end: Callable[[], object] = lambda: None
 
-    def make(self, *tenant: str) -> Path:
-        """Make the folder, once. `tenant` is a command to run for as long as it lasts."""
+    def make(self, *command: str) -> Path:
+        """Make the folder, once. A `command` is run, and it and the folder end together."""
         if self._janitor is None:
             try:
                 self.path.mkdir(mode=0o700)
             except OSError as error:
                 raise FileError(f"cannot make a temporary folder: {error.strerror}") from error
             self._janitor = subprocess.Popen(
-                [sys.executable, "-I", "-S", janitor.__file__, str(self.path), *tenant],
+                [sys.executable, "-I", "-S", janitor.__file__, str(self.path), *command],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -47,7 +47,8 @@ class ScratchFolder:
         return self.path
 
     @property
-    def tenant_exit_code(self) -> int | None:
+    def exit_code(self) -> int | None:
+        """The command's exit code, once it has ended."""
         return None if self._janitor is None else self._janitor.poll()
 
     def close(self) -> None:

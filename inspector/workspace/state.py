@@ -44,7 +44,7 @@ def _watchable(default: object = None) -> Any:
 
 
 class Workspace(param.Parameterized):
-    """Starts on the built-in example. Close it to end its worker and remove its files."""
+    """One browser tab's state, at first the example. Closing it ends its worker and its files."""
 
     files: tuple[Path, ...] = _watchable(())
     arrays: Mapping[str, Any] = _watchable({})

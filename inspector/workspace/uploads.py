@@ -76,7 +76,7 @@ class Upload:
 
 
 def without_upload_folders(text: str) -> str:
-    """A visitor knows an upload by its name: where the server keeps it would only confuse."""
+    """The text with each upload by its name alone: where the server keeps it would only confuse."""
     if PRIVATE_PREFIX not in text:
         return text
     start = re.escape(str(temporary_folder() / PRIVATE_PREFIX))
@@ -84,7 +84,7 @@ def without_upload_folders(text: str) -> str:
 
 
 def _loose_files(earlier: Path) -> list[Path]:
-    """Data and shards wait for their model or index. One model's are never lent to the next."""
+    """Data and shards that still wait for their model or index, and so pass to the next upload."""
     files = list(earlier.glob("*"))
     return [] if any(path.suffix == ".json" or is_onnx_model(path) for path in files) else files
 

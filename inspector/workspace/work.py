@@ -20,8 +20,8 @@ _POLL_SECONDS = 0.05
 _REPORT_SECONDS = 0.2
 
 
-class Places:
-    """A fixed number of places, and a bounded queue for them."""
+class Slots:
+    """A fixed number of slots for runs, and a bounded queue for them."""
 
     def __init__(self, count: int, *, waiting: int) -> None:
         self._free = threading.Semaphore(count)
@@ -29,7 +29,7 @@ class Places:
 
     @contextmanager
     def take(self, while_waiting: Callable[[], None]) -> Iterator[None]:
-        """Hold a place. `while_waiting` may raise, to leave the queue."""
+        """Hold a slot. `while_waiting` may raise, to leave the queue."""
         if not self._admitted.acquire(blocking=False):
             raise ModelError("the server is busy with too many runs: try again in a minute")
         try:
@@ -43,17 +43,17 @@ class Places:
             self._admitted.release()
 
 
-_SERVER_PLACES = Places(limits.RUNS_AT_ONCE, waiting=limits.RUNS_WAITING)
+_SERVER_SLOTS = Slots(limits.RUNS_AT_ONCE, waiting=limits.RUNS_WAITING)
 
 
 class Runner:
-    """Runs one call at a time, so that a tab holds at most one of the server's places."""
+    """A tab's worker. It runs one call at a time, so it holds at most one of the server's slots."""
 
-    def __init__(self, *, timeout: float | None, places: Places = _SERVER_PLACES) -> None:
+    def __init__(self, *, timeout: float | None, slots: Slots = _SERVER_SLOTS) -> None:
         self.closed = False
         self._timeout = timeout
-        self._places = places
-        self._turn = Places(1, waiting=limits.RUNS_WAITING)
+        self._slots = slots
+        self._turn = Slots(1, waiting=limits.RUNS_WAITING)
         self._closing = threading.Lock()
         self._worker = Worker()
 
@@ -64,7 +64,7 @@ class Runner:
 
         with (
             self._turn.take(lambda: request.progress(label="waiting for this page's other run")),
-            self._places.take(lambda: request.progress(label="waiting for other visitors' runs")),
+            self._slots.take(lambda: request.progress(label="waiting for other visitors' runs")),
         ):
             request.progress()
             try:

@@ -26,7 +26,7 @@ from ...workspace.work import Request
 
 
 class FixPanel(Component, param.Parameterized):
-    """Fixes the workspace's model, on its inputs, when asked to."""
+    """The form that fixes the workspace's model, on its inputs, and the result."""
 
     has_result = param.Boolean()
 

@@ -46,7 +46,7 @@ class Heatmaps(Component):
             explorer.clear()
 
     def _show_stored(self, tensor: TensorDiff, pictures: Pictures | None) -> None:
-        """The report keeps a picture of its worst tensor, which outlives the files."""
+        """Show the report's picture of its worst tensor, which outlives the files."""
         if pictures is None or pictures.name != tensor.name:
             self._panes.visible = False
             return

@@ -25,7 +25,7 @@ _CAPTIONS = ("A, the reference:", "B:")
 
 
 class Sides(Component):
-    """The workspace's two tensor files, or else its two models, in either order."""
+    """The pickers of A and B: the workspace's two tensor files, or else its two models."""
 
     def __init__(self, workspace: Workspace, on_swap: Callable[[], None]) -> None:
         self._workspace = workspace

@@ -27,7 +27,7 @@ def scheme_names(results: Mapping[str, Propagation]) -> dict[str, str]:
 
 
 class LayerCard(Component):
-    """Hidden until a layer is asked for."""
+    """The card for one layer's values, hidden until a layer is asked for."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._results: Mapping[str, Propagation] = {}
@@ -46,21 +46,21 @@ class LayerCard(Component):
         self._watch(self._show, *controls)
 
     def offer(self, results: Mapping[str, Propagation]) -> None:
-        """`results` maps each colour to its result."""
+        """Take new results to choose from, each under its colour."""
         self._results = results
         if not results:
             self._layout.visible = False
             return
         colour = self._scheme.value if self._scheme.value in results else next(iter(results))
-        self._steer(self._direction.value, colour, self._layer.value or 0)
+        self._select(self._direction.value, colour, self._layer.value or 0)
 
     def open(self, direction: Direction, colour: str, layer: int) -> None:
         if self._shown is None:  # the explorer is slow to draw, so it waits until it is wanted
             self._layout.append(self.explorer)
         self._layout.visible = True
-        self._steer(direction, colour, layer)
+        self._select(direction, colour, layer)
 
-    def _steer(self, direction: Direction, colour: str, layer: int) -> None:
+    def _select(self, direction: Direction, colour: str, layer: int) -> None:
         last = self._results[colour].network.depth - 1
         options = {name: key for key, name in scheme_names(self._results).items()}
         with self._quietly():  # so that three changes start one computation

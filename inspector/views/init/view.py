@@ -136,7 +136,7 @@ class InitView(Component):
         self.weight.offer({c: r.initialiser for c, r in results.items()}, self.framework.value)
 
     def _buttons(self, results: Mapping[str, Propagation], direction: Direction) -> list[Viewable]:
-        """One for each mark, and one for any other layer."""
+        """A button for each mark, and one for any other layer."""
         names = scheme_names(results)
         targets = [
             (f"{GLYPHS[m.fault]} {names[colour]} {m.fault} at layer {m.layer}", colour, m.layer)

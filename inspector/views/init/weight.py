@@ -55,7 +55,7 @@ class WeightCard(Component):
         workspace.follow(Tab.INIT, self._list, "files", "arrays")
 
     def offer(self, schemes: Mapping[str, Initialiser], convention: Convention) -> None:
-        """`schemes` maps each colour to its scheme."""
+        """Take new schemes to lay over the weight, each under its colour."""
         if convention is not self._convention:  # a new framework is a new guess at the layout
             self._convention = convention
             self.stored_as.value = convention if convention.outputs_first else Convention.KERAS

@@ -23,7 +23,7 @@ _TYPED = "typed"
 
 
 class ExpectedShapes(Component):
-    """A name that the input's and the output's shapes share must have one size in both."""
+    """The form for an input's and an output's shape. A name in both must have one size."""
 
     def __init__(self) -> None:
         self.input, self.output = _Expectation("input"), _Expectation("output")
@@ -43,6 +43,8 @@ class ExpectedShapes(Component):
 
 
 class _Expectation:
+    """The fields for one tensor's expected shape, and the verdict on it."""
+
     def __init__(self, role: str) -> None:
         self._declared: dict[str, Declared] = {}
         self._shapes: Mapping[str, Sequence[int]] = {}  # in the last run

@@ -75,7 +75,7 @@ class RunView(ReportTab[RunReport]):
             self.task.call(job.signature, self._run, label="Reading")
 
     def _run(self, signature: Signature) -> None:
-        """The signature is shown first, so that it stands beside an error about the inputs."""
+        """Run the model. Its signature comes first, to stand beside an error about the inputs."""
         self._show_signature(signature, None)
         job = replace(self._workspace.job, tf32=self._tf32.value and self._tf32.visible)
         command = RunCommand(job, every_node=self.every_node.value)

@@ -16,7 +16,7 @@ _FLAGS = (*(f"--{name}" for name in _EXAMPLES), "--skip-rows")
 
 
 class ReadingForm(Component):
-    """Stays out of sight until a file needs it."""
+    """The fields for a reader's flags, out of sight until a file needs them."""
 
     def __init__(self, on_read: Callable[[], None]) -> None:
         self.fields = {

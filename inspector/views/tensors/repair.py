@@ -15,7 +15,7 @@ from nanscope.engine.wording import counted
 from nanscope.engine.writing import FORCE_HINT
 
 from ...markup.elements import Tone, code, html, muted, notice
-from ...markup.symbols import MARKS
+from ...markup.symbols import SYMBOLS
 from ...widgets.component import Component
 from ...widgets.download import Download
 from ...widgets.layout import card, stack, toolbar
@@ -30,14 +30,14 @@ _FIELDS = {"nan": ("nan", "0"), "pos_inf": ("+inf", "10000"), "neg_inf": ("-inf"
 
 
 class RepairForm(Component):
-    """Only someone who may open any file of this machine may also save beside one."""
+    """The form for a repair. Only someone who may open any file may also save beside one."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._source: Path | None = None
         self.fields = {
             option: pn.widgets.TextInput(
-                label=f"{MARKS[kind].label} becomes", placeholder=default, width=120
+                label=f"{SYMBOLS[kind].label} becomes", placeholder=default, width=120
             )
             for option, (kind, default) in _FIELDS.items()
         }

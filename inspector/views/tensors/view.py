@@ -41,7 +41,7 @@ _SIDE_BY_SIDE = """
 
 
 @dataclass(frozen=True, slots=True)
-class _Listing:
+class _ScanTable:
     """A report, arranged for the tab while still off the UI thread."""
 
     report: ScanReport
@@ -52,7 +52,7 @@ class _Listing:
     layers: list[Layer]
 
     @classmethod
-    def of(cls, report: ScanReport, load: scan_page.Loader) -> _Listing:
+    def of(cls, report: ScanReport, load: scan_page.Loader) -> _ScanTable:
         tensors = worst_first(report.tensors)
         columns, rows = scan_page.table_columns(tensors), scan_page.table_rows(tensors)
         return cls(report, load, tensors, columns, rows, layers(report.tensors))
@@ -61,7 +61,7 @@ class _Listing:
 class TensorsView(Component):
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._listing: _Listing | None = None
+        self._scanned: _ScanTable | None = None
         self.task, self.banner, self._problems = Task(workspace), Text(), Text()
         self.reading = ReadingForm(self._scan)
         self.table = self._new_table(scan_page.table_columns([]))
@@ -96,21 +96,21 @@ class TensorsView(Component):
         files, arrays, policy = workspace.files, workspace.arrays, workspace.policy
         typed = self.reading.keywords()
 
-        def work(request: Request) -> _Listing:
+        def work(request: Request) -> _ScanTable:
             if arrays and given is None:
-                scanned = scan_arrays(arrays, progress=request.progress)
-                return _Listing.of(scanned, lambda scan: (arrays[scan.name], ()))
+                in_memory = scan_arrays(arrays, progress=request.progress)
+                return _ScanTable.of(in_memory, lambda scan: (arrays[scan.name], ()))
             report = given or scan_files(files, progress=request.progress, policy=policy, **typed)
-            return _Listing.of(report, scan_page.file_loader(Reopener(report, policy)))
+            return _ScanTable.of(report, scan_page.file_loader(Reopener(report, policy)))
 
-        self._listing = None
+        self._scanned = None
         self.banner.object = self._problems.object = ""
         self._results.visible = False
         self.explorer.clear()
         self.task.start(work, self._draw, label="Scanning")
 
-    def _draw(self, listing: _Listing) -> None:
-        self._listing, report = listing, listing.report
+    def _draw(self, scanned: _ScanTable) -> None:
+        self._scanned, report = scanned, scanned.report
         notes = list(report.warnings)
         if report.passed_over:
             notes.append(scan_page.passed_over(report))
@@ -118,44 +118,44 @@ class TensorsView(Component):
         self._problems.object = scan_page.problems(report)
         if report.errors and self._workspace.files:
             self.reading.offer([error.message for error in report.errors])
-        if self.table.columns != listing.columns:
+        if self.table.columns != scanned.columns:
             # A new one, because a browser may draw between a change of columns and that of rows.
-            self.table = self._table_card[-1] = self._new_table(listing.columns)
-        self._table_card.visible = several = len(listing.tensors) > 1
+            self.table = self._table_card[-1] = self._new_table(scanned.columns)
+        self._table_card.visible = several = len(scanned.tensors) > 1
         self._cards.css_classes = ["ns-stack", *(["ns-listed"] if several else [])]
-        self._results.visible = bool(listing.tensors)
-        self.table.show(listing.rows)
-        self._draw_overview(listing)
+        self._results.visible = bool(scanned.tensors)
+        self.table.show(scanned.rows)
+        self._draw_overview(scanned)
 
-    def _draw_overview(self, listing: _Listing) -> None:
-        self._overview_card.visible = several = len(listing.layers) > 1
+    def _draw_overview(self, scanned: _ScanTable) -> None:
+        self._overview_card.visible = several = len(scanned.layers) > 1
         if not several:
             return  # a change of children would make Bokeh walk the whole page
-        figures = [largest_by_layer(listing.layers)]
-        if listing.report.counts.has_issues:
-            figures.insert(0, bad_share_by_layer(listing.layers))
+        figures = [largest_by_layer(scanned.layers)]
+        if scanned.report.counts.has_issues:
+            figures.insert(0, bad_share_by_layer(scanned.layers))
         for figure in figures:
             hv.streams.Tap(source=figure, subscribers=[self._choose_layer])
         self._overview.objects = [*map(plot, figures)]
 
     def _choose_layer(self, x: float | None, **_: object) -> None:
-        if self._listing and x is not None and 0 <= round(x) < len(self._listing.layers):
-            worst = self._listing.layers[round(x)].tensors[0]
-            self.table.selected = next(i for i, t in enumerate(self._listing.tensors) if t is worst)
+        if self._scanned and x is not None and 0 <= round(x) < len(self._scanned.layers):
+            worst = self._scanned.layers[round(x)].tensors[0]
+            self.table.selected = next(i for i, t in enumerate(self._scanned.tensors) if t is worst)
 
     def _select(self, event: Any) -> None:
-        listing = self._listing
-        if listing is None or event.new is None or not 0 <= event.new < len(listing.tensors):
+        scanned = self._scanned
+        if scanned is None or event.new is None or not 0 <= event.new < len(scanned.tensors):
             return
-        tensor = listing.tensors[event.new]
+        tensor = scanned.tensors[event.new]
         name = markup.html('<h2 class="ns-title">{}</h2>', tensor.name)
         self._title.object = name + scan_page.describe(tensor)
-        self.explorer.load(lambda _: listing.load(tensor))
-        on_disk = bool(listing.report.provenance.files)
-        repairable = any(t.file == tensor.file and t.counts.has_issues for t in listing.tensors)
+        self.explorer.load(lambda _: scanned.load(tensor))
+        on_disk = bool(scanned.report.provenance.files)
+        repairable = any(t.file == tensor.file and t.counts.has_issues for t in scanned.tensors)
         self.repair.show(tensor.file if on_disk and repairable else None)
 
     def _page(self) -> Page | None:
-        if (listing := self._listing) is None:
+        if (scanned := self._scanned) is None:
             return None
-        return page_of(listing.report, scan_page.sections(listing.report, listing.load))
+        return page_of(scanned.report, scan_page.sections(scanned.report, scanned.load))

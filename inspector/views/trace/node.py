@@ -24,6 +24,8 @@ from ...workspace.state import Workspace
 
 
 class GraphDrawing(JSComponent):
+    """An SVG of nodes, which sends the position of the one that is clicked."""
+
     drawing = param.String(doc="Markup, in which every name is escaped already.")
 
     _esm = script("graph")
@@ -58,7 +60,7 @@ class _TensorCard(Component):
 
 
 class ChosenNode(Component):
-    """`drawing` stands apart from the heatmaps, for the tab to place."""
+    """A step's heatmaps. Its `drawing` stands apart from them, for the tab to place."""
 
     def __init__(self, workspace: Workspace, on_choose: Callable[[int], None]) -> None:
         self._task, self._caption = Task(workspace), Text()

@@ -57,12 +57,12 @@ class TraceView(ReportTab[TraceReport]):
         again = pn.widgets.Button(label="Trace again", on_click=lambda _: self._refresh())
         self._forecast_card = card("Forecast", self._forecast)
         origins = card("Origins", self.origins, self.show_harmless, self._story)
-        climb = card("Largest magnitude of each tensor", self._key, self._plot)
+        largest = card("Largest magnitude of each tensor", self._key, self._plot)
         self._results = stack(
             self._failure,
             row(
                 stack(origins, width=500),
-                stack(climb, self.node.drawing),
+                stack(largest, self.node.drawing),
             ),
             self.node,
             self._forecast_card,

@@ -5,7 +5,7 @@ import pytest
 from nanscope.engine.reports.base import Verdict
 from nanscope.engine.tensors.results import Counts
 from nanscope.markup import elements as markup
-from nanscope.markup.elements import Cell
+from nanscope.markup.elements import TableCell
 from nanscope.present.content import Page, Section
 from nanscope.present.page import render
 
@@ -37,7 +37,7 @@ class Reader(HTMLParser):
         lambda name: markup.join(["a", "b"], name),
         lambda name: markup.placeholder(name, name),
         lambda name: markup.facts({name: name}),
-        lambda name: markup.grid([name], [[name], [Cell(name)], [markup.code(name)]]),
+        lambda name: markup.grid([name], [[name], [TableCell(name)], [markup.code(name)]]),
         lambda name: markup.verdict_banner(Verdict.CLEAN, name, [name] * 5),
         lambda name: render(Page(title=name, headline=name, sections=[Section(name, [name])])),
     ],
@@ -61,7 +61,7 @@ def test_a_name_stays_text(piece):
     ],
 )
 def test_cells_format_numbers(value, text):
-    assert Cell.of(value).text == text
+    assert TableCell.of(value).text == text
 
 
 def test_a_long_grid_says_what_it_leaves_out():

@@ -5,7 +5,7 @@ from bokeh.models import ColorBar
 
 from nanscope.engine.tensors.pooling import pool
 from nanscope.engine.tensors.statistics import statistics
-from nanscope.markup.symbols import MARKS
+from nanscope.markup.symbols import SYMBOLS
 from nanscope.plots.heatmap import heatmap
 from nanscope.plots.histogram import magnitude_histogram, value_histogram
 
@@ -20,7 +20,7 @@ def test_a_lone_nan_gets_a_ring_of_its_colour():
     x = np.zeros((2000, 3000), np.float16)
     x[1999, 40] = np.nan
     rings = layer(hv.render(heatmap(pool(x))), "rings")
-    assert [np.isfinite(rings[kind]).sum() for kind in MARKS] == [1, 0, 0]
+    assert [np.isfinite(rings[kind]).sum() for kind in SYMBOLS] == [1, 0, 0]
     assert (rings["y"][0], rings["x"][0]) == pytest.approx((1999, 40), abs=8)
 
 
@@ -37,7 +37,7 @@ def test_a_tensor_that_is_all_nan_is_drawn_in_that_colour_with_no_ring():
     figure = hv.render(heatmap(pool(np.full((300, 300), np.nan))))
     image = figure.renderers[0]
     assert np.isnan(image.data_source.data["image"][0]).all()
-    assert image.glyph.color_mapper.nan_color == MARKS["nan"].colour
+    assert image.glyph.color_mapper.nan_color == SYMBOLS["nan"].colour
     assert len(layer(figure, "rings")["x"]) == 0
 
 

@@ -1,6 +1,6 @@
 import threading
 
-from nanscope.lessons.source import Step
+from nanscope.lessons.source import LessonStep
 from nanscope.views.lessons import LessonsView
 from nanscope.workspace.state import Tab, Workspace
 
@@ -16,7 +16,7 @@ def test_a_dragged_slider_computes_no_place_that_it_has_left(monkeypatch):
     with Workspace() as workspace:
         workspace.param.update(tab=Tab.LESSONS, lesson=2)
         view = LessonsView(workspace)
-        monkeypatch.setattr(Step, "run", held_back)
+        monkeypatch.setattr(LessonStep, "run", held_back)
         workspace.dispatch = lambda callback: None
         before = set(threading.enumerate())
         for power in range(10, 20):

@@ -14,7 +14,7 @@ from nanscope.engine.access import NO_FILE
 from nanscope.engine.errors import CancelledError, ModelError
 from nanscope.workspace import limits
 from nanscope.workspace.state import Workspace
-from nanscope.workspace.work import Places, Request, Runner
+from nanscope.workspace.work import Request, Runner, Slots
 from support.browser import is_alive, wait_until
 
 
@@ -23,18 +23,18 @@ def request_of(runner, on_progress=lambda *_: None):
 
 
 def test_runs_past_the_limit_wait_and_past_the_queue_are_refused():
-    places = Places(1, waiting=1)
+    slots = Slots(1, waiting=1)
     waiting, ran = threading.Event(), threading.Event()
 
     def second():
-        with places.take(waiting.set):
+        with slots.take(waiting.set):
             ran.set()
 
-    with places.take(pytest.fail):
+    with slots.take(pytest.fail):
         thread = threading.Thread(target=second)
         thread.start()
         waiting.wait()
-        with pytest.raises(ModelError, match="busy"), places.take(pytest.fail):
+        with pytest.raises(ModelError, match="busy"), slots.take(pytest.fail):
             pass
         assert not ran.is_set()
     thread.join()
@@ -42,8 +42,8 @@ def test_runs_past_the_limit_wait_and_past_the_queue_are_refused():
 
 
 def test_a_waiting_run_says_so_and_can_be_cancelled():
-    places, said = Places(1, waiting=1), []
-    with places.take(pytest.fail), closing(Runner(timeout=None, places=places)) as runner:
+    slots, said = Slots(1, waiting=1), []
+    with slots.take(pytest.fail), closing(Runner(timeout=None, slots=slots)) as runner:
         request = request_of(runner, lambda text, _: (said.append(text), request.cancel()))
         with pytest.raises(CancelledError):
             request.call(os.getpid)
@@ -70,7 +70,7 @@ def test_closing_a_tab_ends_its_busy_worker_for_good():
         request_of(workspace.runner).call(os.getpid)
 
 
-def test_a_scratch_folder_and_its_tenant_go_when_their_owner_is_killed():
+def test_a_scratch_folder_and_its_command_go_when_their_owner_is_killed():
     owner = """
 import sys, time
 from nanscope.workspace.scratch import ScratchFolder
@@ -84,7 +84,7 @@ time.sleep(1000)
         try:
             folder = Path(run.stdout.readline().strip())
             family = psutil.Process(run.pid)
-            wait_until(lambda: len(family.children(recursive=True)) == 2, "the tenant starts")
+            wait_until(lambda: len(family.children(recursive=True)) == 2, "the command starts")
             children = family.children(recursive=True)
             assert (folder / "upload").exists()
         finally:

@@ -16,7 +16,7 @@ from nanscope.engine.tensors.dtypes import float_format
 from nanscope.engine.tensors.kernel import kind_of
 from nanscope.engine.wording import figure
 
-from ..markup.elements import KIND_TONES, TableCell, Tone, grid, html, join, swatch, verdict_banner
+from ..markup.elements import TableCell, Tone, grid, html, join, swatch, verdict_banner
 from ..markup.symbols import SYMBOLS
 
 _TEXT_PIXELS = 15
@@ -52,7 +52,7 @@ def number(value: Any) -> str:
 
 
 def _tone(value: Any) -> Tone | None:
-    return None if math.isfinite(value) else KIND_TONES[kind_of(float(value))]
+    return None if math.isfinite(value) else Tone(SYMBOLS[kind_of(float(value))].tone)
 
 
 def matrix(

@@ -12,7 +12,7 @@ from typing import LiteralString
 from markupsafe import Markup
 
 from nanscope.engine.reports.base import Report, Verdict
-from nanscope.engine.tensors.results import Counts, Kind, by_kind
+from nanscope.engine.tensors.results import Counts, by_kind
 from nanscope.engine.wording import counted, figure, printable
 
 from ..workspace.uploads import without_upload_folders
@@ -33,9 +33,6 @@ class Tone(StrEnum):
     NAN = "nan"
     POS_INF = "pos-inf"
     NEG_INF = "neg-inf"
-
-
-KIND_TONES = {Kind.NAN: Tone.NAN, Kind.POS_INF: Tone.POS_INF, Kind.NEG_INF: Tone.NEG_INF}
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,9 +58,13 @@ class TableCell:
 
 def error_cell(error: float | None, digits: int = 3) -> TableCell:
     """The cell for a relative or absolute error; empty if none was measured."""
-    return TableCell(
-        "" if error is None else figure(error, digits).replace("+Inf", "∞"), sort=error
-    )
+    text = "" if error is None else figure(error, digits).replace("+Inf", "∞")
+    return TableCell(text, sort=error)
+
+
+def check_cell(problem: str | None) -> TableCell:
+    """The cell for the outcome of a comparison: what is wrong, or else that it agrees."""
+    return TableCell(problem, Tone.BAD) if problem else TableCell("agrees", Tone.GOOD)
 
 
 def for_page(text: str) -> str:
@@ -117,11 +118,8 @@ def facts(values: Mapping[str, object]) -> Markup:
 
 def counts(found: Counts) -> Markup:
     """A badge for each kind of bad value that is present."""
-    badges = [
-        badge(f"{SYMBOLS[kind].glyph} {n:,} {SYMBOLS[kind].label}", KIND_TONES[kind])
-        for kind, n in by_kind(found).items()
-        if n
-    ]
+    present = ((SYMBOLS[kind], n) for kind, n in by_kind(found).items() if n)
+    badges = [badge(f"{one.glyph} {n:,} {one.label}", Tone(one.tone)) for one, n in present]
     return join(badges, " ") if badges else badge("all finite", Tone.GOOD)
 
 

@@ -23,11 +23,9 @@ def script(*names: str) -> str:
 
 def stylesheet(*names: str) -> str:
     """The colour tokens, followed by the named sheets."""
-    nan, positive, negative = (symbol.colour for symbol in SYMBOLS.values())
-    colours = (
-        f":root, :host {{ --ns-nan: {nan}; --ns-pos-inf: {positive}; --ns-neg-inf: {negative} }}"
-    )
-    return colours + "".join(asset(f"styles/{name}.css") for name in ("tokens", *names))
+    colours = "; ".join(f"--ns-{symbol.tone}: {symbol.colour}" for symbol in SYMBOLS.values())
+    sheets = "".join(asset(f"styles/{name}.css") for name in ("tokens", *names))
+    return f":root, :host {{ {colours} }}{sheets}"
 
 
 def icon_url() -> str:

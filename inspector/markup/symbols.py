@@ -16,13 +16,14 @@ class Symbol:
     colour: str
     glyph: str
     marker: str  # the glyph's name in Bokeh
+    tone: str  # the colour's name in the stylesheets
 
 
 # Red, yellow and blue differ in lightness as well as in hue, for colour-blind readers.
 SYMBOLS: Mapping[str, Symbol] = {
-    "nan": Symbol("NaN", "#f0324b", "✕", "x"),
-    "+inf": Symbol("+Inf", "#ffb800", "▲", "triangle"),
-    "-inf": Symbol("−Inf", "#2196ff", "▼", "inverted_triangle"),
+    "nan": Symbol("NaN", "#f0324b", "✕", "x", "nan"),
+    "+inf": Symbol("+Inf", "#ffb800", "▲", "triangle", "pos-inf"),
+    "-inf": Symbol("−Inf", "#2196ff", "▼", "inverted_triangle", "neg-inf"),
 }
 
 

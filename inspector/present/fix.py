@@ -7,7 +7,7 @@ from markupsafe import Markup
 from nanscope.engine.analysis.fix.report import FixReport
 from nanscope.engine.wording import spell_size
 
-from ..markup.elements import TableCell, Tone, facts, grid
+from ..markup.elements import check_cell, facts, grid
 from .content import Section
 
 KEPT_COLUMNS = ("Node", "Operator", "Reason")
@@ -21,16 +21,7 @@ def sections(report: FixReport) -> list[Section]:
 
         found.append(Section(PLOT_TITLE, [precision_plot(report)]))
     if report.sets:
-        rows = (
-            (
-                checked.label,
-                checked.relative_error,
-                TableCell(checked.problem, Tone.BAD)
-                if checked.problem
-                else TableCell("agrees", Tone.GOOD),
-            )
-            for checked in report.sets
-        )
+        rows = ((one.label, one.relative_error, check_cell(one.problem)) for one in report.sets)
         columns = ("Input set", "Relative error", "Strict run against float32")
         found.append(Section("Verification", [grid(columns, rows)]))
     if report.kept:

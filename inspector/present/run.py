@@ -15,7 +15,7 @@ from nanscope.engine.tensors.comparison import absolute_error
 from nanscope.engine.tensors.pooling import pool
 from nanscope.engine.tensors.results import list_kinds
 
-from ..markup.elements import TableCell, Tone, code, error_cell, grid, html, join
+from ..markup.elements import TableCell, Tone, check_cell, code, error_cell, grid, html, join
 from .content import Section
 
 OUTPUT_COLUMNS = ("Output", "Values", "Relative error", "Largest error", "Check")
@@ -83,7 +83,7 @@ def output_row(output: OutputCheck) -> tuple[object, ...]:
     values = TableCell(bad, Tone.BAD) if bad else TableCell("finite", Tone.MUTED)
     check = TableCell("not compared", Tone.MUTED)
     if output.agreement is not None:
-        check = TableCell("differs", Tone.BAD) if output.reason else TableCell("agrees", Tone.GOOD)
+        check = check_cell(output.reason and "differs")
     return (
         output.name,
         values,

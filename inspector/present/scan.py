@@ -17,18 +17,7 @@ from nanscope.engine.tensors.pooling import pool
 from nanscope.engine.tensors.results import ALL_KINDS, Kind, by_kind, format_coordinates
 from nanscope.engine.wording import and_more, counted
 
-from ..markup.elements import (
-    KIND_TONES,
-    TableCell,
-    Tone,
-    code,
-    counts,
-    grid,
-    html,
-    join,
-    muted,
-    notice,
-)
+from ..markup.elements import TableCell, Tone, code, counts, grid, html, join, muted, notice
 from ..markup.symbols import SYMBOLS
 from .content import Section
 
@@ -117,7 +106,7 @@ def _kinds_in(tensors: Sequence[TensorScan]) -> list[Kind]:
 
 def _bad_values(tensor: TensorScan, kind: Kind) -> TableCell:
     if count := by_kind(tensor.counts)[kind]:
-        return TableCell(f"{SYMBOLS[kind].glyph} {count:,}", KIND_TONES[kind], count)
+        return TableCell(f"{SYMBOLS[kind].glyph} {count:,}", Tone(SYMBOLS[kind].tone), count)
     checked = tensor.counts.total_elements or 0 in tensor.shape
     return TableCell("none" if checked else "not numbers", Tone.MUTED, sort=0)
 

@@ -85,16 +85,9 @@ class Task(Component, param.Parameterized):
             slow.start()
             threading.Thread(target=run, name=f"nanscope: {label}", daemon=True).start()
 
-    def call(
-        self,
-        task: Callable[[], T],
-        then: Callable[[T], None],
-        *,
-        label: str,
-        failed: Callable[[], None] | None = None,
-    ) -> None:
+    def call(self, task: Callable[[], T], then: Callable[[T], None], *, label: str) -> None:
         """`start`, for a task that runs in the worker process."""
-        self.start(lambda request: request.call(task), then, label=label, failed=failed)
+        self.start(lambda request: request.call(task), then, label=label)
 
     def fetch(
         self,
@@ -107,7 +100,8 @@ class Task(Component, param.Parameterized):
         """Get the tensors at an address from a report's source."""
         if report.source is not None:
             task = partial(report.source.tensors, address, set_index)
-            self.call(task, then, label="Fetching the tensors", failed=failed)
+            label = "Fetching the tensors"
+            self.start(lambda request: request.call(task), then, label=label, failed=failed)
 
     def cancel(self) -> None:
         if self._request is not None:

@@ -30,18 +30,19 @@ def single_recompute(document: Document) -> Iterator[None]:
 
 
 def send_queued_messages() -> None:
-    """Make Panel 1.9 send a message that was queued while it wrote the one before.
+    """Make Panel before 1.11 send a message that was queued while it wrote the one before.
 
     The earlier write ends by lowering a flag, without which the next returns at once.
     """
     writer: Any = panel.io.document
-    if not hasattr(writer, "_WRITE_MSGS") or hasattr(writer._dispatch_msgs, "__wrapped__"):
+    if hasattr(writer, "_WRITE_LOCK") or hasattr(writer._dispatch_msgs, "__wrapped__"):
         return  # a later Panel, or patched already
     send = writer._dispatch_msgs
+    queued = writer._WRITE_MSGS if hasattr(writer, "_WRITE_MSGS") else writer._WRITE_EVENTS
 
     @wraps(send)
     async def send_all(document: Document) -> None:
-        if document in writer._WRITE_MSGS:
+        if document in queued:
             writer._WRITE_BLOCK[document] = True
         await send(document)
 

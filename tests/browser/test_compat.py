@@ -93,7 +93,7 @@ def test_a_transparent_plot_keeps_no_old_paint(show):
         return left
 
     faulty = opacity_left() > 0
-    assert_still_needed("clearWholeCanvases in bokehjs.js", faulty=faulty, fixed_in="bokeh 3.10")
+    assert_still_needed("clearWholeCanvases in bokehjs.js", faulty=faulty, fixed_in="bokeh 3.10.1")
     assert opacity_left("clearWholeCanvases()") == 0
 
 

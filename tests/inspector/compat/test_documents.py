@@ -56,20 +56,23 @@ def test_unpatched_a_page_is_walked_for_each_plot_or_else_for_a_text(walks):
 
 
 def sent_when_one_comes_during_another(monkeypatch):
+    class Socket:
+        pass
+
     class Connection:
-        _socket = None
+        _socket = Socket()
         protocol = SimpleNamespace(create=lambda _, events: events[0])
 
     async def serve():
         document, connection, sent = Document(), Connection(), []
 
-        def write(_, msg):
-            sent.append(msg)
-            if msg == "first":
+        def write(_, events=None, msg=None):
+            sent.append(msg or events[0])
+            if sent == ["first"]:
                 writer.schedule_write_events(document, [connection], ["second"])
             return []
 
-        monkeypatch.setattr(writer, "dispatch_django", write)  # for a socket that is not tornado's
+        monkeypatch.setitem(writer.extra_socket_handlers, Socket, write)
         writer.schedule_write_events(document, [connection], ["first"])
         for _ in range(10):
             await asyncio.sleep(0)
@@ -78,18 +81,15 @@ def sent_when_one_comes_during_another(monkeypatch):
     return asyncio.run(serve())
 
 
-@pytest.mark.skipif(not hasattr(writer, "_WRITE_MSGS"), reason="this Panel has another writer")
 def test_a_message_that_comes_during_another_is_sent_too(monkeypatch):
     send_queued_messages()
     assert sent_when_one_comes_during_another(monkeypatch) == ["first", "second"]
 
 
 def test_unpatched_a_message_that_comes_during_another_stays_unsent(monkeypatch):
-    faulty = False
-    if hasattr(writer, "_WRITE_MSGS"):
-        monkeypatch.setattr(writer, "_dispatch_msgs", inspect.unwrap(writer._dispatch_msgs))
-        faulty = sent_when_one_comes_during_another(monkeypatch) == ["first"]
-    assert_still_needed("documents.send_queued_messages", faulty=faulty, fixed_in="panel 1.10")
+    monkeypatch.setattr(writer, "_dispatch_msgs", inspect.unwrap(writer._dispatch_msgs))
+    faulty = sent_when_one_comes_during_another(monkeypatch) == ["first"]
+    assert_still_needed("documents.send_queued_messages", faulty=faulty, fixed_in="panel 1.11")
 
 
 PAGE = """

@@ -46,5 +46,5 @@ def keeps_the_sheet(frame, pane):
 
 def test_a_change_of_text_drops_the_sheet_unless_patched(frame):
     faulty = not keeps_the_sheet(frame, pn.pane.HTML("text"))
-    assert_still_needed("stylesheets.HtmlPane", faulty=faulty, fixed_in="panel 1.10")
+    assert_still_needed("stylesheets.HtmlPane", faulty=faulty, fixed_in="panel 1.11")
     assert keeps_the_sheet(frame, HtmlPane("text"))

@@ -14,7 +14,7 @@ demo: $(VENV)/.app-$(FILES)
 	$(BIN)/nanscope
 
 test: dev
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadgroup --no-loadscope-reorder $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .

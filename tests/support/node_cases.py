@@ -6,7 +6,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import onnx
+import pytest
 from onnx import numpy_helper
+
+SHARDS = 4
+
+# Each shard is a group of its own, which any of pytest's workers may take.
+each_shard = pytest.mark.parametrize(
+    "shard",
+    [pytest.param(n, marks=pytest.mark.xdist_group(f"node-cases-{n}")) for n in range(SHARDS)],
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,12 @@ def node_cases():
         collected = collect_testcases(None)
     cases = map(_node_case, collected)
     return {case.name: case for case in cases}
+
+
+def cases_in(shard):
+    """One of `SHARDS` parts of the cases. They are dealt in turn, so the parts are alike."""
+    cases = node_cases()
+    return {name: cases[name] for name in sorted(cases)[shard::SHARDS]}
 
 
 def mismatch(actual, expected, *, rtol, atol):

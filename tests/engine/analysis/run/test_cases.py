@@ -7,7 +7,7 @@ from nanscope.engine.models.job import Job
 from nanscope.engine.tensors.values import leaves
 from support.commands import check
 from support.models import CASES
-from support.node_cases import mismatch, node_cases
+from support.node_cases import SHARDS, cases_in, each_shard, mismatch
 
 EXPECTED = {
     path.parent.name: expected
@@ -32,9 +32,10 @@ def departs(report, case, *, rtol, atol):
     return any(mismatch(found.get(name), x, rtol=rtol, atol=atol) for name, x in stored.items())
 
 
-def test_on_onnxs_node_cases_the_check_sides_with_the_stored_outputs():
+@each_shard
+def test_on_onnxs_node_cases_the_check_sides_with_the_stored_outputs(shard):
     false_alarms, misses, caught, loaded = [], [], [], 0
-    for case in node_cases().values():
+    for case in cases_in(shard).values():
         try:
             report = check(Job(case.model, (case.inputs,)))
         except ModelError:
@@ -47,5 +48,5 @@ def test_on_onnxs_node_cases_the_check_sides_with_the_stored_outputs():
         elif departs(report, case, rtol=1e-2, atol=1e-3) and "training_dropout" not in case.name:
             (caught if differs else misses).append(case.name)
     assert (false_alarms, misses) == ([], [])
-    assert loaded > 1700
+    assert loaded > 1700 / SHARDS
     assert caught

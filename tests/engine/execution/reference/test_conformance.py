@@ -2,11 +2,13 @@
 
 import re
 
+import pytest
+
 from nanscope.engine.errors import ModelError
 from nanscope.engine.execution.reference.backend import ReferenceBackend
 from nanscope.engine.execution.stepper import strict_run
 from nanscope.engine.onnx.model import load_model
-from support.node_cases import node_cases
+from support.node_cases import SHARDS, cases_in, each_shard, node_cases
 
 # Pattern of names: how many cases it matches, and why they cannot pass.
 KNOWN_FAILURES = {
@@ -32,16 +34,25 @@ def failure(case):
         return str(error)
 
 
-def test_only_the_listed_node_cases_fail():
+@each_shard
+def test_only_the_listed_node_cases_fail(shard):
     cases = node_cases()
     listed = set()
     for pattern, (count, reason) in KNOWN_FAILURES.items():
         names = {name for name in cases if re.fullmatch(pattern, name)}
         assert len(names) == count, reason
         listed |= names
-    failures = {name: reason for name, case in cases.items() if (reason := failure(case))}
+    tried = cases_in(shard)
+    failures = {name: reason for name, case in tried.items() if (reason := failure(case))}
 
     assert {name: reason for name, reason in failures.items() if name not in listed} == {}
     # A random draw may match by luck; any other listed case that passes must leave the list.
-    assert [name for name in listed - set(failures) if "bernoulli" not in name] == []
+    passing = tried.keys() - failures.keys()
+    assert [name for name in listed & passing if "bernoulli" not in name] == []
     assert len(cases) - len(listed) >= 2200
+
+
+@pytest.mark.xdist_group("node-cases-0")  # where the cases are built already
+def test_each_case_is_in_one_shard():
+    dealt = [name for shard in range(SHARDS) for name in cases_in(shard)]
+    assert sorted(dealt) == sorted(node_cases())

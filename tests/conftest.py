@@ -13,8 +13,9 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """Under `--dist loadgroup` a file stays on one worker, with its fixtures and servers.
 
-    Only a test that names a group of its own goes elsewhere.
+    Tests that name a group of their own come first, when every worker is free to take one.
     """
+    items.sort(key=lambda item: item.get_closest_marker("xdist_group") is None)
     for item in items:
         if item.get_closest_marker("xdist_group") is None:
             item.add_marker(pytest.mark.xdist_group(item.nodeid.partition("::")[0]))

@@ -19,6 +19,7 @@ class PointPlot(Component):
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._pane = plot()
+        # Not straight in a card: BokehJS misses a new child of one that it is still building.
         self._layout = stack(self._pane, visible=False)
 
     def draw(self, chart: hv.Overlay | None, on_tap: Callable[[int], None]) -> None:

@@ -1,6 +1,6 @@
 import numpy as np
 
-from support.browser import expect, open_path, shown_banner, visible_text
+from support.browser import expect, open_path, show_tab, shown_banner, visible_text
 from support.models import save
 
 TWO_ORIGINS = """g (float[3,4] x) => (float[3,4] y) <float[4] mask = {0, 0, 0, -inf}> {
@@ -78,3 +78,11 @@ def test_cancel_stops_an_endless_loop_and_the_page_carries_on(visit, served):
     expect(visible_text(page, "Cancelled.")).to_be_visible()
     open_path(page, save(TWO_ORIGINS, served / "m.onnx"))
     expect(shown_banner(page)).to_have_attribute("data-verdict", "non_finite")
+
+
+def test_the_plot_is_drawn_though_a_warm_worker_answers_while_the_tab_is_being_built(visit):
+    page = visit("tab=compare")
+    expect(visible_text(page, "Each cell is one value")).to_be_visible()
+    show_tab(page, "Trace")
+    plot = page.locator(".ns-card", has=page.get_by_role("heading", name="Largest magnitude of"))
+    expect(plot.locator("canvas").first).to_be_visible()

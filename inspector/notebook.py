@@ -12,14 +12,14 @@ from typing import Any, ClassVar
 import panel as pn
 from panel.viewable import Viewable, Viewer
 
+from .compat.notebook import extension_is_loaded
 from .markup.elements import banner
 from .present.page import page_of
 from .server import listening
 from .server.visit import TITLE, attach
 from .views.dashboard import Dashboard
 from .widgets.download import SavePage
-from .widgets.layout import stack, styled, toolbar
-from .widgets.sections import section_cards
+from .widgets.layout import card, plot, stack, styled, toolbar
 from .widgets.text import Text
 from .workspace.inspected import Inspected, inspected
 from .workspace.state import Workspace
@@ -34,7 +34,7 @@ def inspect(anything: object) -> Inspector:
 
 
 class Inspector(Viewer):
-    """Each browser tab that is served it gets a workspace of its own."""
+    """What `inspect` returns. Each browser tab that is served it gets a workspace of its own."""
 
     _library_cell: ClassVar[object] = None  # the notebook cell whose output holds the JavaScript
 
@@ -86,7 +86,7 @@ class Inspector(Viewer):
             return None  # a terminal
         # The libraries take megabytes, so one cell holds them, and again if it is run again.
         cell = getattr(shell, "parent_header", {}).get("metadata", {}).get("cellId", "")
-        if not pn.extension._loaded or (cell and cell == Inspector._library_cell):
+        if not extension_is_loaded() or (cell and cell == Inspector._library_cell):
             pn.extension(inline=True)
             Inspector._library_cell = cell
         return self._local._repr_mimebundle_(include, exclude)
@@ -115,8 +115,12 @@ class Inspector(Viewer):
         assert report is not None
         page = page_of(report)
         save = toolbar(SavePage(workspace, lambda: page))
-        body = stack(Text(banner(report)), save, *section_cards(page.sections), margin=16)
-        return styled(body), lambda: None
+        cards = [
+            card(one.title, *(Text(b) if isinstance(b, str) else plot(b) for b in one.blocks))
+            for one in page.sections
+            if one.blocks
+        ]
+        return styled(stack(Text(banner(report)), save, *cards, margin=16)), lambda: None
 
 
 def _call_on(loop: asyncio.AbstractEventLoop, callback: Callable[[], None]) -> None:

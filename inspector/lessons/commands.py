@@ -4,27 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nanscope.engine.access import AccessPolicy
 from nanscope.engine.analysis.diff.command import DiffCommand
+from nanscope.engine.analysis.diff.report import DiffReport
 from nanscope.engine.analysis.fix.command import FixCommand
+from nanscope.engine.analysis.fix.report import FixReport
 from nanscope.engine.analysis.run.command import RunCommand
+from nanscope.engine.analysis.run.report import RunReport
 from nanscope.engine.analysis.trace.command import TraceCommand
+from nanscope.engine.analysis.trace.report import TraceReport
 from nanscope.engine.models.job import Job, ModelSource
 
-if TYPE_CHECKING:
-    from nanscope.engine.analysis.diff.report import DiffReport
-    from nanscope.engine.analysis.fix.report import FixReport
-    from nanscope.engine.analysis.run.report import RunReport
-    from nanscope.engine.analysis.trace.report import TraceReport
-
-    from ..workspace.work import Request
+from ..workspace.work import Request
 
 
 @dataclass(frozen=True, slots=True)
 class Commands:
-    """Each method is called as the public function of its name is."""
+    """nanscope's commands, run in a page's worker. Each takes what the public function does."""
 
     request: Request
     policy: AccessPolicy

@@ -7,18 +7,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, LiteralString
+from typing import LiteralString
 
 from markupsafe import Markup
 
 from nanscope.engine.reports.base import Report, Verdict
+from nanscope.engine.tensors.results import Counts, by_kind
 from nanscope.engine.wording import counted, figure, printable
 
 from ..workspace.uploads import without_upload_folders
-from .symbols import MARKS
-
-if TYPE_CHECKING:
-    from nanscope.engine.tensors.results import Counts
+from .symbols import SYMBOLS
 
 MAX_GRID_ROWS = 1000
 _WARNINGS_IN_SIGHT = 3
@@ -38,7 +36,7 @@ class Tone(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Cell:
+class TableCell:
     """A table cell. One that sorts by a number is aligned as a number."""
 
     text: str
@@ -46,16 +44,27 @@ class Cell:
     sort: float | None = None
 
     @classmethod
-    def of(cls, value: object) -> Cell:
-        if isinstance(value, Cell):
+    def of(cls, value: object) -> TableCell:
+        if isinstance(value, TableCell):
             return value
         if isinstance(value, bool) or not isinstance(value, Real):
             return cls("" if value is None else str(value))
         number = float(value)
         if not math.isfinite(number):
-            return cls(MARKS["nan" if math.isnan(number) else f"{number:+}"].label, sort=number)
+            return cls(SYMBOLS["nan" if math.isnan(number) else f"{number:+}"].label, sort=number)
         text = f"{int(value):,}" if isinstance(value, Integral) else figure(number, 4)
         return cls(text, sort=number)
+
+
+def error_cell(error: float | None, digits: int = 3) -> TableCell:
+    """The cell for a relative or absolute error; empty if none was measured."""
+    text = "" if error is None else figure(error, digits).replace("+Inf", "∞")
+    return TableCell(text, sort=error)
+
+
+def check_cell(problem: str | None) -> TableCell:
+    """The cell for the outcome of a comparison: what is wrong, or else that it agrees."""
+    return TableCell(problem, Tone.BAD) if problem else TableCell("agrees", Tone.GOOD)
 
 
 def for_page(text: str) -> str:
@@ -109,12 +118,8 @@ def facts(values: Mapping[str, object]) -> Markup:
 
 def counts(found: Counts) -> Markup:
     """A badge for each kind of bad value that is present."""
-    kinds = (
-        (found.nan_count, MARKS["nan"], Tone.NAN),
-        (found.pos_inf_count, MARKS["+inf"], Tone.POS_INF),
-        (found.neg_inf_count, MARKS["-inf"], Tone.NEG_INF),
-    )
-    badges = [badge(f"{mark.glyph} {n:,} {mark.label}", tone) for n, mark, tone in kinds if n]
+    present = ((SYMBOLS[kind], n) for kind, n in by_kind(found).items() if n)
+    badges = [badge(f"{one.glyph} {n:,} {one.label}", Tone(one.tone)) for one, n in present]
     return join(badges, " ") if badges else badge("all finite", Tone.GOOD)
 
 
@@ -143,7 +148,7 @@ def grid(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:
     """A static table, which says how many rows it leaves out."""
     every = list(rows)
     shown = every[:MAX_GRID_ROWS]
-    numeric = {i for row in shown for i, v in enumerate(row) if Cell.of(v).sort is not None}
+    numeric = {i for row in shown for i, v in enumerate(row) if TableCell.of(v).sort is not None}
     kinds = ["ns-number" if i in numeric else "" for i in range(len(columns))]
     head = join(html('<th class="{}">{}</th>', *pair) for pair in zip(kinds, columns, strict=True))
     body = join(html("<tr>{}</tr>", join(map(_grid_cell, row, kinds))) for row in shown)
@@ -158,14 +163,14 @@ def grid(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:
 
 
 def _grid_cell(value: object, kind: str) -> Markup:
-    cell = Cell.of(value)
+    cell = TableCell.of(value)
     tone = f"ns-toned ns-tone-{cell.tone}" if cell.tone else ""
     content = value if isinstance(value, Markup) else cell.text
     return html('<td class="{} {}">{}</td>', kind, tone, content)
 
 
 def _fact(value: object) -> object:
-    return value if isinstance(value, Markup) else Cell.of(value).text
+    return value if isinstance(value, Markup) else TableCell.of(value).text
 
 
 def _verdict_tone(verdict: Verdict) -> Tone:

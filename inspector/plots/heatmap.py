@@ -9,31 +9,21 @@ import holoviews as hv
 
 from nanscope.engine.tensors.picture import Background, Picture
 
-from ..markup.symbols import MARKS
+from ..markup.symbols import SYMBOLS
 from .heatmap_layers import decorate
 from .heatmap_scene import EDGE_PIXELS, Scene
 from .theme import FINITE
 
 
-def heatmap(
-    picture: Picture,
-    *,
-    height: int = 320,
-    background: Background | None = None,
-    palette: Sequence[str] = FINITE,
-) -> Any:
+def heatmap(picture: Picture, *, palette: Sequence[str] = FINITE) -> Any:
     """A static heatmap, with hover, rings round lone bad values and counts along the edges."""
-    scene = Scene(
-        picture=picture,
-        background=background or usual_background(picture),
-        height=height,
-        palette=palette,
-    )
+    background = usual_background(picture)
+    scene = Scene(picture=picture, background=background, height=320, palette=palette)
     return scene_image(scene, lambda plot, _: decorate(plot, scene))
 
 
 def usual_background(picture: Picture) -> Background:
-    """A pooled cell shows its extreme, whose sign is close to noise, so show its size."""
+    """Values, or magnitudes once cells are pooled: the sign of an extreme is close to noise."""
     return Background.VALUE if picture.values_per_cell == 1 else Background.LOG_MAGNITUDE
 
 
@@ -42,7 +32,7 @@ def scene_image(scene: Scene, hook: Callable[[Any, object], object]) -> Any:
     data = {name: column[0] for name, column in scene.layers["image"].items()}
     bounds = (data["x"], data["y"], data["x"] + data["dw"], data["y"] + data["dh"])
     shade = hv.Dimension("shade", range=(0, 1))
-    nan, above, below = (mark.colour for mark in MARKS.values())
+    nan, above, below = (symbol.colour for symbol in SYMBOLS.values())
     return hv.Image(data["image"][::-1], bounds=bounds, vdims=[shade]).opts(
         backend="bokeh",
         cmap=list(scene.palette),

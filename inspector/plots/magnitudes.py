@@ -11,12 +11,13 @@ from markupsafe import Markup
 
 from nanscope.engine.analysis.trace.results import Health, Record
 from nanscope.engine.onnx.address import Kind
-from nanscope.engine.tensors.results import Counts, by_kind, list_kinds
-from nanscope.engine.wording import number, printable
+from nanscope.engine.tensors.results import Counts, list_kinds
+from nanscope.engine.wording import number
 
 from ..markup.elements import join, muted, swatch
-from ..markup.symbols import MARKS
-from .histogram import decade_ticks
+from ..markup.symbols import symbols_of
+from .charts import Point, point_chart
+from .labels import decade_ticks
 from .theme import ACCENT, BAD, INK, WARN
 
 _FLOOR = -4  # decades; specks lie here, so that they do not flatten the climb
@@ -27,8 +28,8 @@ def plotted(timeline: Sequence[Record]) -> list[int]:
     return [i for i, r in enumerate(timeline) if r.limit is not None or r.health is Health.ORIGIN]
 
 
-def magnitudes(timeline: Sequence[Record], *, height: int = 230) -> Any:
-    """A tensor with NaN or Inf stands above the limit, with the glyph of its worst kind."""
+def magnitudes(timeline: Sequence[Record]) -> Any:
+    """The chart. A tensor with NaN or Inf stands above the limit, as its worst kind's glyph."""
     records = [timeline[position] for position in plotted(timeline)]
     # The narrowest computed dtype is the one at risk; wider limits would squash the picture.
     limits = {r.limit: r.dtype for r in records if r.limit and r.limit > 1e3}
@@ -36,33 +37,19 @@ def magnitudes(timeline: Sequence[Record], *, height: int = 230) -> Any:
     ceiling = math.log10(limit)
     margin = (ceiling - _FLOOR) / 10
     zero = _FLOOR - 1.5 * margin  # the height of a tensor of zeros
-    rows = [_row(order, record, ceiling, margin, zero) for order, record in enumerate(records)]
-    columns = ["colour", "marker", "size", "alpha", "node", "note"]
-    points = hv.Points(rows, ["order", "magnitude"], columns).opts(
-        backend="bokeh",
-        color="colour",
-        marker="marker",
-        size="size",
-        alpha="alpha",
-        nonselection_alpha=0.55,
-        tools=["hover", "tap"],
-        hover_tooltips="<b>@node</b><br>@note",
-    )
+    points = [_point(order, record, ceiling, margin, zero) for order, record in enumerate(records)]
     line = hv.HLine(ceiling).opts(backend="bokeh", color=BAD, line_width=1, line_dash="dashed")
     words = f"{limits[limit]} limit: {number(limit)}" if limits else ""
     label = hv.Text(0, ceiling + margin / 5, words, fontsize=8, halign="left", valign="bottom")
-    return (line * label.opts(backend="bokeh", color=INK) * points).opts(
-        backend="bokeh",
+    return point_chart(
+        points,
+        line * label.opts(backend="bokeh", color=INK),
+        unselected_alpha=0.55,
         xlabel="tensors, in execution order",
         ylabel="largest magnitude",
-        xlim=(-0.5 - len(rows) / 100, len(rows) * 1.01 - 0.5),
         ylim=(zero - margin / 2, ceiling + 2.4 * margin),
         yticks=[(zero, "0"), *decade_ticks(_FLOOR, math.floor(ceiling), 5)],
-        show_grid=True,
-        active_tools=[],
-        shared_axes=False,
-        responsive=True,
-        height=height,
+        height=230,
     )
 
 
@@ -72,17 +59,14 @@ def key(timeline: Sequence[Record]) -> Markup:
     entries = [swatch(ACCENT, "computed", glyph="●"), swatch(INK, "stored", glyph="●")]
     if any(record.health is Health.WRONG for record in records):
         entries.append(swatch(WARN, Health.WRONG))
-    found = by_kind(sum((record.counts for record in records), Counts()))
+    found = symbols_of(sum((record.counts for record in records), Counts()))
     entries += [
-        swatch(mark.colour, f"holds {mark.label}", glyph=mark.glyph)
-        for mark in (MARKS[kind] for kind, count in found.items() if count)
+        swatch(symbol.colour, f"holds {symbol.label}", glyph=symbol.glyph) for symbol in found
     ]
     return muted(join(entries, " \N{EM SPACE}"))
 
 
-def _row(
-    order: int, record: Record, ceiling: float, margin: float, zero: float
-) -> tuple[object, ...]:
+def _point(order: int, record: Record, ceiling: float, margin: float, zero: float) -> Point:
     height = min(math.log10(max(record.largest, 10**_FLOOR)), ceiling + margin / 2)
     if not record.largest:
         height = zero
@@ -91,8 +75,8 @@ def _row(
     marker = "circle"
     note = f"{record.dtype}, up to {number(record.largest)}"
     if record.counts.has_issues:
-        mark = MARKS[next(kind for kind, count in by_kind(record.counts).items() if count)]
-        colour, marker, size = mark.colour, mark.marker, 8
+        symbol = symbols_of(record.counts)[0]
+        colour, marker, size = symbol.colour, symbol.marker, 8
         height, alpha = ceiling + 1.7 * margin, 0.35 if record.health is Health.HARMLESS else 1
         note += f", and {list_kinds(record.counts)}"
     elif record.health is Health.WRONG:
@@ -101,4 +85,4 @@ def _row(
         size = 15
     turn = "" if record.iteration is None else f", iteration {record.iteration}"
     name = record.address.label + turn
-    return order, height, colour, marker, size, alpha, printable(name), f"{note} ({record.health})"
+    return Point(order, height, colour, marker, size, name, f"{note} ({record.health})", alpha)

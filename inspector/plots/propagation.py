@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import holoviews as hv
 import numpy as np
@@ -16,15 +15,16 @@ from nanscope.engine.init.results import Direction, Fault, Mark, Propagation, Si
 from nanscope.engine.tensors.dtypes import Array
 from nanscope.engine.wording import figure
 
-from ..markup.symbols import MARKS
+from ..markup.symbols import SYMBOLS, symbols_of
+from .charts import live_overlay
 from .theme import INK
 
 _MARKERS = {
-    Fault.OVERFLOW: MARKS["+inf"].marker,
+    Fault.OVERFLOW: SYMBOLS["+inf"].marker,
     Fault.UNDERFLOW: "diamond",
     Fault.VANISH: "circle",
 }
-GLYPHS = {Fault.OVERFLOW: MARKS["+inf"].glyph, Fault.UNDERFLOW: "◆", Fault.VANISH: "●"}
+GLYPHS = {Fault.OVERFLOW: SYMBOLS["+inf"].glyph, Fault.UNDERFLOW: "◆", Fault.VANISH: "●"}
 
 # HoloViews cannot tell from no data that a column holds colours.
 _NO_POINT = (0, np.nan, INK, "circle", "", 0)
@@ -37,7 +37,10 @@ _WIDEST = (1e-150, 1e150)  # Bokeh's log axis breaks down near the ends of float
 def depth_plot(
     results: Mapping[str, Propagation], direction: Direction, *, height: int = 250, text: int = 11
 ) -> hv.Overlay:
-    """`results` maps a line's colour to its result. Theory is dashed; `text` is a size in px."""
+    """The signal's root mean square at each layer, with the theory dashed.
+
+    `results` maps a line's colour to its result. `text` is a size in px.
+    """
     first = next(iter(results.values())).network
     limits = first.precision.limits
     signals = {c: [layer.signal(direction) for layer in r.layers] for c, r in results.items()}
@@ -88,7 +91,7 @@ def depth_plot(
         ),
     ]
     sizes = {"labels": f"{text + 1}px", "ticks": f"{text}px"}
-    return _together(parts, height).opts(
+    return live_overlay(parts, height).opts(
         backend="bokeh", logy=True, show_grid=True, fontsize=sizes, yticks=ticks
     )
 
@@ -116,23 +119,11 @@ def ridge_plot(result: Propagation, colour: str, *, height: int = 190) -> hv.Ove
             backend="bokeh", text_color=INK, text_font_size="11px"
         ),
     ]
-    return _together(parts, height).opts(backend="bokeh", xaxis=None, yaxis=None, border=0)
-
-
-def _together(parts: list[Any], height: int) -> hv.Overlay:
-    return hv.Overlay([part.opts(backend="bokeh", framewise=True) for part in parts]).opts(
-        backend="bokeh",
-        height=height,
-        responsive=True,
-        framewise=True,
-        toolbar=None,
-        active_tools=[],
-        show_legend=False,
-    )
+    return live_overlay(parts, height).opts(backend="bokeh", xaxis=None, yaxis=None, border=0)
 
 
 def _drawable(values: list[float | None]) -> Array:
-    """NaN, which breaks the line, for whatever a log axis cannot show."""
+    """The values, with NaN, which breaks the line, for whatever a log axis cannot show."""
     array = np.array(values, np.float64)
     return np.where((array >= _WIDEST[0]) & (array <= _WIDEST[1]), array, np.nan)
 
@@ -150,7 +141,7 @@ def _ticks(low: float, high: float) -> list[float]:
 
 
 def _height_of(mark: Mark, result: Propagation) -> float:
-    """NaN for a signal that is all 0."""
+    """Where a mark stands on the y axis; NaN for a signal that is all 0."""
     if mark.fault is Fault.OVERFLOW:
         return min(result.network.precision.limits.max, _WIDEST[1])
     rms = result.layers[mark.layer].signal(mark.direction).rms
@@ -159,7 +150,6 @@ def _height_of(mark: Mark, result: Propagation) -> float:
 
 def _scale_of(signal: Signal) -> str:
     if signal.counts.has_issues:
-        is_positive = signal.counts.pos_inf_count
-        mark = MARKS["nan" if signal.counts.nan_count else "+inf" if is_positive else "-inf"]
-        return f"{mark.glyph} {mark.label}"
+        symbol = symbols_of(signal.counts)[0]
+        return f"{symbol.glyph} {symbol.label}"
     return f"±{figure(signal.histogram[1][-1], 2)}" if signal.rms else "all 0"

@@ -8,9 +8,8 @@ from markupsafe import Markup
 
 from nanscope.engine.analysis.diff.report import DiffReport
 from nanscope.engine.analysis.diff.results import Pictures, Role, SetDiff, Suspect, TensorDiff
-from nanscope.engine.wording import figure
 
-from ..markup.elements import Cell, Tone, code, grid
+from ..markup.elements import TableCell, Tone, code, error_cell, grid
 from .content import Section
 
 SUSPECT_COLUMNS = ("Node of A", "Effect on output", "Own error", "In B")
@@ -29,10 +28,10 @@ def sections(report: DiffReport) -> list[Section]:
         found.append(Section("Suspects", [SUSPECTS_HINT, table]))
     if rows := plotted(result):
         # The plotting libraries take seconds to import, so only a page with plots does.
-        from ..plots.graph_errors import graph_errors
+        from ..plots.errors import tensor_errors
 
         title, legend = plot_words(report)
-        found.append(Section(title, [legend, graph_errors(rows, result.suspects)]))
+        found.append(Section(title, [legend, tensor_errors(rows, result.suspects)]))
         worst = worst_first(result)
         cut = [f"The worst {_LISTED} of {len(worst):,}."] if len(worst) > _LISTED else []
         found.append(
@@ -62,7 +61,7 @@ def plotted(result: SetDiff) -> list[TensorDiff]:
 
 
 def worst_first(result: SetDiff) -> list[TensorDiff]:
-    """Outputs lead, since the verdict rests on them."""
+    """The tensors, worst first. Outputs lead, since the verdict rests on them."""
     return sorted(result.tensors, key=lambda row: (row.decides, row.badness()), reverse=True)
 
 
@@ -71,32 +70,28 @@ def suspect_row(suspect: Suspect) -> tuple[object, ...]:
     theirs = ", ".join(operators[:4]) + (", …" if len(operators) > 4 else "")
     if len(suspect.nodes) > 1:
         theirs += f", for {len(suspect.nodes)} nodes"
-    effect, own = _error(suspect.output_error), _error(suspect.local_error)
-    return suspect.path, effect, own, Cell(theirs, Tone.MUTED)
+    effect, own = error_cell(suspect.output_error), error_cell(suspect.local_error)
+    return suspect.path, effect, own, TableCell(theirs, Tone.MUTED)
 
 
 def tensor_row(row: TensorDiff) -> tuple[object, ...]:
-    note = Cell(row.op_type or "" if row.role is Role.ACTIVATION else row.role, Tone.MUTED)
+    note = TableCell(row.op_type or "" if row.role is Role.ACTIVATION else row.role, Tone.MUTED)
     if row.decides:
         lead = "output, " if row.role is Role.OUTPUT else ""
         word, tone = ("differs", Tone.BAD) if row.reason else ("agrees", Tone.GOOD)
-        note = Cell(lead + word, tone)
+        note = TableCell(lead + word, tone)
     elif row.mismatched:
-        note = Cell(f"{row.mismatched:,} NaN or Inf", Tone.BAD)
-    return row.address.label, _error(row.relative_error), _error(row.max_abs_error), note
+        note = TableCell(f"{row.mismatched:,} NaN or Inf", Tone.BAD)
+    return row.address.label, error_cell(row.relative_error), error_cell(row.max_abs_error), note
 
 
 def not_compared(result: SetDiff) -> Markup:
-    """What has no twin or could not be read, or nothing."""
+    """A table of what only one side has or could not be read, or nothing."""
     rows: list[tuple[object, str]] = [("", failure) for failure in result.failures]
     rows += [(code(name), "only A has it") for name in result.only_a]
     rows += [(code(name), "only B has it") for name in result.only_b]
     rows += [(code(skipped.name), skipped.reason) for skipped in result.skipped]
     return grid(("Name", "Why"), rows) if rows else Markup()
-
-
-def _error(error: float) -> Cell:
-    return Cell(figure(error).replace("+Inf", "∞"), sort=error)
 
 
 def _heatmaps(pictures: Pictures) -> list[Any]:

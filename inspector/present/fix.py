@@ -7,8 +7,7 @@ from markupsafe import Markup
 from nanscope.engine.analysis.fix.report import FixReport
 from nanscope.engine.wording import spell_size
 
-from ..markup.elements import Cell, Tone, facts, grid
-from ..plots.precision import precision_plot
+from ..markup.elements import check_cell, facts, grid
 from .content import Section
 
 KEPT_COLUMNS = ("Node", "Operator", "Reason")
@@ -18,16 +17,11 @@ PLOT_TITLE = "Largest magnitude at each node"
 def sections(report: FixReport) -> list[Section]:
     found = [Section("Result", [summary(report)])]
     if report.peaks:
+        from ..plots.precision import precision_plot
+
         found.append(Section(PLOT_TITLE, [precision_plot(report)]))
     if report.sets:
-        rows = (
-            (
-                checked.label,
-                checked.relative_error,
-                Cell(checked.problem, Tone.BAD) if checked.problem else Cell("agrees", Tone.GOOD),
-            )
-            for checked in report.sets
-        )
+        rows = ((one.label, one.relative_error, check_cell(one.problem)) for one in report.sets)
         columns = ("Input set", "Relative error", "Strict run against float32")
         found.append(Section("Verification", [grid(columns, rows)]))
     if report.kept:

@@ -14,9 +14,8 @@ from nanscope.engine.models.signature import Signature
 from nanscope.engine.tensors.comparison import absolute_error
 from nanscope.engine.tensors.pooling import pool
 from nanscope.engine.tensors.results import list_kinds
-from nanscope.engine.wording import figure
 
-from ..markup.elements import Cell, Tone, code, grid, html, join
+from ..markup.elements import TableCell, Tone, check_cell, code, error_cell, grid, html, join
 from .content import Section
 
 OUTPUT_COLUMNS = ("Output", "Values", "Relative error", "Largest error", "Check")
@@ -29,11 +28,11 @@ def sections(report: RunReport) -> list[Section]:
     result = report.worst
     found = [Section("Findings", [notes])] if (notes := findings(report, result)) else []
     found.append(Section("Outputs", [grid(OUTPUT_COLUMNS, map(output_row, result.outputs))]))
-    drawable = [output for output in result.outputs_worst_first if has_numbers(output)]
+    drawable = [output for output in result.outputs_worst_first if _has_numbers(output)]
     found += [Section(output.name, _pictures(output)) for output in drawable[:_PICTURED_OUTPUTS]]
     if result.nodes:
         # The plotting libraries take seconds to import, so only a page with plots does.
-        from ..plots.node_errors import node_errors
+        from ..plots.errors import node_errors
 
         worst = grid(NODE_COLUMNS, map(node_row, nodes_worst_first(result)[:_LISTED_NODES]))
         found.append(Section("Error by node", [node_errors(result.nodes), worst]))
@@ -60,7 +59,7 @@ def signature_table(signature: Signature, shapes: Mapping[str, Sequence[int]]) -
     sides = (("in", signature.inputs), ("out", signature.outputs))
     rows = (
         (
-            Cell(role, Tone.MUTED),
+            TableCell(role, Tone.MUTED),
             code(one.name),
             one.type_text,
             format_dims(one.dims),
@@ -81,24 +80,26 @@ def nodes_worst_first(result: SetCheck) -> list[NodeCheck]:
 
 def output_row(output: OutputCheck) -> tuple[object, ...]:
     bad = list_kinds(output.counts)
-    values = Cell(bad, Tone.BAD) if bad else Cell("finite", Tone.MUTED)
-    check = Cell("not compared", Tone.MUTED)
+    values = TableCell(bad, Tone.BAD) if bad else TableCell("finite", Tone.MUTED)
+    check = TableCell("not compared", Tone.MUTED)
     if output.agreement is not None:
-        check = Cell("differs", Tone.BAD) if output.reason else Cell("agrees", Tone.GOOD)
-    return output.name, values, _error(output.relative_error), _error(output.max_abs_error), check
+        check = check_cell(output.reason and "differs")
+    return (
+        output.name,
+        values,
+        error_cell(output.relative_error, 2),
+        error_cell(output.max_abs_error, 2),
+        check,
+    )
 
 
 def node_row(node: NodeCheck) -> tuple[object, ...]:
-    check = Cell("diverges", Tone.BAD) if node.reason else Cell("agrees", Tone.MUTED)
-    return node.address.label, node.op_type, _error(node.relative_error), check
+    check = TableCell("diverges", Tone.BAD) if node.reason else TableCell("agrees", Tone.MUTED)
+    return node.address.label, node.op_type, error_cell(node.relative_error, 2), check
 
 
-def has_numbers(output: OutputCheck) -> bool:
+def _has_numbers(output: OutputCheck) -> bool:
     return output.dtype != "string" and output.counts.total_elements > 0
-
-
-def _error(error: float | None) -> Cell | None:
-    return None if error is None else Cell(figure(error, 2), sort=error)
 
 
 def _finding_row(finding: NodeFinding) -> tuple[object, ...]:

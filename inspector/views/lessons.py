@@ -9,16 +9,16 @@ from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 import panel as pn
-from panel.viewable import Viewable, Viewer
 
 from nanscope.assets.lessons import LESSONS
 
 from ..lessons.commands import Commands
 from ..lessons.display import STYLE, FindingCard
 from ..lessons.figures import Finding
-from ..lessons.source import Choice, Control, Setting, Step
+from ..lessons.source import Choice, Control, LessonStep, Setting
 from ..markup.elements import Tone, facts, notice
 from ..present.content import Page, Section
+from ..widgets.component import Component
 from ..widgets.download import SavePage
 from ..widgets.layout import row, stack, toolbar
 from ..widgets.task import Task
@@ -37,9 +37,8 @@ _QUESTION = """<div class="ns-question">
 </details></div>"""
 
 
-class LessonsView(Viewer):
+class LessonsView(Component):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
         self._workspace = workspace
         self._number = 0
         self._settings: dict[str, Setting] = {}
@@ -71,7 +70,7 @@ class LessonsView(Viewer):
         )
         self._open(self._query())
         self.menu.param.watch(lambda event: workspace.param.update(lesson=event.new), "value")
-        self.steps.param.watch(self._show_step, "value")
+        self._watch(self._show_step, self.steps)
         workspace.follow(Tab.LESSONS, self._follow_lesson, "lesson")
         # After the frame's own watcher, which writes the address without our settings.
         workspace.param.watch(self._write_address, ["tab", "lesson"], precedence=1)
@@ -84,11 +83,8 @@ class LessonsView(Viewer):
         step = {"step": self.steps.value} if self.steps.value > 1 else {}
         return "?" + urlencode({"lesson": self._number, **step, **changed})
 
-    def __panel__(self) -> Viewable:
-        return self._layout
-
     @property
-    def _step(self) -> Step:
+    def _step(self) -> LessonStep:
         return LESSONS[self._number].steps[int(self.steps.value) - 1]
 
     def _query(self) -> dict[str, str]:
@@ -115,13 +111,12 @@ class LessonsView(Viewer):
         if asked not in (None, self._number):
             problems.insert(0, f"There is no lesson {asked}: they run from 1 to {max(LESSONS)}.")
         self._workspace.lesson = self.menu.value = self._number
-        is_same_place = self.steps.value == place
-        self.steps.param.update(options={f"Step {n}": n for n in places.options}, value=place)
-        if is_same_place or not self.controls:
-            self._show_step()
+        with self._quietly():
+            self.steps.param.update(options={f"Step {n}": n for n in places.options}, value=place)
+        self._show_step()
         self.problems.object = notice("\n".join(problems), Tone.WARN) if problems else ""
 
-    def _show_step(self, *_: object) -> None:
+    def _show_step(self) -> None:
         step = self._step
         self.problems.object = ""
         self._explanation.object = f"## {step.title}\n\n{step.explanation}"

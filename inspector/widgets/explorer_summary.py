@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from markupsafe import Markup
-from panel.viewable import Viewable
 
 from nanscope.engine.tensors.statistics import Statistics
 
 from ..markup.elements import facts, muted
 from ..plots.histogram import magnitude_histogram, value_histogram
+from .component import Component
 from .layout import plot, row, stack
 from .text import Text
 
@@ -28,16 +28,17 @@ def statistics_facts(found: Statistics | None) -> Markup:
     )
 
 
-class Summary:
-    def __init__(self, *, histograms: bool) -> None:
+class Summary(Component):
+    """The statistics of a tensor's finite values, and their two histograms."""
+
+    def __init__(self) -> None:
         self.facts = Text()
         self._plots = row(Text(), visible=False)  # Bokeh warns of an empty layout
-        self._layout = stack(self.facts, *([self._plots] if histograms else []))
-        self._histograms = histograms
+        self._layout = stack(self.facts, self._plots)
 
     def show(self, found: Statistics | None) -> None:
         self.facts.object = statistics_facts(found)
-        if found is not None and self._histograms:
+        if found is not None:
             histograms = (value_histogram(found), magnitude_histogram(found))
             self._plots.objects = [stack(plot(histogram)) for histogram in histograms]
         self._plots.visible = found is not None
@@ -45,6 +46,3 @@ class Summary:
     def clear(self) -> None:
         self.facts.object = ""
         self._plots.visible = False
-
-    def __panel__(self) -> Viewable:
-        return self._layout

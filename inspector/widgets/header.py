@@ -11,6 +11,7 @@ from panel.custom import JSComponent
 
 from nanscope.assets.examples import EXAMPLES
 
+from ..compat.bokehjs import PAGE_PATCHES
 from ..markup.resources import icon_url, script
 from ..workspace.state import Tab, Workspace
 from .picker import FilePicker
@@ -24,7 +25,7 @@ class TabBar(JSComponent):
     value = param.String()
     icon = param.String()
 
-    _esm = script("frame", "tabs")
+    _esm = PAGE_PATCHES + script("tabs")
 
 
 class ThemeButton(JSComponent):
@@ -34,7 +35,7 @@ class ThemeButton(JSComponent):
 
 
 def header(workspace: Workspace, tabs: Sequence[Tab], *, whole_page: bool) -> pn.Row:
-    """Inside someone else's page it offers no other files: their code says what is open."""
+    """The top row. In someone else's page it offers no files: their code says what is open."""
     opening = [_picker(workspace), _examples(workspace)] if whole_page else []
     return pn.Row(
         _tabs(workspace, tabs),

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 
 import param
 from panel.custom import JSComponent
-from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.errors import CancelledError, NanscopeError
 from nanscope.engine.onnx.address import Address
@@ -21,6 +20,7 @@ from ..markup.elements import Tone, for_page, notice
 from ..markup.resources import script
 from ..workspace.state import Workspace
 from ..workspace.work import Request
+from .component import Component
 from .layout import stack
 from .text import Text
 
@@ -37,8 +37,8 @@ class ProgressBar(JSComponent):
     _esm = script("progress")
 
 
-class Task(Viewer):
-    """Shows the progress of the work that it was last given, a way to cancel it, and its error."""
+class Task(Component, param.Parameterized):
+    """A runner of slow work, which shows its progress, a button to cancel it, and its error."""
 
     busy = param.Boolean()
     error = param.String(doc="Why the last work failed, if it did.")
@@ -85,16 +85,9 @@ class Task(Viewer):
             slow.start()
             threading.Thread(target=run, name=f"nanscope: {label}", daemon=True).start()
 
-    def call(
-        self,
-        task: Callable[[], T],
-        then: Callable[[T], None],
-        *,
-        label: str,
-        failed: Callable[[], None] | None = None,
-    ) -> None:
+    def call(self, task: Callable[[], T], then: Callable[[T], None], *, label: str) -> None:
         """`start`, for a task that runs in the worker process."""
-        self.start(lambda request: request.call(task), then, label=label, failed=failed)
+        self.start(lambda request: request.call(task), then, label=label)
 
     def fetch(
         self,
@@ -107,7 +100,8 @@ class Task(Viewer):
         """Get the tensors at an address from a report's source."""
         if report.source is not None:
             task = partial(report.source.tensors, address, set_index)
-            self.call(task, then, label="Fetching the tensors", failed=failed)
+            label = "Fetching the tensors"
+            self.start(lambda request: request.call(task), then, label=label, failed=failed)
 
     def cancel(self) -> None:
         if self._request is not None:
@@ -118,9 +112,6 @@ class Task(Viewer):
         self.cancel()
         self._request = None
         self._show(busy=False)
-
-    def __panel__(self) -> Viewable:
-        return self._layout
 
     def _move(self, request: Request, text: str, fraction: float | None) -> None:
         if request is self._request:

@@ -1,6 +1,6 @@
 import numpy as np
 
-from support.browser import expect, open_path, shown_banner, visible_text
+from support.browser import expect, open_path, show_tab, shown_banner, visible_text
 from support.models import save
 
 TWO_ORIGINS = """g (float[3,4] x) => (float[3,4] y) <float[4] mask = {0, 0, 0, -inf}> {
@@ -34,10 +34,10 @@ def test_from_a_model_through_its_origin_to_a_heatmap(visit, served):
 # Where on the page the first plot of points draws its last one.
 LAST_POINT = """() => {
   for (const view of Bokeh.index.all_views()) {
-    const { data } = view.model.renderers?.find((r) => r.data_source?.data.node)?.data_source ?? {};
-    if (data?.node.at(-1) !== "mix" || !view.frame?.bbox.width) continue;
+    const { data } = view.model.renderers?.find((r) => r.data_source?.data.note)?.data_source ?? {};
+    if (data?.title.at(-1) !== "mix" || !view.frame?.bbox.width) continue;
     const { left, top } = view.el.getBoundingClientRect(), { x_scale, y_scale } = view.frame;
-    const x = data.order.at(-1), y = data.magnitude.at(-1);
+    const x = data.order.at(-1), y = data.level.at(-1);
     return [left + x_scale.compute(x), top + y_scale.compute(y)];
   }
 }"""
@@ -78,3 +78,11 @@ def test_cancel_stops_an_endless_loop_and_the_page_carries_on(visit, served):
     expect(visible_text(page, "Cancelled.")).to_be_visible()
     open_path(page, save(TWO_ORIGINS, served / "m.onnx"))
     expect(shown_banner(page)).to_have_attribute("data-verdict", "non_finite")
+
+
+def test_the_plot_is_drawn_though_a_warm_worker_answers_while_the_tab_is_being_built(visit):
+    page = visit("tab=compare")
+    expect(visible_text(page, "Each cell is one value")).to_be_visible()
+    show_tab(page, "Trace")
+    plot = page.locator(".ns-card", has=page.get_by_role("heading", name="Largest magnitude of"))
+    expect(plot.locator("canvas").first).to_be_visible()

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 import panel as pn
-from panel.viewable import Viewable, Viewer
 
 from nanscope.assets.examples import TRANSFORMER_FP16, TRANSFORMER_FP32, is_example
 from nanscope.engine.errors import UsageError
@@ -16,6 +15,7 @@ from nanscope.engine.files.reading import is_onnx_model
 from nanscope.engine.models.job import Job, ModelSource
 
 from ...markup.elements import code, html, muted
+from ...widgets.component import Component
 from ...widgets.layout import toolbar
 from ...widgets.picker import FilePicker
 from ...widgets.text import Text
@@ -24,11 +24,10 @@ from ...workspace.state import Workspace, source_name
 _CAPTIONS = ("A, the reference:", "B:")
 
 
-class Sides(Viewer):
-    """The workspace's two tensor files, or else its two models, in either order."""
+class Sides(Component):
+    """The pickers of A and B: the workspace's two tensor files, or else its two models."""
 
     def __init__(self, workspace: Workspace, on_swap: Callable[[], None]) -> None:
-        super().__init__()
         self._workspace = workspace
         self._on_swap = on_swap
         self._swapped: tuple[object, ...] | None = None  # the pair that the user swapped
@@ -56,19 +55,16 @@ class Sides(Viewer):
 
     def current(self) -> tuple[Job, ModelSource] | None:
         """The arguments of `diff`, once there are two sides. It also names them on the page."""
-        a, b = self._opened()[:: -1 if self._reversed() else 1]
-        self.show_names(*(None if side is None else source_name(side) for side in (a, b)))
+        a, b = self._in_order()
+        for label, caption, side in zip(self._labels, _CAPTIONS, (a, b), strict=True):
+            shown = muted("nothing yet") if side is None else code(source_name(side))
+            label.object = html('<span class="ns-label">{}</span> {}', caption, shown)
+        self._swap.disabled = a is None or b is None
         if a is None or b is None:
             return None
         policy = self._workspace.policy
         job = self._workspace.job if self.of_models else Job(a)
         return replace(job, model=a, policy=policy), b
-
-    def show_names(self, a: str | None, b: str | None) -> None:
-        for label, caption, name in zip(self._labels, _CAPTIONS, (a, b), strict=True):
-            shown = muted("nothing yet") if name is None else code(name)
-            label.object = html('<span class="ns-label">{}</span> {}', caption, shown)
-        self._swap.disabled = None in (a, b)
 
     def keep_order(self) -> None:
         """Take the workspace's model as A, as a report that was handed in has it."""
@@ -86,7 +82,7 @@ class Sides(Viewer):
         paths = models or paths  # what comes with a model is its external data
         if len(paths) > 2:
             raise UsageError("choose one file for each side")
-        chosen: list[ModelSource | None] = list(self._opened()[:: -1 if self._reversed() else 1])
+        chosen = list(self._in_order())
         is_other_kind = bool(models) != self.of_models
         if side == 1 and len(paths) == 1 and is_other_kind:
             raise UsageError("compare two models, or two tensor files: open A first")
@@ -98,9 +94,6 @@ class Sides(Viewer):
             chosen[side] = paths[0]
         self._swapped = None
         self._open(chosen[0] or paths[0], chosen[1], of_models=bool(models))
-
-    def __panel__(self) -> Viewable:
-        return self._layout
 
     def _open(self, a: ModelSource, b: ModelSource | None, *, of_models: bool) -> None:
         workspace = self._workspace
@@ -117,6 +110,9 @@ class Sides(Viewer):
         if self.of_models:
             return self._workspace.job.model, self._workspace.other
         return (*self._workspace.files, None)[:2]
+
+    def _in_order(self) -> tuple[ModelSource | None, ...]:
+        return self._opened()[:: -1 if self._reversed() else 1]
 
     def _reversed(self) -> bool:
         opened = self._opened()

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 
 import panel as pn
 from markupsafe import Markup
-from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.analysis.weights import (
     MeasuredWeight,
@@ -20,6 +19,7 @@ from nanscope.engine.init.schemes import Initialiser
 
 from ...markup.elements import code, counts, facts, grid, html, muted, placeholder, swatch
 from ...plots.weights import weights_plot
+from ...widgets.component import Component
 from ...widgets.layout import card, row, stack, toolbar
 from ...widgets.live_plot import LivePlot
 from ...widgets.table import Table
@@ -30,9 +30,8 @@ from ...workspace.state import Tab, Workspace
 _LAYOUTS = {"out, in, k…": Convention.PYTORCH, "k…, in, out": Convention.KERAS}
 
 
-class WeightCard(Viewer):
+class WeightCard(Component):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
         self._workspace = workspace
         self._weights: list[Weight] = []
         self._measured: MeasuredWeight | None = None
@@ -56,16 +55,13 @@ class WeightCard(Viewer):
         workspace.follow(Tab.INIT, self._list, "files", "arrays")
 
     def offer(self, schemes: Mapping[str, Initialiser], convention: Convention) -> None:
-        """`schemes` maps each colour to its scheme."""
+        """Take new schemes to lay over the weight, each under its colour."""
         if convention is not self._convention:  # a new framework is a new guess at the layout
             self._convention = convention
             self.stored_as.value = convention if convention.outputs_first else Convention.KERAS
         if schemes != self._schemes:
             self._schemes = schemes
             self._redraw()
-
-    def __panel__(self) -> Viewable:
-        return self._layout
 
     def _list(self) -> None:
         workspace = self._workspace

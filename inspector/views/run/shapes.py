@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import panel as pn
 from markupsafe import Markup
-from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.errors import UsageError
 from nanscope.engine.models.axes import Bindings, Dim, format_dims, mismatches, parse_dims
@@ -16,6 +14,7 @@ from nanscope.engine.models.signature import Declared, Signature
 from nanscope.engine.wording import printable
 
 from ...markup.elements import Tone, badge, html, join, muted, notice
+from ...widgets.component import Component
 from ...widgets.layout import stack, toolbar
 from ...widgets.text import Text
 
@@ -23,40 +22,32 @@ _PRESETS = {preset.__name__: preset for preset in PRESETS}
 _TYPED = "typed"
 
 
-@dataclass(frozen=True, slots=True)
-class _Known:
-    declared: Declared
-    shape: Sequence[int] | None  # in the last run
-
-
-class ExpectedShapes(Viewer):
-    """A name that the input's and the output's shapes share must have one size in both."""
+class ExpectedShapes(Component):
+    """The form for an input's and an output's shape. A name in both must have one size."""
 
     def __init__(self) -> None:
-        super().__init__()
         self.input, self.output = _Expectation("input"), _Expectation("output")
         for side in (self.input, self.output):
-            for widget in (side.tensor, side.preset, side.text):
-                widget.param.watch(self._judge, "value")
+            self._watch(self._judge, side.tensor, side.preset, side.text)
         self._layout = stack(*self.input.parts, *self.output.parts)
 
     def display(self, signature: Signature, shapes: Mapping[str, Sequence[int]]) -> None:
-        self.input.offer([_Known(one, shapes.get(one.name)) for one in signature.inputs])
-        self.output.offer([_Known(one, shapes.get(one.name)) for one in signature.outputs])
+        self.input.offer(signature.inputs, shapes)
+        self.output.offer(signature.outputs, shapes)
         self._judge()
 
-    def __panel__(self) -> Viewable:
-        return self._layout
-
-    def _judge(self, *_: object) -> None:
+    def _judge(self) -> None:
         bindings: Bindings = {}
         for side in (self.input, self.output):
             side.result.object = side.judge(bindings)
 
 
 class _Expectation:
+    """The fields for one tensor's expected shape, and the verdict on it."""
+
     def __init__(self, role: str) -> None:
-        self._known: dict[str, _Known] = {}
+        self._declared: dict[str, Declared] = {}
+        self._shapes: Mapping[str, Sequence[int]] = {}  # in the last run
         self.tensor = pn.widgets.Select(label=role.capitalize(), width=165)
         self.preset = pn.widgets.Select(
             label=f"Preset for the {role}", options=[_TYPED, *_PRESETS], width=130
@@ -69,18 +60,17 @@ class _Expectation:
         self.preset.param.watch(self._use_preset, "value")
         self.text.param.watch(self._leave_preset, "value")
 
-    def offer(self, known: Sequence[_Known]) -> None:
-        self._known = {one.declared.name: one for one in known}
-        names = list(self._known)
+    def offer(self, declared: Sequence[Declared], shapes: Mapping[str, Sequence[int]]) -> None:
+        self._declared, self._shapes = {one.name: one for one in declared}, shapes
+        names = list(self._declared)
         chosen = self.tensor.value if self.tensor.value in names else next(iter(names), None)
         self.tensor.param.update(options={printable(name): name for name in names}, value=chosen)
 
     def judge(self, bindings: Bindings) -> Markup:
-        known = self._known.get(self.tensor.value)
-        text = self.text.value or ""
-        if known is None or not text.strip():
+        name, text = self.tensor.value, self.text.value or ""
+        if name not in self._declared or not text.strip():
             return Markup()
-        shape = known.declared.dims if known.shape is None else known.shape
+        shape = self._shapes.get(name, self._declared[name].dims)
         if shape is None:
             return muted("The model declares no shape for it, and no run has given one.")
         preset = _PRESETS.get(self.preset.value)
@@ -88,15 +78,14 @@ class _Expectation:
             dims = dims_for(preset, len(shape)) if preset else parse_dims(text)
         except UsageError as error:
             return notice(str(error), Tone.BAD)
-        source = repr(known.declared.name)
-        found = {m.axis: m.message for m in mismatches(dims, shape, bindings, source=source)}
+        found = {m.axis: m.message for m in mismatches(dims, shape, bindings, source=repr(name))}
         if None in found:
             return html("{} {}", badge("does not fit", Tone.BAD), found[None])
         axes = (
             _axis(i, *pair, wrong=i in found)
             for i, pair in enumerate(zip(dims, shape, strict=True))
         )
-        basis = muted("by the model's declaration" if known.shape is None else "in this run")
+        basis = muted("in this run" if name in self._shapes else "by the model's declaration")
         outcome = "; ".join(found.values()) or html("<b>fits</b> {}", basis)
         return html("{} {}", join(axes, " "), outcome)
 

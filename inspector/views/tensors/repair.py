@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import panel as pn
-from panel.viewable import Viewable
 
 from nanscope.engine.errors import FileError, UsageError
 from nanscope.engine.files.repair import Repair, can_repair, repair_file
@@ -16,7 +15,8 @@ from nanscope.engine.wording import counted
 from nanscope.engine.writing import FORCE_HINT
 
 from ...markup.elements import Tone, code, html, muted, notice
-from ...markup.symbols import MARKS
+from ...markup.symbols import SYMBOLS
+from ...widgets.component import Component
 from ...widgets.download import Download
 from ...widgets.layout import card, stack, toolbar
 from ...widgets.task import Task
@@ -29,15 +29,15 @@ DOWNLOAD_BYTES = 2**30
 _FIELDS = {"nan": ("nan", "0"), "pos_inf": ("+inf", "10000"), "neg_inf": ("-inf", "-10000")}
 
 
-class RepairForm:
-    """Only someone who may open any file of this machine may also save beside one."""
+class RepairForm(Component):
+    """The form for a repair. Only someone who may open any file may also save beside one."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._source: Path | None = None
         self.fields = {
             option: pn.widgets.TextInput(
-                label=f"{MARKS[kind].label} becomes", placeholder=default, width=120
+                label=f"{SYMBOLS[kind].label} becomes", placeholder=default, width=120
             )
             for option, (kind, default) in _FIELDS.items()
         }
@@ -80,9 +80,6 @@ class RepairForm:
                 self.target.value = str(folder / _repaired_name(source))
         else:
             self._about.object = muted("Only .npy, .npz, .safetensors and .onnx can be rewritten.")
-
-    def __panel__(self) -> Viewable:
-        return self._layout
 
     def _replacements(self) -> dict[str, Any]:
         values = {}

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import holoviews as hv
-from panel.viewable import Viewable, Viewer
 
 from nanscope.engine.analysis.scan.command import scan_files
 from nanscope.engine.analysis.scan.memory import scan_arrays
@@ -20,6 +17,8 @@ from ...markup import elements as markup
 from ...plots.overview import bad_share_by_layer, largest_by_layer
 from ...present import scan as scan_page
 from ...present.content import Page
+from ...present.page import page_of
+from ...widgets.component import Component
 from ...widgets.download import SavePage
 from ...widgets.explorer import TensorExplorer
 from ...widgets.layout import card, plot, stack, toolbar
@@ -42,7 +41,7 @@ _SIDE_BY_SIDE = """
 
 
 @dataclass(frozen=True, slots=True)
-class _Listing:
+class _ScanTable:
     """A report, arranged for the tab while still off the UI thread."""
 
     report: ScanReport
@@ -53,17 +52,16 @@ class _Listing:
     layers: list[Layer]
 
     @classmethod
-    def of(cls, report: ScanReport, load: scan_page.Loader) -> _Listing:
+    def of(cls, report: ScanReport, load: scan_page.Loader) -> _ScanTable:
         tensors = worst_first(report.tensors)
         columns, rows = scan_page.table_columns(tensors), scan_page.table_rows(tensors)
         return cls(report, load, tensors, columns, rows, layers(report.tensors))
 
 
-class TensorsView(Viewer):
+class TensorsView(Component):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
         self._workspace = workspace
-        self._listing: _Listing | None = None
+        self._scanned: _ScanTable | None = None
         self.task, self.banner, self._problems = Task(workspace), Text(), Text()
         self.reading = ReadingForm(self._scan)
         self.table = self._new_table(scan_page.table_columns([]))
@@ -84,9 +82,6 @@ class TensorsView(Viewer):
         self._layout = stack(self.banner, self._problems, self.task, self.reading, self._results)
         workspace.follow(Tab.TENSORS, self._open, "files", "arrays", "report")
 
-    def __panel__(self) -> Viewable:
-        return self._layout
-
     def _new_table(self, columns: list[str]) -> Table:
         table = Table(columns, searchable=True, max_height=400)
         table.param.watch(self._select, "selected")
@@ -101,21 +96,21 @@ class TensorsView(Viewer):
         files, arrays, policy = workspace.files, workspace.arrays, workspace.policy
         typed = self.reading.keywords()
 
-        def work(request: Request) -> _Listing:
+        def work(request: Request) -> _ScanTable:
             if arrays and given is None:
-                scanned = scan_arrays(arrays, progress=request.progress)
-                return _Listing.of(scanned, _array_loader(arrays))
+                in_memory = scan_arrays(arrays, progress=request.progress)
+                return _ScanTable.of(in_memory, lambda scan: (arrays[scan.name], ()))
             report = given or scan_files(files, progress=request.progress, policy=policy, **typed)
-            return _Listing.of(report, scan_page.file_loader(Reopener(report, policy)))
+            return _ScanTable.of(report, scan_page.file_loader(Reopener(report, policy)))
 
-        self._listing = None
+        self._scanned = None
         self.banner.object = self._problems.object = ""
         self._results.visible = False
         self.explorer.clear()
         self.task.start(work, self._draw, label="Scanning")
 
-    def _draw(self, listing: _Listing) -> None:
-        self._listing, report = listing, listing.report
+    def _draw(self, scanned: _ScanTable) -> None:
+        self._scanned, report = scanned, scanned.report
         notes = list(report.warnings)
         if report.passed_over:
             notes.append(scan_page.passed_over(report))
@@ -123,60 +118,44 @@ class TensorsView(Viewer):
         self._problems.object = scan_page.problems(report)
         if report.errors and self._workspace.files:
             self.reading.offer([error.message for error in report.errors])
-        if self.table.columns != listing.columns:
+        if self.table.columns != scanned.columns:
             # A new one, because a browser may draw between a change of columns and that of rows.
-            self.table = self._table_card[-1] = self._new_table(listing.columns)
-        self._table_card.visible = several = len(listing.tensors) > 1
+            self.table = self._table_card[-1] = self._new_table(scanned.columns)
+        self._table_card.visible = several = len(scanned.tensors) > 1
         self._cards.css_classes = ["ns-stack", *(["ns-listed"] if several else [])]
-        self._results.visible = bool(listing.tensors)
-        self.table.show(listing.rows)
-        self._draw_overview(listing)
+        self._results.visible = bool(scanned.tensors)
+        self.table.show(scanned.rows)
+        self._draw_overview(scanned)
 
-    def _draw_overview(self, listing: _Listing) -> None:
-        self._overview_card.visible = several = len(listing.layers) > 1
+    def _draw_overview(self, scanned: _ScanTable) -> None:
+        self._overview_card.visible = several = len(scanned.layers) > 1
         if not several:
             return  # a change of children would make Bokeh walk the whole page
-        figures = [largest_by_layer(listing.layers)]
-        if listing.report.counts.has_issues:
-            figures.insert(0, bad_share_by_layer(listing.layers))
+        figures = [largest_by_layer(scanned.layers)]
+        if scanned.report.counts.has_issues:
+            figures.insert(0, bad_share_by_layer(scanned.layers))
         for figure in figures:
             hv.streams.Tap(source=figure, subscribers=[self._choose_layer])
         self._overview.objects = [*map(plot, figures)]
 
     def _choose_layer(self, x: float | None, **_: object) -> None:
-        if self._listing and x is not None and 0 <= round(x) < len(self._listing.layers):
-            worst = self._listing.layers[round(x)].tensors[0]
-            self.table.selected = next(i for i, t in enumerate(self._listing.tensors) if t is worst)
+        if self._scanned and x is not None and 0 <= round(x) < len(self._scanned.layers):
+            worst = self._scanned.layers[round(x)].tensors[0]
+            self.table.selected = next(i for i, t in enumerate(self._scanned.tensors) if t is worst)
 
     def _select(self, event: Any) -> None:
-        listing = self._listing
-        if listing is None or event.new is None or not 0 <= event.new < len(listing.tensors):
+        scanned = self._scanned
+        if scanned is None or event.new is None or not 0 <= event.new < len(scanned.tensors):
             return
-        tensor = listing.tensors[event.new]
+        tensor = scanned.tensors[event.new]
         name = markup.html('<h2 class="ns-title">{}</h2>', tensor.name)
         self._title.object = name + scan_page.describe(tensor)
-        self.explorer.load(lambda _: listing.load(tensor))
-        on_disk = bool(listing.report.provenance.files)
-        repairable = any(t.file == tensor.file and t.counts.has_issues for t in listing.tensors)
+        self.explorer.load(lambda _: scanned.load(tensor))
+        on_disk = bool(scanned.report.provenance.files)
+        repairable = any(t.file == tensor.file and t.counts.has_issues for t in scanned.tensors)
         self.repair.show(tensor.file if on_disk and repairable else None)
 
     def _page(self) -> Page | None:
-        if (listing := self._listing) is None:
+        if (scanned := self._scanned) is None:
             return None
-        report = listing.report
-        names = [Path(file).name for file in report.provenance.files[:1]]
-        return Page(
-            title=" ".join(["nanscope scan", *names]),
-            headline=report.headline,
-            verdict=report.verdict,
-            warnings=report.warnings,
-            provenance=report.provenance,
-            sections=scan_page.sections(report, listing.load),
-        )
-
-
-def _array_loader(arrays: Mapping[str, Any]) -> scan_page.Loader:
-    def load(scan: TensorScan) -> tuple[object, Sequence[str | None]]:
-        return arrays[scan.name], ()
-
-    return load
+        return page_of(scanned.report, scan_page.sections(scanned.report, scanned.load))

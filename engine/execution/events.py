@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from ..onnx.address import Address, Kind
@@ -53,8 +53,8 @@ class Place:
         if not (self.within or occurrence or optimised):
             return address
         within = tuple(node.name for node in self.within)
-        address = replace(address, within=within, iteration=self.iteration)
-        return replace(address, occurrence=occurrence, optimised=optimised)
+        address = address._replace(within=within, iteration=self.iteration)
+        return address._replace(occurrence=occurrence, optimised=optimised)
 
 
 @dataclass(frozen=True, slots=True)

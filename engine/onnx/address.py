@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 
 class Kind(StrEnum):
@@ -15,8 +16,7 @@ class Kind(StrEnum):
     TENSOR = "tensor"  # by its name, with the operator and module of the node that writes it
 
 
-@dataclass(frozen=True, slots=True)
-class Address:
+class Address(NamedTuple):
     """One execution of a node, or one stored tensor: enough to name it, and to find it again."""
 
     kind: Kind
@@ -48,7 +48,7 @@ class Address:
         return "" if self.module in (None, module_in_name(self.name)) else f" in {self.module}"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Addressed:
     """The base of a report's row that is about one node or stored tensor."""
 

@@ -18,6 +18,8 @@ _FRAMEWORK = re.compile(r"[/\\]torch[/\\]")
 
 def module_of(node: NodeProto, name: str) -> str | None:
     """The dotted path of the module that made a node: from its metadata, or else its name."""
+    if not node.metadata_props:
+        return module_in_name(name)
     metadata = _metadata(node)
     with suppress(KeyError, ValueError, SyntaxError, TypeError, RecursionError):
         # The last scope is the operation itself.

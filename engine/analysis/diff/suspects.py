@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -48,7 +47,7 @@ def name_suspects(
         suspects.setdefault(
             node,
             Suspect(
-                address=replace(node.address, within=a.within[node]),
+                address=node.address._replace(within=a.within[node]),
                 output_error=effects[region],
                 local_error=local[region],
                 tensor=region.ours.outputs[0],

@@ -102,7 +102,7 @@ class Health(StrEnum):
     CLEAN = "clean"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)  # without slots, which make the many of these slow to pickle
 class Record(Addressed):
     """Statistics of one tensor-producing step. `sources` are positions in the same timeline."""
 

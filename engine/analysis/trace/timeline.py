@@ -64,7 +64,11 @@ class Timeline:
         is_origin: bool,
     ) -> int:
         """Enter a step, and return the position of the record that stands for it."""
-        non_finite, wrong = (faults_in(damages, state) for state in (State.NON_FINITE, State.WRONG))
+        non_finite = wrong = frozenset[int]()
+        if any(damages):
+            non_finite, wrong = (
+                faults_in(damages, state) for state in (State.NON_FINITE, State.WRONG)
+            )
         entry = _Entry(record, tuple(dict.fromkeys(sources)), non_finite, wrong)
         key = record.address.identity
         if record.address.occurrence < MAX_OCCURRENCES or is_origin:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, Unpack
@@ -40,6 +39,12 @@ class _ModelKeywords(TypedDict, total=False):
     timeout: float | None
     provider: str
     loose_dims: bool
+
+
+class _PrecisionKeywords(_ModelKeywords, total=False):
+    """Those, and the one that `run` names in its signature."""
+
+    tf32: bool
 
 
 def scan_files(
@@ -87,7 +92,7 @@ def run(
     from nanscope.engine.analysis.run.command import RunCommand
 
     command = RunCommand(
-        replace(_job(model, inputs, options), tf32=tf32),
+        _job(model, inputs, {**options, "tf32": tf32}),
         check=not no_check,
         every_node=every_node,
         tolerance=tolerance,
@@ -105,7 +110,7 @@ def trace(
     as_: str | None = None,
     repro: PathLike | None = None,
     all: bool = False,
-    **options: Unpack[_ModelKeywords],
+    **options: Unpack[_PrecisionKeywords],
 ) -> TraceReport:
     """Find where each NaN and Inf is born, why, and what becomes of it.
 
@@ -124,7 +129,7 @@ def diff(
     inputs: _Inputs = None,
     *,
     tolerance: float | None = None,
-    **options: Unpack[_ModelKeywords],
+    **options: Unpack[_PrecisionKeywords],
 ) -> DiffReport:
     """Compare two models on the same inputs, or two sets of tensors name by name."""
     from nanscope.engine.analysis.diff.command import DiffCommand
@@ -142,7 +147,7 @@ def fix(
     tolerance: float = 0.01,
     margin: float = 64,
     force: bool = False,
-    **options: Unpack[_ModelKeywords],
+    **options: Unpack[_PrecisionKeywords],
 ) -> FixReport:
     """Make a mixed-precision model, verify it, and only then write it to `output`."""
     from nanscope.engine.analysis.fix.command import FixCommand
@@ -151,8 +156,8 @@ def fix(
     return _in_worker(FixCommand(job, target, tolerance, margin, force).run, options)
 
 
-def _job(model: object, inputs: _Inputs, options: _ModelKeywords) -> Job:
-    if unknown := options.keys() - _ModelKeywords.__optional_keys__:
+def _job(model: object, inputs: _Inputs, options: _PrecisionKeywords) -> Job:
+    if unknown := options.keys() - _PrecisionKeywords.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     return Job(
         _source(model),
@@ -162,6 +167,7 @@ def _job(model: object, inputs: _Inputs, options: _ModelKeywords) -> Job:
         seed=options.get("seed", 0),
         provider=options.get("provider", "cpu"),
         loose_dims=options.get("loose_dims", False),
+        tf32=options.get("tf32", False),
     )
 
 

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import nanscope as ns
-from nanscope.api import _ModelKeywords
+from nanscope.api import _PrecisionKeywords
 from nanscope.assets.examples import CHECKPOINT
 from nanscope.cli.arguments import build_parser
 
@@ -29,7 +29,7 @@ def surface():
                         member = getattr(value, key)
                         is_function = inspect.isfunction(member) or inspect.ismethod(member)
                         yield f"{path}.{key}" + (spelled(member) if is_function else "")
-    yield from (f"**options: {name}" for name in _ModelKeywords.__annotations__)
+    yield from (f"**options: {name}" for name in _PrecisionKeywords.__annotations__)
     (commands,) = (action.choices for action in build_parser()._actions if action.choices)
     for command, parser in commands.items():
         for action in parser._actions:

@@ -87,7 +87,7 @@ def saturated(values: NDArray[Any], element_type: int) -> NDArray[Any]:
 
 
 def _raw(values: NDArray[Any]) -> bytes:
-    return bytes(numpy_helper.tobytes_little_endian(values))
+    return bytes(numpy_helper.from_array(values).raw_data)
 
 
 def _as_stored(tensor: TensorProto) -> TensorProto | None:

@@ -4,30 +4,25 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TypeAlias
 
-from ..models import cuda
-from ..models.providers import CPU, Provider, runtime, seed_next_session
+from ..models.providers import CPU, Provider, placement, runtime, seed_next_session
 from ..models.session import named_outputs, open_session
 from ..onnx.address import Address, Kind
+from ..onnx.graph import Node
 from ..onnx.model import Model, load_model
+from ..reports.sets import NodeFinding
 from ..tensors.values import Value
 from .backend import Backend
 from .fallback import WithFallback, reference_backend
 from .onnxruntime_backend import OnnxRuntimeBackend
 from .stepper import strict_run
 
-
-class OpenModel(NamedTuple):
-    """A whole model, ready to run. Dropping it returns its memory."""
-
-    run: Callable[[Mapping[str, Value]], dict[str, Value]]
-    elsewhere: tuple[
-        tuple[Address, str], ...
-    ] = ()  # nodes that another provider took, with its name
+# A whole model, ready to run on one input set after another. Dropping it returns its memory.
+OpenModel: TypeAlias = Callable[[Mapping[str, Value]], dict[str, Value]]
 
 
 @dataclass(frozen=True)
@@ -36,6 +31,9 @@ class Executor(ABC):
 
     provider: Provider
     seed: int = 0
+    # By name: each node that an accelerator has left to the CPU, and those that it has run itself.
+    cpu_nodes: dict[str, NodeFinding] = field(default_factory=dict, init=False)
+    own_nodes: set[str] = field(default_factory=set, init=False)
 
     @property
     @abstractmethod
@@ -59,15 +57,21 @@ class OnnxRuntime(Executor):
         return self
 
     def backend(self, *, fallback: bool = True) -> Backend:
-        own = OnnxRuntimeBackend(self.provider, seed=self.seed)
+        own = OnnxRuntimeBackend(self.provider, seed=self.seed, on_first_run=self._stepped)
         return WithFallback(own, self.seed) if fallback else own
 
     def open(self, model: Model | bytes | Path, *, optimise: bool = True) -> OpenModel:
-        options = recording_placement() if self.provider.is_cuda else None
         seed_next_session(self.seed)
-        session = open_session(model, self.provider, optimise=optimise, options=options)
-        elsewhere = nodes_off_cuda(session, model) if options and isinstance(model, Model) else ()
-        return OpenModel(partial(named_outputs, session), elsewhere)
+        session = open_session(model, self.provider, optimise=optimise)
+        if self.provider.is_accelerator and isinstance(model, Model):
+            known = {
+                node.name: node.address for graph in model.graph.walk() for node in graph.nodes
+            }
+            for name, op_type, taker in placement(session):  # the optimiser's own have no module
+                address = known.get(name) or Address(Kind.NODE, "", name or op_type, op_type)
+                is_own = taker == self.provider.execution_provider
+                self._ran(address, "" if is_own else f"ran on {taker}")
+        return partial(named_outputs, session)
 
     def optimised(self, model: Model, folder: Path) -> Model:
         """The graph that a plain run really runs, saved in `folder`."""
@@ -78,6 +82,15 @@ class OnnxRuntime(Executor):
         )
         open_session(model, self.provider, options=options)
         return load_model(path)
+
+    def _stepped(self, node: Node, elsewhere: str) -> None:
+        self._ran(node.address, elsewhere)
+
+    def _ran(self, address: Address, elsewhere: str) -> None:
+        if elsewhere:
+            self.cpu_nodes.setdefault(address.name, NodeFinding(address, elsewhere))
+        else:
+            self.own_nodes.add(address.name)
 
 
 class Reference(Executor):
@@ -92,27 +105,9 @@ class Reference(Executor):
 
     def open(self, model: Model | bytes | Path, *, optimise: bool = True) -> OpenModel:
         loaded = model if isinstance(model, Model) else load_model(model)
-        return OpenModel(lambda values: strict_run(loaded, values, self.backend()))
+        return lambda values: strict_run(loaded, values, self.backend())
 
 
 def executor_for(provider: Provider, seed: int = 0) -> Executor:
     """The executor of a provider that `resolve_provider` has proved to work."""
     return (Reference if provider.is_reference else OnnxRuntime)(provider, seed)
-
-
-def recording_placement() -> Any:
-    """Session options under which `nodes_off_cuda` can be asked."""
-    options = runtime().SessionOptions()
-    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-    return options
-
-
-def nodes_off_cuda(session: Any, model: Model) -> tuple[tuple[Address, str], ...]:
-    """The nodes that a CUDA session placed elsewhere. The optimiser's own have no module."""
-    known = {node.name: node.address for graph in model.graph.walk() for node in graph.nodes}
-    return tuple(
-        (known.get(n.name) or Address(Kind.NODE, "", n.name or n.op_type, n.op_type), part.ep_name)
-        for part in session.get_provider_graph_assignment_info()
-        if part.ep_name != cuda.EXECUTION_PROVIDER
-        for n in part.get_nodes()
-    )

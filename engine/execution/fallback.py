@@ -40,6 +40,8 @@ class WithFallback:
         except UnsupportedNode as refusal:
             try:
                 outputs = self._reference.run(node, inputs)
+            except MemoryError:
+                raise
             except Exception as error:
                 raise UnsupportedNode(
                     f"onnxruntime refuses it ({refusal}), and so does the reference ({error})"

@@ -6,59 +6,102 @@ A session boundary is the only thing that makes the CPU provider round to float1
 from __future__ import annotations
 
 import re
-from collections import OrderedDict
-from collections.abc import Hashable, Sequence
+from collections import Counter, OrderedDict
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from onnx import NodeProto, ValueInfoProto, defs
+from onnx.numpy_helper import from_array
 
 from ..errors import ModelError
-from ..models.providers import Provider, make_session, plain_words, runtime, seed_next_session
+from ..models.providers import (
+    CPU,
+    CPU_PROVIDER,
+    Provider,
+    ResourceError,
+    make_session,
+    placement,
+    plain_words,
+    runtime,
+    seed_next_session,
+    tells_placement,
+)
 from ..models.runtime import run_session
 from ..onnx.graph import Node
 from ..onnx.one_node import one_node_model, type_of
 from ..onnx.traits import Trait
+from ..tensors.dtypes import Array
 from ..tensors.values import Value
 from .backend import UnsupportedNode, is_random
 from .containers import CONTAINER_OPERATORS
+from .gpu_memory import GpuMemory
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession
 
-_MAX_SESSIONS = 512
+# The sessions that are kept. On CUDA each holds a stream and three cuBLAS handles.
+_CPU_SESSIONS, _COMPILED_SESSIONS, _CUDA_SESSIONS = 512, 64, 12
+# A provider that compiles needs shapes and axes as constants. Those are short lists of integers.
+_SETTING_SIZE = 16
 # Some kernels say only when they run that they lack a type or a mode.
 _LATE_REFUSAL = re.compile(r"not (yet )?(supported|implemented)|unsupported", re.IGNORECASE)
 # Each session has its own thread pool, so only costly operators and large tensors get one.
 _LARGE = 1 << 18
 
 
+class _NodeSession(NamedTuple):
+    session: InferenceSession
+    constants: frozenset[int]  # the positions of the inputs that are built into it
+    elsewhere: str  # why it does not run on the provider that was asked for, if it does not
+
+
 class OnnxRuntimeBackend:
-    """Raises `UnsupportedNode` where onnxruntime will not load a node."""
+    """Runs each node in a session of its own. Raises `UnsupportedNode` where onnxruntime refuses.
+
+    `on_first_run` is told of each node, and why it fell to the CPU if it did.
+    """
 
     follows_specification = False
 
-    def __init__(self, provider: Provider, *, seed: int = 0) -> None:
+    def __init__(
+        self,
+        provider: Provider,
+        *,
+        seed: int = 0,
+        on_first_run: Callable[[Node, str], None] = lambda node, elsewhere: None,
+    ) -> None:
         self.notes: list[str] = []
         self._provider = provider
         self._seed = seed
-        self._sessions: OrderedDict[Hashable, InferenceSession | str] = OrderedDict()
+        self._on_first_run = on_first_run
+        self._seen: set[str] = set()
+        self._openings: Counter[str] = Counter()
+        self._gpu = GpuMemory(provider.device) if provider.is_cuda else None
+        self._sessions: OrderedDict[Hashable, _NodeSession] = OrderedDict()
+        self._refusals: dict[Hashable, str] = {}
+        self._most = _COMPILED_SESSIONS if provider.compiles else _CPU_SESSIONS
+        self._most = _CUDA_SESSIONS if provider.is_cuda else self._most
 
     def run(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
-        if not node.domain and node.op_type in CONTAINER_OPERATORS:
+        if node.standard_op in CONTAINER_OPERATORS:
             return [CONTAINER_OPERATORS[node.op_type](*inputs)]
-        feeds = {f"x{index}": value for index, value in enumerate(inputs) if value is not None}
-        session = self._session(node, inputs)
+        session, constants, elsewhere = self._session(node, inputs)
+        feeds = {f"x{i}": x for i, x in enumerate(inputs) if x is not None and i not in constants}
         try:
-            results = iter(run_session(session, feeds))
+            run = self._gpu.run if self._gpu and not elsewhere else run_session
+            results = iter(run(session, feeds))
         except ModelError as error:
-            if _LATE_REFUSAL.search(str(error)):
+            if not isinstance(error, ResourceError) and _LATE_REFUSAL.search(str(error)):
                 raise UnsupportedNode(str(error)) from error
             raise
+        if self._provider.is_accelerator and node.key not in self._seen:
+            self._seen.add(node.key)
+            self._on_first_run(node, elsewhere)
         return [next(results) if name else None for name in node.outputs]
 
-    def _session(self, node: Node, inputs: Sequence[Value]) -> InferenceSession:
+    def _session(self, node: Node, inputs: Sequence[Value]) -> _NodeSession:
         random = is_random(node, inputs)
         is_large = any(getattr(value, "size", 0) >= _LARGE for value in inputs)
         threaded = node.has(Trait.COSTLY) or (is_large and not random)
@@ -71,50 +114,115 @@ class OnnxRuntimeBackend:
             tuple(map(bool, node.outputs)),
             random and node.key,
             threaded,
+            self._provider.compiles and _shapes_and_settings(inputs),
         )
+        if key in self._refusals:
+            raise UnsupportedNode(self._refusals[key])
         if key not in self._sessions:
-            if random:  # two nodes must not draw the same numbers
-                seed_next_session(f"{self._seed} {node.key}")
-            self._sessions[key] = self._open(node, inputs, threaded)
-            if len(self._sessions) > _MAX_SESSIONS:
+            if len(self._sessions) >= self._most:
                 self._sessions.popitem(last=False)
-        self._sessions.move_to_end(key)
-        session = self._sessions[key]
-        if isinstance(session, str):
-            raise UnsupportedNode(session)
-        return session
-
-    def _open(self, node: Node, inputs: Sequence[Value], threaded: bool) -> InferenceSession | str:
-        """A session for all nodes like this one, or the reason that there is none."""
-        proto = NodeProto(
-            op_type=node.op_type,
-            domain=node.domain,
-            attribute=node.proto.attribute,
-            input=["" if value is None else f"x{index}" for index, value in enumerate(inputs)],
-            output=[name and f"y{index}" for index, name in enumerate(node.outputs)],
-        )
-        declared = [
-            ValueInfoProto(name=name, type=type_of(value))
-            for name, value in zip(proto.input, inputs, strict=True)
-            if name
-        ]
-        outputs = [ValueInfoProto(name=name) for name in proto.output if name]
-        reason = ""
-        for version in _equivalent_opsets(node):
-            options = runtime().SessionOptions()
-            # An arena would keep the largest tensor that each session ever saw.
-            options.enable_cpu_mem_arena = False
-            options.enable_mem_pattern = False
-            options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-            if not threaded:
-                options.intra_op_num_threads = 1
-            opsets = {"": min(node.opsets.get("", 21), 21), node.domain: version}
-            model = one_node_model(proto, declared, outputs, opsets).SerializeToString()
+            if random:  # two nodes must not draw the same numbers, nor one the same again
+                self._openings[node.key] += 1
+                again = f" {self._openings[node.key]}" if self._openings[node.key] > 1 else ""
+                seed_next_session(f"{self._seed} {node.key}{again}")
             try:
-                return make_session(model, self._provider, optimise=False, options=options)
+                self._sessions[key] = self._open(node, inputs, threaded)
+            except UnsupportedNode as refusal:
+                self._refusals[key] = str(refusal)
+                raise
+        self._sessions.move_to_end(key)
+        return self._sessions[key]
+
+    def _open(self, node: Node, inputs: Sequence[Value], threaded: bool) -> _NodeSession:
+        """A session for all nodes like this one.
+
+        Beside any other provider a session has the CPU's, so a real refusal is one that the CPU
+        provider makes too. Any other error is a failure of the provider.
+        """
+        try:
+            return self._load(node, inputs, threaded, self._provider)
+        except ResourceError:
+            raise
+        except ModelError as error:
+            reason = plain_words(error.__cause__ or error)
+            if not self._provider.is_accelerator:
+                raise UnsupportedNode(reason) from error
+            try:
+                on_cpu = self._load(node, inputs, threaded, CPU)
+            except ModelError as on_cpu_too:
+                if type(on_cpu_too.__cause__) is type(error.__cause__):
+                    raise UnsupportedNode(reason) from error
+                raise error from error.__cause__
+            if not self._provider.compiles:
+                raise
+            why = f"ran on {CPU_PROVIDER}, as {self._provider.name} cannot compile it by itself"
+            return on_cpu._replace(elsewhere=why)
+
+    def _load(
+        self, node: Node, inputs: Sequence[Value], threaded: bool, provider: Provider
+    ) -> _NodeSession:
+        options = runtime().SessionOptions()
+        # An arena would keep the largest tensor that each session ever saw.
+        options.enable_cpu_mem_arena = False
+        options.enable_mem_pattern = False
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        if not threaded:
+            options.intra_op_num_threads = 1
+        if self._gpu and provider.is_cuda:
+            self._gpu.share_arena(options)
+        constants = _settings(inputs) if provider.compiles else {}
+        versions = _equivalent_opsets(node)
+        while True:
+            model = _model_of(node, inputs, versions.pop(0), constants, shaped=provider.compiles)
+            try:
+                session = make_session(model, provider, optimise=False, options=options)
+                break
             except ModelError as error:
-                reason = plain_words(error.__cause__ or error)
-        return reason
+                if isinstance(error, ResourceError) or not versions:
+                    raise
+        elsewhere = ""
+        if provider.is_accelerator and tells_placement():
+            takers = {taker for _, _, taker in placement(session)}
+            elsewhere = "" if provider.execution_provider in takers else f"ran on {CPU_PROVIDER}"
+        return _NodeSession(session, frozenset(constants), elsewhere)
+
+
+def _model_of(
+    node: Node, inputs: Sequence[Value], opset: int, constants: Mapping[int, Array], *, shaped: bool
+) -> bytes:
+    """The node as a model with inputs x0, x1… and outputs y0, y1…, whatever it calls them."""
+    proto = NodeProto(
+        op_type=node.op_type,
+        domain=node.domain,
+        attribute=node.proto.attribute,
+        input=["" if value is None else f"x{index}" for index, value in enumerate(inputs)],
+        output=[name and f"y{index}" for index, name in enumerate(node.outputs)],
+    )
+    declared = [
+        ValueInfoProto(name=f"x{index}", type=type_of(value, with_shape=shaped))
+        for index, value in enumerate(inputs)
+        if value is not None and index not in constants
+    ]
+    outputs = [ValueInfoProto(name=name) for name in proto.output if name]
+    opsets = {"": min(node.opsets.get("", 21), 21), node.domain: opset}
+    model = one_node_model(proto, declared, outputs, opsets)
+    model.graph.initializer.extend(from_array(x, f"x{index}") for index, x in constants.items())
+    return bytes(model.SerializeToString())
+
+
+def _settings(inputs: Sequence[Value]) -> dict[int, Array]:
+    """The inputs after the first that look like a shape, axes or bounds, by position."""
+    return {
+        index: x
+        for index, x in enumerate(inputs[1:], 1)
+        if isinstance(x, np.ndarray) and x.dtype == np.int64 and x.ndim < 2
+        if x.size <= _SETTING_SIZE
+    }
+
+
+def _shapes_and_settings(inputs: Sequence[Value]) -> Hashable:
+    shapes = [getattr(value, "shape", None) for value in inputs]
+    return *shapes, *(x.tobytes() for x in _settings(inputs).values())
 
 
 def _equivalent_opsets(node: Node) -> list[int]:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from ..models.choosing import resolve_provider
 from ..models.inputs import InputSet, input_sets
 from ..models.job import Job
-from ..models.providers import resolve_provider
 from ..onnx.model import Model, load_model
 from ..reports.base import Provenance
-from ..reports.sets import SetResult
+from ..reports.sets import NodeFinding, SetResult
+from ..wording import counted, some
 from .executors import Executor, executor_for
 
 S = TypeVar("S", bound=SetResult)
@@ -29,23 +30,36 @@ class PreparedJob:
     def input_files(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(file for one in self.sets for file in one.files))
 
+    @property
+    def cpu_nodes(self) -> tuple[NodeFinding, ...]:
+        """The nodes that the provider has left to the CPU, in any run so far."""
+        return tuple(self.executor.cpu_nodes.values())
+
     def provenance(self, files: Iterable[object]) -> Provenance:
         """The record for a report on these model files. Make it after the work."""
         return Provenance(
             files=tuple(map(str, files)),
             input_files=self.input_files,
             provider=self.executor.provider.name,
+            gpu=self.executor.provider.gpu,
             seed=self.executor.seed,
         )
 
     def warnings(self, notes: Iterable[str], results: Sequence[SetResult]) -> tuple[str, ...]:
         """A report's warnings, each once. One that holds for only some sets says for which."""
-        found = [*self.executor.provider.notes, *notes]
+        found = [*self.executor.provider.notes, *self._placement_warnings(), *notes]
         for one in results:
             for warning in one.warnings:
                 is_clear = one.label in warning or all(warning in r.warnings for r in results)
                 found.append(warning if is_clear else f"{one.label}: {warning}")
         return tuple(dict.fromkeys(found))
+
+    def _placement_warnings(self) -> Iterator[str]:
+        provider, names = self.executor.provider.name, [n.address.label for n in self.cpu_nodes]
+        if names and not self.executor.own_nodes:
+            yield f"no node ran on {provider}, so this says nothing of it: all fell to the CPU"
+        elif names:
+            yield f"{counted(len(names), 'node')} fell from {provider} to the CPU: {some(names, 3)}"
 
 
 def prepare(job: Job) -> PreparedJob:

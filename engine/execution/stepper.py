@@ -21,7 +21,6 @@ from .events import Entered, Event, Events, Held, Loaded, Place, Returned, Step
 
 MAX_NESTING = 64
 
-_OUT_OF_MEMORY = ("bad_alloc", "Failed to allocate memory")  # as onnxruntime says it
 _CONSTANT_DTYPES = {"float": np.float32, "int": np.int64, "string": object}
 
 
@@ -143,7 +142,7 @@ class Stepper:
 
 
 def _reason(error: Exception) -> str:
-    if isinstance(error, MemoryError) or any(sign in str(error) for sign in _OUT_OF_MEMORY):
+    if isinstance(error, MemoryError):
         return "it ran out of memory"
     return str(error) or type(error).__name__
 

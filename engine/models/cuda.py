@@ -7,7 +7,7 @@ import io
 import os
 import re
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
@@ -31,23 +31,49 @@ _BOTH_WHEELS = Failure(
 )
 
 
+# What onnxruntime says when a node fails, and what that means. The first that matches counts.
+_ERRORS = {
+    r"ALLOC_FAILED|out of memory|Failed to allocate memory": Failure(
+        "the GPU ran out of memory",
+        "Free some (`nvidia-smi` shows who holds it), or use smaller inputs",
+    ),
+    r"NoKernelImage|no kernel image|ARCH_MISMATCH": Failure(
+        "this onnxruntime has no code for this generation of GPU",
+        "Install an onnxruntime-gpu that was built for it",
+    ),
+    r"cuDNN is unavailable|libcudnn|cudnn64": Failure(
+        "cuDNN does not load", f"Install it with {_INSTALL}"
+    ),
+    r"(?i)\b(CUDA|CUBLAS|CUDNN|CUFFT|CURAND) (failure|error)": Failure(
+        "CUDA failed", "Check the driver and the GPU with `nvidia-smi`"
+    ),
+}
+
+
+def explain_error(message: str) -> Failure | None:
+    """What is wrong with the GPU or its libraries, if an error of onnxruntime's tells."""
+    return next((known for sign, known in _ERRORS.items() if re.search(sign, message)), None)
+
+
+def device_name(ort: Any, device: int) -> str:
+    """The GPU's own name, from the CUDA runtime that onnxruntime has loaded."""
+    major = str(getattr(ort, "cuda_version", "")).partition(".")[0]
+    library = f"cudart64_{major}.dll" if sys.platform == "win32" else f"libcudart.so.{major}"
+    properties = ctypes.create_string_buffer(1 << 13)  # a cudaDeviceProp, which starts with it
+    with suppress(OSError, AttributeError):
+        ctypes.CDLL(library).cudaGetDeviceProperties(properties, device)
+    return properties.value.decode(errors="replace") or f"CUDA device {device}"
+
+
 def load_libraries(ort: Any) -> tuple[str, ...]:
     """Load CUDA and cuDNN, from pip's NVIDIA wheels first. Returns those that did not load."""
+    if not hasattr(ort, "preload_dlls"):  # before 1.21, they must be on the library path
+        return ()
     # onnxruntime reports a failure only by printing it, which would also spoil `--json`.
     with redirect_stdout(io.StringIO()) as printed:
         ort.preload_dlls()
     paths = _UNLOADED.findall(printed.getvalue())
     return tuple(dict.fromkeys(re.split(r"[\\/]", path)[-1] for path in paths))
-
-
-def probe_model() -> bytes:
-    """The smallest model whose session must start the provider."""
-    from onnx import TensorProto, helper
-
-    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1]) for name in "xy")
-    graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "probe", [x], [y])
-    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 14)])
-    return bytes(model.SerializeToString())
 
 
 def explain_missing_provider() -> Failure:
@@ -62,13 +88,13 @@ def explain_failed_start(device: int, unloaded: tuple[str, ...], message: str) -
     found = []
     if failure := _device_failure(device):
         found.append(failure)
-    if unloaded:
+    if unloaded and not explain_error(message):  # an error from CUDA shows that it has loaded
         cause = f"NVIDIA's libraries do not load ({', '.join(unloaded)})"
         found.append(Failure(cause, f"Install the libraries with {_INSTALL}"))
     if _has_both_wheels():
         found.append(_BOTH_WHEELS)
     if not found:
-        return Failure(
+        return explain_error(message) or Failure(
             f"its provider did not start ({message})",
             "Check that the driver (`nvidia-smi`) is as new as the CUDA that onnxruntime-gpu was "
             f"built for, and install the matching libraries with {_INSTALL}",

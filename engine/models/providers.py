@@ -1,4 +1,4 @@
-"""The one way to onnxruntime: importing it, choosing a provider and opening a session."""
+"""The one way to onnxruntime: importing it, and opening a session on a provider."""
 
 from __future__ import annotations
 
@@ -16,31 +16,47 @@ from . import cuda
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession, SessionOptions
 
-_CPU = "CPUExecutionProvider"
+CPU_PROVIDER = "CPUExecutionProvider"
 _FATAL_ONLY = 4
-_CUDA_NAME = re.compile(r"cuda(?::([0-9]{1,4}))?")
+_OUT_OF_MEMORY = ("bad_alloc", "bad allocation", "Failed to allocate memory")
 # What onnxruntime puts before a cause: a status code, or a place in its C++ source.
 _PREAMBLE = re.compile(
     r"\[ONNXRuntimeError\] : \d+ : \w+ : |Non-zero status code returned |Name:'' |Status Message: "
-    r"|\S+\.(?:cc|h|cu|cpp):\d+ .*?\)(?: const)?(?: \[with [^\]]*\])? "
+    r"|\S+\.(?:cc|h|cu|cpp):\d+ .*?\)(?: const)?(?: \[with [^\]]*\])? | ; GPU=.*"
 )
+
+
+class ResourceError(ModelError):
+    """A run failed for want of memory, or through its device: no fault of the model's."""
 
 
 @dataclass(frozen=True, slots=True)
 class Provider:
     """Where a model really runs, and what the user should be told about that."""
 
-    name: str  # "cpu", "cuda:N" or "reference"
+    name: str  # "cpu", "cuda:N", "reference", or another provider's short name
     notes: tuple[str, ...] = ()
     tf32: bool = False
+    execution_provider: str = CPU_PROVIDER  # as onnxruntime calls it
+    gpu: str | None = None  # the device's own name, on CUDA
 
     @property
     def is_cuda(self) -> bool:
-        return self.name.startswith("cuda")
+        return self.execution_provider == cuda.EXECUTION_PROVIDER
 
     @property
     def is_reference(self) -> bool:
         return self.name == "reference"
+
+    @property
+    def is_accelerator(self) -> bool:
+        """Whether it may leave some nodes to the CPU provider."""
+        return self.execution_provider != CPU_PROVIDER
+
+    @property
+    def compiles(self) -> bool:
+        """Whether it compiles a graph for fixed shapes, as OpenVINO does, and has no kernels."""
+        return self.is_accelerator and not self.is_cuda
 
     @property
     def device(self) -> int:
@@ -61,28 +77,10 @@ def runtime() -> Any:
         onnxruntime.set_default_logger_severity(_FATAL_ONLY)
     except (ImportError, AttributeError) as error:
         raise ProviderError(
-            f"onnxruntime does not load ({error}). Removing one of its two wheels breaks the "
-            "other: run `pip uninstall -y onnxruntime onnxruntime-gpu`, then install one of them"
+            f"onnxruntime does not load ({error}). Its wheels overwrite each other, and removing "
+            "one breaks the rest: uninstall them all, then install one (see `nanscope doctor`)"
         ) from error
     return onnxruntime
-
-
-def resolve_provider(text: str, *, tf32: bool = False) -> Provider:
-    """The provider that `text` asks for. CUDA is proved to work, or is an error with its cause."""
-    if text in ("cpu", "reference"):
-        notes = (f"TF32 exists only on CUDA, so it changes nothing on {text}",) if tf32 else ()
-        return Provider(text, notes)
-    if text == "auto":
-        if failure := _cuda_failure(0):
-            return Provider("cpu", (f"auto took the CPU, because {failure.cause}",))
-        return Provider("cuda:0", ("auto took CUDA device 0",), tf32)
-    asked = _CUDA_NAME.fullmatch(str(text))
-    if asked is None:
-        raise ProviderError(f"unknown provider {text!r}: use cpu, cuda, cuda:N, auto or reference")
-    device = int(asked.group(1) or 0)
-    if failure := _cuda_failure(device):
-        raise ProviderError(f"CUDA cannot be used, because {failure.cause}. {failure.remedy}")
-    return Provider(f"cuda:{device}", tf32=tf32)
 
 
 def make_session(
@@ -91,8 +89,12 @@ def make_session(
     *,
     optimise: bool = True,
     options: SessionOptions | None = None,
+    alone: bool = False,
 ) -> InferenceSession:
-    """Open a session that really uses `provider`. A `ModelError` has onnxruntime's as its cause."""
+    """Open a session that really uses `provider`; with `alone`, for every node.
+
+    A `ModelError` has onnxruntime's as its cause.
+    """
     if provider.is_reference:
         raise ProviderError("the reference is not an onnxruntime provider: use cpu, cuda or auto")
     ort = runtime()
@@ -100,19 +102,43 @@ def make_session(
     options.log_severity_level = _FATAL_ONLY
     if not optimise:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    providers: list[Any] = [_CPU]
-    if provider.is_cuda:
+    providers: list[Any] = [] if alone else [CPU_PROVIDER]
+    if provider.is_accelerator:
         settings = {"device_id": provider.device, "use_tf32": int(provider.tf32)}
-        providers.insert(0, (cuda.EXECUTION_PROVIDER, settings))
+        providers.insert(0, (provider.execution_provider, settings if provider.is_cuda else {}))
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+        options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(alone)))
     source = path_or_bytes if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
     try:
         session = ort.InferenceSession(source, options, providers=providers, enable_fallback=0)
     except Exception as error:  # its exceptions share no narrower base
-        raise ModelError(f"onnxruntime cannot load the model: {plain_words(error)}") from error
-    # When CUDA fails to start, onnxruntime only logs that, and carries on with the CPU.
-    if provider.is_cuda and cuda.EXECUTION_PROVIDER not in session.get_providers():
+        raise failure("cannot load the model", error, on_cuda=provider.is_cuda) from error
+    session.disable_fallback()  # an older onnxruntime ignores the keyword above
+    # When a provider fails to start, onnxruntime only logs that, and carries on with the CPU.
+    if provider.execution_provider not in session.get_providers():
         raise ProviderError("onnxruntime fell back to the CPU")
     return session
+
+
+def tells_placement() -> bool:
+    """Whether this onnxruntime can say which provider took each node."""
+    return hasattr(runtime().InferenceSession, "get_provider_graph_assignment_info")
+
+
+def placement(session: InferenceSession) -> list[tuple[str, str, str]]:
+    """The name, operator and execution provider of each node, as far as onnxruntime tells."""
+    parts = session.get_provider_graph_assignment_info() if tells_placement() else ()
+    return [(node.name, node.op_type, part.ep_name) for part in parts for node in part.get_nodes()]
+
+
+def failure(what: str, error: BaseException, *, on_cuda: bool) -> ModelError:
+    """One of onnxruntime's errors as ours: a `ResourceError` if the machine is at fault."""
+    words = plain_words(error)
+    if on_cuda and (known := cuda.explain_error(words)):
+        return ResourceError(f"{known.cause} ({words}). {known.remedy}")
+    if any(sign in words for sign in _OUT_OF_MEMORY):
+        return ResourceError("it ran out of memory")
+    return ModelError(f"onnxruntime {what}: {words}")
 
 
 def seed_next_session(label: object) -> None:
@@ -123,15 +149,3 @@ def seed_next_session(label: object) -> None:
 def plain_words(error: BaseException) -> str:
     """One of onnxruntime's messages on one line, without status codes and C++ signatures."""
     return _PREAMBLE.sub("", " ".join(str(error).split()))
-
-
-def _cuda_failure(device: int) -> cuda.Failure | None:
-    ort = runtime()
-    if cuda.EXECUTION_PROVIDER not in ort.get_available_providers():
-        return cuda.explain_missing_provider()
-    unloaded = cuda.load_libraries(ort)
-    try:
-        make_session(cuda.probe_model(), Provider(f"cuda:{device}"))
-    except (ModelError, ProviderError) as error:
-        return cuda.explain_failed_start(device, unloaded, plain_words(error.__cause__ or error))
-    return None

@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from ..errors import ModelError, NanscopeError
+from ..onnx.weights import packed_bytes
 from ..tensors.values import Value
-from .providers import CPU, make_session, plain_words, runtime
+from . import cuda
+from .providers import CPU, failure, make_session, runtime
 
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession, OrtValue
@@ -41,7 +43,8 @@ def run_session(session: InferenceSession, feeds: Mapping[str, Value]) -> list[V
     except (NanscopeError, MemoryError):
         raise
     except Exception as error:  # its exceptions share no narrower base
-        raise ModelError(f"onnxruntime failed: {plain_words(error)}") from error
+        on_cuda = cuda.EXECUTION_PROVIDER in session.get_providers()
+        raise failure("failed", error, on_cuda=on_cuda) from error
 
 
 def _plain_feed(value: Value) -> Any:
@@ -90,7 +93,7 @@ def _wrap_tensor(value: NDArray[Any] | np.generic) -> OrtValue:
     tensor = numpy_helper.from_array(np.asarray(value))  # packs the 2- and 4-bit types
     wrapped = values.ortvalue_from_shape_and_type(list(value.shape), tensor.data_type)
     packed = tensor.raw_data
-    if len(packed) != wrapped.tensor_size_in_bytes():
+    if len(packed) != _byte_size(wrapped):
         raise ModelError(f"onnxruntime does not store {value.dtype} as ONNX does")
     if packed:
         ctypes.memmove(wrapped.data_ptr(), packed, len(packed))
@@ -116,10 +119,17 @@ def _unwrap(value: OrtValue, kind: str) -> Value:
 def _unwrap_tensor(value: OrtValue, kind: str) -> NDArray[Any]:
     if not _NARROW.search(kind):
         return np.array(value.numpy())
-    size = value.tensor_size_in_bytes()
+    size = _byte_size(value)
     packed = ctypes.string_at(value.data_ptr(), size) if size else b""
     tensor = TensorProto(data_type=value.element_type(), dims=value.shape(), raw_data=packed)
     return np.array(numpy_helper.to_array(tensor))
+
+
+def _byte_size(value: OrtValue) -> int:
+    if hasattr(value, "tensor_size_in_bytes"):
+        return int(value.tensor_size_in_bytes())
+    # An older onnxruntime does not say, and packs values as ONNX does.
+    return packed_bytes(value.element_type(), value.shape())
 
 
 def _element_type(kind: str) -> int:

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 from ..errors import ModelError, ShapeError, UsageError
 from ..onnx.model import Model, load_model
 from ..tensors.values import Value
+from .choosing import resolve_provider
 from .job import Job, ModelSource
-from .providers import Provider, make_session, resolve_provider
+from .providers import Provider, make_session
 from .runtime import run_session
 from .signature import read_signature
 from .validation import check_inputs, output_warnings
@@ -23,9 +24,9 @@ if TYPE_CHECKING:
 class Session:
     """An ONNX model on onnxruntime that checks names, dtypes and shapes before every run.
 
-    `provider` is "cpu", "cuda", "cuda:N" or "auto". An output that contradicts the model's own
-    declaration gives a warning. With `loose_dims`, so does a dimension name that takes two sizes
-    in the inputs, which is otherwise a `ShapeError`.
+    `provider` is "cpu", "cuda", "cuda:N", "auto", or another that onnxruntime has. An output that
+    contradicts the model's own declaration gives a warning. With `loose_dims`, so does a dimension
+    name that takes two sizes in the inputs, which is otherwise a `ShapeError`.
     """
 
     def __init__(
@@ -53,7 +54,7 @@ class Session:
 
     @property
     def provider(self) -> str:
-        """Where the model really runs: "cpu" or "cuda:N"."""
+        """Where the model really runs, such as "cpu" or "cuda:0"."""
         return self._provider.name
 
     def run(self, inputs: Mapping[str, object]) -> dict[str, Any]:
@@ -94,7 +95,7 @@ def open_session(
     except ModelError as error:
         if not isinstance(model, Model) or model.path is None:
             raise
-        raise ModelError(f"{model.label}: {error}") from error.__cause__
+        raise type(error)(f"{model.label}: {error}") from error.__cause__
 
 
 def named_outputs(session: InferenceSession, values: Mapping[str, Value]) -> dict[str, Value]:

@@ -6,8 +6,9 @@ operator of `ai.onnx.ml` has learnt.
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,6 +21,7 @@ from onnx import (
     NodeProto,
     SparseTensorProto,
     TensorProto,
+    helper,
 )
 
 from .protos import FunctionId, function_id, walk, walk_nodes
@@ -138,3 +140,10 @@ def _weight_parameters(model: ModelProto) -> set[_Parameter]:
     while new := {key for key, node, use in uses if _holds_weights(node, use, found)} - found:
         found |= new
     return found
+
+
+def packed_bytes(element_type: int, shape: Sequence[int]) -> int:
+    """How many bytes ONNX gives a tensor. Types of under eight bits share their bytes."""
+    dtype = helper.tensor_dtype_to_np_dtype(element_type)
+    narrow = re.match(r"(?:float|u?int)([246])(_|$)", dtype.name)
+    return math.ceil(math.prod(shape) * (int(narrow[1]) if narrow else 8 * dtype.itemsize) / 8)

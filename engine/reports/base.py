@@ -60,6 +60,8 @@ class Provenance:
     input_files: tuple[str, ...] = ()
     provider: str | None = None
     seed: int | None = None
+    architecture: str = field(default_factory=platform.machine)  # of the CPU
+    gpu: str | None = None
     versions: Mapping[str, str] = field(default_factory=_loaded_versions)
 
 

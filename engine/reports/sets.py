@@ -8,11 +8,22 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
+from ..onnx.address import Addressed
 from ..wording import some
-from .base import Report, Verdict
+from .base import Report, Verdict, json_of
 from .tensors import TensorSource
 
 EMPTY_INPUTS = "the inputs are empty, so this says nothing of what the model does with data"
+
+
+@dataclass(frozen=True, slots=True)
+class NodeFinding(Addressed):
+    """A node that diverges, was not checked or ran elsewhere, with the reason."""
+
+    reason: str
+
+    def json(self) -> dict[str, Any]:
+        return json_of(self, "name op_type module reason")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +66,7 @@ class SetsReport(Report, Generic[S]):
 
     sets: tuple[S, ...]
     source: TensorSource | None = None
+    cpu_nodes: tuple[NodeFinding, ...] = ()  # those that the provider left to the CPU
 
     @cached_property
     def worst(self) -> S:
@@ -101,8 +113,15 @@ class SetsReport(Report, Generic[S]):
         return [{"label": s.label, "verdict": s.verdict, **self._set_json(s)} for s in self.sets]
 
     def _json_fields(self) -> dict[str, Any]:
-        worst = self._set_json(self.worst)
-        return {"provider": self.provenance.provider, **worst, "sets": self._sets_json()}
+        return {
+            "provider": self.provenance.provider,
+            **self._top_json(),
+            "cpu_nodes": [node.json() for node in self.cpu_nodes],
+            "sets": self._sets_json(),
+        }
+
+    def _top_json(self) -> dict[str, Any]:
+        return self._set_json(self.worst)
 
 
 def worst_of(sets: Iterable[S]) -> S:

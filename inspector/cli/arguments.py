@@ -109,7 +109,6 @@ def _run(parser: argparse.ArgumentParser) -> None:
     add("--no-check", action="store_true", help="skip the comparison with the reference")
     add("--every-node", action="store_true", help="compare each node, even if the outputs agree")
     add("--tolerance", type=float, help="the relative error allowed (default: by dtype)")
-    add("--tf32", action="store_true", help="let CUDA use TF32, to see what it costs")
     add("--repro", type=_path, metavar="DIR", help="write the first divergent node as a model")
     _model_flags(parser)
 
@@ -152,7 +151,11 @@ def _model_flags(parser: argparse.ArgumentParser) -> None:
     add("--loose-dims", action="store_true", help="only warn if a dimension takes two sizes")
     add("--seed", type=int, help="for generated inputs and random nodes (default: 0)")
     add("--timeout", type=float, metavar="SECONDS", help="default: 600")
-    add("--provider", help="cpu (default), cuda, cuda:N, auto or reference")
+    add(
+        "--provider",
+        help="cpu (default), cuda, cuda:N, auto, reference, or one that `doctor` lists",
+    )
+    add("--tf32", action="store_true", help="let CUDA use TF32, to see what it costs")
     _report_flags(parser)
 
 
@@ -171,5 +174,6 @@ _COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
     "trace": ("find where NaN and Inf are born, and why", _trace),
     "diff": ("compare two models, or two tensor files", _diff),
     "fix": ("write a mixed-precision model that is safe in float16", _fix),
+    "doctor": ("report the install, and what is wrong with it", lambda parser: None),
     "lessons": ("write the lesson notebooks", _lessons),
 }

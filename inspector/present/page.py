@@ -96,6 +96,7 @@ def _provenance(record: Provenance) -> Section:
         "Files": ", ".join(record.files),
         "Input files": ", ".join(record.input_files),
         "Provider": record.provider,
+        "Machine": ", ".join(filter(None, [record.architecture, record.gpu])),
         "Seed": None if record.seed is None else str(record.seed),
     }
     known = {label: value for label, value in run.items() if value}

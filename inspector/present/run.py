@@ -8,9 +8,10 @@ from typing import Any
 from markupsafe import Markup
 
 from nanscope.engine.analysis.run.report import RunReport
-from nanscope.engine.analysis.run.results import NodeCheck, NodeFinding, OutputCheck, SetCheck
+from nanscope.engine.analysis.run.results import NodeCheck, OutputCheck, SetCheck
 from nanscope.engine.models.axes import format_dims
 from nanscope.engine.models.signature import Signature
+from nanscope.engine.reports.sets import NodeFinding
 from nanscope.engine.tensors.comparison import absolute_error
 from nanscope.engine.tensors.pooling import pool
 from nanscope.engine.tensors.results import list_kinds

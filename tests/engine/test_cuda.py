@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import nanscope as ns
-from nanscope.engine.models.providers import resolve_provider
+from nanscope.engine.models.choosing import resolve_provider
 from support.models import CASES, parse
 
 pytestmark = pytest.mark.cuda

@@ -9,7 +9,7 @@ from nanscope.engine.analysis.fix.command import FixCommand
 from nanscope.engine.analysis.run.command import RunCommand
 from nanscope.engine.analysis.trace.command import TraceCommand
 from nanscope.engine.execution import prepared
-from nanscope.engine.execution.executors import OnnxRuntime, OpenModel, executor_for
+from nanscope.engine.execution.executors import OnnxRuntime, executor_for
 from nanscope.engine.onnx.address import Address, Kind
 from nanscope.engine.tensors.comparison import absolute_error
 
@@ -35,7 +35,7 @@ def backend_for(provider, seed=0):
 
 
 def plain_run(model, values, provider, **options):
-    return executor_for(provider).open(model, **options).run(values)
+    return executor_for(provider).open(model, **options)(values)
 
 
 def tensor_pair(job, other, name, set_index=0):
@@ -52,7 +52,7 @@ class Spoilt(OnnxRuntime):
 
     def open(self, model, *, optimise=True):
         honest = super().open(model, optimise=optimise)
-        return OpenModel(lambda values: self.change(honest.run(values))) if optimise else honest
+        return (lambda values: self.change(honest(values))) if optimise else honest
 
 
 def spoil_plain_runs(monkeypatch, change):

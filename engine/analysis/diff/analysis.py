@@ -50,6 +50,7 @@ def diff(command: DiffCommand) -> DiffReport:
         of_models=True,
         sets=results,
         source=command,
+        cpu_nodes=pair.job.cpu_nodes,
         warnings=pair.job.warnings(warnings, results),
         provenance=pair.job.provenance(files),
     )

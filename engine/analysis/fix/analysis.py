@@ -58,6 +58,7 @@ def fix(command: FixCommand) -> FixReport:
     # A fix may fail before any set has a result, and the inputs' warnings hold all the same.
     untried = [on_inputs(one, SetVerification(relative_error=0, problem=None)) for one in sets]
     result = report(
+        cpu_nodes=job.cpu_nodes,
         warnings=job.warnings([*notes, *verifier.backend.notes], untried),
         provenance=job.provenance(files),
     )

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import copy
 import math
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from onnx import ModelProto, TensorProto, helper
+from onnx import ModelProto, TensorProto
 
 from ...convert.marks import remove_marks
 from ...convert.scope import SMALL
 from ...errors import UsageError
-from ...files.storage import is_packed
 from ...onnx.external_data import append_tensor, data_path
 from ...onnx.model import Model
-from ...onnx.weights import stored_tensors
+from ...onnx.weights import packed_bytes, stored_tensors
 from ...wording import spell_size
 from ...writing import atomic_write, check_target
 
@@ -89,12 +87,7 @@ class Destination:
 
 def weight_bytes(model: Model) -> int:
     """About how many bytes a model's tensors take, whether they lie on disk or not."""
-    return sum(math.prod(t.dims) * _bits(t.data_type) // 8 for t in stored_tensors(model.proto))
-
-
-def _bits(element_type: int) -> int:
-    dtype = helper.tensor_dtype_to_np_dtype(element_type)
-    return int(re.findall(r"\d", dtype.name)[0]) if is_packed(dtype.name) else 8 * dtype.itemsize
+    return sum(packed_bytes(t.data_type, t.dims) for t in stored_tensors(model.proto))
 
 
 def model_files(model: Model) -> list[Path]:

@@ -73,10 +73,8 @@ class FixReport(SetsReport[SetVerification]):
     def _set_fields(self, result: SetVerification) -> dict[str, Any]:
         return {"relative_error": result.relative_error}
 
-    def _json_fields(self) -> dict[str, Any]:
+    def _top_json(self) -> dict[str, Any]:
         return {
-            "provider": self.provenance.provider,
             **json_of(self, "generated_inputs output tolerance margin relative_error size_ratio"),
             "kept": [json_of(kept, "name op_type module reason") for kept in self.kept],
-            "sets": self._sets_json(),
         }

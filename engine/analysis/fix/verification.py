@@ -104,7 +104,7 @@ class Verifier:
     ) -> list[Outcome]:
         """How plain runs compare with the baselines; `ModelError` if one cannot be made."""
         whole = self._runtime.open(source)
-        return [self.compare(whole.run(one.inputs.values), one) for one in baselines]
+        return [self.compare(whole(one.inputs.values), one) for one in baselines]
 
     def compare(self, outputs: Mapping[str, Value], baseline: Baseline) -> Outcome:
         """How a run's outputs compare with a baseline. The worst output decides."""

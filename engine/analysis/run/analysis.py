@@ -10,6 +10,7 @@ from ...execution import activity
 from ...execution.prepared import PreparedJob, prepare
 from ...models.axes import format_dims
 from ...models.inputs import InputSet
+from ...models.providers import ResourceError
 from ...models.signature import read_signature
 from ...reports.sets import worst_of
 from ...tensors.agreement import check_tolerance
@@ -21,7 +22,7 @@ from .command import RunCommand
 from .nodes import Evidence
 from .one_set import Checker
 from .report import RunReport
-from .results import NodeFinding, SetCheck
+from .results import SetCheck
 from .saving import save_outputs
 
 
@@ -39,7 +40,7 @@ def run(command: RunCommand) -> RunReport:
     if save is not None:
         check_target(save, force=command.force, sources=[*files, *job.input_files])
 
-    plain, cpu_nodes = _plain_runs(job)
+    plain = _plain_runs(job)
     checker = Checker(job.model, job.executor, tolerance, command.every_node)
     checks, notes = command.check, []
     if checks and job.executor.provider.is_reference:
@@ -65,15 +66,15 @@ def run(command: RunCommand) -> RunReport:
         sets=results,
         source=command,
         signature=read_signature(job.model.proto.graph),
-        cpu_nodes=cpu_nodes,
+        cpu_nodes=job.cpu_nodes,
         written=tuple(written),
         warnings=job.warnings(notes, results),
         provenance=job.provenance(files),
     )
 
 
-def _plain_runs(job: PreparedJob) -> tuple[list[dict[str, Value]], tuple[NodeFinding, ...]]:
-    """The outputs for each set, and the nodes that fell to the CPU.
+def _plain_runs(job: PreparedJob) -> list[dict[str, Value]]:
+    """The outputs for each set.
 
     One session serves all sets, and is gone before the reference needs the memory.
     """
@@ -82,11 +83,13 @@ def _plain_runs(job: PreparedJob) -> tuple[list[dict[str, Value]], tuple[NodeFin
         whole = job.executor.open(job.model)
         for one in job.sets:
             try:
-                outputs.append(whole.run(one.values))
+                outputs.append(whole(one.values))
+            except ResourceError:
+                raise
             except ModelError as error:
                 label = f"{one.label}: " if len(job.sets) > 1 else ""
                 raise ModelError(f"{label}{error}{_guesses(one)}") from error
-    return outputs, tuple(NodeFinding(node, f"ran on {where}") for node, where in whole.elsewhere)
+    return outputs
 
 
 def _guesses(inputs: InputSet) -> str:

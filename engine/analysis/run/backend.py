@@ -10,10 +10,10 @@ from ...execution.executors import Executor
 from ...execution.fallback import reference_backend
 from ...onnx.graph import Node
 from ...onnx.traits import Trait
+from ...reports.sets import NodeFinding
 from ...tensors.values import Value
 from ...wording import first_line
 from .alternatives import has_several_answers, is_as_right
-from .results import NodeFinding
 
 
 class CheckBackend:

@@ -52,7 +52,7 @@ def explain(difference: Difference) -> tuple[Explanation, Node | None]:
     stepper = Stepper(model, values, executor.backend())
     overflows = _overflows(stepper)
     strict = stepper.values
-    whole = executor.open(model, optimise=False).run(values)
+    whole = executor.open(model, optimise=False)(values)
     kernels, session, optimiser = gaps = (
         difference.gap(strict, difference.expected),
         difference.gap(whole, strict),

@@ -12,13 +12,14 @@ from ...errors import ModelError
 from ...execution.backend import is_random
 from ...execution.events import Step
 from ...onnx.graph import Graph, Node
+from ...reports.sets import NodeFinding
 from ...tensors.agreement import Agreement, Precision, Tolerance
 from ...tensors.values import Pair, Value
 from ...wording import first_line
 from .backend import CheckBackend
 from .draws import bernoulli_for_draw, dropout_for_draw
 from .pairs import judge_pair, output_pairs
-from .results import NodeCheck, NodeFinding
+from .results import NodeCheck
 from .rounding import is_rounding
 
 # One node rounds once, so it gets less room than a whole model of narrow floats.

@@ -70,7 +70,7 @@ class Checker:
         if shared is not None and run.outputs:
             model, values = shared, {**values, **(run.draws or {})}
             with activity.stage("plain run with shared draws"):
-                plain = self.executor.open(model).run(values)
+                plain = self.executor.open(model)(values)
         tolerances = run.tolerances(with_random=model is not self.model)
         outputs = _outputs(plain, run.values, tolerances, run.borrowed)
         differs = any(output.reason for output in outputs)

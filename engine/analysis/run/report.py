@@ -7,11 +7,10 @@ from typing import Any, ClassVar
 
 from ...models.signature import Signature
 from ...reports.base import json_of
-from ...reports.sets import SetsReport
+from ...reports.sets import NodeFinding, SetsReport
 from . import text
-from .results import NodeFinding, OutputCheck, SetCheck
+from .results import OutputCheck, SetCheck
 
-_FINDING_KEYS = "name op_type module reason"
 _OUTPUT_KEYS = "name dtype shape nan_count pos_inf_count neg_inf_count max_abs_error relative_error"
 
 
@@ -22,7 +21,6 @@ class RunReport(SetsReport[SetCheck]):
     command: ClassVar[str] = "run"
 
     signature: Signature
-    cpu_nodes: tuple[NodeFinding, ...] = ()  # those that fell from CUDA to the CPU
     written: tuple[str, ...] = ()  # a sentence on each file that was asked for
 
     @property
@@ -49,10 +47,6 @@ class RunReport(SetsReport[SetCheck]):
         lines = [*text.details(self.worst, self.cpu_nodes), *self._set_lines()]
         return [*lines, "", f"Ran on {self.provider}.", *self.written]
 
-    def _json_fields(self) -> dict[str, Any]:
-        cpu_nodes = [json_of(one, _FINDING_KEYS) for one in self.cpu_nodes]
-        return {**super()._json_fields(), "cpu_nodes": cpu_nodes}
-
     def _set_fields(self, result: SetCheck) -> dict[str, Any]:
         return {
             "outputs": [
@@ -62,7 +56,7 @@ class RunReport(SetsReport[SetCheck]):
                 for output in result.outputs
             ],
             "nodes_compared": len(result.nodes),
-            "divergences": [json_of(one, _FINDING_KEYS) for one in result.divergences],
-            "unchecked": [json_of(one, _FINDING_KEYS) for one in result.unchecked],
+            "divergences": [one.json() for one in result.divergences],
+            "unchecked": [one.json() for one in result.unchecked],
             "explanations": result.explanations,
         }

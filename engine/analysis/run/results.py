@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ...onnx.address import Addressed
 from ...reports.base import Verdict
-from ...reports.sets import SetResult
+from ...reports.sets import NodeFinding, SetResult
 from ...tensors.agreement import Agreement, Tolerance
 from ...tensors.results import Counted, Counts
 
@@ -55,13 +55,6 @@ class OutputCheck(Counted):
     def reason(self) -> str | None:
         """Why it differs, if it does."""
         return None if self.agreement is None else self.agreement.reason
-
-
-@dataclass(frozen=True, slots=True)
-class NodeFinding(Addressed):
-    """A node that diverges, was not checked or ran elsewhere, with the reason."""
-
-    reason: str
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ...models.axes import format_dims
+from ...reports.sets import NodeFinding
 from ...tensors.results import list_kinds
 from ...wording import counted, figure, first_lines
-from .results import NodeFinding, OutputCheck, SetCheck
+from .results import OutputCheck, SetCheck
 
 _NODES_SHOWN = 5
 _OUTPUTS_SHOWN = 10

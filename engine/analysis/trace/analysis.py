@@ -57,6 +57,7 @@ def trace(command: TraceCommand) -> TraceReport:
         repro=written,
         next_command=text.fix_command(command.job),
         lists_all=command.lists_all,
+        cpu_nodes=job.cpu_nodes,
         warnings=job.warnings(graphs.notes, sets),
         provenance=job.provenance([job.model.label]),
     )
@@ -79,7 +80,7 @@ def _trace_set(graphs: TracedGraphs, given: InputSet, as_dtype: str | None) -> S
     plain_run_finite = None
     try:
         with stage("plain run"):
-            outputs = executor.runtime.open(model).run(given.values)
+            outputs = executor.runtime.open(model)(given.values)
         plain_run_finite = not count_bad(outputs.values()).has_issues
         if not plain_run_finite and all(o.fate is not Fate.REACHES_OUTPUT for o in tracked.origins):
             with stage("strict run of the optimised graph"):

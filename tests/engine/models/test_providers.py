@@ -5,13 +5,19 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import onnx
 import pytest
 
 from nanscope.engine.errors import ProviderError
-from nanscope.engine.models import cuda, providers
-from nanscope.engine.models.providers import make_session, resolve_provider, runtime
+from nanscope.engine.models import choosing, cuda, providers
+from nanscope.engine.models.choosing import resolve_provider
+from nanscope.engine.models.providers import make_session, runtime
 
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+# As the real provider says them: tools/cuda_stand_in provokes each.
+NO_KERNELS = "CUDA error cudaErrorNoKernelImageForDevice:no kernel image is available"
+NO_HANDLE = "CUBLAS failure 3: CUBLAS_STATUS_ALLOC_FAILED ; GPU=0 ; expr=cublasCreate(&handle);"
+NO_CUDNN = "cuDNN is unavailable or disabled for CUDA Execution Provider: dlopen failed"
 
 
 @pytest.fixture
@@ -19,13 +25,28 @@ def machine(monkeypatch):
     """A machine on which CUDA works, until a test breaks some part of it."""
     real = runtime()
     state = SimpleNamespace(
-        wheels={"onnxruntime-gpu"}, built=[CUDA, CPU], unloaded=[], devices=2, asked=[]
+        wheels={"onnxruntime-gpu"}, built=[CUDA, CPU], unloaded=[], devices=2, asked=[], errors={}
     )
 
     def session(source, options, providers, enable_fallback):
         state.asked.append(providers[0])
-        works = not state.unloaded and providers[0][1]["device_id"] < (state.devices or 0)
-        return SimpleNamespace(get_providers=lambda: [CUDA, CPU] if works else [CPU])
+        name, settings = providers[0]
+        works = not state.unloaded and settings.get("device_id", 0) < (state.devices or 0)
+
+        def run(*_):
+            if error := state.errors.get(onnx.load_from_string(source).graph.node[0].op_type):
+                raise RuntimeError(error)
+            return []
+
+        return SimpleNamespace(
+            get_providers=lambda: [name, CPU] if works else [CPU],
+            disable_fallback=lambda: None,
+            get_inputs=list,
+            get_outputs=list,
+            run=run,
+        )
+
+    session.get_provider_graph_assignment_info = None
 
     def preload():
         for name in state.unloaded:
@@ -46,6 +67,7 @@ def machine(monkeypatch):
         SessionOptions=real.SessionOptions,
     )
     monkeypatch.setattr(providers, "runtime", lambda: stand_in)
+    monkeypatch.setattr(choosing, "runtime", lambda: stand_in)
     monkeypatch.setattr(cuda, "_open_driver", driver)
     monkeypatch.setattr(cuda, "_is_installed", lambda name: name in state.wheels)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
@@ -60,6 +82,8 @@ def machine(monkeypatch):
         ({"unloaded": ["libcublas.so.13"]}, "do not load (libcublas.so.13)", "[cuda,cudnn]"),
         ({"devices": None}, "driver is not installed", "nvidia-smi"),
         ({"devices": 0}, "no CUDA device was found", "nvidia-smi"),
+        ({"errors": {"Relu": NO_KERNELS}}, "no code for this generation of GPU", "built for it"),
+        ({"errors": {"MatMul": NO_HANDLE}}, "ran out of memory", "nvidia-smi"),
     ],
 )
 def test_cuda_names_its_failure_and_auto_takes_the_cpu(machine, capfd, broken, cause, remedy):
@@ -72,6 +96,37 @@ def test_cuda_names_its_failure_and_auto_takes_the_cpu(machine, capfd, broken, c
     assert auto.name == "cpu"
     assert cause in auto.notes[0]
     assert capfd.readouterr() == ("", "")
+
+
+def test_without_cudnn_auto_takes_the_cpu_and_cuda_by_name_only_warns(machine):
+    machine.errors = {"Conv": NO_CUDNN}
+    assert resolve_provider("auto").name == "cpu"
+    named = resolve_provider("cuda")
+    assert named.name == "cuda:0"
+    assert "convolutions fail on this GPU, because cuDNN does not load" in named.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("built", "text", "name"),
+    [
+        ("OpenVINOExecutionProvider", "openvino", "openvino"),
+        ("CoreMLExecutionProvider", "CoreMLExecutionProvider", "coreml"),
+        ("DmlExecutionProvider", "DirectML", "directml"),
+        ("TensorrtExecutionProvider", "TensorRT", "tensorrt"),
+    ],
+)
+def test_any_provider_of_the_build_is_taken_by_either_name(machine, built, text, name):
+    machine.built = [built, CPU]
+    assert resolve_provider(text).name == name
+    assert machine.asked[-1] == (built, {})
+    with pytest.raises(ProviderError, match=f"auto, {name} or reference"):
+        resolve_provider("rocm")
+
+
+def test_a_provider_that_runs_no_node_is_refused(machine):
+    machine.built, machine.devices = ["QNNExecutionProvider", CPU], 0
+    with pytest.raises(ProviderError, match="qnn cannot be used: it runs none of Relu"):
+        resolve_provider("qnn")
 
 
 def test_a_device_past_the_last_is_refused(machine):

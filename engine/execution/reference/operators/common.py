@@ -46,3 +46,10 @@ def along(values: Array, axis: int, rank: int) -> Array:
 
 def plus(x: Array, bias: Array | None) -> Array:
     return x if bias is None else np.asarray(x + bias)
+
+
+def axis_index(axis: int, rank: int) -> int:
+    """An axis counted from 0, which must exist."""
+    if not -rank <= axis < rank:
+        raise ValueError(f"axis {axis} is out of bounds for a tensor of rank {rank}")
+    return axis % rank

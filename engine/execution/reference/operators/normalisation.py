@@ -4,11 +4,10 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 from onnx import TensorProto
 from onnx.helper import tensor_dtype_to_np_dtype
 
-from .common import Array, Ints, along, choose, plus, refuse
+from .common import Array, Ints, along, axis_index, choose, plus, refuse
 from .moments import is_faint, moments, unit_of
 from .reductions import Axes
 
@@ -209,7 +208,7 @@ def _standardise(x: Array, axes: Axes, epsilon: float) -> tuple[Array, Array, Ar
 
 
 def _from(axis: int, x: Array) -> Axes:
-    return tuple(range(normalize_axis_index(axis, x.ndim), x.ndim))
+    return tuple(range(axis_index(axis, x.ndim), x.ndim))
 
 
 def _stashed(x: Array, stash_type: int) -> Array:

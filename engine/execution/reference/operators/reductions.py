@@ -5,9 +5,8 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
-from .common import Array, Ints, integers
+from .common import Array, Ints, axis_index, integers
 
 Axes: TypeAlias = tuple[int, ...]
 
@@ -21,7 +20,7 @@ def reduce(
     noop_with_empty_axes: int = 0,
 ) -> Array:
     """Applies one of the reductions below, which keep the reduced axes."""
-    chosen = tuple({normalize_axis_index(axis, data.ndim) for axis in integers(axes)})
+    chosen = tuple({axis_index(axis, data.ndim) for axis in integers(axes)})
     if not chosen and not noop_with_empty_axes:
         chosen = tuple(range(data.ndim))
     result = np.asarray(reduction(data, chosen)).astype(data.dtype, copy=False)

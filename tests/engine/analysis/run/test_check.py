@@ -8,13 +8,9 @@ import pytest
 from nanscope.engine.analysis.run.results import DifferenceCause
 from nanscope.engine.errors import FileError, ModelError, UsageError
 from nanscope.engine.execution.backend import UnsupportedNode
-from nanscope.engine.execution.executors import nodes_off_cuda, recording_placement
 from nanscope.engine.execution.onnxruntime_backend import OnnxRuntimeBackend
 from nanscope.engine.execution.reference.backend import ReferenceBackend
 from nanscope.engine.models.job import Job
-from nanscope.engine.models.providers import CPU
-from nanscope.engine.models.session import open_session
-from nanscope.engine.onnx.model import load_model
 from support.commands import check, spoil_plain_runs
 from support.models import CASES, parse
 
@@ -281,12 +277,6 @@ def test_a_nodes_tensors_can_be_computed_again(plant):
     report = run(FLOAT_CHAIN, every_node=True)
     (pair,) = report.source.tensors(report.worst.nodes[1].address)
     np.testing.assert_allclose(pair.value, pair.reference * 1.01, rtol=1e-5)
-
-
-def test_onnxruntime_tells_which_nodes_ran_on_the_cpu():
-    model = load_model(parse("g (float[2] x) => (float[2] y) {[first] y = Exp(x)}"))
-    session = open_session(model, CPU, options=recording_placement())
-    assert [(n.name, n.op_type) for n, _ in nodes_off_cuda(session, model)] == [("first", "Exp")]
 
 
 UNSORTED = """g (float[3, 200] x) => (float[3, 9] y, int64[3, 9] i) <int64[1] k = {9}>

@@ -20,6 +20,10 @@ export function render({ model, view }) {
     model.on("remove", () => observer.disconnect());
     model.on("after_render", match);
   }
+  const asked = new URLSearchParams(location.search).get("theme");
+  if (!model.whole_page && !jupyter() && asked) {
+    model.on("after_render", () => apply(asked === "dark" ? "dark" : "light"));
+  }
   const title = "Switch between light and dark";
   return element("button", { class: "ns-button", title, "aria-label": title, onclick: toggle }, "◐");
 }

@@ -71,7 +71,8 @@ def prepare(job: Job) -> PreparedJob:
 
 def on_inputs(inputs: InputSet, result: S) -> S:
     """An analysis's result, with what is known of the input set that gave it."""
-    empty = ["the inputs are empty, so no value computed from them was checked"] * inputs.is_empty
+    which = ["the inputs are"] if inputs.is_empty else [f"input {x!r} is" for x in inputs.empty]
+    empty = [f"{subject} empty, so nothing was checked on data from there" for subject in which]
     return replace(
         result,
         label=inputs.label,

@@ -65,6 +65,8 @@ class WorkerProcess:
     """A running `worker_main`, which ends when `stop` is called or this object is dropped."""
 
     def __init__(self) -> None:
+        if not sys.executable:
+            raise ModelError("the worker process could not start: sys.executable names no Python")
         scratch = tempfile.mkdtemp(prefix=f"{PRIVATE_PREFIX}worker-")
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as long as this object)
         weakref.finalize(self, self._errors.close)
@@ -102,7 +104,7 @@ class WorkerProcess:
         code = self.process.wait()  # at exit, another thread may still be inside `stop`
         what = f"the run crashed{self.whereabouts()}"
         if self.inbox.activity is _STARTING:
-            what = "the worker process could not start"
+            what = f"the worker process could not start with {sys.executable}"
         with suppress(ValueError):
             name = signal.Signals(-code).name
             return f"{what}: {_DEATHS[name]} ({name})" if name in _DEATHS else f"{what}: {name}"

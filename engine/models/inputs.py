@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
+
+import numpy as np
 
 from ..errors import ShapeError, UsageError
 from ..onnx.model import Model
@@ -16,6 +19,9 @@ from .input_files import read_feed, read_set, set_paths
 from .job import Job
 from .signature import Signature, read_signature, suggest
 from .validation import check_inputs
+
+_CACHE = re.compile("past|cache", re.IGNORECASE)
+_LONGEST_SHAPE = 8
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -28,6 +34,7 @@ class InputSet:
     warnings: tuple[str, ...]
     files: tuple[str, ...]
     bindings: Bindings
+    empty: tuple[str, ...] = ()  # the inputs without values, but for caches, which start so
 
     @property
     def present(self) -> list[Value]:
@@ -36,8 +43,29 @@ class InputSet:
 
     @property
     def is_empty(self) -> bool:
-        """Whether there are inputs, and not one value among them."""
-        return bool(self.present) and not holds_values(self.present)
+        """Whether there are inputs, and no data among them.
+
+        Beside an empty batch, a scalar or a shape is no data, and nor is what we made up.
+        """
+        if not self.empty:
+            return bool(self.present) and not holds_values(self.present)
+        made_up = () if set(self.empty) <= set(self.generated) else self.generated
+        rest = (x for name, x in self.values.items() if name not in made_up and x is not None)
+        return not holds_values(x for x in rest if not _is_setting(x))
+
+
+def _is_setting(value: Value) -> bool:
+    if not isinstance(value, np.ndarray) or value.ndim > 1:
+        return False
+    return value.size == 1 or (value.dtype == np.int64 and value.size <= _LONGEST_SHAPE)
+
+
+def _empty_inputs(model: Model, values: Mapping[str, Value]) -> tuple[str, ...]:
+    """A cache is known by the Concat that extends it, or else by its name."""
+    empty = [name for name, x in values.items() if isinstance(x, np.ndarray) and not x.size]
+    nodes = (node for graph in model.graph.walk() for node in graph.nodes) if empty else ()
+    extended = {name for node in nodes if node.standard_op == "Concat" for name in node.inputs}
+    return tuple(name for name in empty if name not in extended and not _CACHE.search(name))
 
 
 def input_sets(model: Model, job: Job) -> list[InputSet]:
@@ -117,6 +145,7 @@ def _complete(
         warnings=tuple(checked.warnings),
         files=files,
         bindings=check_inputs(signature, values, loose_dims=True).bindings,
+        empty=_empty_inputs(model, values),
     )
     if 0 in job.dims.values() and one.is_empty:
         raise UsageError("a dimension of 0 leaves every input empty: choose a larger size")

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+_LONGEST_MODULE = 56
+
 
 class Kind(StrEnum):
     """What an address points at."""
@@ -45,7 +47,12 @@ class Address(NamedTuple):
 
     @property
     def _in_module(self) -> str:
-        return "" if self.module in (None, module_in_name(self.name)) else f" in {self.module}"
+        if self.module is None or self.module == module_in_name(self.name):
+            return ""
+        if len(self.module) <= _LONGEST_MODULE:
+            return f" in {self.module}"
+        tail = self.module[-_LONGEST_MODULE:]  # layers differ at the end of their paths
+        return f" in …{tail.partition('.')[2] or tail}"
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,8 @@ def module_of(node: NodeProto, name: str) -> str | None:
     metadata = _metadata(node)
     with suppress(KeyError, ValueError, SyntaxError, TypeError, RecursionError):
         # The last scope is the operation itself.
-        if scopes := ast.literal_eval(metadata["pkg.torch.onnx.name_scopes"])[:-1]:
-            return str(scopes[-1]) or None
+        scopes = ast.literal_eval(metadata["pkg.torch.onnx.name_scopes"])[:-1]
+        return (str(scopes[-1]) or None) if scopes else None
     return metadata.get("namespace") or module_in_name(name)
 
 

@@ -81,6 +81,8 @@ class SetsReport(Report, Generic[S]):
         worst = self.worst
         is_vacuous = worst.has_empty_inputs and worst.has_values and worst.finding.is_good
         text = EMPTY_INPUTS if is_vacuous else self._answer()
+        if EMPTY_INPUTS in text and self.sets[1:]:
+            text = f"{worst.label}: {text}"
         others = [one for one in self.sets if one is not worst and one.generated_inputs]
         elsewhere = (name for one in others for name in one.generated_inputs)
         where = f" in {some([one.label for one in others], 2)}"

@@ -98,6 +98,8 @@ def _edge(source: tuple[float, float], target: tuple[float, float]) -> Markup:
 
 def _box(record: Record, position: int, corner: tuple[float, float], chosen: bool) -> Markup:
     title = record.op_type or record.name
+    if len(title) >= _LETTERS:  # operators differ at their start, and names at their end
+        title = f"{title[: _LETTERS - 2]}…" if record.op_type else f"…{title[2 - _LETTERS :]}"
     figure = list_kinds(record.counts) or (
         f"up to {number(record.largest)}" if record.limit else record.dtype
     )
@@ -113,6 +115,6 @@ def _box(record: Record, position: int, corner: tuple[float, float], chosen: boo
         f"{record.address.label}: {record.health}",
         _WIDTH,
         _HEIGHT,
-        title if len(title) <= _LETTERS - 1 else f"…{title[2 - _LETTERS :]}",
+        title,
         figure if len(figure) <= _LETTERS + 2 else f"{figure[: _LETTERS + 1]}…",
     )

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...errors import NanscopeError, ShapeError
 from ...execution.prepared import PreparedJob, prepare
 from ...models.job import Job, ModelSource
 from ...onnx.model import Model, load_model
@@ -62,5 +63,22 @@ class ModelPair:
 
 
 def load_pair(job: Job, other: ModelSource) -> ModelPair:
-    """Prepare A's job, load B, and line the two up."""
-    return ModelPair(prepare(job), load_model(other, job.policy))
+    """Prepare A's job, load B, and line the two up. The inputs may be typed for either."""
+    try:
+        prepared = prepare(job)
+    except ShapeError as error:
+        try:
+            prepared = _prepared_through(job, other)
+        except NanscopeError:
+            raise error from None
+    return ModelPair(prepared, load_model(other, job.policy))
+
+
+def _prepared_through(job: Job, other: ModelSource) -> PreparedJob:
+    """A's job, with inputs that were read for B and then given A's dtypes."""
+    a, for_b = load_model(job.model, job.policy), prepare(replace(job, model=other))
+    boundary = match_boundary(for_b.model, a)
+    if boundary.warnings:  # other names are a mistake, which A's own error explains
+        raise ShapeError(boundary.warnings[0])
+    sets = [replace(one, values=feeds_for(a, boundary, one.values)) for one in for_b.sets]
+    return replace(for_b, model=a, sets=sets)

@@ -88,7 +88,7 @@ class Verifier:
         if not holds_values(outputs.values()):
             raise Unfixable(f"every output is empty on {inputs.label}, so nothing can be checked")
         if inputs.is_empty:
-            raise Unfixable(f"every input is empty on {inputs.label}, so nothing can be checked")
+            raise Unfixable(f"the inputs are empty on {inputs.label}, so nothing can be checked")
         return Baseline(inputs, outputs)
 
     def verify(self, model: Model, baseline: Baseline) -> Outcome:

@@ -88,8 +88,18 @@ def _plain_runs(job: PreparedJob) -> list[dict[str, Value]]:
                 raise
             except ModelError as error:
                 label = f"{one.label}: " if len(job.sets) > 1 else ""
-                raise ModelError(f"{label}{error}{_guesses(one)}") from error
+                raise ModelError(
+                    f"{label}{_failed_node(job, error)}{error}{_guesses(one)}"
+                ) from error
     return outputs
+
+
+def _failed_node(job: PreparedJob, error: ModelError) -> str:
+    """onnxruntime's message has the node's name, but not its module."""
+    for node in (node for graph in job.model.graph.walk() for node in graph.nodes):
+        if f"Name:'{node.name}'" in str(error) and node.address.label != node.name:
+            return f"node {node!r} failed: "
+    return ""
 
 
 def _guesses(inputs: InputSet) -> str:

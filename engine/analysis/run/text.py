@@ -73,8 +73,9 @@ def _no_fault(result: SetCheck) -> str:
 
 def _output_lines(output: OutputCheck, *, checked: bool) -> Iterator[str]:
     parts = [output.name, f"{output.dtype} {format_dims(output.shape)}"]
-    parts.append(list_kinds(output.counts) or "finite")
-    if output.agreement is not None and output.agreement.comparison is not None:
+    is_empty = 0 in output.shape
+    parts.append("empty" if is_empty else list_kinds(output.counts) or "finite")
+    if not is_empty and output.agreement is not None and output.agreement.comparison is not None:
         relative, largest = output.agreement.relative_error, output.agreement.max_abs_error
         parts.append(f"relative error {figure(relative, 2)}, largest {figure(largest, 2)}")
     elif checked and output.agreement is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from ...errors import ModelError, UsageError
 from ...execution.activity import stage
 from ...execution.prepared import on_inputs, prepare
 from ...models.inputs import InputSet
+from ...models.job import Job
 from ...onnx.address import Address
 from ...reports.sets import worst_of
 from ...reports.tensors import Fetched
@@ -55,7 +56,7 @@ def trace(command: TraceCommand) -> TraceReport:
         source=command,
         picture=picture,
         repro=written,
-        next_command=text.fix_command(command.job),
+        next_command=text.fix_command(_without_empty_sets(command.job, job.sets)),
         lists_all=command.lists_all,
         cpu_nodes=job.cpu_nodes,
         warnings=job.warnings(graphs.notes, sets),
@@ -82,7 +83,9 @@ def _trace_set(graphs: TracedGraphs, given: InputSet, as_dtype: str | None) -> S
         with stage("plain run"):
             outputs = executor.runtime.open(model)(given.values)
         plain_run_finite = not count_bad(outputs.values()).has_issues
-        if not plain_run_finite and all(o.fate is not Fate.REACHES_OUTPUT for o in tracked.origins):
+        is_explained = any(origin.fate is Fate.REACHES_OUTPUT for origin in tracked.origins)
+        # A strict run that stopped early does not show that the optimiser is to blame.
+        if not (plain_run_finite or is_explained or tracked.failure):
             with stage("strict run of the optimised graph"):
                 tracked = _joined(tracked, graphs.track(given.values, optimised=True))
     except ModelError as error:
@@ -112,6 +115,12 @@ def _trace_set(graphs: TracedGraphs, given: InputSet, as_dtype: str | None) -> S
         has_data=tracked.gave_values or all(holds_values([x]) for x in given.present),
         warnings=tuple(warnings),
     )
+
+
+def _without_empty_sets(job: Job, sets: Sequence[InputSet]) -> Job:
+    """A fix fails on a set that it cannot check."""
+    empty = {one.label for one in sets if one.is_empty}
+    return replace(job, inputs=tuple(x for x in job.inputs if str(x) not in empty))
 
 
 def _joined(strict: TrackedRun, optimised: TrackedRun) -> TrackedRun:

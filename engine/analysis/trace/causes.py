@@ -13,7 +13,7 @@ from ...wording import number
 from .dependence import Computation
 from .formulas import formula
 from .results import Cause, Diagnosis
-from .weights import learnt_values
+from .weights import learnt_place
 
 
 def diagnose(
@@ -125,8 +125,9 @@ def _from_finite(
         return Cause.STORED, "it is written into the model or its text"
     if step.has(Trait.REDUCTION) and operands[0].size == 0:
         return Cause.EMPTY_REDUCTION, "it reduces an axis of length 0"
-    written = [attribute.f for attribute in step.node.proto.attribute]
-    if not (np.isfinite(written).all() and np.isfinite(learnt_values(step.node)).all()):
+    if place := learnt_place(step.node):
+        return Cause.STORED, f"the first is its attribute {place}"
+    if not np.isfinite([attribute.f for attribute in step.node.proto.attribute]).all():
         return Cause.STORED, "it is written into the node's attributes"
     if op == "BatchNormalization" and step.is_elementwise:
         variance = operands[4][0] + step.node.attribute("epsilon", 1e-5)

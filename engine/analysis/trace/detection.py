@@ -26,6 +26,7 @@ from .dependence import Computation
 from .fates import Fault, FaultTable
 from .propagation import NodeDamage
 from .results import Cause, Diagnosis, Origin
+from .weights import learnt_place
 
 _Diagnoser = Callable[[tuple[int, ...]], Diagnosis]
 
@@ -43,10 +44,13 @@ class OriginDetector:
         """Enter the bad values of an input or a weight, and return their effects."""
 
         def explain(first: tuple[int, ...]) -> Diagnosis:
-            return Diagnosis(Cause.STORED, f"the first is {number(float(tensor[first].real))}")
+            place = learnt_place(self.node) if self.node else ""
+            found = f"its attribute {place}" if place else number(float(tensor[first].real))
+            return Diagnosis(Cause.STORED, f"the first is {found}")
 
         # A lone constant is a fill value, which the model may well never choose.
-        is_weight = tensor.size > 1 if self.node else self.address.kind is Kind.INITIALIZER
+        is_fill = self.node is not None and self.node.is_constant and tensor.size == 1
+        is_weight = not is_fill and self.address.kind is not Kind.INPUT
         born = self._enter(tensor, bad_mask(tensor), explain, is_weight=is_weight)
         history = History.NONE if self.address.kind is Kind.INPUT else History.STORED
         return [(Effect(frozenset({fault}), history=history), mask) for fault, mask in born]

@@ -15,6 +15,7 @@ from ...tensors.dtypes import Array
 from . import absorption, capping
 from .damage import Damage, Effect, History, Mask, State, bad_mask, nan_mask, union
 from .dependence import Computation, Masks
+from .weights import bad_learnt, with_finite_learnt
 from .widening import wide_outputs, with_overflows_undone
 
 
@@ -47,6 +48,8 @@ class NodeDamage:
             (bad & ~self._inherited_bad[index]) | (self.nan[index] & ~self._inherited_nan[index])
             for index, bad in enumerate(self._bad)
         ]
+        if any(self._damages) and bad_learnt(step.node):
+            self._blame_learnt()
         carry = {
             State.NON_FINITE: self._non_finite,
             State.UNDER_NAN: self._under_nan,
@@ -64,6 +67,13 @@ class NodeDamage:
                 carry[effect.state](effect, masks)
         if capped:
             self._capped(capped)
+
+    def _blame_learnt(self) -> None:
+        """What is bad only through the node's own attributes is born here, not inherited."""
+        sound = self.step.rerun({}, with_finite_learnt(self.step.node))
+        for index, y in enumerate(sound):
+            own = self._bad[index] & ~bad_mask(y)
+            self.born[index], self._bad[index] = self.born[index] | own, self._bad[index] & ~own
 
     @cached_property
     def wide(self) -> list[Array] | None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain, count
 from pathlib import Path
 
 from ...models.job import Job
@@ -22,7 +24,7 @@ _ROWS_SHOWN = 5
 _CAUSES = {
     Cause.STORED: (
         "holds bad values",
-        "Restore it from a good checkpoint; `nanscope scan` finds the last good one.",
+        "Restore it from a good checkpoint; nanscope scan finds the last good one.",
     ),
     Cause.OVERFLOW: (
         "overflows {dtype}",
@@ -87,13 +89,16 @@ def _answer(trace: SetTrace) -> str:
     fate = primary and primary.fate
     if primary and fate is Fate.REACHES_OUTPUT:
         return f"the output holds NaN or Inf, because {action(primary)}"
+    if trace.verdict is Verdict.NON_FINITE and trace.failure:
+        return "a plain onnxruntime run gives NaN or Inf, and a node failed before we saw why"
     if trace.verdict is Verdict.NON_FINITE:
         return "a plain onnxruntime run gives NaN or Inf, and no node does so by itself"
     if primary and fate is Fate.ABSORBED:
         victim = "a tensor" if trace.failure else "the output"
         return f"{victim} is finite but wrong, because {action(primary)}"
     if primary and fate is Fate.DORMANT:
-        return f"{primary.address.label} holds NaN that these inputs did not read"
+        unseen = "does not come out" if _is_learnt(primary) else "these inputs did not read"
+        return f"{primary.address.label} holds NaN that {unseen}"
     if trace.failure:
         return "a node failed, so the rest of the model was not checked"
     if not trace.has_values:
@@ -154,6 +159,8 @@ def fate_sentence(origin: Origin) -> str:
         how = "divides by Inf, giving zeros" if divides else "turns it into finite, wrong numbers"
         ending = f", which reach {outputs}" if origin.outputs else ""
         return f"{end} then {how}{ending}"
+    if origin.fate is Fate.DORMANT and _is_learnt(origin):
+        return "They do not come out on these inputs, but a bad threshold may misdirect a row"
     if origin.fate is Fate.DORMANT:
         return "These inputs did not read the bad values; other inputs will"
     if origin.fate is Fate.MASKED:
@@ -213,8 +220,15 @@ def fix_command(job: Job) -> str:
     """The line that suggests a fix of this job; empty if no command line can repeat the job."""
     if (words := job.arguments()) is None:
         return ""
-    output = f"{Path(words[0]).stem.lstrip('-')}_mixed.onnx"
+    stem = Path(words[0]).stem.lstrip("-")
+    names = (f"{stem}_mixed{number or ''}.onnx" for number in chain([0], count(2)))
+    output = next(name for name in names if not os.path.lexists(name))
     return f"Next: {shlex.join(['nanscope', 'fix', *words, '-o', output])}"
+
+
+def _is_learnt(origin: Origin) -> bool:
+    """Of a dormant origin: whether it lies in a node's attributes, as a tree's thresholds do."""
+    return origin.op_type not in (None, "Constant")
 
 
 def _story(origin: Origin) -> list[str]:

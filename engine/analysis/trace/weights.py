@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from onnx import AttributeProto
+from onnx import AttributeProto, helper
+from onnx.numpy_helper import from_array
 
 from ...execution.events import Place
 from ...execution.stepper import MAX_NESTING, constant_value
@@ -20,7 +22,7 @@ from ...tensors.dtypes import Array
 
 @dataclass(frozen=True, slots=True)
 class ModelWeight:
-    """An initializer, a Constant, or all that an `ai.onnx.ml` node has learnt."""
+    """An initializer, a Constant, or an `ai.onnx.ml` node's first bad attribute."""
 
     address: Address
     node: Node | None
@@ -40,10 +42,33 @@ def learnt_tensors(node: Node) -> list[tuple[str, Array]]:
     return [(f"{node.name}.{name}", np.asarray(node.attribute(name))) for name in names]
 
 
-def learnt_values(node: Node) -> Array:
-    """All that a tree or a linear model has learnt, in one row, but for infinite thresholds."""
-    rows = ((name, np.ravel(node.attribute(name))) for name in learnt_attributes(node.proto))
-    return np.concatenate([[], *(x[~np.isinf(x)] if is_threshold(name) else x for name, x in rows)])
+def bad_learnt(node: Node) -> list[tuple[str, Array]]:
+    """The learnt attributes that hold NaN or Inf. An infinite threshold is none, and reads as 0."""
+    rows = ((name, np.asarray(node.attribute(name))) for name in learnt_attributes(node.proto))
+    values = [(name, np.where(np.isinf(x), 0, x) if is_threshold(name) else x) for name, x in rows]
+    return [(name, x) for name, x in values if not np.isfinite(x).all()]
+
+
+def with_finite_learnt(node: Node) -> Node:
+    """The node with 0 for each bad value that it has learnt."""
+    finite = {name: np.where(np.isfinite(x), x, 0) for name, x in bad_learnt(node)}
+    proto = copy.deepcopy(node.proto)
+    for attribute in proto.attribute:
+        if (x := finite.get(attribute.name)) is not None:
+            value = from_array(x) if attribute.HasField("t") else x.tolist()
+            attribute.CopyFrom(helper.make_attribute(attribute.name, value))
+    return replace(node, proto=proto)
+
+
+def learnt_place(node: Node) -> str:
+    """Where a node's first bad learnt value is: 'coefficients[3]'. Empty if it has none."""
+    for name, x in bad_learnt(node):
+        return f"{name}[{np.flatnonzero(~np.isfinite(x))[0]}]"
+    return ""
+
+
+def _first_bad_learnt(node: Node) -> Array:
+    return next((x for _, x in bad_learnt(node)), np.empty(0))
 
 
 def _weights(model: Model, graph: Graph, place: Place, seen: set[str]) -> Iterator[ModelWeight]:
@@ -57,7 +82,7 @@ def _weights(model: Model, graph: Graph, place: Place, seen: set[str]) -> Iterat
         if node.is_constant and any(map(_has_axes, attribute_weights(node.proto))):
             yield ModelWeight(node.address, node, place, partial(constant_value, model, node))
         elif learnt_attributes(node.proto):
-            yield ModelWeight(node.address, node, place, partial(learnt_values, node), True)
+            yield ModelWeight(node.address, node, place, partial(_first_bad_learnt, node), True)
         for inner in filter(None, [*node.subgraphs.values(), model.function_body(node)]):
             yield from _weights(model, inner, place.enter(node), seen)
 

@@ -23,6 +23,15 @@ CASES = {
         "g (float[n, 4] x, float s) => (float[n, 4] y) { t = Abs(s)  y = Mul(x, t) }",
         {"x": NONE, "s": np.array(2, np.float32)},
     ),
+    "a generated input beside it, and an output that has a value": (
+        "g (float[n, 4] x, float[4, 4] w) => (float[1, 1] y) { t = MatMul(x, w) y = ReduceSum(t) }",
+        {"x": NONE},
+    ),
+    "a shape beside it, and an output that has a value": (
+        "g (float[n, 4] x, int64[2] s) => (float[1, 1] y) "
+        "{ t = Reshape<allowzero = 1>(x, s)  y = ReduceSum(t) }",
+        {"x": NONE, "s": np.array([0, 2])},
+    ),
     "a sequence of empty tensors": (
         "g (seq(float[n, 4]) x) => (float[m, 4] y) "
         "{ c = ConcatFromSequence<axis = 0>(x)  y = Relu(c) }",
@@ -63,6 +72,13 @@ def test_an_empty_cache_beside_real_inputs_is_checked(command):
     text = "g (float[p, 4] past, float[n, 4] x) => (float[m, 4] y) "
     text += "{ c = Concat<axis = 0>(past, x)  y = Tanh(c) }"
     assert COMMANDS[command](Job(parse(text), ({"past": NONE, "x": SOME},))).verdict.is_good
+
+
+def test_an_empty_input_beside_real_data_is_named():
+    text = "g (float[p, 4] a, float[n, 4] b) => (float[p, 4] y, float[n, 4] z) "
+    report = check(Job(parse(text + "{ y = Exp(a)  z = Exp(b) }"), ({"a": NONE, "b": SOME},)))
+    assert report.verdict == "agrees"
+    assert [warning.partition(",")[0] for warning in report.warnings] == ["input 'a' is empty"]
 
 
 def test_a_fault_that_empty_inputs_show_is_still_the_verdict():

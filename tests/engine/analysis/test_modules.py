@@ -6,8 +6,11 @@ import numpy as np
 import onnx
 import pytest
 
+from nanscope.engine.errors import ModelError
 from nanscope.engine.execution.onnxruntime_backend import OnnxRuntimeBackend
 from nanscope.engine.models.job import Job
+from nanscope.engine.onnx.address import Address, Kind
+from nanscope.engine.onnx.metadata import module_of
 from nanscope.present.page import page_of, render
 from support.commands import check, diff, fix, trace
 from support.models import parse
@@ -85,3 +88,24 @@ def test_a_name_that_spells_its_module_or_has_none_stands_alone(name, module):
     report = trace(Job(model, ({"x": np.array(0, np.float32)},)))
     assert report.primary.module == module
     assert f"because {name} takes" in report.headline
+
+
+def test_a_node_that_fails_a_plain_run_has_its_module():
+    model = parse("g (float[2] x, int64[1] i) => (float[1] y) { [node_take] y = Gather(x, i) }")
+    scopes = {"pkg.torch.onnx.name_scopes": "['', 'encoder.emb', 'embedding']"}
+    onnx.helper.set_metadata_props(model.graph.node[0], scopes)
+    with pytest.raises(ModelError, match=r"node_take \(Gather in encoder.emb\)"):
+        check(Job(model, ({"i": np.array([9])},)))
+
+
+def test_an_operation_outside_any_module_has_none():
+    node = onnx.helper.make_node("Exp", ["x"], ["y"])
+    recorded = {"namespace": "exp: aten.exp.default", "pkg.torch.onnx.name_scopes": "['exp']"}
+    onnx.helper.set_metadata_props(node, recorded)
+    assert module_of(node, "node_exp") is None
+
+
+def test_a_long_module_is_shortened_at_a_dot():
+    module = "a_tower_with_a_long_name." * 4 + "blocks.1.norm"
+    label = Address(Kind.NODE, "", "mul", "Mul", module).label
+    assert label == "mul in …a_tower_with_a_long_name.blocks.1.norm"

@@ -56,3 +56,18 @@ def test_an_inf_that_a_linear_model_reads_and_hides_is_absorbed():
 def test_a_tree_that_routes_missing_values_expects_nan(routes, fate):
     tree = TREE.replace("nan]", f"2.0], nodes_missing_value_tracks_true=[{routes}]")
     assert findings_of("float[1,1]", f"y = {tree}(x)", [nan, 0]) == [("x", "stored", fate)]
+
+
+def test_an_imputer_that_fills_with_nan_is_the_origin_and_not_the_missing_value():
+    body = "y = ai.onnx.ml.Imputer<imputed_value_floats=[1.0,nan], replaced_value_float=nan>(x)"
+    found = findings_of("float[1,2]", body, [nan, nan])
+    assert found == [("x", "stored", "masked"), ("y", "stored", "reaches_output")]
+
+
+def test_a_bad_threshold_is_placed_in_its_own_attribute():
+    tree = TREE.replace("nan", "2.0").replace("[0.5,0.0,0.0]", "[nan,0.0,0.0]")
+    text = f"g (float[1,2] x) => (float[1,1] y) {{ y = {tree}(x) }}"
+    report = traced(text, imports='"ai.onnx.ml": 3', x=[[0, 0]])
+    assert (report.primary.shape, report.primary.first_place) == ((3,), (0,))
+    assert "nodes_values[0]" in report.primary.detail
+    assert "did not read" not in str(report)

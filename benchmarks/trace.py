@@ -32,7 +32,7 @@ def whole_process(models: Path) -> None:
     model, inputs = models / "minilm.onnx", models / "minilm_8x256.npz"
     commands = {
         "one plain run": (plain_run_command(model, inputs), ""),
-        "nanscope trace": (nanscope_command("trace", model, "--inputs", inputs), "4×, 2.5×"),
+        "nanscope trace": (nanscope_command("trace", model, "--inputs", inputs), "2.6×, 1.8×"),
     }
     if importlib.util.find_spec("polygraphy"):
         polygraphy = [sys.executable, "-c", POLYGRAPHY, model, inputs]

@@ -31,3 +31,9 @@ class ModelError(NanscopeError):
 
 class CancelledError(NanscopeError):
     """The user stopped the work."""
+
+
+def broken_install(error: ImportError) -> str:
+    """The message for a library that does not load."""
+    reason = str(error).strip().partition("\n")[0]
+    return f"a library does not load ({reason}): `nanscope doctor` says what to install"

@@ -96,7 +96,7 @@ if not _typing.TYPE_CHECKING:  # hidden from type checkers, which would accept a
         if name == "init":
             return _importlib.import_module("nanscope.init")
         if name == "__version__":
-            return _importlib.import_module("nanscope.engine.reports.base").VERSION
+            return _importlib.import_module("nanscope.engine.version").VERSION
         for home, names in _HOMES.items():
             if name in names.split():
                 globals()[name] = getattr(_importlib.import_module(f".{home}", __name__), name)

@@ -2,6 +2,8 @@
 
 import sys
 
+from .streams import complain
+
 
 def main() -> int:
     try:
@@ -9,7 +11,7 @@ def main() -> int:
 
         return cli.main()
     except KeyboardInterrupt:
-        print("nanscope: cancelled", file=sys.stderr)
+        complain("cancelled")
         return 2
 
 

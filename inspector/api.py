@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, Unpack
 
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
     from nanscope.engine.analysis.run.report import RunReport
     from nanscope.engine.analysis.scan.report import ScanReport
     from nanscope.engine.analysis.trace.report import TraceReport
-    from nanscope.engine.execution.worker import Worker
 
 _R = TypeVar("_R")
 _InputSet: TypeAlias = Mapping[str, Any] | PathLike
@@ -172,19 +170,11 @@ def _job(model: object, inputs: _Inputs, options: _PrecisionKeywords) -> Job:
 
 
 def _in_worker(task: Callable[[], _R], options: _ModelKeywords) -> _R:
-    from nanscope.engine.execution.worker import DEFAULT_TIMEOUT
+    from nanscope.engine.execution.worker import DEFAULT_TIMEOUT, shared_worker
 
     with model_progress() as progress:
         timeout = options.get("timeout", DEFAULT_TIMEOUT)
-        return _worker(os.getpid()).call(task, timeout=timeout, progress=progress)
-
-
-@cache
-def _worker(process: int) -> Worker:
-    """One for each process, since a forked copy must not share its parent's pipes."""
-    from nanscope.engine.execution.worker import Worker
-
-    return Worker()
+        return shared_worker().call(task, timeout=timeout, progress=progress)
 
 
 def _pairs(options: Mapping[str, object], keyword: str) -> Iterable[tuple[str, Any]]:

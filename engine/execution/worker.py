@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import pickle
 import queue
 import threading
@@ -10,6 +11,7 @@ import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -69,6 +71,16 @@ class Worker:
         if failed:
             raise result
         return cast(T, result)
+
+    def warm_up(self, *modules: str) -> None:
+        """Start the child now, and have it import what the next call will need."""
+        if self._busy.acquire(blocking=False):
+            try:
+                if self._child is None:
+                    self._child = WorkerProcess(modules)
+                    self._restart_idle_timer()
+            finally:
+                self._busy.release()
 
     def cancel(self) -> None:
         """Make the running call, and those that wait, raise `CancelledError`."""
@@ -145,3 +157,14 @@ def _stop_if_idle(reference: weakref.ref[Worker]) -> None:
             worker._stop_child()
         finally:
             worker._busy.release()
+
+
+def shared_worker() -> Worker:
+    """The worker of the public functions."""
+    return _worker_of(os.getpid())
+
+
+@cache
+def _worker_of(process: int) -> Worker:
+    """One for each process, since a forked copy must not share its parent's pipes."""
+    return Worker()

@@ -11,19 +11,23 @@ import tempfile
 import threading
 import traceback
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
 
-from ..errors import ModelError, NanscopeError
+from ..errors import ModelError, NanscopeError, broken_install
 from ..writing import discard_unfinished
 from . import activity
 
 
-def main(scratch: str) -> None:
+def main(scratch: str, *preloads: str) -> None:
     tempfile.tempdir = scratch
     # Whatever a library prints must not land among the replies.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    # On Windows, loading numpy's DLLs hangs while a thread is blocked reading standard input.
+    orders = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     with suppress(OSError):  # when memory runs out, Linux should kill us and not the server
         Path("/proc/self/oom_score_adj").write_text("1000")
 
@@ -35,8 +39,12 @@ def main(scratch: str) -> None:
             _leave(scratch)
 
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_read, args=[sys.stdin.buffer, requests, scratch], daemon=True).start()
+    threading.Thread(target=_read, args=[orders, requests, scratch], daemon=True).start()
     activity.listen(lambda now: send(pickle.dumps(now)))
+    # The parent starts us before it has loaded its own libraries, so these load side by side.
+    with suppress(Exception):  # a task that needs them says what is wrong
+        for module in preloads:
+            import_module(module)
     while True:
         send(_answer(requests.get()))
 
@@ -67,6 +75,8 @@ def _answer(request: bytes) -> bytes:
         return _reply(False, task())
     except NanscopeError as error:
         failure = _portable(error)
+    except ImportError as error:
+        failure = ModelError(broken_install(error))
     except MemoryError:
         failure = ModelError("the run ran out of memory")
     except Exception as error:
@@ -87,4 +97,4 @@ def _reply(failed: bool, result: Any) -> bytes:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -13,6 +13,7 @@ import sys
 import tempfile
 import threading
 import weakref
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
@@ -33,8 +34,23 @@ _DEATHS = {
     "SIGFPE": "an integer division by zero, or of the smallest integer by -1",
     "SIGKILL": "it was killed, most likely for running out of memory",
     "SIGSEGV": "an invalid memory access",
+    "SIGILL": "an instruction that this CPU does not have",
     "SIGBUS": "a file shrank while it was being read",
 }
+# Windows has no signals: a crash ends the process with an NTSTATUS code.
+_WINDOWS_DEATHS = {
+    0xC0000005: _DEATHS["SIGSEGV"],
+    0xC0000006: _DEATHS["SIGBUS"],
+    0xC0000017: "it ran out of memory",
+    0xC000001D: _DEATHS["SIGILL"],
+    0xC0000094: _DEATHS["SIGFPE"],
+    0xC0000095: _DEATHS["SIGFPE"],
+    0xC00000FD: "a stack overflow",
+    0xC0000135: "a DLL is missing",
+    0xC0000374: "its memory was corrupted",
+    0xC0000409: "a library aborted",
+}
+_FIRST_NTSTATUS_ERROR = 0xC0000000
 _STARTING = Activity("start")
 _LAST_WORDS_BYTES = 4096
 
@@ -64,7 +80,7 @@ class _Inbox:
 class WorkerProcess:
     """A running `worker_main`, which ends when `stop` is called or this object is dropped."""
 
-    def __init__(self) -> None:
+    def __init__(self, preloads: Sequence[str] = ()) -> None:
         if not sys.executable:
             raise ModelError("the worker process could not start: sys.executable names no Python")
         scratch = tempfile.mkdtemp(prefix=f"{PRIVATE_PREFIX}worker-")
@@ -73,12 +89,14 @@ class WorkerProcess:
         try:
             self.process = subprocess.Popen(
                 # -P keeps the user's own modules, in the current folder, from shadowing ours.
-                [sys.executable, "-P", "-m", f"{__package__}.worker_main", scratch],
+                [sys.executable, "-P", "-m", f"{__package__}.worker_main", scratch, *preloads],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._errors,
                 env={**_CHILD_DEFAULTS, **os.environ, "PYTHONPATH": _module_path()},
-                start_new_session=True,  # Ctrl-C is the parent's to handle
+                # Ctrl-C is the parent's to handle.
+                start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             )
         except OSError as error:
             shutil.rmtree(scratch)
@@ -90,7 +108,7 @@ class WorkerProcess:
     def send(self, request: bytes) -> None:
         self.inbox.activity = _STARTING
         assert self.process.stdin is not None
-        with suppress(BrokenPipeError):  # the inbox tells of its death
+        with suppress(OSError):  # EPIPE, or EINVAL on Windows; the inbox tells of its death
             pickle.dump(request, self.process.stdin, pickle.HIGHEST_PROTOCOL)
             self.process.stdin.flush()
 
@@ -105,10 +123,8 @@ class WorkerProcess:
         what = f"the run crashed{self.whereabouts()}"
         if self.inbox.activity is _STARTING:
             what = f"the worker process could not start with {sys.executable}"
-        with suppress(ValueError):
-            name = signal.Signals(-code).name
-            return f"{what}: {_DEATHS[name]} ({name})" if name in _DEATHS else f"{what}: {name}"
-        return f"{what}: its process ended with code {code}{self._last_words()}"
+        cause = crash_named(code) or f"its process ended with code {code}{self._last_words()}"
+        return f"{what}: {cause}"
 
     def _last_words(self) -> str:
         self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
@@ -116,6 +132,16 @@ class WorkerProcess:
         # Python may print its threads or its settings after the error.
         errors = [line for line in lines if re.match(r"[\w.]*(Error|Exception)\b", line)] or lines
         return f" ({errors[-1].strip()})" if errors else ""
+
+
+def crash_named(code: int) -> str | None:
+    """The crash that an exit code stands for; None for an ordinary exit."""
+    if code >= _FIRST_NTSTATUS_ERROR:
+        return f"{_WINDOWS_DEATHS.get(code, 'a Windows exception')} (0x{code:X})"
+    with suppress(ValueError):
+        name = signal.Signals(-code).name
+        return f"{_DEATHS[name]} ({name})" if name in _DEATHS else name
+    return None
 
 
 def _end(process: subprocess.Popen[bytes], scratch: str, parent: int) -> None:

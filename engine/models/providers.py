@@ -66,6 +66,16 @@ class Provider:
 CPU = Provider("cpu")
 
 
+@dataclass(frozen=True, slots=True)
+class _NativePath:
+    """onnxruntime refuses a path as text unless it is UTF-8, and takes bare bytes for a model."""
+
+    path: PathLike
+
+    def __fspath__(self) -> bytes:
+        return os.fsencode(self.path)
+
+
 @cache
 def runtime() -> Any:
     """The onnxruntime module, with its telemetry off unless the user chose otherwise."""
@@ -108,7 +118,7 @@ def make_session(
         providers.insert(0, (provider.execution_provider, settings if provider.is_cuda else {}))
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(alone)))
-    source = path_or_bytes if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
+    source = path_or_bytes if isinstance(path_or_bytes, bytes) else _NativePath(path_or_bytes)
     try:
         session = ort.InferenceSession(source, options, providers=providers, enable_fallback=0)
     except Exception as error:  # its exceptions share no narrower base

@@ -90,7 +90,7 @@ class OnnxFile:
         about = f"{self.label}: tensor {tensor.name!r}"
         if self.path is None:
             raise FileError(f"{about} is stored in {location!r}: pass the model's path instead")
-        own = location == self.path.name
+        own = location == own_location(self.path)
         path = self.path if own else self._policy.follow(self.path, str(location))
         if not path.is_file():
             raise FileError(f"{about} is stored in {path}, which is missing")
@@ -132,7 +132,7 @@ def open_onnx(path: PathLike, policy: AccessPolicy = ANY_FILE) -> OnnxFile:
     if data[: len(LFS_POINTER)] == LFS_POINTER:
         raise FileError(f"{path} is a git-lfs pointer, not a model: run `git lfs pull`")
     try:
-        proto = ModelProto.FromString(without_weights(data, path.name))
+        proto = ModelProto.FromString(without_weights(data, own_location(path)))
     except EOFError as error:
         raise FileError(f"{path} is truncated, or is not an ONNX model") from error
     except RecursionError as error:
@@ -140,6 +140,11 @@ def open_onnx(path: PathLike, policy: AccessPolicy = ANY_FILE) -> OnnxFile:
     except (ValueError, DecodeError) as error:
         raise FileError(f"{path} is not an ONNX model, or is damaged: {error}") from error
     return OnnxFile(proto, path, policy)
+
+
+def own_location(path: Path) -> str:
+    """How a tensor that was left in the model's own file names it. Protobuf takes only UTF-8."""
+    return path.name.encode(errors="backslashreplace").decode()
 
 
 def _byte_size(tensor: TensorProto) -> int | None:

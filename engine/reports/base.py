@@ -15,9 +15,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..version import VERSION
 from ..wording import printable
 
-VERSION = "0.1.0"
 JSON_FORMAT = 1
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from nanscope.engine.access import named_path
 from nanscope.engine.errors import FileError
-from nanscope.engine.reports.base import VERSION
+from nanscope.engine.version import VERSION
 
 _EXIT_CODES = (
     "Exit codes: 0 for clean, agrees and verified; 2 for incomplete, bad input and bad usage; "
@@ -139,6 +139,11 @@ def _fix(parser: argparse.ArgumentParser) -> None:
     _model_flags(parser)
 
 
+def _doctor(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Exit codes: 0 if nothing is wrong, 1 otherwise."
+    parser.add_argument("--json", action="store_true", help="print JSON instead of text")
+
+
 def _lessons(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", type=_path, metavar="DIR")
 
@@ -174,6 +179,6 @@ _COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
     "trace": ("find where NaN and Inf are born, and why", _trace),
     "diff": ("compare two models, or two tensor files", _diff),
     "fix": ("write a mixed-precision model that is safe in float16", _fix),
-    "doctor": ("report the install, and what is wrong with it", lambda parser: None),
+    "doctor": ("report the install, and what is wrong with it", _doctor),
     "lessons": ("write the lesson notebooks", _lessons),
 }

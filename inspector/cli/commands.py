@@ -3,32 +3,18 @@
 from __future__ import annotations
 
 import io
-import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
-from nanscope.engine.analysis.scan.report import ScanReport, text_without_errors
-from nanscope.engine.errors import NanscopeError, UsageError
-from nanscope.engine.reports.base import Report, Verdict
+from nanscope.engine.errors import NanscopeError, broken_install
+from nanscope.engine.execution.worker import shared_worker
 from nanscope.engine.wording import printable
-from nanscope.engine.writing import check_target
 
-from .. import api
+from ..streams import complain, say
 from .arguments import parse
 
 GOOD, FOUND, TROUBLE = 0, 1, 2
-
-_REPORTS: dict[str, Callable[..., Report]] = {
-    "scan": api.scan_files,
-    "run": api.run,
-    "trace": api.trace,
-    "diff": api.diff,
-    "fix": api.fix,
-}
-_WRITE_FILES = ("run", "fix")
-_DOCTYPE = b"<!doctype html"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -44,11 +30,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _dispatch(command, options)
     except NanscopeError as error:
         message = str(error)
+    except ImportError as error:
+        message = broken_install(error)
     except MemoryError:
         message = "ran out of memory"
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    _complain(message)
+    complain(printable(message))
     return TROUBLE
 
 
@@ -61,59 +49,19 @@ def _dispatch(command: str, options: dict[str, Any]) -> int:
     if command == "lessons":
         from ..lessons.notebooks import write_notebooks
 
-        _print("\n".join(map(str, write_notebooks(options["folder"]))))
+        say("\n".join(map(str, write_notebooks(options["folder"]))))
         return GOOD
-    return _report(command, options)
+    if command == "doctor":
+        from nanscope.engine.doctor import examine
 
+        found = examine()
+        say(found.to_json() if options.get("json") else str(found))
+        return FOUND if found.problems else GOOD
+    if command != "scan":  # before this process imports numpy, so that the two start side by side
+        shared_worker().warm_up(f"nanscope.engine.analysis.{command}.analysis")
+    from .reporting import report_on
 
-def _report(command: str, options: dict[str, Any]) -> int:
-    as_json, page = options.pop("json", False), options.pop("html", None)
-    force = options.get("force", False) if command in _WRITE_FILES else options.pop("force", False)
-    if page is not None:
-        named = list(_paths(options))
-        if page.resolve() in (path.resolve() for path in named):
-            raise UsageError(f"--html {page} is named for something else too: choose another name")
-        check_target(page, force=force, sources=named)
-        # A command also reads files that nobody named: a folder's, shards, external data.
-        if page.exists() and not _is_page(page):
-            raise UsageError(f"--html replaces only a web page, and {page} is something else")
-    report = _REPORTS[command](**options)
-    if isinstance(report, ScanReport):
-        _print(report.to_json() if as_json else text_without_errors(report))
-        for error in report.errors:
-            _complain(error.message)
-    else:
-        _print(report.to_json() if as_json else str(report))
-    if page is not None:
-        from ..present.page import write_page
-
-        write_page(report, page, force=force)
-    if report.verdict is Verdict.INCOMPLETE:
+    verdict = report_on(command, options)
+    if verdict == "incomplete":
         return TROUBLE
-    return GOOD if report.verdict.is_good else FOUND
-
-
-def _is_page(path: Path) -> bool:
-    if path.suffix.lower() in (".html", ".htm"):
-        return True
-    with path.open("rb") as file:
-        return file.read(len(_DOCTYPE)).lower() in (_DOCTYPE, b"")
-
-
-def _paths(value: object) -> Iterator[Path]:
-    if isinstance(value, Path):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _paths(item)
-
-
-def _complain(message: str) -> None:
-    print(f"nanscope: {printable(message)}", file=sys.stderr)
-
-
-def _print(text: str) -> None:
-    try:
-        print(text, flush=True)
-    except BrokenPipeError:  # `| head` has seen enough; the exit code still tells the verdict
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return GOOD if verdict.is_good else FOUND

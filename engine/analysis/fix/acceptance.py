@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import chdir
 from pathlib import Path
 
 from onnx import checker, shape_inference
@@ -86,7 +87,13 @@ def pass_plain_runs(draft: Draft, search: PrecisionSearch, verifier: Verifier) -
 
 def _flaw(source: bytes | str | Path, *, full: bool) -> str | None:
     try:
-        checker.check_model(source, full_check=full)
+        if isinstance(source, bytes):
+            checker.check_model(source, full_check=full)
+        else:
+            with chdir(
+                Path(source).parent
+            ):  # it takes only UTF-8, which a folder's name may not be
+                checker.check_model(Path(source).name, full_check=full)
     except (checker.ValidationError, shape_inference.InferenceError) as error:
         return " ".join(str(error).split())[:300]
     return None

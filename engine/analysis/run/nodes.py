@@ -18,6 +18,7 @@ from ...tensors.values import Pair, Value
 from ...wording import first_line
 from .backend import CheckBackend
 from .draws import bernoulli_for_draw, dropout_for_draw
+from .half_sums import HalfSums
 from .pairs import judge_pair, output_pairs
 from .results import NodeCheck
 from .rounding import is_rounding
@@ -40,10 +41,11 @@ class Evidence:
 class NodeJudge:
     """Watches a reference run, and gives each node's inputs to onnxruntime too."""
 
-    def __init__(self, backend: CheckBackend, tolerance: float | None) -> None:
+    def __init__(self, backend: CheckBackend, half_sums: HalfSums, tolerance: float | None) -> None:
         self.checks: dict[str, NodeCheck] = {}
         self.divergences: list[NodeFinding] = []
         self.evidence: Evidence | None = None
+        self.half_sums = half_sums
         self._backend = backend
         self._tolerance = tolerance
         self._executions: Counter[str] = Counter()
@@ -108,8 +110,19 @@ class NodeJudge:
             agreement = judge_pair(pair, tolerance)
             if not agreement.agrees and is_rounding(node, inputs, index, agreement, reference):
                 agreement = replace(agreement, reason=None)
+            if self._tolerance is None:
+                agreement = self._allowing_half_sums(node, inputs, pair, agreement)
             found.append(agreement)
         return max(found, key=Agreement.badness, default=_NOTHING)
+
+    def _allowing_half_sums(
+        self, node: Node, inputs: Sequence[Value], pair: Pair, strict: Agreement
+    ) -> Agreement:
+        wider = None if strict.agrees else self.half_sums.allowance(node, inputs, pair.reference)
+        excused = wider is not None and judge_pair(pair, wider).agrees
+        if excused or strict.agrees:
+            self.half_sums.record(node, pair.reference, strict.relative_error, excused=excused)
+        return replace(strict, reason=None) if excused else strict
 
     def _judge_draw(
         self, node: Node, inputs: Sequence[Value], drawn: Sequence[Value], tolerance: Tolerance

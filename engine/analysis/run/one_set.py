@@ -76,6 +76,12 @@ class Checker:
         differs = any(output.reason for output in outputs)
         if (differs or run.random_nodes or not run.outputs) and not run.every_node:
             run = self._reference(inputs.values, every_node=True)
+        usual, half_sums = tolerances, run.judge.half_sums
+        if differs:
+            tolerances = half_sums.widened(usual)
+            outputs = _outputs(plain, run.values, tolerances, run.borrowed)
+            differs = any(output.reason for output in outputs)
+
         causes: Explanation = {}
         overflow = None
         explanations: list[str] = []
@@ -100,6 +106,7 @@ class Checker:
         if not is_finite:
             explanations.append("`nanscope trace` finds where the NaN and Inf are born.")
         skipped = run.branches.warnings() if run.outputs else []  # a run that stopped says so
+        allowed = half_sums.remarks(usual, tolerances)
         checked = replace(
             result,
             outputs=outputs,
@@ -110,7 +117,7 @@ class Checker:
             causes=tuple(causes),
             hidden_overflow=None if overflow is None else overflow.address.label,
             explanations=(*explanations, *_remarks(run, shared=model is not self.model)),
-            warnings=(*result.warnings, *run.backend.notes, *skipped),
+            warnings=(*result.warnings, *run.backend.notes, *skipped, *allowed),
         )
         return checked, run.judge.evidence
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Self
 
 from ...execution import activity
@@ -18,6 +19,7 @@ from ...tensors.agreement import Precision, Tolerance
 from ...tensors.values import Value
 from .backend import CheckBackend
 from .draws import draws_of
+from .half_sums import HalfSums
 from .nodes import NodeJudge
 
 
@@ -28,7 +30,9 @@ class ReferenceRun:
         self, model: Model, executor: Executor, tolerance: float | None, *, every_node: bool
     ) -> None:
         self.backend = CheckBackend(executor)
-        self.judge = NodeJudge(self.backend, tolerance)
+        # The probe has an executor of its own, so that its nodes are in no report.
+        half_sums = HalfSums(replace(executor).backend(fallback=False))
+        self.judge = NodeJudge(self.backend, half_sums, tolerance)
         self.every_node = every_node
         self.outputs: dict[str, Held] = {}
         self.random_nodes: dict[str, Node] = {}

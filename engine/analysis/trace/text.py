@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import shlex
+import subprocess
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain, count
@@ -223,7 +225,8 @@ def fix_command(job: Job) -> str:
     stem = Path(words[0]).stem.lstrip("-")
     names = (f"{stem}_mixed{number or ''}.onnx" for number in chain([0], count(2)))
     output = next(name for name in names if not os.path.lexists(name))
-    return f"Next: {shlex.join(['nanscope', 'fix', *words, '-o', output])}"
+    quoted = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return f"Next: {quoted(['nanscope', 'fix', *words, '-o', output])}"
 
 
 def _is_learnt(origin: Origin) -> bool:

@@ -12,7 +12,7 @@ from onnx import AttributeProto, SparseTensorProto, TensorProto, helper
 
 from ...access import AccessPolicy
 from ...errors import FileError
-from ...onnx.file import OnnxFile, open_onnx
+from ...onnx.file import OnnxFile, open_onnx, own_location
 from ...onnx.protos import axis_names
 from ...onnx.weights import StoredWeight, floats_of, model_weights
 from ...tensors.dtypes import dtype_name
@@ -59,7 +59,7 @@ def external_location(path: Path, weight: StoredWeight) -> str | None:
     if not isinstance(weight, TensorProto) or weight.data_location != TensorProto.EXTERNAL:
         return None
     location = str({entry.key: entry.value for entry in weight.external_data}.get("location", ""))
-    return None if location == path.name else location
+    return None if location == own_location(path) else location
 
 
 def named_tensor(path: Path, file: OnnxFile, name: str, weight: StoredWeight) -> NamedTensor:

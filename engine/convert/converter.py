@@ -14,7 +14,7 @@ from ..onnx.model import Model
 from .rewriting import Rewriter
 from .schemas import HALF, WIDE
 from .scope import SMALL
-from .weights import ConvertingFile
+from .weights import ConvertingFile, UnroundedFile
 
 _TYPES = {"float16": HALF, "bfloat16": TensorProto.BFLOAT16, "float32": WIDE}
 
@@ -29,11 +29,14 @@ class Conversion:
 
 
 class Converter:
-    """Converts one model again and again. `fed` names the inputs that will be given values."""
+    """Converts one model again and again. `fed` names the inputs that will be given values.
 
-    def __init__(self, model: Model, fed: Collection[str] = ()) -> None:
+    Without `rounds` the weights stay as they are, so only the stepper can run the result.
+    """
+
+    def __init__(self, model: Model, fed: Collection[str] = (), *, rounds: bool = True) -> None:
         self._model = model
-        self._file = ConvertingFile(model.file)
+        self._file = (ConvertingFile if rounds else UnroundedFile)(model.file)
         # Some exporters list every weight as an input, and before IR 4 all had to. Only a small
         # one is taken for a setting with a default, whose type must not change.
         self._fed = {*fed} | {

@@ -75,6 +75,13 @@ class ConvertingFile(OnnxFile):
         return whole
 
 
+class UnroundedFile(ConvertingFile):
+    """Leaves each weight as it is, whatever type the converted graph declares for it."""
+
+    def retyped(self, tensor: TensorProto, element_type: int) -> TensorProto:
+        return copy.copy(tensor)
+
+
 def saturated(values: NDArray[Any], element_type: int) -> NDArray[Any]:
     """Round to a float type. A finite value past its range becomes its largest; Inf stays Inf."""
     dtype = helper.tensor_dtype_to_np_dtype(element_type)

@@ -55,6 +55,8 @@ class Trait(Enum):
 
     # How it rounds, and what it costs.
     GROWS = auto()  # can overflow: its result can be larger than its operands
+    WRAPS = auto()  # an integer result can leave its dtype, though it does not grow as a float
+    MODULAR = auto()  # keeps a remainder or some bits, which shows that a wrap before it is meant
     KEEPS_SQUARE = auto()  # grows with the square of an activation, if an input does
     ABSOLUTE_ERROR = auto()  # its error follows its input's absolute error, not the relative one
     ANY_ORDER = auto()  # adds many terms, in an order that the specification leaves open

@@ -55,7 +55,12 @@ def origin_row(origin: Origin) -> tuple[object, ...]:
     tone = _FATE_TONES.get(origin.fate, Tone.WARN) if origin.fate else Tone.WARN
     fate = TableCell(text.fate_label(origin.fate), tone)
     name = origin.id + origin.address.label.removeprefix(origin.name)
-    return name, origin.cause.replace("_", " "), fate, origin.counts.total_issues
+    return (
+        name,
+        origin.cause.replace("_", " "),
+        fate,
+        origin.wrong_count or origin.counts.total_issues,
+    )
 
 
 def story(origin: Origin, trace: SetTrace, provider: str | None) -> Markup:

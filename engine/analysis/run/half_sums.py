@@ -14,6 +14,7 @@ from onnx import helper
 from ...errors import ModelError
 from ...execution.backend import Backend
 from ...onnx.graph import Node
+from ...onnx.sums import terms
 from ...onnx.traits import Trait
 from ...tensors.agreement import Precision, Tolerance
 from ...tensors.values import Value
@@ -37,7 +38,7 @@ class HalfSums:
         """What a node's float16 sums may be off by: each term adds a rounding, at random."""
         if not (_sums_halves(node, output) and self._applies):
             return None
-        bound = min(_ROUNDOFF * math.sqrt(_terms(node, inputs, np.asarray(output))), _MOST)
+        bound = min(_ROUNDOFF * math.sqrt(terms(node, inputs, np.asarray(output))), _MOST)
         return Tolerance.for_precision(Precision.FLOAT16, bound)
 
     def record(self, node: Node, output: Value, error: float, *, excused: bool) -> None:
@@ -68,12 +69,12 @@ class HalfSums:
     @cached_property
     def _applies(self) -> bool:
         """Whether ones are lost when added to 2,048, where float16 counts in twos."""
-        terms = np.ones(_PROBE_TERMS, np.float16)
-        terms[0] = 2048
+        addends = np.ones(_PROBE_TERMS, np.float16)
+        addends[0] = 2048
         for op_type, left, right in _PROBES:
             node = Node.of(helper.make_node(op_type, ["x", "w"], ["y"]), {"": 14}, op_type)
             with suppress(ModelError):
-                operands = [terms.reshape(left), np.ones_like(terms).reshape(right)]
+                operands = [addends.reshape(left), np.ones_like(addends).reshape(right)]
                 (total,) = self._backend.run(node, operands)
                 if 2048 <= np.asarray(total).item() < 2048 + _PROBE_TERMS - 4:
                     return True
@@ -82,12 +83,3 @@ class HalfSums:
 
 def _sums_halves(node: Node, output: Value) -> bool:
     return node.has(Trait.ANY_ORDER) and Precision.of(output) is Precision.FLOAT16
-
-
-def _terms(node: Node, inputs: Sequence[Value], output: np.ndarray) -> float:
-    """About how many terms each sum has."""
-    shapes = [np.shape(x) for x in inputs if isinstance(x, np.ndarray)]
-    if "Conv" in node.op_type:
-        return math.prod(shapes[1]) / max(output.shape[1], 1)
-    reduced = math.prod(shapes[0]) / max(output.size, 1)
-    return reduced if node.has(Trait.REDUCTION) else max([reduced, *shapes[0][-2:]])

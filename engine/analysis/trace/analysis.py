@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import platform
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +24,7 @@ from ...tensors.pooling import pool
 from ...tensors.values import Value, count_bad, holds_values
 from ...wording import counted
 from .. import repro as repros
-from . import text
+from . import precision, text
 from .command import TraceCommand
 from .damage import as_tensor
 from .forecast import forecast
@@ -33,6 +34,7 @@ from .results import Fate, Origin, SetTrace
 from .tracker import TrackedRun
 
 FORECAST_DTYPES = ("float16", "bfloat16")
+_SMALL_RUN = 1 << 22  # values in all tensors together
 
 
 def trace(command: TraceCommand) -> TraceReport:
@@ -77,8 +79,8 @@ def _trace_set(graphs: TracedGraphs, given: InputSet, as_dtype: str | None) -> S
     model, executor = graphs.job.model, graphs.job.executor
     with stage("strict run"):
         tracked = graphs.track(given.values)
-    warnings = list(tracked.warnings)
-    plain_run_finite = None
+    warnings = []
+    plain_run_finite = outputs = None
     try:
         with stage("plain run"):
             outputs = executor.runtime.open(model)(given.values)
@@ -104,6 +106,11 @@ def _trace_set(graphs: TracedGraphs, given: InputSet, as_dtype: str | None) -> S
             )
         with stage("float32 run"):
             outlook = forecast(model, given.values, executor.backend(), as_dtype)
+    if precision.is_narrow(tracked) and not any(r.address.optimised for r in tracked.timeline):
+        at_hand = outputs if _is_float32_run(graphs, tracked, as_dtype) else None
+        tracked = precision.with_rounding_faults(
+            tracked, given.values, graphs.unrounded, executor.backend, at_hand
+        )
     return SetTrace(
         origins=tracked.origins,
         primary=tracked.primary,
@@ -112,9 +119,21 @@ def _trace_set(graphs: TracedGraphs, given: InputSet, as_dtype: str | None) -> S
         failure=tracked.failure,
         forecast=outlook,
         # A detector that finds nothing has empty outputs, and yet its nodes were checked.
-        has_data=tracked.gave_values or all(holds_values([x]) for x in given.present),
-        warnings=tuple(warnings),
+        has_data=holds_values(tracked.outputs.values())
+        or all(holds_values([x]) for x in given.present),
+        warnings=(*tracked.warnings, *warnings),
     )
+
+
+def _is_float32_run(graphs: TracedGraphs, tracked: TrackedRun, as_dtype: str | None) -> bool:
+    """Whether the plain run can stand for a float32 run, to spare a large model a second one.
+
+    On x86 it computes float16 in float32, but still rounds around the few float16 kernels it has.
+    """
+    if sum(record.counts.total_elements for record in tracked.timeline) < _SMALL_RUN:
+        return False
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    return as_dtype is not None or (is_x86 and not graphs.job.executor.provider.is_accelerator)
 
 
 def _without_empty_sets(job: Job, sets: Sequence[InputSet]) -> Job:

@@ -44,6 +44,15 @@ def diagnose(
     return Diagnosis(cause, f"with operands up to {largest}, a step inside it overflows", scalars)
 
 
+def diagnose_wrap(step: Computation, place: tuple[int, ...], exact: float) -> Diagnosis:
+    """The wrap of the integer at `place`, whose true value is `exact`."""
+    scalars = tuple(float(x[0]) for x in _operands(step, place)) if step.is_elementwise else ()
+    written = "" if step.has(Trait.CAST) else formula(step.node, scalars)
+    truth, result = number(exact, whole_below=1e15), step.y[0]
+    subject = f"{written} is {truth}, which" if written else truth
+    return Diagnosis(Cause.OVERFLOW, f"{subject} becomes {int(result[place]):,}", scalars)
+
+
 def _operands(step: Computation, place: tuple[int, ...]) -> list[Array]:
     """What the element at `place` was computed from, or whole inputs where that is not known."""
     found: list[Array]
@@ -131,6 +140,8 @@ def _from_finite(
         return Cause.STORED, "it is written into the node's attributes"
     if op == "BatchNormalization" and step.is_elementwise:
         variance = operands[4][0] + step.node.attribute("epsilon", 1e-5)
+        if variance < 0 <= operands[4][0]:
+            return _negative_epsilon(step)
         if variance < 0:
             return Cause.DOMAIN, f"its variance is {number(operands[4][0])}"
         if variance == 0:
@@ -147,6 +158,8 @@ def _from_finite(
         return Cause.DOMAIN, ""
     is_training = op == "BatchNormalization" and not step.is_elementwise
     normalises = is_training or step.has(Trait.CENTRING_NORM, Trait.SCALING_NORM)
+    if normalises and step.node.attribute("epsilon", 0) < 0:
+        return _negative_epsilon(step)
     if normalises and _has_no_spread(step, true_value):
         return Cause.ZERO_OVER_ZERO, "it normalises values that have no spread, with no epsilon"
     if true_value is not None and not np.isnan(true_value):
@@ -154,6 +167,11 @@ def _from_finite(
     if op in ("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"):
         return Cause.ZERO_OVER_ZERO, "it takes the mean over targets that are all ignored"
     return Cause.UNKNOWN, ""
+
+
+def _negative_epsilon(step: Computation) -> tuple[Cause, str]:
+    epsilon = number(step.node.attribute("epsilon"))
+    return Cause.DOMAIN, f"its epsilon is {epsilon}, so it takes the root of a negative number"
 
 
 def _by_zero(of_zero: bool) -> Cause:

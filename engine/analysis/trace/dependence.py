@@ -38,7 +38,7 @@ class Computation:
         self.values = inputs
         self.x = [as_tensor(value) for value in self.values]
         self.y = [as_tensor(value) for value in outputs]
-        self._backend = backend
+        self.backend = backend
 
     @property
     def is_elementwise(self) -> bool:
@@ -123,14 +123,14 @@ class Computation:
 
     def rerun(self, replaced: Mapping[int, Value], node: Node | None = None) -> list[Array]:
         """The outputs with some inputs replaced, by position. `node` replaces the node."""
-        outputs = self._backend.run(node or self.node, self._values_with(replaced))
+        outputs = self.backend.run(node or self.node, self._values_with(replaced))
         return [as_tensor(value) for value in outputs]
 
     def with_inputs(self, replaced: Mapping[int, Value]) -> Computation:
         """The same step, had it been given other values."""
         values = self._values_with(replaced)
-        outputs = self._backend.run(self.node, values)
-        other = Computation(self.node, values, outputs, self._backend)
+        outputs = self.backend.run(self.node, values)
+        other = Computation(self.node, values, outputs, self.backend)
         if [y.shape for y in other.y] != [y.shape for y in self.y]:
             raise ModelError(f"{self.node!r} gives another shape")
         return other
@@ -235,8 +235,22 @@ class Computation:
             found[1:2] = self._filled(False)[1:2]
         if self.has(Trait.CARRIES_NAN):
             return found
+        if self.has(Trait.ATTENTION):
+            return [a | b for a, b in zip(found, self._moved_by(probes, results), strict=True)]
         # Another kernel may just have skipped the NaN.
         return [mask if mask.any() else np.asarray(True) for mask in found]
+
+    def _moved_by(self, probes: Mapping[int, Value], results: Sequence[Array]) -> list[Mask]:
+        """The elements that change when numbers stand for a probe's NaN: those that skip a NaN."""
+        moved = self._filled(False)
+        for stand_in in (-1.0, 1.0):
+            tensors = {position: as_tensor(probe) for position, probe in probes.items()}
+            filled = {
+                p: np.where(np.isnan(x), stand_in, x).astype(x.dtype) for p, x in tensors.items()
+            }
+            changes = (a != b for a, b in zip(self.rerun(filled), results, strict=True))
+            moved = [old | new for old, new in zip(moved, changes, strict=True)]
+        return moved
 
     def _is_only_padding(self, masks: Masks) -> bool:
         """Whether the marked steps of a recurrent input all lie past `sequence_lens`."""

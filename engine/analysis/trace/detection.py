@@ -18,10 +18,11 @@ from ...onnx.traits import Trait
 from ...tensors.detection import count_nan_inf
 from ...tensors.dtypes import Array, dtype_name
 from ...tensors.pattern import AxisNames, describe_pattern
+from ...tensors.results import Counts
 from ...tensors.values import Value
 from ...wording import number
-from .causes import diagnose
-from .damage import Effect, History, Mask, State, bad_mask, nan_mask
+from .causes import diagnose, diagnose_wrap
+from .damage import Effect, Faults, History, Mask, State, bad_mask, can_be_bad, nan_mask
 from .dependence import Computation
 from .fates import Fault, FaultTable
 from .propagation import NodeDamage
@@ -53,7 +54,7 @@ class OriginDetector:
         is_weight = not is_fill and self.address.kind is not Kind.INPUT
         born = self._enter(tensor, bad_mask(tensor), explain, is_weight=is_weight)
         history = History.NONE if self.address.kind is Kind.INPUT else History.STORED
-        return [(Effect(frozenset({fault}), history=history), mask) for fault, mask in born]
+        return [(Effect(fault, history=history), mask) for fault, mask in born]
 
     def computed(self, result: NodeDamage) -> None:
         """Enter the bad values that a step made, and add their effects to its outputs."""
@@ -74,15 +75,15 @@ class OriginDetector:
                     history = History.STORED
                 elif not step.is_elementwise and not step.operator.moves:
                     history = History.IN_A_NORM
-                result.effects[index].append((Effect(frozenset({fault}), history=history), mask))
+                result.effects[index].append((Effect(fault, history=history), mask))
                 if step.has(Trait.CLASSIFIER):
                     rows = np.asarray(mask.any(axis=-1)).reshape(step.y[0].shape)
-                    result.effects[0].append((Effect(frozenset({fault}), State.WRONG), rows))
-                    result.made_wrong.add(fault)
+                    result.effects[0].append((Effect(fault, State.WRONG), rows))
+                    result.made_wrong |= fault
                 for effect, carried in inherited:
                     if effect.state is State.NON_FINITE and (carried & mask).any():
                         for feeder in self.table.each(effect.faults):
-                            feeder.turned_into.add(fault)
+                            feeder.turned_into |= fault
 
     def zero_scale(self, result: NodeDamage) -> None:
         """Enter a quantiser's division by a scale of 0, whose Inf it clips unseen."""
@@ -97,12 +98,23 @@ class OriginDetector:
             return Diagnosis(Cause.DIVISION_BY_ZERO, detail, (x, 0.0))
 
         for fault, mask in self._enter(quotient, bad_mask(quotient), explain):
-            result.effects[0].append((Effect(frozenset({fault}), State.WRONG), mask))
-            result.made_wrong.add(fault)
+            result.effects[0].append((Effect(fault, State.WRONG), mask))
+            result.made_wrong |= fault
+
+    def wrapped(self, result: NodeDamage, born: Mask) -> None:
+        """Enter the integers that a step has wrapped."""
+        step, exact = result.step, result.exact
+        assert exact is not None
+
+        def explain(first: tuple[int, ...]) -> Diagnosis:
+            return diagnose_wrap(step, first, float(exact[first]))
+
+        for fault, mask in self._enter(step.y[0], born, explain):
+            result.effects[0].append((Effect(fault, State.WRONG, History.WRAPPED), mask))
 
     def _enter(
         self, tensor: Array, born: Mask, explain: _Diagnoser, *, is_weight: bool = False
-    ) -> Iterator[tuple[int, Mask]]:
+    ) -> Iterator[tuple[Faults, Mask]]:
         if not born.any():
             return
         nan = nan_mask(tensor)
@@ -110,9 +122,11 @@ class OriginDetector:
 
             def describe(mask: Mask = mask, is_nan: bool = is_nan) -> Fault:
                 first = tuple(map(int, np.unravel_index(mask.argmax(), mask.shape)))
+                counts = count_nan_inf(tensor[mask]) if can_be_bad(tensor) else Counts()
                 origin = Origin(
                     address=self.address,
-                    counts=replace(count_nan_inf(tensor[mask]), total_elements=tensor.size),
+                    counts=replace(counts, total_elements=tensor.size),
+                    wrong_count=int(np.count_nonzero(mask)) - counts.total_issues,
                     dtype=dtype_name(tensor.dtype),
                     shape=tensor.shape,
                     first_place=first,

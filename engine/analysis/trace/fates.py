@@ -6,13 +6,14 @@ The tracker notes on a `Fault` what its values went on to do, and `Fault.fate` r
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from ...naming import numbered_apart
 from ...onnx.address import Address, Kind
 from ...onnx.graph import Node
 from ...tensors.results import Counts
+from .damage import Faults
 from .results import Cause, Fate, Origin, fate_rank
 
 
@@ -33,7 +34,7 @@ class Fault:
     left_unread: bool = False  # a lookup passed over some of its values
     made_wrong_at: Node | None = None
     masked_at: Node | None = None
-    turned_into: set[int] = field(default_factory=set)  # the later faults that it caused
+    turned_into: Faults = 0  # the later faults that it caused
 
     @property
     def fate(self) -> Fate | None:
@@ -55,20 +56,31 @@ class FaultTable:
         self._faults: list[Fault] = []
         self._numbers: dict[tuple[Kind, str, bool], int] = {}
 
-    def __getitem__(self, number: int) -> Fault:
-        return self._faults[number]
+    def __getitem__(self, fault: Faults) -> Fault:
+        return self._faults[fault.bit_length() - 1]
 
-    def each(self, numbers: Iterable[int] | None = None) -> list[Fault]:
-        """The faults with these numbers, or else all of them."""
-        return self._faults if numbers is None else [self._faults[n] for n in numbers]
+    @property
+    def unused(self) -> Faults:
+        """The bit that the next fault will get."""
+        return 1 << len(self._faults)
 
-    def enter(self, address: Address, is_nan: bool, describe: Callable[[], Fault]) -> int:
-        """The number of the fault at an address. `describe` is called only if it is new."""
+    def each(self, faults: Faults | None = None) -> list[Fault]:
+        """The faults in a set, or else all of them."""
+        if faults is None:
+            return self._faults
+        found = []
+        while faults:
+            found.append(self[faults & -faults])
+            faults &= faults - 1
+        return found
+
+    def enter(self, address: Address, is_nan: bool, describe: Callable[[], Fault]) -> Faults:
+        """The bit of the fault at an address. `describe` is called only if it is new."""
         key = (*address.identity, is_nan)
         if key not in self._numbers:
             self._numbers[key] = len(self._faults)
             self._faults.append(describe())
-        return self._numbers[key]
+        return 1 << self._numbers[key]
 
     def conclude(self) -> tuple[tuple[Origin, ...], Origin | None]:
         """The origins in execution order, inputs and initializers first, and the primary one."""

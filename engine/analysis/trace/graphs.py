@@ -43,13 +43,21 @@ class TracedGraphs(ExitStack):
     def __init__(self, job: PreparedJob, as_dtype: str | None) -> None:
         super().__init__()
         self.job = job
-        self.traced = job.model
         self.notes: list[str] = []  # of the backends
-        if as_dtype is not None:
-            from ...convert.converter import convert
+        self._as_dtype = as_dtype
+        self.traced = self._converted(rounds=True)
 
-            fed = {name for one in job.sets for name in one.values}
-            self.traced = convert(job.model, as_dtype, fed=fed)
+    def unrounded(self) -> Model:
+        """The traced graph with the source's own weights, for runs in float32."""
+        return self._converted(rounds=False)
+
+    def _converted(self, *, rounds: bool) -> Model:
+        if self._as_dtype is None:
+            return self.job.model
+        from ...convert.converter import Converter
+
+        fed = {name for one in self.job.sets for name in one.values}
+        return Converter(self.job.model, fed, rounds=rounds).convert(self._as_dtype).model
 
     def track(self, values: Mapping[str, Value], *, optimised: bool = False) -> TrackedRun:
         """A strict run that follows every NaN and Inf."""

@@ -13,7 +13,7 @@ from ...execution.backend import is_random
 from ...onnx.traits import Trait
 from ...tensors.dtypes import Array
 from . import absorption, capping
-from .damage import Damage, Effect, History, Mask, State, bad_mask, nan_mask, union
+from .damage import Damage, Effect, Faults, History, Mask, Pool, State, bad_mask, nan_mask, union
 from .dependence import Computation, Masks
 from .weights import bad_learnt, with_finite_learnt
 from .widening import wide_outputs, with_overflows_undone
@@ -31,9 +31,11 @@ class NodeDamage:
         self._bad = [bad_mask(y) for y in step.y]
         self.nan = [nan_mask(y) for y in step.y]
         self.effects: list[list[tuple[Effect, Mask]]] = [[] for _ in step.y]
-        self.made_wrong: set[int] = set()  # faults that became wrong numbers here
-        self.steering: set[int] = set()  # faults that decided a shape or a place here
-        self.left_unread: set[int] = set()  # faults of which a lookup passed over some NaN
+        self.pools: list[list[Pool]] = [[] for _ in step.y]
+        self.exact: Array | None = None  # an integer output as it would be without wrapping
+        self.made_wrong: Faults = 0  # faults that became wrong numbers here
+        self.steering: Faults = 0  # faults that decided a shape or a place here
+        self.left_unread: Faults = 0  # faults of which a lookup passed over some NaN
 
         self.born: list[Mask] = []
         self._inherited_nan: list[Mask] = []
@@ -95,14 +97,14 @@ class NodeDamage:
             effects = self.effects[index]
             tail = union(mask for effect, mask in effects if effect.state is State.LOST_TAIL)
             capped = union(mask for effect, mask in effects if History.CAPPED in effect.history)
-            wide = None
+            wide = None if index else self.exact
             if (tail | (infinite if carried else infinite & self.born[index])).any() and self.wide:
                 wide = with_overflows_undone(y, self.wide[index], tail)
             if capped.any():
                 wide = capping.with_true_values(
                     y, wide, self.wide[index] if self.wide else None, capped
                 )
-            yield Damage.of(effects, wide)
+            yield Damage.of(effects, wide, self.pools[index])
 
     def _incoming(self) -> dict[Effect, dict[int, Mask]]:
         masks: dict[Effect, dict[int, Mask]] = defaultdict(dict)
@@ -252,7 +254,7 @@ class NodeDamage:
             with_inf = propagate(*capping.uncapped(step, self._damages))
         except ModelError:
             for effect, masks in incoming.items():
-                self.steering |= effect.faults if step.steers(masks) else set()
+                self.steering |= effect.faults if step.steers(masks) else 0
                 self._wrong(Effect(effect.faults, State.WRONG), masks)
             return
         self.steering |= with_inf.steering

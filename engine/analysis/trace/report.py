@@ -15,7 +15,8 @@ from .results import Forecast, Origin, SetTrace
 
 _HEADROOMS_IN_JSON = 50
 _ORIGIN_KEYS = """id name kind op_type cause fate nan_count pos_inf_count neg_inf_count within
-    iteration dtype shape first_place operands detail pattern fate_node outputs module source"""
+    iteration dtype shape first_place operands detail pattern fate_node outputs module source
+    wrong_count"""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

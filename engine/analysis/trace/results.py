@@ -13,7 +13,7 @@ from ...tensors.results import Counted, Counts
 
 
 class Cause(StrEnum):
-    """Why a node made NaN or Inf. docs/trace.md defines each."""
+    """Why a node made NaN, Inf or a wrong number. docs/trace.md defines each."""
 
     STORED = "stored"
     OVERFLOW = "overflow"
@@ -25,6 +25,8 @@ class Cause(StrEnum):
     INF_OVER_INF = "inf_over_inf"
     MASKED_ROW = "masked_row"
     EMPTY_REDUCTION = "empty_reduction"
+    UNDERFLOW = "underflow"
+    PRECISION = "precision"
     UNKNOWN = "unknown"
 
 
@@ -62,12 +64,13 @@ class Diagnosis(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Origin(Addressed, Counted):
-    """A node, input or weight at which NaN or Inf first appears."""
+    """A node, input or weight at which NaN, Inf or a wrong number first appears."""
 
     id: str = ""  # its name, numbered if that repeats
     cause: Cause
     fate: Fate | None = None
     counts: Counts  # of the values born here
+    wrong_count: int = 0  # of those that are finite: wrapped, flushed or rounded
     dtype: str
     shape: tuple[int, ...]
     first_place: tuple[int, ...]
@@ -87,9 +90,15 @@ class Origin(Addressed, Counted):
         return self.fate_at.name if self.fate_at else None
 
     @property
-    def overflows_float16(self) -> bool:
-        """Whether this is a float16 overflow, the fault that `fix` can remove."""
-        return self.cause is Cause.OVERFLOW and self.dtype == "float16"
+    def is_finite(self) -> bool:
+        """Whether it makes wrong numbers only, and no NaN or Inf."""
+        return bool(self.wrong_count)
+
+    @property
+    def is_due_to_float16(self) -> bool:
+        """Whether float16's range or rounding is at fault, which `fix` can remove."""
+        causes = (Cause.OVERFLOW, Cause.UNDERFLOW, Cause.PRECISION)
+        return self.cause in causes and self.dtype == "float16"
 
 
 class Health(StrEnum):

@@ -64,6 +64,14 @@ _CAUSES = {
         "reduces nothing",
         "Skip the reduction when the selection is empty, or divide a sum by a clamped count.",
     ),
+    Cause.UNDERFLOW: (
+        "underflows {dtype}",
+        "Scale these values up and what follows them down, or keep both in a wider type.",
+    ),
+    Cause.PRECISION: (
+        "loses precision in {dtype}",
+        "Keep it and its consumers in a wider type, or subtract a large offset before it.",
+    ),
     Cause.UNKNOWN: (
         "makes bad values for no reason that we know",
         "Write it out with --repro, and try that on --provider reference.",
@@ -106,7 +114,7 @@ def _answer(trace: SetTrace) -> str:
     if not trace.has_values:
         return EMPTY_INPUTS
     steps = counted(len({r.address.key for r in trace.timeline if r.op_type}), "node")
-    if trace.origins:
+    if not all(origin.is_finite for origin in trace.origins):
         return f"no harmful NaN or Inf in {steps}"
     return f"no NaN or Inf in {steps}"
 
@@ -114,6 +122,8 @@ def _answer(trace: SetTrace) -> str:
 def action(origin: Origin) -> str:
     """What an origin does: '/norm/Pow overflows float16'."""
     verb = _CAUSES[origin.cause][0].format(dtype=origin.dtype)
+    if _wraps(origin):
+        verb = f"wraps in {origin.dtype}"
     if origin.kind is Kind.INPUT:
         return f"input {origin.name} holds bad values"
     if origin.cause is Cause.DIVISION_BY_ZERO and "Log" in (origin.op_type or ""):
@@ -125,6 +135,8 @@ def advice(origin: Origin) -> str:
     """What to do about an origin, in a sentence."""
     if origin.fate is Fate.MASKED:
         return "Nothing needs doing."
+    if _wraps(origin):
+        return "Cast its operands to a wider type first, or clip them."
     if origin.kind is Kind.INPUT:
         return "Look at the code that prepares this input."
     if origin.cause is Cause.STORED and origin.neg_inf_count == origin.counts.total_issues:
@@ -145,7 +157,9 @@ def place_sentence(origin: Origin) -> str:
     """How many bad values an origin makes, and where in its tensor."""
     counts = origin.counts
     amount = f"{list_kinds(counts)} in {counted(counts.total_elements, 'value')}"
-    if counts.total_issues == 1:
+    if origin.is_finite:
+        amount = f"{origin.wrong_count:,} of {counted(counts.total_elements, 'value')}"
+    if (origin.wrong_count or counts.total_issues) == 1:
         return f"{amount}, at {format_coordinates(origin.first_place)}" if origin.shape else amount
     return f"{amount}: {origin.pattern}; first at {format_coordinates(origin.first_place)}"
 
@@ -156,6 +170,8 @@ def fate_sentence(origin: Origin) -> str:
     end = origin.fate_at and origin.fate_at.label
     if origin.fate is Fate.REACHES_OUTPUT:
         return f"It reaches {outputs}"
+    if origin.fate is Fate.ABSORBED and (origin.is_finite or not end):
+        return f"The error reaches {outputs}" if origin.outputs else "The error steers the run"
     if origin.fate is Fate.ABSORBED:
         divides = origin.fate_at and origin.fate_at.op_type in ("Div", "Reciprocal")
         how = "divides by Inf, giving zeros" if divides else "turns it into finite, wrong numbers"
@@ -212,7 +228,7 @@ def details(
     if not lists_all:
         closing += _grouped(others, primary)
     if primary:
-        closing += [advice(primary), next_command if primary.overflows_float16 else ""]
+        closing += [advice(primary), next_command if primary.is_due_to_float16 else ""]
     blocks += [closing, _forecast_lines(trace.forecast) if trace.forecast else []]
     filled = [[line for line in block if line] for block in blocks]
     return [line for block in filled if block for line in ("", *block)][1:]
@@ -227,6 +243,10 @@ def fix_command(job: Job) -> str:
     output = next(name for name in names if not os.path.lexists(name))
     quoted = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
     return f"Next: {quoted(['nanscope', 'fix', *words, '-o', output])}"
+
+
+def _wraps(origin: Origin) -> bool:
+    return origin.is_finite and origin.cause is Cause.OVERFLOW
 
 
 def _is_learnt(origin: Origin) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from ...onnx.address import Address, Kind
 from ...tensors.detection import survey
 from ...tensors.dtypes import Array, dtype_name, float_format
 from ...tensors.results import Counts
-from .damage import Damage, State, can_be_bad, faults_in
+from .damage import Damage, Faults, State, can_be_bad, faults_in
 from .results import Fate, Health, Origin, Record
 
 # Past this many executions of a node, its last record stands for the largest of the rest.
@@ -35,16 +35,16 @@ def _record(address: Address, x: Array) -> Record:
 class _Entry(NamedTuple):
     record: Record
     sources: tuple[int, ...]
-    non_finite: frozenset[int]  # the faults that make its outputs NaN or Inf
-    wrong: frozenset[int]  # those that make them finite but wrong
+    non_finite: Faults  # the faults that make its outputs NaN or Inf
+    wrong: Faults  # those that make them finite but wrong
 
     def interest(self) -> tuple[bool, bool, float]:
         return bool(self.non_finite), bool(self.wrong), self.record.largest
 
-    def health(self, harmful: Collection[int]) -> Health:
-        if not self.non_finite.isdisjoint(harmful):
+    def health(self, harmful: Faults) -> Health:
+        if self.non_finite & harmful:
             return Health.NON_FINITE
-        if not self.wrong.isdisjoint(harmful):
+        if self.wrong & harmful:
             return Health.WRONG
         return Health.HARMLESS if self.non_finite else Health.CLEAN
 
@@ -64,7 +64,7 @@ class Timeline:
         is_origin: bool,
     ) -> int:
         """Enter a step, and return the position of the record that stands for it."""
-        non_finite = wrong = frozenset[int]()
+        non_finite = wrong = 0
         if any(damages):
             non_finite, wrong = (
                 faults_in(damages, state) for state in (State.NON_FINITE, State.WRONG)
@@ -80,7 +80,7 @@ class Timeline:
         self._entries[position] = max(self._entries[position], entry, key=_Entry.interest)
         return position
 
-    def records(self, origins: Sequence[Origin], harmful: Collection[int]) -> tuple[Record, ...]:
+    def records(self, origins: Sequence[Origin], harmful: Faults) -> tuple[Record, ...]:
         """The records with their health, which is known only once the fates are."""
         culprits = {origin.address for origin in origins if origin.fate is not Fate.MASKED}
         return tuple(

@@ -30,12 +30,15 @@ from ...onnx.graph import Node
 from ...onnx.model import Model
 from ...onnx.traits import Trait
 from ...tensors.dtypes import Array
-from ...tensors.values import Value, holds_values
+from ...tensors.values import Value
+from . import wrapping
 from .damage import Damage, State, as_tensor, faults_in, shaped_like
 from .dependence import Computation
 from .detection import OriginDetector, has_zero_scale
 from .fates import FaultTable
-from .propagation import NodeDamage, propagate
+from .inner_sums import InnerSums
+from .pools import carry
+from .propagation import NodeDamage
 from .results import Fate, Origin, Record
 from .timeline import Timeline, surveyed
 from .weights import weights
@@ -50,7 +53,7 @@ class TrackedRun:
     timeline: tuple[Record, ...]
     failure: str | None
     warnings: tuple[str, ...]
-    gave_values: bool  # whether any output holds a value
+    outputs: Mapping[str, Value]  # none if it failed
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +79,7 @@ def track(
         except NodeError as error:
             failure = str(error)
             tracker.interrupt()  # the error's frames still hold the live values
-        return tracker.conclude(failure, gave_values=holds_values(stepper.values.values()))
+        return tracker.conclude(failure, stepper.values)
 
 
 class _Tracker:
@@ -88,6 +91,7 @@ class _Tracker:
         self._optimised = optimised
         self._table = FaultTable()
         self._timeline = Timeline()
+        self._inner_sums = InnerSums(backend)
         self._branches = Branches(model.graph)
         self._occurrences = Counter[tuple[Kind, str]]()
         self._alive = WeakSet[Damage]()
@@ -120,7 +124,7 @@ class _Tracker:
         for fault in self._table.each(faults_in(self._alive, State.WRONG)):
             fault.harmed_the_run = True
 
-    def conclude(self, failure: str | None, *, gave_values: bool) -> TrackedRun:
+    def conclude(self, failure: str | None, outputs: Mapping[str, Value]) -> TrackedRun:
         """Check the weights that the run did not read, and then decide the fates."""
         ran = len(self._table.each())
         nan_makers = {one.origin.address.identity for one in self._table.each() if one.is_nan}
@@ -138,7 +142,7 @@ class _Tracker:
             fault.undecided = True
         origins, primary = self._table.conclude()
         faults = self._table.each()
-        harmful = {number for number, one in enumerate(faults) if one.fate is not Fate.MASKED}
+        harmful = sum(1 << n for n, one in enumerate(faults) if one.fate is not Fate.MASKED)
         warnings = [] if failure else self._branches.warnings()
         warnings += [
             f"{one.origin.address.label} holds +Inf, which these inputs did not read"
@@ -146,8 +150,9 @@ class _Tracker:
             if one.fate is Fate.MASKED and one.is_weight and one.origin.pos_inf_count
             if one.masked_at is None or one.masked_at.has(Trait.LOOKUP)
         ]
+        warnings += self._inner_sums.warnings()
         records = self._timeline.records(origins, harmful)
-        return TrackedRun(origins, primary, records, failure, tuple(warnings), gave_values)
+        return TrackedRun(origins, primary, records, failure, tuple(warnings), outputs)
 
     def _next_address(self, address: Address, place: Place) -> Address:
         """The address of this execution, which is counted."""
@@ -193,13 +198,18 @@ class _Tracker:
         zero_scale = has_zero_scale(node, inputs)
         damages: list[Damage | None] = [None] * len(step.outputs)
         known = len(self._table.each())
-        if any(incoming) or found.counts.has_issues or zero_scale:
-            results = [held.value for held in step.outputs]
-            result = propagate(Computation(node, inputs, results, self._backend), incoming)
+        results = [held.value for held in step.outputs]
+        may_wrap = wrapping.may_wrap(node, inputs, results)
+        self._inner_sums.check(node, address, inputs, found)
+        if any(incoming) or found.counts.has_issues or zero_scale or may_wrap:
+            computation = Computation(node, inputs, results, self._backend)
+            result = carry(computation, incoming, self._table.unused)
             detector = self._detector(address, node)
             detector.computed(result)
             if zero_scale:
                 detector.zero_scale(result)
+            if (wrapped := wrapping.follow(result, incoming, may_wrap=may_wrap)) is not None:
+                detector.wrapped(result, wrapped)
             damages = list(result.damages())
             self._note_ends(node, result, incoming, damages)
         sources = (record for held in step.inputs for record in _NOTE[held].records)
@@ -224,14 +234,14 @@ class _Tracker:
             fault.left_unread = True
         if node.has(Trait.SHAPE_ONLY):
             return
-        for fault in self._table.each(faults_in(incoming) - faults_in(outgoing)):
+        for fault in self._table.each(faults_in(incoming) & ~faults_in(outgoing)):
             # A test such as IsNaN only prepares for the node that drops the value.
             if fault.masked_at is None or fault.masked_at.has(Trait.PREPARES_CHOICE):
                 fault.masked_at = node
 
     def _moved(self, event: Moved) -> None:
         sources = event.sources
-        damages = [_NOTE[held].damage or Damage({}) for held in sources]
+        damages = [(_NOTE[held].damage or Damage({})).apart() for held in sources]
         tensors = (
             [as_tensor(held.value) for held in sources] if any(d.effects for d in damages) else []
         )

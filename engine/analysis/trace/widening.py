@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -19,11 +19,16 @@ from .dependence import Computation
 _VAST = 1e290
 
 
-def wide_outputs(step: Computation, damages: Sequence[Damage | None]) -> list[Array] | None:
-    """A step's outputs in float64, from the true values of its operands; None if unknown."""
+def wide_outputs(
+    step: Computation, damages: Sequence[Damage | None], integers: Collection[int] = ()
+) -> list[Array] | None:
+    """A step's outputs in float64, from the true values of its operands; None if unknown.
+
+    `integers` are the positions of integer operands that are to be widened too.
+    """
     inputs: list[Value] = list(step.values)
     for position, (tensor, damage) in enumerate(zip(step.x, damages, strict=True)):
-        if is_float(tensor.dtype):
+        if is_float(tensor.dtype) or position in integers:
             known = None if damage is None else damage.wide
             wide = tensor.astype(np.float64) if known is None else known
             inputs[position] = shaped_like(wide, step.values[position])

@@ -116,7 +116,7 @@ class TraceView(ReportTab[TraceReport]):
         else:
             origin = self._rows[self.origins.selected]
             self._story.object = story(origin, trace, self.report.provenance.provider)
-            if origin.overflows_float16 and origin.fate is not Fate.MASKED:
+            if origin.is_due_to_float16 and origin.fate is not Fate.MASKED:
                 self._story.object += _NEXT_STEP
             position = trace.position_of(origin)
         self.node.drawing.visible = position is not None

@@ -19,6 +19,7 @@ from ..errors import ModelError
 from ..models.providers import (
     CPU,
     CPU_PROVIDER,
+    DeviceError,
     Provider,
     ResourceError,
     make_session,
@@ -87,6 +88,12 @@ class OnnxRuntimeBackend:
     def run(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
         if node.standard_op in CONTAINER_OPERATORS:
             return [CONTAINER_OPERATORS[node.op_type](*inputs)]
+        try:
+            return self._run(node, inputs)
+        except DeviceError as error:
+            raise DeviceError(f"at node {node!r}, {error}") from error.__cause__
+
+    def _run(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
         session, constants, elsewhere = self._session(node, inputs)
         feeds = {f"x{i}": x for i, x in enumerate(inputs) if x is not None and i not in constants}
         try:
@@ -137,7 +144,8 @@ class OnnxRuntimeBackend:
         """A session for all nodes like this one.
 
         Beside any other provider a session has the CPU's, so a real refusal is one that the CPU
-        provider makes too. Any other error is a failure of the provider.
+        provider makes too. A node that only the provider declines runs on the CPU, and is reported.
+        Any other error is a failure of the provider.
         """
         try:
             return self._load(node, inputs, threaded, self._provider)
@@ -153,10 +161,10 @@ class OnnxRuntimeBackend:
                 if type(on_cpu_too.__cause__) is type(error.__cause__):
                     raise UnsupportedNode(reason) from error
                 raise error from error.__cause__
-            if not self._provider.compiles:
-                raise
-            why = f"ran on {CPU_PROVIDER}, as {self._provider.name} cannot compile it by itself"
-            return on_cpu._replace(elsewhere=why)
+            if not (self._provider.compiles or _LATE_REFUSAL.search(reason)):
+                raise DeviceError(f"{self._provider.name} did not start: {reason}") from error
+            why = f"{self._provider.name} cannot load it by itself ({reason})"
+            return on_cpu._replace(elsewhere=f"ran on {CPU_PROVIDER}, as {why}")
 
     def _load(
         self, node: Node, inputs: Sequence[Value], threaded: bool, provider: Provider

@@ -10,7 +10,6 @@ import numpy as np
 from ..errors import ModelError, ProviderError
 from . import cuda
 from .providers import CPU_PROVIDER, Provider, make_session, plain_words, runtime, tells_placement
-from .runtime import run_session
 
 _CUDA_NAME = re.compile(r"cuda(?::([0-9]{1,4}))?")
 _NO_COMPUTE = (CPU_PROVIDER, "AzureExecutionProvider")  # Azure only calls a web service
@@ -92,7 +91,7 @@ def _try_cuda(device: int) -> tuple[Provider, dict[str, cuda.Failure]]:
 def _other(name: str, execution_provider: str) -> Provider:
     """Such a provider takes only the operators that it likes, so one probe that runs is proof."""
     provider = Provider(name, execution_provider=execution_provider)
-    if "tensorrt" in name:
+    if provider.uses_cuda:
         cuda.load_libraries(runtime())
     messages = []
     for operator in _PROBES:
@@ -107,7 +106,10 @@ def _other(name: str, execution_provider: str) -> Provider:
 
 def _probe(provider: Provider, operator: str) -> str | None:
     """Why one small node does not run on the provider itself; None if it does."""
+    # The dashboard's server imports this module, and does without onnx.
     from onnx import TensorProto, ValueInfoProto, helper, numpy_helper
+
+    from .runtime import run_session
 
     ones = np.ones((1, 1, 2, 2), np.float32)
     node = helper.make_node(operator, _PROBES[operator], ["y"])

@@ -29,24 +29,23 @@ class Failure:
 _BOTH_WHEELS = Failure(
     "both onnxruntime and onnxruntime-gpu are installed, and they overwrite each other", _REINSTALL
 )
-
+_OTHER_FAILURE = Failure("CUDA failed", "Check the driver and the GPU with `nvidia-smi`")
 
 # What onnxruntime says when a node fails, and what that means. The first that matches counts.
+# For some of the libraries' statuses it has only the number.
 _ERRORS = {
-    r"ALLOC_FAILED|out of memory|Failed to allocate memory": Failure(
+    r"ALLOC_FAILED|CUBLAS failure 3:|CUDA failure 2:|out of memory|Failed to allocate mem": Failure(
         "the GPU ran out of memory",
         "Free some (`nvidia-smi` shows who holds it), or use smaller inputs",
     ),
-    r"NoKernelImage|no kernel image|ARCH_MISMATCH": Failure(
+    r"NoKernelImage|no kernel image|ARCH_MISMATCH|(CUBLAS failure 8|CUDA failure 209):": Failure(
         "this onnxruntime has no code for this generation of GPU",
         "Install an onnxruntime-gpu that was built for it",
     ),
     r"cuDNN is unavailable|libcudnn|cudnn64": Failure(
         "cuDNN does not load", f"Install it with {_INSTALL}"
     ),
-    r"(?i)\b(CUDA|CUBLAS|CUDNN|CUFFT|CURAND) (failure|error)": Failure(
-        "CUDA failed", "Check the driver and the GPU with `nvidia-smi`"
-    ),
+    r"(?i)\b(CUDA|CUBLAS|CUDNN|CUFFT|CURAND) (failure|error)": _OTHER_FAILURE,
 }
 
 
@@ -94,7 +93,9 @@ def explain_failed_start(device: int, unloaded: tuple[str, ...], message: str) -
     if _has_both_wheels():
         found.append(_BOTH_WHEELS)
     if not found:
-        return explain_error(message) or Failure(
+        if (known := explain_error(message)) is _OTHER_FAILURE:
+            return Failure(f"its provider failed ({message})", _OTHER_FAILURE.remedy)
+        return known or Failure(
             f"its provider did not start ({message})",
             "Check that the driver (`nvidia-smi`) is as new as the CUDA that onnxruntime-gpu was "
             f"built for, and install the matching libraries with {_INSTALL}",

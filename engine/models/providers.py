@@ -27,7 +27,14 @@ _PREAMBLE = re.compile(
 
 
 class ResourceError(ModelError):
-    """A run failed for want of memory, or through its device: no fault of the model's."""
+    """onnxruntime could not get the host memory for a run."""
+
+
+class DeviceError(ProviderError):
+    """A GPU or its libraries failed.
+
+    Analyses take a `ModelError` as a fact about the model, and go on. This one ends the command.
+    """
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +50,11 @@ class Provider:
     @property
     def is_cuda(self) -> bool:
         return self.execution_provider == cuda.EXECUTION_PROVIDER
+
+    @property
+    def uses_cuda(self) -> bool:
+        """Whether it needs NVIDIA's libraries, and fails in their words."""
+        return self.is_cuda or "tensorrt" in self.name
 
     @property
     def is_reference(self) -> bool:
@@ -112,7 +124,7 @@ def make_session(
     try:
         session = ort.InferenceSession(source, options, providers=providers, enable_fallback=0)
     except Exception as error:  # its exceptions share no narrower base
-        raise failure("cannot load the model", error, on_cuda=provider.is_cuda) from error
+        raise failure("cannot load the model", error, on_cuda=provider.uses_cuda) from error
     session.disable_fallback()  # an older onnxruntime ignores the keyword above
     # When a provider fails to start, onnxruntime only logs that, and carries on with the CPU.
     if provider.execution_provider not in session.get_providers():
@@ -131,11 +143,11 @@ def placement(session: InferenceSession) -> list[tuple[str, str, str]]:
     return [(node.name, node.op_type, part.ep_name) for part in parts for node in part.get_nodes()]
 
 
-def failure(what: str, error: BaseException, *, on_cuda: bool) -> ModelError:
-    """One of onnxruntime's errors as ours: a `ResourceError` if the machine is at fault."""
+def failure(what: str, error: BaseException, *, on_cuda: bool) -> ModelError | DeviceError:
+    """One of onnxruntime's errors as ours, of a class that tells whose fault it is."""
     words = plain_words(error)
     if on_cuda and (known := cuda.explain_error(words)):
-        return ResourceError(f"{known.cause} ({words}). {known.remedy}")
+        return DeviceError(f"{known.cause} ({words}). {known.remedy}")
     if any(sign in words for sign in _OUT_OF_MEMORY):
         return ResourceError("it ran out of memory")
     return ModelError(f"onnxruntime {what}: {words}")

@@ -10,13 +10,13 @@ from typing import Any
 import panel as pn
 
 from ..markup.elements import Tone, code, html, join, muted, notice
+from ..workspace.providers import installed_accelerators
 from ..workspace.state import Workspace
 from .component import Component
 from .layout import stack, toolbar
 from .picker import FilePicker
+from .task import Task
 from .text import Text
-
-_PROVIDERS = ("cpu", "cuda", "auto", "reference")
 
 
 class ModelForm(Component):
@@ -24,6 +24,7 @@ class ModelForm(Component):
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
+        self._accelerators: tuple[str, ...] = ()
         self._files = FilePicker(
             workspace, self._use_inputs, placeholder="Path to inputs (.npz)", width=350
         )
@@ -32,18 +33,19 @@ class ModelForm(Component):
         self._dims = pn.widgets.TextInput(label="Dimensions", width=170)
         self._seed = pn.widgets.IntInput(label="Seed", start=0, width=70)
         self._provider = pn.widgets.Select(label="Provider", width=100)
+        self._tf32 = pn.widgets.Checkbox(label="TF32", width=60)
         self._problem = Text()
         inputs = pn.Column(self._label, self._files, width=350)
-        self._layout = stack(
-            toolbar(inputs, self._generate, self._dims, self._seed, self._provider), self._problem
-        )
+        settings = (self._dims, self._seed, self._provider, self._tf32)
+        self._layout = stack(toolbar(inputs, self._generate, *settings), self._problem)
         self.suggest_dims({})
         self._show_job()
         self._generate.on_click(lambda _: self._edit(inputs=(), feeds={}))
         self._watch(self._use_dims, self._dims)
         self._watch(lambda: self._edit(seed=max(0, self._seed.value or 0)), self._seed)
-        self._watch(lambda: self._edit(provider=self._provider.value), self._provider)
+        self._watch(self._use_provider, self._provider, self._tf32)
         workspace.param.watch(self._show_job, "job")
+        Task(workspace).start(lambda _: installed_accelerators(), self._offer, label="Providers")
 
     def suggest_dims(self, sizes: Mapping[str, int]) -> None:
         """Show the model's named dimensions, with the sizes that they have if none is typed."""
@@ -59,9 +61,29 @@ class ModelForm(Component):
             self._generate.visible = bool(given)
             self._dims.value = _format_dims(job.dims)
             self._seed.value = job.seed
-            options = list(dict.fromkeys([*_PROVIDERS, job.provider]))
-            self._provider.param.update(options=options, value=job.provider)
             self._problem.object = ""
+        self._show_provider()
+
+    def _offer(self, accelerators: tuple[str, ...]) -> None:
+        self._accelerators = accelerators
+        self._show_provider()
+
+    def _show_provider(self) -> None:
+        job = self._workspace.job
+        # CUDA is offered even where it is missing: choosing it tells how to get it.
+        names = ["cpu", "cuda", *self._accelerators, "auto", "reference", job.provider]
+        with self._quietly():
+            self._provider.param.update(options=list(dict.fromkeys(names)), value=job.provider)
+            self._tf32.param.update(value=job.tf32, visible=job.tf32 or self._has_tf32)
+
+    @property
+    def _has_tf32(self) -> bool:
+        """Whether the chosen provider can be CUDA."""
+        name = str(self._provider.value).lower()
+        return name.startswith("cuda") or (name == "auto" and "cuda" in self._accelerators)
+
+    def _use_provider(self) -> None:
+        self._edit(provider=self._provider.value, tf32=self._tf32.value and self._has_tf32)
 
     def _edit(self, **changes: Any) -> None:
         self._workspace.job = replace(self._workspace.job, **changes)

@@ -45,7 +45,7 @@ def run(command: RunCommand) -> RunReport:
     checks, notes = command.check, []
     if checks and job.executor.provider.is_reference:
         checks = False
-        notes.append("the reference cannot check itself: use the provider cpu or cuda for a check")
+        notes.append("the reference cannot check itself: use another provider, such as cpu")
     judged = [
         checker.check(inputs, outputs) if checks else (checker.describe(inputs, outputs), None)
         for inputs, outputs in zip(job.sets, plain, strict=True)

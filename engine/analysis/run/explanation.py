@@ -114,7 +114,10 @@ def _wider_arithmetic(
     difference: Difference, gap: Agreement, overflows: list[Node]
 ) -> Iterator[str]:
     dtype = difference.precision.name.lower()
-    where = "a CPU kernel" if difference.executor.provider.is_cuda else "the CPU provider"
+    provider = difference.executor.provider
+    where = "the CPU provider"
+    if provider.is_accelerator:  # CUDA rounds after each kernel; what compiles a graph need not
+        where = provider.name if provider.compiles else "a CPU kernel"
     yield (
         f"The plain run is too precise: {where} does not round to {dtype} between nodes. "
         f"Held in {dtype}, onnxruntime's own outputs differ {_by(gap)}."

@@ -12,6 +12,7 @@ from ...execution.events import Entered, Held, Step
 from ...execution.executors import Executor
 from ...execution.lineage import ANCESTRY, Lineage
 from ...execution.stepper import NodeError, Stepper
+from ...models.providers import ResourceError
 from ...onnx.graph import Node
 from ...onnx.model import Model
 from ...tensors.agreement import Precision, Tolerance
@@ -80,7 +81,7 @@ class ReferenceRun:
                     self.judge.enter(event.graph)
                 del event  # or its inputs would stay alive through the next node
         except NodeError as error:
-            if isinstance(error.__cause__, MemoryError):
+            if isinstance(error.__cause__, MemoryError | ResourceError):
                 raise
             self.backend.unchecked.pop(error.node.key, None)
             reason = f"the check stopped here, before all later nodes: {error.reason}"

@@ -189,7 +189,7 @@ def plain_run_sentence(trace: SetTrace, provider: str | None) -> str:
         return "Only a plain run shows this: onnxruntime's own graph differs from the model's."
     if not trace.plain_run_finite or primary.fate not in (Fate.REACHES_OUTPUT, Fate.ABSORBED):
         return ""
-    on_cpu = not (provider or "").startswith("cuda")
+    on_cpu = provider in (None, "cpu", "reference")  # the reference's plain runs are the CPU's
     if on_cpu and primary.dtype == "float16" and primary.cause is Cause.OVERFLOW:
         return "A plain onnxruntime run on the CPU hides this, because it computes in float32."
     if primary.fate is Fate.REACHES_OUTPUT:

@@ -33,7 +33,6 @@ class RunView(ReportTab[RunReport]):
         self._form = ModelForm(workspace)
         self.every_node = pn.widgets.Checkbox(label="Every node", width=105)
         self.loose_dims = pn.widgets.Checkbox(label="Loose named dimensions", width=200)
-        self._tf32 = pn.widgets.Checkbox(label="TF32", width=60)
         self._findings, self._signature = Text(), Text()
         self.shapes = ExpectedShapes()
         self.outputs = Table(OUTPUT_COLUMNS, max_height=200)
@@ -41,12 +40,12 @@ class RunView(ReportTab[RunReport]):
         self._layout = self._lay_out()
         self.outputs.param.watch(self._select_output, "selected")
         self._watch(self._use_loose_dims, self.loose_dims)
-        self._watch(self._refresh, self.every_node, self._tf32)
+        self._watch(self._refresh, self.every_node)
         workspace.follow(Tab.RUN, self._refresh, "job")
 
     def _lay_out(self) -> pn.Column:
         again = pn.widgets.Button(label="Run again", on_click=lambda _: self._refresh())
-        switches = (self.every_node, self.loose_dims, self._tf32)
+        switches = (self.every_node, self.loose_dims)
         self._findings_card = card("Findings", self._findings)
         self._outputs_card = card("Outputs", self.outputs, self.explorer)
         self._model_cards = stack(
@@ -68,7 +67,6 @@ class RunView(ReportTab[RunReport]):
         self._clear()
         with self._quietly():
             self.loose_dims.value = job.loose_dims
-        self._tf32.visible = job.provider not in ("cpu", "reference")
         if report := self._workspace.take_report(RunReport):
             self._draw(report)
         else:
@@ -77,8 +75,7 @@ class RunView(ReportTab[RunReport]):
     def _run(self, signature: Signature) -> None:
         """Run the model. Its signature comes first, to stand beside an error about the inputs."""
         self._show_signature(signature, None)
-        job = replace(self._workspace.job, tf32=self._tf32.value and self._tf32.visible)
-        command = RunCommand(job, every_node=self.every_node.value)
+        command = RunCommand(self._workspace.job, every_node=self.every_node.value)
         self.task.call(command.run, self._draw, label="Running")
 
     def _use_loose_dims(self) -> None:

@@ -16,7 +16,7 @@ from nanscope.engine.models.providers import make_session, runtime
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 # As the real provider says them: tools/cuda_stand_in provokes each.
 NO_KERNELS = "CUDA error cudaErrorNoKernelImageForDevice:no kernel image is available"
-NO_HANDLE = "CUBLAS failure 3: CUBLAS_STATUS_ALLOC_FAILED ; GPU=0 ; expr=cublasCreate(&handle);"
+NO_HANDLE = "CUBLAS failure 3: Unknown cuBLAS error status ; GPU=0 ; expr=cublasCreate(&handle);"
 NO_CUDNN = "cuDNN is unavailable or disabled for CUDA Execution Provider: dlopen failed"
 
 
@@ -84,6 +84,7 @@ def machine(monkeypatch):
         ({"devices": 0}, "no CUDA device was found", "nvidia-smi"),
         ({"errors": {"Relu": NO_KERNELS}}, "no code for this generation of GPU", "built for it"),
         ({"errors": {"MatMul": NO_HANDLE}}, "ran out of memory", "nvidia-smi"),
+        ({"errors": {"Relu": "CUDA failure 214: ECC error"}}, "214: ECC error", "nvidia-smi"),
     ],
 )
 def test_cuda_names_its_failure_and_auto_takes_the_cpu(machine, capfd, broken, cause, remedy):

@@ -1,6 +1,12 @@
+import subprocess
+import sys
+import threading
+from queue import Queue
+
 import panel as pn
 import pytest
 
+from nanscope.widgets import model_form
 from nanscope.widgets.model_form import ModelForm
 from nanscope.widgets.text import Text
 from nanscope.workspace.state import Workspace
@@ -37,3 +43,57 @@ def test_a_wrong_dimension_is_explained_and_not_run(workspace, text):
     controls(form)["Dimensions"].value = text
     assert workspace.job is job
     assert any("is not a dimension" in pane.object for pane in form.__panel__().select(Text))
+
+
+def test_the_menu_gains_the_installed_providers_without_waiting_for_them(workspace, monkeypatch):
+    answered, drawing = threading.Event(), Queue()
+    monkeypatch.setattr(
+        model_form, "installed_accelerators", lambda: answered.wait(60) and ("tensorrt", "cuda")
+    )
+    workspace.dispatch = drawing.put
+    job, menu = workspace.job, controls(ModelForm(workspace))["Provider"]
+    assert menu.options == ["cpu", "cuda", "auto", "reference"]
+    answered.set()
+    while "tensorrt" not in menu.options:
+        drawing.get(timeout=60)()
+    assert menu.options == ["cpu", "cuda", "tensorrt", "auto", "reference"]
+    assert workspace.job is job
+    menu.value = "tensorrt"
+    assert workspace.job.provider == "tensorrt"
+
+
+@pytest.mark.parametrize(
+    ("built", "provider", "matters"),
+    [
+        (("cuda",), "auto", True),
+        (("openvino",), "auto", False),
+        (("openvino",), "openvino", False),
+        (("cuda",), "cpu", False),
+        (("cuda",), "reference", False),
+    ],
+)
+def test_tf32_is_shown_and_kept_only_where_cuda_may_run(
+    workspace, monkeypatch, built, provider, matters
+):
+    monkeypatch.setattr(model_form, "installed_accelerators", lambda: built)
+    form, other = controls(ModelForm(workspace)), controls(ModelForm(workspace))
+    assert not form["TF32"].visible
+    form["Provider"].value = "cuda"
+    form["TF32"].value = True
+    assert (workspace.job.tf32, other["TF32"].value, other["TF32"].visible) == (True, True, True)
+    form["Provider"].value = provider
+    assert (workspace.job.tf32, other["TF32"].visible) == (matters, matters)
+
+
+def test_one_worker_tells_all_visitors_the_providers_and_the_server_imports_no_runtime():
+    code = (
+        "import sys\n"
+        "from concurrent.futures import ThreadPoolExecutor\n"
+        "from nanscope.workspace.providers import installed_accelerators\n"
+        "started = []\n"
+        "sys.addaudithook(lambda event, _: event == 'subprocess.Popen' and started.append(1))\n"
+        "answers = ThreadPoolExecutor(4).map(lambda _: installed_accelerators(), range(8))\n"
+        "print(len(set(answers)), len(started), {'onnx', 'onnxruntime'} & set(sys.modules))"
+    )
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stdout == "1 1 set()\n", done.stderr

@@ -78,8 +78,8 @@ def _named_cuda(device: int) -> Provider:
 def _try_cuda(device: int) -> tuple[Provider, dict[str, cuda.Failure]]:
     """The provider, and why the first probe that fails on it does so."""
     provider = Provider(f"cuda:{device}", execution_provider=cuda.EXECUTION_PROVIDER)
-    if "cuda" not in accelerators():
-        return provider, {"": cuda.explain_missing_provider()}
+    if "cuda" not in (built := accelerators()):
+        return provider, {"": cuda.explain_missing_provider(built)}
     unloaded, failures = cuda.load_libraries(runtime()), {}
     for operator in _PROBES:
         if message := _probe(provider, operator):

@@ -7,6 +7,7 @@ import io
 import os
 import re
 import sys
+from collections.abc import Collection
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from importlib import metadata
@@ -75,10 +76,15 @@ def load_libraries(ort: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(re.split(r"[\\/]", path)[-1] for path in paths))
 
 
-def explain_missing_provider() -> Failure:
-    """Why this onnxruntime was built without CUDA."""
+def explain_missing_provider(others: Collection[str]) -> Failure:
+    """Why this onnxruntime, which has the accelerators in `others`, has no CUDA."""
     if _has_both_wheels():
         return _BOTH_WHEELS
+    if others:
+        return Failure(
+            f"the installed onnxruntime was built for {', '.join(others)}, without CUDA",
+            f"Choose that provider, or run {_INSTALL} in another environment",
+        )
     return Failure("the installed onnxruntime is the CPU wheel, not onnxruntime-gpu", _REINSTALL)
 
 

@@ -79,6 +79,7 @@ def machine(monkeypatch):
     [
         ({"wheels": {"onnxruntime"}, "built": [CPU]}, "is the CPU wheel", "onnxruntime-gpu[cuda"),
         ({"wheels": {"onnxruntime", "onnxruntime-gpu"}, "built": [CPU]}, "both", "pip uninstall"),
+        ({"built": ["OpenVINOExecutionProvider", CPU]}, "built for openvino", "another env"),
         ({"unloaded": ["libcublas.so.13"]}, "do not load (libcublas.so.13)", "[cuda,cudnn]"),
         ({"devices": None}, "driver is not installed", "nvidia-smi"),
         ({"devices": 0}, "no CUDA device was found", "nvidia-smi"),

@@ -199,7 +199,7 @@ def test_setting_the_switch_for_a_report_starts_no_run(monkeypatch):
     monkeypatch.setattr(Task, "start", lambda *_, label, **__: labels.append(label))
     with inspected(report).workspace(trusted=False) as workspace:
         TraceView(workspace)
-    assert labels == ["Fetching the tensors"]
+    assert labels == ["Providers", "Fetching the tensors"]
 
 
 def test_empty_inputs_are_incomplete_and_draw_nothing(traced):

@@ -14,7 +14,6 @@ from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 from ..errors import ModelError, NanscopeError
 from ..onnx.weights import packed_bytes
 from ..tensors.values import Value
-from . import cuda
 from .providers import CPU, failure, make_session, runtime
 
 if TYPE_CHECKING:
@@ -43,7 +42,7 @@ def run_session(session: InferenceSession, feeds: Mapping[str, Value]) -> list[V
     except (NanscopeError, MemoryError):
         raise
     except Exception as error:  # its exceptions share no narrower base
-        on_cuda = cuda.EXECUTION_PROVIDER in session.get_providers()
+        on_cuda = bool(re.search("cuda|tensorrt", " ".join(session.get_providers()), re.IGNORECASE))
         raise failure("failed", error, on_cuda=on_cuda) from error
 
 

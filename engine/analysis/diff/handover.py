@@ -52,7 +52,7 @@ class Link:
         if overflows(value, dtype):
             low, high = -float_format(dtype).max, float_format(dtype).max
         elif is_integer(dtype) and "bool" not in (dtype.name, value.dtype.name):
-            limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
+            limits = ml_dtypes.iinfo(dtype)
             low, high = limits.min, limits.max
             if self.quantised is not None:
                 scale, zero_point = self.quantised.scale, self.quantised.zero_point

@@ -71,7 +71,7 @@ class Blame:
         worst = np.unravel_index(sizes.argmax(), x.shape)
         if underflows:
             least = number(float_format(record.dtype).smallest_subnormal, 2)
-            what = f"values up to {number(abs(float(x[worst])))} become 0, as its least is {least}"
+            what = f"values up to {number(abs(float(x[worst])))} become 0 (its least is {least})"
         elif native:
             what = f"its kernel computes in {record.dtype}"
         else:

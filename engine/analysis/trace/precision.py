@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 
@@ -21,7 +20,8 @@ from ...tensors.fillers import HIDING_FILLER
 from ...tensors.values import Pair, Value, paired_leaves
 from ...wording import figure
 from .blame import Blame
-from .results import Fate, Health, Origin, Record, fate_rank
+from .damage import can_be_bad
+from .results import Cause, Fate, Health, Origin, Record, fate_rank
 from .tracker import TrackedRun
 from .wide_runs import NARROW, WideRuns
 
@@ -48,7 +48,7 @@ def with_rounding_faults(
     names = _unexplained(tracked)
     dtype = "bfloat16" if any(r.dtype == "bfloat16" for r in tracked.timeline) else "float16"
     tolerance = Tolerance.for_precision(Precision[dtype.upper()]).relative
-    if not names or (at_hand and _worst_error(tracked.outputs, at_hand, names) <= tolerance):
+    if not names or (at_hand and not _remark(tracked.outputs, at_hand, names, tolerance)):
         return tracked
     narrow: dict[tuple[Kind, str], Record] = {}
     for record in tracked.timeline:
@@ -56,29 +56,22 @@ def with_rounding_faults(
             narrow.setdefault(record.address.identity, record)
     if not narrow:
         return tracked
-    runs = WideRuns(unrounded(), values, new_backend, narrow)
+    runs = WideRuns(unrounded(), values, new_backend, narrow, tracked.draws)
     try:
         with stage("float32 run"):
             wide = runs.outputs()
     except ModelError as error:
         return _warned(tracked, f"rounding was not checked, as there was no float32 run: {error}")
     errors = {name: _worst_error(tracked.outputs, wide, [name]) for name in names}
-    name = max(errors, key=errors.__getitem__)
-    if errors[name] <= tolerance:
-        changed = (one for one in names if _differs_in_kind(tracked.outputs[one], wide[one]))
-        notes = [
-            f"output {one!r} has other whole numbers or another shape in float32" for one in changed
-        ]
-        return _warned(tracked, *notes[:1])
-    distance = f"{figure(errors[name], 2)} from a float32 run's (relative error)"
-    if errors[name] <= _SUSPECT * tolerance:
-        return _warned(tracked, f"in {dtype}, output {name!r} is {distance}, past {tolerance:g}")
-    wrong = [one for one in names if errors[one] > _SUSPECT * tolerance]
+    wrong = [name for name in names if errors[name] > _SUSPECT * tolerance]
+    remark = _remark(tracked.outputs, wide, names, tolerance)
+    if not wrong:
+        return _warned(tracked, f"in {dtype}, {remark}") if remark else tracked
     with stage("search for the rounding at fault"):
         origin = Blame(runs, lambda outputs: _worst_error(outputs, wide, wrong)).origin(
-            errors[name]
+            max(errors.values())
         )
-    detail = f"{origin.detail}; in all, {name} is {distance}"
+    detail = f"{origin.detail}; in all, {remark}"
     return _with_origin(tracked, replace(origin, outputs=tuple(wrong), detail=detail))
 
 
@@ -95,22 +88,25 @@ def _worst_error(
     outputs: Mapping[str, Value], wide: Mapping[str, Value], names: Collection[str]
 ) -> float:
     pairs = (pair for name in names for pair in paired_leaves(name, outputs[name], wide[name]))
-    return min(max(map(_error, pairs), default=0.0), _VAST)
+    return max(map(_error, pairs), default=0.0)
 
 
 def _error(pair: Pair) -> float:
-    """The relative error of one array; for one of another shape, that of its size."""
+    """The relative error of one array; for one of another shape, that of its size or its scale."""
     _, value, reference = pair
     if value is None or reference is None:
         return 1.0
     if value.shape != reference.shape:
-        return abs(value.size - reference.size) / max(value.size, reference.size, 1)
+        both: list[tuple[float, ...]] = [(value.size, reference.size)]
+        if is_float(value.dtype) and value.size and reference.size:
+            both.append(tuple(compare(x, x).reference_rms for x in (value, reference)))
+        return max(abs(a - b) / (max(a, b) or 1) for a, b in both)
     if value.dtype == object:
         return float(np.mean(value != reference)) if value.size else 0.0
     if is_float(value.dtype):
         value, reference = _comparable(value, reference)
     error = compare(value, reference).relative_error
-    return _VAST if math.isnan(error) else error
+    return error if error < _VAST else _VAST
 
 
 def _comparable(value: Array, reference: Array) -> tuple[Array, Array]:
@@ -130,16 +126,27 @@ def _is_filler(x: Array) -> Array:
     return np.asarray(is_filler & (x <= 0.99 * least))
 
 
-def _differs_in_kind(value: Value, reference: Value) -> bool:
-    return any(
-        a is not None
-        and b is not None
-        and (
-            a.shape != b.shape
-            or not (is_float(a.dtype) or a.dtype.kind == "c" or np.array_equal(a, b))
-        )
-        for _, a, b in paired_leaves("", value, reference)
-    )
+def _remark(
+    outputs: Mapping[str, Value], wide: Mapping[str, Value], names: Collection[str], bound: float
+) -> str:
+    """How the worst output differs from float32's, if any does."""
+    pairs = [pair for name in names for pair in paired_leaves(name, outputs[name], wide[name])]
+    for error, pair in sorted(zip(map(_error, pairs), pairs, strict=True), key=lambda e: -e[0]):
+        name, value, reference = pair
+        subject = f"output {name!r}"
+        if value is None or reference is None or value.shape != reference.shape:
+            shapes = (getattr(x, "shape", None) for x in (value, reference))
+            return "{} has the shape {}, and {} in float32".format(subject, *shapes)
+        if error > bound:
+            size = (
+                "is zero in float32"
+                if error == _VAST
+                else f"is {figure(error, 2)} from a float32 run's (relative error)"
+            )
+            return f"{subject} {size}"
+        if not can_be_bad(value) and (count := np.count_nonzero(value != reference)):
+            return f"{subject} differs from a float32 run's in {count:,} of its values"
+    return ""
 
 
 def _warned(tracked: TrackedRun, *warnings: str) -> TrackedRun:
@@ -154,7 +161,11 @@ def _with_origin(tracked: TrackedRun, origin: Origin) -> TrackedRun:
         is_worse = fate_rank(known.fate) <= fate_rank(Fate.ABSORBED)
         harm = replace(known, fate=Fate.ABSORBED, fate_at=None, outputs=origin.outputs)
         origin = (
-            known if is_worse else harm if known.is_due_to_float16 else replace(origin, id=known.id)
+            known
+            if is_worse
+            else harm
+            if known.cause is Cause.OVERFLOW
+            else replace(origin, id=known.id)
         )
     origin = replace(origin, id=origin.id or UniqueNames({o.id for o in others}).fresh(origin.name))
     timeline, reached = list(tracked.timeline), set[int]()

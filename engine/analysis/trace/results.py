@@ -95,10 +95,14 @@ class Origin(Addressed, Counted):
         return bool(self.wrong_count)
 
     @property
+    def overflows_float16(self) -> bool:
+        return self.cause is Cause.OVERFLOW and self.dtype == "float16"
+
+    @property
     def is_due_to_float16(self) -> bool:
         """Whether float16's range or rounding is at fault, which `fix` can remove."""
-        causes = (Cause.OVERFLOW, Cause.UNDERFLOW, Cause.PRECISION)
-        return self.cause in causes and self.dtype == "float16"
+        rounds = self.cause in (Cause.UNDERFLOW, Cause.PRECISION) and self.dtype == "float16"
+        return rounds or self.overflows_float16
 
 
 class Health(StrEnum):

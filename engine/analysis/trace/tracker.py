@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from weakref import WeakSet
 
 import numpy as np
 
-from ...execution.backend import Backend
+from ...execution.backend import Backend, is_random
 from ...execution.branches import Branches
 from ...execution.containers import CONTAINER_OPERATORS
 from ...execution.events import (
@@ -42,6 +42,7 @@ from .propagation import NodeDamage
 from .results import Fate, Origin, Record
 from .timeline import Timeline, surveyed
 from .weights import weights
+from .wide_runs import Draw, shapes_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +55,7 @@ class TrackedRun:
     failure: str | None
     warnings: tuple[str, ...]
     outputs: Mapping[str, Value]  # none if it failed
+    draws: Mapping[str, Sequence[Draw]]  # of each random node, by its key
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +94,7 @@ class _Tracker:
         self._table = FaultTable()
         self._timeline = Timeline()
         self._inner_sums = InnerSums(backend)
+        self._draws: dict[str, list[Draw]] = {}
         self._branches = Branches(model.graph)
         self._occurrences = Counter[tuple[Kind, str]]()
         self._alive = WeakSet[Damage]()
@@ -152,7 +155,7 @@ class _Tracker:
         ]
         warnings += self._inner_sums.warnings()
         records = self._timeline.records(origins, harmful)
-        return TrackedRun(origins, primary, records, failure, tuple(warnings), outputs)
+        return TrackedRun(origins, primary, records, failure, tuple(warnings), outputs, self._draws)
 
     def _next_address(self, address: Address, place: Place) -> Address:
         """The address of this execution, which is counted."""
@@ -200,6 +203,8 @@ class _Tracker:
         known = len(self._table.each())
         results = [held.value for held in step.outputs]
         may_wrap = wrapping.may_wrap(node, inputs, results)
+        if is_random(node, inputs):
+            self._draws.setdefault(node.key, []).append(Draw(shapes_of(inputs), results))
         self._inner_sums.check(node, address, inputs, found)
         if any(incoming) or found.counts.has_issues or zero_scale or may_wrap:
             computation = Computation(node, inputs, results, self._backend)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import ml_dtypes
 import numpy as np
 from onnx import TensorProto
 
-from ...execution.backend import Backend, is_random
+from ...execution.backend import Backend
 from ...execution.events import Loaded, Step
 from ...execution.stepper import Stepper
 from ...onnx.address import Kind
@@ -26,6 +26,17 @@ NARROW: dict[str, Any] = {"float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
 Change = Callable[[Array, Record], Array]
 
 
+class Draw(NamedTuple):
+    """One execution of a random node."""
+
+    input_shapes: Sequence[object]
+    outputs: Sequence[Value]
+
+
+def shapes_of(values: Sequence[Value]) -> list[object]:
+    return [getattr(value, "shape", None) for value in values]
+
+
 @dataclass(frozen=True)
 class WideRuns:
     """Runs one input set. `narrow` has the record of each tensor that the strict run rounded."""
@@ -34,6 +45,7 @@ class WideRuns:
     values: Mapping[str, Value]
     new_backend: Callable[[], Backend]
     narrow: Mapping[tuple[Kind, str], Record]
+    draws: Mapping[str, Sequence[Draw]]
 
     def outputs(
         self, chosen: Collection[Record] = (), change: Change | None = None, *, native: bool = False
@@ -43,7 +55,7 @@ class WideRuns:
         With `native`, the chosen nodes also compute on narrow operands.
         """
         picked = {record.address.identity: record for record in chosen}
-        backend = _Widened(self.new_backend(), self.narrow, picked if native else ())
+        backend = _Widened(self, picked if native else {})
         stepper = Stepper(self.model, self.values, backend)
         with np.errstate(all="ignore"):
             for event in stepper:
@@ -66,24 +78,22 @@ def rounded(x: Array, record: Record) -> Array:
 
 
 class _Widened:
-    """A backend whose Casts do not narrow. Random nodes stay narrow, so that they draw the same."""
+    """A backend whose Casts do not narrow, and whose random nodes repeat the strict run's draws."""
 
-    def __init__(
-        self,
-        backend: Backend,
-        narrow: Mapping[tuple[Kind, str], Record],
-        native: Collection[tuple[Kind, str]],
-    ) -> None:
-        self.follows_specification, self.notes = backend.follows_specification, backend.notes
-        self._backend, self._narrow, self._native = backend, narrow, native
+    def __init__(self, runs: WideRuns, native: Mapping[tuple[Kind, str], Record]) -> None:
+        self._backend, self._native = runs.new_backend(), native
+        self._draws = {key: iter(draws) for key, draws in runs.draws.items()}
+        self.follows_specification = self._backend.follows_specification
+        self.notes = self._backend.notes
 
     def run(self, node: Node, inputs: Sequence[Value]) -> list[Value]:
         narrow_types = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
         if node.standard_op == "Cast" and node.attribute("to") in narrow_types:
             return [np.asarray(inputs[0]).astype(np.float32)]
-        identity = node.address.identity
-        record = self._narrow.get(identity)
-        if record and (identity in self._native or is_random(node, inputs)):
+        draw = next(self._draws[node.key], None) if node.key in self._draws else None
+        if draw is not None and draw.input_shapes == shapes_of(inputs):
+            return list(draw.outputs)
+        if record := self._native.get(node.address.identity):
             inputs = [_as(x, NARROW[record.dtype]) for x in inputs]
         return self._backend.run(node, inputs)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -25,7 +26,7 @@ _ON_SHIFTED_OPERANDS = {"MatMulInteger": "MatMul", "ConvInteger": "Conv"}
 def may_wrap(node: Node, inputs: Sequence[Value], outputs: Sequence[Value]) -> bool:
     """A quick bound from the operands' extremes, which clears the arithmetic on shapes."""
     y = outputs[0] if outputs else None
-    if not (isinstance(y, np.ndarray) and is_integer(y.dtype) and y.size):
+    if not (isinstance(y, np.ndarray) and _is_whole(y.dtype) and y.size):
         return False
     if not node.has(Trait.GROWS, Trait.SUM, Trait.MULTIPLIES, Trait.WRAPS):
         return False
@@ -56,7 +57,7 @@ def follow(result: NodeDamage, damages: Sequence[Damage | None], *, may_wrap: bo
         right = np.asarray((exact == step.y[0]) & (np.abs(exact) < _EXACT_IN_FLOAT64))
     for index, y in enumerate(step.y):
         is_index = step.has(Trait.LOOKUP) and any(damages[1:])
-        forgotten = History.NONE if is_integer(y.dtype) and not is_index else History.WRAPPED
+        forgotten = History.NONE if _is_whole(y.dtype) and not is_index else History.WRAPPED
         result.effects[index] = [
             (e._replace(history=e.history & ~forgotten), mask if index else mask & ~right)
             if History.WRAPPED in e.history
@@ -83,7 +84,7 @@ def _wrapped(step: Computation, exact: Array) -> Mask:
 
 def _exact(step: Computation, damages: Sequence[Damage | None]) -> Array | None:
     """An integer output in float64, from the true values of its operands; None if unknown."""
-    if not is_integer(step.y[0].dtype) or step.has(Trait.MODULAR, Trait.QUANTISES):
+    if not _is_whole(step.y[0].dtype) or step.has(Trait.MODULAR, Trait.QUANTISES):
         return None
     if step.op in _ON_SHIFTED_OPERANDS:
         step, damages = _as_float_product(step), [None, None]
@@ -93,7 +94,7 @@ def _exact(step: Computation, damages: Sequence[Damage | None]) -> Array | None:
         data = step.moved_inputs or [0]
     else:
         return None
-    wide = wide_outputs(step, damages, [p for p in data if is_integer(step.x[p].dtype)])
+    wide = wide_outputs(step, damages, [p for p in data if _is_whole(step.x[p].dtype)])
     return np.asarray(np.trunc(wide[0].astype(np.float64))) if wide else None
 
 
@@ -111,3 +112,7 @@ def _as_float_product(step: Computation) -> Computation:
         attribute=step.node.proto.attribute,
     )
     return Computation(Node.of(proto, step.node.opsets), operands, step.y, step.backend)
+
+
+def _is_whole(dtype: np.dtype[Any]) -> bool:
+    return is_integer(dtype) and dtype.kind != "b"

@@ -71,7 +71,7 @@ def dynamic_quantize_linear(x: Array) -> tuple[Array, Array, Array]:
 
 def to_integers(steps: Array, zero_point: Array | None, dtype: np.dtype[Any]) -> Array:
     """Rounds halves to even, shifts, and saturates. NaN, which ONNX leaves open, is the lowest."""
-    limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
+    limits = ml_dtypes.iinfo(dtype)
     result = np.asarray(np.rint(steps), np.float64 if limits.bits > 16 else None)
     if zero_point is not None:
         result += zero_point.astype(result.dtype)

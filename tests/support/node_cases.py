@@ -1,6 +1,7 @@
 """ONNX's own node cases: small models with stored inputs and outputs."""
 
 import functools
+import re
 import warnings
 from dataclasses import dataclass
 
@@ -9,7 +10,15 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
+from support.versions import OLD_ONNX
+
 SHARDS = 4
+# Cases that onnx 1.19 stores wrongly, and 1.24 has corrected.
+_CORRECTED = re.compile(
+    "adam_multiple|averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+    "|l2normalization_axis_0|qlinearmatmul_.D_int8_float(16|32)"
+    "|resize_downsample_scales_(cubic|linear)_align_corners"
+)
 
 # Each shard is a group of its own, which any of pytest's workers may take.
 each_shard = pytest.mark.parametrize(
@@ -44,7 +53,7 @@ def node_cases():
 
         collected = collect_testcases(None)
     cases = map(_node_case, collected)
-    return {case.name: case for case in cases}
+    return {case.name: case for case in cases if not (OLD_ONNX and _CORRECTED.fullmatch(case.name))}
 
 
 def cases_in(shard):

@@ -9,6 +9,7 @@ from onnx import NodeProto
 
 from ...onnx.graph import Node
 from ...tensors.values import Value
+from .older_onnx import IS_OLDER, safe_inputs
 from .precision import schema_of
 
 _PACKAGES = {
@@ -29,7 +30,7 @@ def run_stock(node: Node, inputs: Sequence[Value]) -> tuple[Any, ...]:
         output=[name and "y" for name in node.outputs],
     )
     operator = _operator(nameless.SerializeToString(), tuple(node.opsets.items()))
-    return tuple(operator.run(*inputs))
+    return tuple(operator.run(*(safe_inputs(node, inputs) if IS_OLDER else inputs)))
 
 
 # Making an operator takes longer than running it on the small tensors that most nodes have.

@@ -162,7 +162,11 @@ def test_inputs_pass_the_access_policy(tmp_path):
     ],
 )
 def test_a_dimension_named_after_others_follows_them(tokens, total, dims, expected):
-    text = f"""g (float[1, "{total}"] mask, float[1, {tokens}] x, float[1, past_seq] cache)
+    model = parse(
+        f"""g (float[1, total] mask, float[1, {tokens}] x, float[1, past_seq] cache)
         => (y) {{y = Neg(x)}}"""
-    (made,) = sets(text, dims=dims)
+    )
+    # An older parser takes no quoted names.
+    model.graph.input[0].type.tensor_type.shape.dim[1].dim_param = total
+    (made,) = input_sets(load_model(model), Job(model, (), dims=dims))
     assert made.values["mask"].shape == (1, expected)

@@ -6,10 +6,13 @@ from nanscope.engine.errors import ModelError
 from nanscope.engine.models.providers import CPU, make_session
 from nanscope.engine.models.runtime import run_session
 from support.models import parse
+from support.versions import loads, newest_opset
 
 
 def run(text, **feeds):
-    return run_session(make_session(parse(text, opset=23).SerializeToString(), CPU), feeds)
+    return run_session(
+        make_session(parse(text, opset=min(23, newest_opset())).SerializeToString(), CPU), feeds
+    )
 
 
 @pytest.mark.parametrize("shape", [(), (0,), (3,), (3, 5)])
@@ -23,12 +26,28 @@ def run(text, **feeds):
     ],
 )
 def test_types_that_numpy_lacks_go_in_and_come_out(name, number, dtype, shape):
+    if name == "int4" and not loads("g (int4[n] x) => (float[n] y) {y = Cast<to=1>(x)}", 23):
+        pytest.skip("this onnxruntime has no Cast of int4")
     wide = (np.arange(np.prod(shape)) % 9 - 4).astype(np.float32).reshape(shape).T
     (widened,) = run(f"g ({name}[] x) => (float[] y) {{y = Cast<to=1>(x)}}", x=wide.astype(dtype))
     (narrowed,) = run(f"g (float[] x) => ({name}[] y) {{y = Cast<to={number}>(x)}}", x=wide)
     np.testing.assert_array_equal(widened, wide, strict=True)
     assert narrowed.dtype == dtype
     np.testing.assert_array_equal(narrowed.astype(np.float32), wide, strict=True)
+
+
+@pytest.mark.parametrize("size", [0, 1, 5, 6])
+def test_int4_is_packed_on_its_way_in_and_unpacked_on_its_way_out(size):
+    whole = np.arange(size) * 3 % 16 - 8
+    y, back = run(
+        """g (int4[n] x, float s, int4 z) => (float[n] y, int4[n] back)
+        {y = DequantizeLinear(x, s, z)  n = Abs(y)  back = QuantizeLinear(n, s, z)}""",
+        x=whole.astype(ml_dtypes.int4),
+        s=np.float32(2),
+        z=np.zeros((), ml_dtypes.int4),
+    )
+    assert y.tolist() == (2 * whole).tolist()
+    assert (back.dtype, back.tolist()) == (ml_dtypes.int4, np.minimum(abs(whole), 7).tolist())
 
 
 @pytest.mark.parametrize("items", [[], [np.ones(2, np.float32), np.zeros(3, np.float32)]])

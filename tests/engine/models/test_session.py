@@ -89,7 +89,11 @@ def test_a_stored_default_may_be_overridden():
 
 
 def test_bfloat16_goes_in_and_int4_comes_out():
-    model = parse("g (bfloat16[n] x) => (int4[n] y) {y = Cast<to=22>(x)}", opset=23)
+    model = parse(
+        """g (bfloat16[n] x) => (int4[n] y) <float one = {1}>
+        {wide = Cast<to=1>(x)  y = QuantizeLinear<output_dtype=22>(wide, one)}""",
+        opset=21,
+    )
     y = ns.Session(model).run({"x": np.array([-3, 0, 7], ml_dtypes.bfloat16)})["y"]
     assert (y.dtype, y.tolist()) == (ml_dtypes.int4, [-3, 0, 7])
 

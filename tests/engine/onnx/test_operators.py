@@ -3,6 +3,12 @@ import onnx
 from nanscope.engine.models.providers import runtime
 from nanscope.engine.onnx.operators import OPERATORS, operator_of
 from nanscope.engine.onnx.traits import Trait
+from support.versions import OLD_ONNX
+
+SINCE_ONNX_1_19 = (
+    *("BitCast", "CausalConvWithState", "DequantizePacked"),
+    *("GroupedMatMul", "LinearAttention", "LogCumSumExp"),
+)
 
 
 def schemas():
@@ -12,6 +18,8 @@ def schemas():
 
 def test_every_row_is_an_operator_of_its_domain():
     known = {(schema.domain, schema.name) for schema in schemas()}
+    if OLD_ONNX:
+        known |= {("", name) for name in SINCE_ONNX_1_19}
     for domain in ("", "ai.onnx.ml", "com.microsoft"):
         own = OPERATORS[domain].keys() - (OPERATORS[""].keys() if domain else set())
         assert {name for name in own if (domain, name) not in known} == set()

@@ -10,6 +10,7 @@ import pytest
 import nanscope as ns
 from nanscope.engine.errors import UsageError
 from nanscope.engine.tensors.arrays import as_array
+from support.versions import with_dtype
 
 CHECKS = [
     ns.has_nan_inf,
@@ -34,8 +35,8 @@ CHECKS = [
         np.array([1, float("nan")], object),
         [Decimal(1), Decimal("nan")],
         np.ma.masked_invalid([1, np.nan]),
-        np.array([1, complex(0, np.nan)], ml_dtypes.complex32),
-        np.array([1, complex(0, np.nan)], ml_dtypes.bcomplex32),
+        with_dtype("complex32", lambda dtype: np.array([1, complex(0, np.nan)], dtype)),
+        with_dtype("bcomplex32", lambda dtype: np.array([1, complex(0, np.nan)], dtype)),
         np.array([1, complex(0, np.nan)], np.clongdouble),
     ],
     ids=repr,

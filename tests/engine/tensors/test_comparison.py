@@ -19,7 +19,7 @@ def test_errors_follow_their_definitions(tiny_chunks, b, seed):
     errors, norm = np.abs(a[both] - widened(b)[both]), np.linalg.norm(widened(b)[both])
     wrong = np.any([x != y for x, y in zip(kinds_of(a), kinds_of(b), strict=True)], axis=0)
     for ours, theirs in ((a.real, widened(b).real), (a.imag, widened(b).imag)):
-        wrong |= ~both & ~np.isclose(ours, theirs, rtol=0, atol=0, equal_nan=True)
+        wrong |= ~both & (ours != theirs) & ~(np.isnan(ours) & np.isnan(theirs))
     found = compare(a, b)
     assert (found.mismatched, found.compared) == (wrong.sum(), both.sum())
     assert found.max_abs_error == pytest.approx(errors.max(initial=0))

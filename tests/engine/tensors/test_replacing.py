@@ -5,6 +5,7 @@ from hypothesis import given
 
 import nanscope as ns
 from support.arrays import seeded, tensors, widened
+from support.versions import with_dtype
 
 
 @seeded
@@ -41,7 +42,7 @@ def test_the_defaults_fit_the_dtype(dtype, limit):
         (np.float64, {"nan": 10**400}),
         (ml_dtypes.float8_e4m3fn, {"nan": 1000}),
         (ml_dtypes.float8_e8m0fnu, {"nan": 0}),
-        (ml_dtypes.float8_e5m3fnu, {"nan": -1}),
+        with_dtype("float8_e5m3fnu", lambda dtype: (dtype, {"nan": -1})),
         (ml_dtypes.float4_e2m1fn, {"nan": 100}),
     ],
 )

@@ -1,5 +1,7 @@
 import numpy as np
 
+from support.versions import newest_opset
+
 
 class Draw:
     def __init__(self, seed):
@@ -22,7 +24,7 @@ class Draw:
         return [self.int(low, high) for _ in range(count)]
 
     def opset(self, first=9, last=24):
-        return self.int(first, last)
+        return self.int(first, max(first, min(last, newest_opset())))
 
     def shape(self, low=1, high=4):
         return self.ints(1, 5, self.int(low, high))

@@ -96,7 +96,7 @@ def from_heads(x: Array) -> Array:
 
 
 def scaled_scores(q: Array, k: Array, scale: float) -> Array:
-    scores: Array = q @ k.mT
+    scores: Array = q @ k.swapaxes(-1, -2)
     scores *= scale or 1 / math.sqrt(q.shape[3])
     return scores
 

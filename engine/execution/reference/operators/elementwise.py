@@ -26,6 +26,8 @@ def clip(x: Array, min: Array | float | None = None, max: Array | float | None =
         default if bound is None else np.asarray(bound).item()
         for bound, default in ((min, limit and -limit), (max, limit))
     )
+    if low is None and high is None:  # numpy 1 refuses that
+        return x
     return np.asarray(np.clip(wide(x), low, high))
 
 

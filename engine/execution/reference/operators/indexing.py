@@ -14,6 +14,10 @@ _COMBINATIONS: dict[str, np.ufunc] = {
 }
 
 
+def gather_elements(x: Array, indices: Array, *, axis: int = 0) -> Array:
+    return np.asarray(x[_along_axis(indices, axis)])
+
+
 def gather_nd(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
     rank = indices.ndim - 1
     batches = (along(np.arange(x.shape[axis]), axis, rank) for axis in range(batch_dims))
@@ -27,9 +31,7 @@ def scatter_nd(x: Array, indices: Array, updates: Array, *, reduction: str = "no
 def scatter_elements(
     x: Array, indices: Array, updates: Array, *, axis: int = 0, reduction: str = "none"
 ) -> Array:
-    places: list[Array] = list(np.indices(indices.shape, sparse=True))
-    places[axis] = indices
-    return _scatter(x, tuple(places), updates, reduction)
+    return _scatter(x, _along_axis(indices, axis), updates, reduction)
 
 
 def one_hot(indices: Array, depth: Array, values: Array, *, axis: int = -1) -> Array:
@@ -53,6 +55,13 @@ def top_k(
         order = x.argsort(axis, kind="stable")
     indices = order.take(np.arange(count), axis).astype(np.int64)
     return np.take_along_axis(x, indices, axis), indices
+
+
+def _along_axis(indices: Array, axis: int) -> tuple[Array, ...]:
+    """The index that takes `indices` on one axis, and each element's own position on the rest."""
+    places: list[Array] = list(np.indices(indices.shape, sparse=True))
+    places[axis] = indices
+    return tuple(places)
 
 
 def _scatter(x: Array, places: tuple[Array, ...], updates: Array, reduction: str) -> Array:

@@ -63,3 +63,7 @@ def slice_(
         # Stepping back from before the first element starts at it, where Python gives nothing.
         slices[axis] = slice(max(start, -x.shape[axis]), end, step)
     return x[tuple(slices)]
+
+
+def shape(x: Array, *, start: int = 0, end: int | None = None) -> Array:
+    return np.array(x.shape[start:end], np.int64)

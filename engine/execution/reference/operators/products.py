@@ -67,7 +67,7 @@ def grouped_matmul(
     x: Array, weights: Array, groups: Array, bias: Array | None = None, *, transB: int = 0
 ) -> Array:
     if transB:
-        weights = weights.mT
+        weights = weights.swapaxes(-1, -2)
     if groups.size and not 0 <= groups.min() <= groups.max() < len(weights):
         raise ValueError("a group index is out of range")
     y = np.empty((*groups.shape, weights.shape[2]), x.dtype)
@@ -82,4 +82,4 @@ def _transposed(x: Array, batch: int, matrix: int) -> Array:
         return x
     if batch:
         x = np.moveaxis(x, 0, -2)
-    return x.mT if matrix else x
+    return x.swapaxes(-1, -2) if matrix else x

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .common import Array, Ints, axis_index, integers
+from .common import Array, Ints, axis_index, choose, integers
 
 Axes: TypeAlias = tuple[int, ...]
 
@@ -50,6 +50,16 @@ def sum_square(x: Array, axes: Axes) -> Array:
     return total(np.square(x, dtype=_accumulator(x)), axes)
 
 
+def norm(x: Array, axes: Axes, p: int = 2) -> Array:
+    """The Lp norm, in float64. Rows are scaled by a power of two, so that no power overflows."""
+    sizes = np.abs(x, dtype=np.float64, out=np.empty(x.shape))
+    peak = sizes.max(axes, keepdims=True, initial=0)
+    exponent = np.frexp(np.where(np.isfinite(peak), peak, 0))[1]
+    np.ldexp(sizes, -exponent, out=sizes)
+    sizes **= p
+    return np.asarray(np.ldexp(total(sizes, axes) ** (1 / p), exponent))
+
+
 def log_sum(x: Array, axes: Axes) -> Array:
     return np.log(total(x, axes))
 
@@ -65,10 +75,24 @@ def global_average_pool(x: Array) -> Array:
     return mean(x, tuple(range(2, x.ndim)))
 
 
+def global_lp_pool(x: Array, *, p: int = 2) -> Array:
+    return norm(x, tuple(range(2, x.ndim)), p).astype(x.dtype)
+
+
+def global_max_pool(x: Array) -> Array:
+    return np.asarray(x.max(tuple(range(2, x.ndim)), keepdims=True))
+
+
+def lp_normalization(x: Array, *, axis: int = -1, p: int = 2) -> Array:
+    length = norm(x, (axis,), p)
+    return np.asarray(x / np.where(length == 0, 1, length), x.dtype)
+
+
 def cumulative_sum(x: Array, axis: Array, *, exclusive: int = 0, reverse: int = 0) -> Array:
     direction = -1 if reverse else 1
     rows = np.moveaxis(x, axis.item(), -1)[..., ::direction]
-    sums = np.cumulative_sum(rows, axis=-1, dtype=_accumulator(x), include_initial=True)
+    sums = np.zeros((*rows.shape[:-1], rows.shape[-1] + 1), _accumulator(x))
+    np.cumsum(rows, axis=-1, dtype=sums.dtype, out=sums[..., 1:])
     sums = sums[..., :-1] if exclusive else sums[..., 1:]
     return np.moveaxis(sums[..., ::direction], -1, axis.item()).astype(x.dtype)
 
@@ -100,6 +124,24 @@ def log_softmax(x: Array, axis: int) -> Array:
     np.put_along_axis(others, peak, np.take_along_axis(others, peak, axis) - 1, axis)
     shifted -= np.log1p(total(others, (axis,))).astype(x.dtype)
     return shifted
+
+
+def softmax_cross_entropy_loss(
+    scores: Array,
+    labels: Array,
+    weights: Array | None = None,
+    *,
+    ignore_index: int | None = None,
+    reduction: str = "mean",
+) -> tuple[Array, Array]:
+    log_probabilities = log_softmax(scores, 1)
+    counts = np.ones(labels.shape, bool) if ignore_index is None else labels != ignore_index
+    classes = np.where(counts, labels, 0)
+    picked = np.take_along_axis(log_probabilities, classes[:, None], 1)[:, 0]
+    shares = np.where(counts, 1 if weights is None else weights[classes], 0).astype(np.float64)
+    losses = np.where(counts, -picked * shares, 0)
+    reduced = {"none": losses, "sum": losses.sum(), "mean": losses.sum() / shares.sum()}
+    return np.asarray(choose("reduction", reduction, reduced)), log_probabilities
 
 
 def hardmax(x: Array, axis: int) -> Array:

@@ -13,6 +13,7 @@ from nanscope.engine.execution.reference.backend import ReferenceBackend
 from nanscope.engine.models.job import Job
 from support.commands import check, spoil_plain_runs
 from support.models import CASES, parse
+from support.versions import root_of_inf_is_nan
 
 CHAIN = """g ({0}[8, 8] x) => ({0}[8, 8] y) {{
     [square] a = MatMul(x, x)  [squash] b = Tanh(a)  [mean] m = ReduceMean(b)
@@ -177,6 +178,7 @@ def test_only_outputs_with_float16_on_their_way_get_its_tolerance():
     assert [output.tolerance.relative for output in report.outputs] == [1e-2, 1e-4, 1e-4]
 
 
+@pytest.mark.skipif(root_of_inf_is_nan(), reason="this onnxruntime's Sqrt is to blame first")
 def test_a_hidden_float16_overflow_is_explained():
     case = CASES / "fp16_layernorm_square_overflow_zeroes_row"
     job = Job(case / "model.onnx", (case / "inputs.npz",))

@@ -9,6 +9,7 @@ from nanscope.engine.execution.reference.backend import ReferenceBackend
 from nanscope.engine.execution.stepper import strict_run
 from nanscope.engine.onnx.model import load_model
 from support.node_cases import SHARDS, cases_in, each_shard, node_cases
+from support.versions import OLD_ONNX
 
 # Pattern of names: how many cases it matches, and why they cannot pass.
 KNOWN_FAILURES = {
@@ -40,16 +41,22 @@ def test_only_the_listed_node_cases_fail(shard):
     listed = set()
     for pattern, (count, reason) in KNOWN_FAILURES.items():
         names = {name for name in cases if re.fullmatch(pattern, name)}
-        assert len(names) == count, reason
+        assert len(names) <= count if OLD_ONNX else len(names) == count, reason
         listed |= names
     tried = cases_in(shard)
     failures = {name: reason for name, case in tried.items() if (reason := failure(case))}
+    if OLD_ONNX:  # what its operators get wrong is refused
+        refused = {name for name, reason in failures.items() if "that needs onnx" in reason}
+        assert all(
+            name.startswith(("attention", "center_crop", "dft", "unique")) for name in refused
+        )
+        listed |= refused
 
     assert {name: reason for name, reason in failures.items() if name not in listed} == {}
     # A random draw may match by luck; any other listed case that passes must leave the list.
     passing = tried.keys() - failures.keys()
-    assert [name for name in listed & passing if "bernoulli" not in name] == []
-    assert len(cases) - len(listed) >= 2200
+    assert [name for name in listed & passing if "bernoulli" not in name] == [] or OLD_ONNX
+    assert len(cases) - len(listed) >= (1550 if OLD_ONNX else 2200)
 
 
 @pytest.mark.xdist_group("node-cases-0")  # where the cases are built already

@@ -10,6 +10,7 @@ from nanscope.engine.execution.reference.table import OURS
 from nanscope.engine.models.providers import runtime
 from support.node_cases import mismatch
 from support.random_nodes import MAKERS, random_node
+from support.random_nodes.old_versions import on_both
 
 SEEDS = range(int(os.environ.get("NANSCOPE_SEEDS", "40")))
 
@@ -29,12 +30,17 @@ def with_floats(node, dtype):
     return node
 
 
+def judged(kind, seeds):
+    """Each seed with its node, the reference's outputs and onnxruntime's."""
+    nodes = {seed: random_node(kind, seed) for seed in seeds}
+    found = [(seed, node, *both) for seed, node in nodes.items() if (both := on_both(node))]
+    return found or pytest.skip(f"this onnxruntime has no right kernel for {kind}")
+
+
 @pytest.mark.parametrize("kind", MAKERS)
 def test_the_reference_agrees_with_onnxruntime(kind):
-    for seed in SEEDS:
-        node = random_node(kind, seed)
-        difference = mismatch(node.on_reference(), node.on_onnxruntime(), rtol=1e-4, atol=3e-5)
-        assert difference is None, f"seed {seed}: {node}"
+    for seed, node, ours, theirs in judged(kind, SEEDS):
+        assert mismatch(ours, theirs, rtol=1e-4, atol=3e-5) is None, f"seed {seed}: {node}"
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
@@ -51,11 +57,8 @@ def test_narrow_floats_are_rounded_once(kind, dtype):
 
 @pytest.mark.parametrize("kind", SAME_TYPE_KINDS)
 def test_float64_inputs_give_float64_outputs(kind):
-    for seed in SEEDS[:10]:
-        node = random_node(kind, seed)
-        expected = [
-            y.astype(np.float64) if y.dtype.kind == "f" else y for y in node.on_onnxruntime()
-        ]
+    for seed, node, _, theirs in judged(kind, SEEDS[:10]):
+        expected = [y.astype(np.float64) if y.dtype.kind == "f" else y for y in theirs]
         actual = with_floats(node, np.float64).on_reference()
         assert mismatch(actual, expected, rtol=1e-4, atol=3e-5) is None, f"seed {seed}: {node}"
 

@@ -172,7 +172,9 @@ def dtype_named(name: str) -> np.dtype[Any]:
     if name in _FROM_ML_DTYPES:
         import ml_dtypes
 
-        name = getattr(ml_dtypes, name, name)
+        if not hasattr(ml_dtypes, name):
+            raise UsageError(f"{name} needs a newer ml_dtypes than {ml_dtypes.__version__}")
+        name = getattr(ml_dtypes, name)
     try:
         return np.dtype(name)
     except (TypeError, ValueError, SyntaxError) as error:

@@ -31,6 +31,8 @@ def safe_inputs(node: Node, inputs: Sequence[Value]) -> list[Value]:
             return [*given[:3], np.zeros(1, np.float32), *inputs[4:]]
         case "Pad" if given[1] is not None:
             return [*_cropped(given[0], given[1], given[3]), *inputs[2:]]
+        case "Range":  # it fails on a bound of shape (1,)
+            return [bound.reshape(()) for bound in given[:3]]
     return list(inputs)
 
 

@@ -11,6 +11,7 @@ from nanscope.engine.onnx.model import load_model
 from support.mixed import distance, noise, norm_inputs, norm_model, plainly, stepped, with_weights
 from support.models import parse
 from support.node_cases import node_cases
+from support.versions import OLD_ONNX
 
 X = {"x": np.array([0.5, -1.25, 2.0, 3.5], np.float32)}
 
@@ -298,6 +299,8 @@ def test_each_of_onnxs_node_cases_converts_to_a_valid_model():
             a.g.node for n in case.model.graph.node for a in n.attribute
         ):
             continue
+        if OLD_ONNX and name == "mvn":  # its checker refuses the source too
+            continue
         model = load_model(case.model)
         keep = [node.key for graph in model.graph.walk() for node in graph.nodes[1::3]]
         try:
@@ -305,3 +308,8 @@ def test_each_of_onnxs_node_cases_converts_to_a_valid_model():
         except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
             refused[name] = error
     assert refused == {}
+
+
+def test_an_operator_that_is_defined_with_float32_constants_stays_valid():
+    text = "g (float[2,3] x) => (float[2,3] y) {y = MeanVarianceNormalization<axes=[1]>(x)}"
+    onnx.checker.check_model(convert(load_model(parse(text)), "float16").proto, full_check=True)

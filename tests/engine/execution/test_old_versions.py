@@ -42,7 +42,7 @@ def test_a_large_gap_between_scores_is_a_finite_loss():
     assert reference("SoftmaxCrossEntropyLoss", np.float32([[200, 0]]), np.int64([1])) == 200
 
 
-@pytest.mark.parametrize("size", [1e-200, 1, 1e200])
+@pytest.mark.parametrize("size", [1e-200, 1.0, 1e200])
 def test_norms_keep_their_sign_their_zeros_and_their_range(size):
     x = np.array([[3, -4], [0, 0]]) * size
     np.testing.assert_allclose(reference("ReduceL2", x, np.int64([1])), [[5 * size], [0]])

@@ -40,3 +40,9 @@ def test_an_unknown_name_is_refused():
 def test_bits_of_another_width_are_refused():
     with pytest.raises(UsageError, match="uint8 data as the bits of bfloat16"):
         from_bits(np.zeros(4, np.uint8), "bfloat16")
+
+
+def test_a_type_that_the_installed_ml_dtypes_lacks_says_so(monkeypatch):
+    monkeypatch.delattr(ml_dtypes, "float8_e5m3fnu", raising=False)
+    with pytest.raises(UsageError, match="float8_e5m3fnu needs a newer ml_dtypes"):
+        dtype_named("float8_e5m3fnu")

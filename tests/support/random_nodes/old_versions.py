@@ -20,7 +20,7 @@ def _ceil_mode(node):
 _FLAWS = {
     "Attention": lambda node: _has(node, 3) and _has(node, 5),  # a mask and a bias
     "AveragePool": _ceil_mode,  # a last window can start in the padding
-    "ConvInteger": lambda node: _has(node, 3) and not _has(node, 2),  # a crash
+    "ConvInteger": lambda node: "" in node.proto.input,  # a crash
     "GroupQueryAttention": lambda node: "local_window_size" in node.attributes,  # one wider
     "LpPool": _ceil_mode,
     "MaxPool": _ceil_mode,

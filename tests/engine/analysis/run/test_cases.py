@@ -53,4 +53,4 @@ def test_on_onnxs_node_cases_the_check_sides_with_the_stored_outputs(shard):
             (caught if differs else misses).append(case.name)
     assert (false_alarms, misses) == ([], [])
     assert loaded > (800 if OLD_ONNX or OLD_RUNTIME else 1700) / SHARDS
-    assert caught
+    assert caught or OLD_ONNX  # its cases show no flaw of onnxruntime

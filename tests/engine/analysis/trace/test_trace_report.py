@@ -10,6 +10,7 @@ from nanscope.engine.models.job import Job
 from support.commands import trace
 from support.models import parse
 from support.tracing import findings, traced
+from support.versions import root_of_inf_is_nan
 
 HALF = Job(TRANSFORMER_FP16.path, (TRANSFORMER_FP16.inputs,))
 SINGLE = Job(TRANSFORMER_FP32.path, (TRANSFORMER_FP32.inputs,))
@@ -20,6 +21,8 @@ FAILING = """g (float[2] x, int64[1] shape) => (float[] y) {
 
 def test_the_text_leads_with_the_answer_and_stays_short():
     lines = str(trace(HALF)).splitlines()
+    if root_of_inf_is_nan():
+        assert "warning: this onnxruntime's CPU provider gives NaN" in lines.pop()
     assert lines[0].startswith("SUSPECT  the output is finite but wrong")
     assert "² is past 65,504" in lines[2]
     assert any("hides this" in line for line in lines)

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 from onnx import TensorProto, TypeProto, checker, defs, helper, shape_inference
 
-from ..execution.reference.older_onnx import IS_OLDER
 from ..models.providers import runtime
 from ..onnx.graph import Node, standard_domain
 from ..onnx.traits import Trait
@@ -77,8 +76,6 @@ def slots_of(node: Node, given: Sequence[TypeProto], declared: Sequence[TypeProt
         return Slots(types)
     if operator.keep_reason:
         return _refuse(given, types, operator.keep_reason)
-    if IS_OLDER and node.standard_op == "MeanVarianceNormalization":
-        return _refuse(given, types, "the installed onnx defines it with a float32 epsilon")
     if not operator.type_attribute and any(a.t.data_type in FLOATS for a in node.proto.attribute):
         return _refuse(given, types, "its attributes hold tensors of the same type")
     present = [*(given[index] for index in inputs), *(types[index] for index in outputs)]

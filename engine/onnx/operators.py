@@ -80,7 +80,11 @@ _STANDARD = _table(
     _row("GlobalLpPool", T.REDUCTION),
     _row("GlobalMaxPool", T.REDUCTION, T.SATURATES, T.CAPS_INF, losing_sign=-1),
     _row("GroupNormalization InstanceNormalization LayerNormalization", T.CENTRING_NORM),
-    _row("MeanVarianceNormalization", T.CENTRING_NORM),
+    _row(
+        "MeanVarianceNormalization",
+        T.CENTRING_NORM,
+        keep_reason="ONNX defines it with a float32 epsilon",
+    ),
     _row("Hardmax", T.SOFTMAX, T.IGNORES_LOW, losing_sign=-1, ruled_out=-1),
     _row("LogSoftmax", T.SOFTMAX, T.ABSOLUTE_ERROR, T.COSTLY, losing_sign=-1),
     _row("LpNormalization", T.ROW_WISE, T.SCALING_NORM),

@@ -73,7 +73,10 @@ def named_tensor(path: Path, file: OnnxFile, name: str, weight: StoredWeight) ->
         sparse = _sparse(path, file, name, weight)
         return NamedTensor(path, name, dtype_name(sparse.values.dtype), shape, sparse)
     if weight.data_type not in helper.get_all_tensor_dtypes():
-        raise FileError(f"{path}: {name!r} has the unknown data type {weight.data_type}")
+        raise FileError(
+            f"{path}: {name!r} has the unknown data type {weight.data_type}: "
+            "it is damaged, or needs a newer onnx"
+        )
     dtype = helper.tensor_dtype_to_np_dtype(weight.data_type)
     storage: Storage = Computed(partial(file.read, weight))
     if dtype.hasobject:

@@ -27,7 +27,7 @@ _FLAWS = {
     "MultiHeadAttention": lambda node: _has(node, 4),  # a mask
     "STFT": lambda node: node.inputs[0].shape[-1] == 2,  # a complex signal
     "SkipLayerNormalization": lambda node: "y1" in node.proto.output,  # no statistics
-    "SkipSimplifiedLayerNormalization": lambda node: "y1" in node.proto.output,
+    "SkipSimplifiedLayerNormalization": lambda node: "y1" in node.proto.output or _has(node, 3),
 }
 
 

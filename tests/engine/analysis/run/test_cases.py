@@ -7,7 +7,7 @@ from nanscope.engine.models.job import Job
 from nanscope.engine.tensors.values import leaves
 from support.commands import check
 from support.models import CASES
-from support.node_cases import SHARDS, cases_in, each_shard, mismatch
+from support.node_cases import SHARDS, cases_in, each_shard, mismatch, node_cases
 from support.versions import OLD_ONNX, OLD_RUNTIME, root_of_inf_is_nan
 
 EXPECTED = {
@@ -15,6 +15,8 @@ EXPECTED = {
     for path in sorted(CASES.glob("*/expected.json"))
     if (expected := json.loads(path.read_text())["run"])
 }
+# A case that onnxruntime gets wrong, which shows that the check can fail.
+KNOWN_FLAW = "averagepool_1d_dilations_same_upper"
 
 
 @pytest.mark.parametrize("name", EXPECTED)
@@ -53,4 +55,6 @@ def test_on_onnxs_node_cases_the_check_sides_with_the_stored_outputs(shard):
             (caught if differs else misses).append(case.name)
     assert (false_alarms, misses) == ([], [])
     assert loaded > (800 if OLD_ONNX or OLD_RUNTIME else 1700) / SHARDS
-    assert caught or OLD_ONNX  # its cases show no flaw of onnxruntime
+    assert OLD_ONNX or KNOWN_FLAW in node_cases()
+    if KNOWN_FLAW in cases_in(shard) and not OLD_RUNTIME:
+        assert KNOWN_FLAW in caught

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Self
 
 from ...execution import activity
@@ -12,12 +13,14 @@ from ...execution.events import Entered, Held, Step
 from ...execution.executors import Executor
 from ...execution.lineage import ANCESTRY, Lineage
 from ...execution.stepper import NodeError, Stepper
+from ...models.providers import ResourceError
 from ...onnx.graph import Node
 from ...onnx.model import Model
 from ...tensors.agreement import Precision, Tolerance
 from ...tensors.values import Value
 from .backend import CheckBackend
 from .draws import draws_of
+from .half_sums import HalfSums
 from .nodes import NodeJudge
 
 
@@ -28,7 +31,9 @@ class ReferenceRun:
         self, model: Model, executor: Executor, tolerance: float | None, *, every_node: bool
     ) -> None:
         self.backend = CheckBackend(executor)
-        self.judge = NodeJudge(self.backend, tolerance)
+        # The probe has an executor of its own, so that its nodes are in no report.
+        half_sums = HalfSums(replace(executor).backend(fallback=False))
+        self.judge = NodeJudge(self.backend, half_sums, tolerance)
         self.every_node = every_node
         self.outputs: dict[str, Held] = {}
         self.random_nodes: dict[str, Node] = {}
@@ -80,7 +85,7 @@ class ReferenceRun:
                     self.judge.enter(event.graph)
                 del event  # or its inputs would stay alive through the next node
         except NodeError as error:
-            if isinstance(error.__cause__, MemoryError):
+            if isinstance(error.__cause__, MemoryError | ResourceError):
                 raise
             self.backend.unchecked.pop(error.node.key, None)
             reason = f"the check stopped here, before all later nodes: {error.reason}"

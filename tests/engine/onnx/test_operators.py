@@ -6,7 +6,7 @@ from nanscope.engine.onnx.traits import Trait
 from support.versions import OLD_ONNX
 
 SINCE_ONNX_1_19 = (
-    *("BitCast", "CausalConvWithState", "DequantizePacked"),
+    *("BitCast", "CausalConvWithState", "CumProd", "DequantizePacked"),
     *("GroupedMatMul", "LinearAttention", "LogCumSumExp"),
 )
 

@@ -7,13 +7,16 @@ from nanscope.engine.models.job import Job
 from nanscope.engine.tensors.values import leaves
 from support.commands import check
 from support.models import CASES
-from support.node_cases import SHARDS, cases_in, each_shard, mismatch
+from support.node_cases import SHARDS, cases_in, each_shard, mismatch, node_cases
+from support.versions import OLD_ONNX, OLD_RUNTIME, root_of_inf_is_nan
 
 EXPECTED = {
     path.parent.name: expected
     for path in sorted(CASES.glob("*/expected.json"))
     if (expected := json.loads(path.read_text())["run"])
 }
+# A case that onnxruntime gets wrong, which shows that the check can fail.
+KNOWN_FLAW = "averagepool_1d_dilations_same_upper"
 
 
 @pytest.mark.parametrize("name", EXPECTED)
@@ -22,7 +25,10 @@ def test_each_acceptance_case_gets_its_verdict(name):
     document = json.loads(report.to_json())
     assert document["verdict"] == EXPECTED[name]["verdict"]
     first = next((divergence["name"] for divergence in document["divergences"]), None)
-    assert first == EXPECTED[name].get("first_divergence")
+    if name == "fp16_layernorm_square_overflow_zeroes_row" and root_of_inf_is_nan():
+        assert first == "/norm/Sqrt"
+    else:
+        assert first == EXPECTED[name].get("first_divergence")
     assert document["unchecked"] == []
 
 
@@ -48,5 +54,7 @@ def test_on_onnxs_node_cases_the_check_sides_with_the_stored_outputs(shard):
         elif departs(report, case, rtol=1e-2, atol=1e-3) and "training_dropout" not in case.name:
             (caught if differs else misses).append(case.name)
     assert (false_alarms, misses) == ([], [])
-    assert loaded > 1700 / SHARDS
-    assert caught
+    assert loaded > (800 if OLD_ONNX or OLD_RUNTIME else 1700) / SHARDS
+    assert OLD_ONNX or KNOWN_FLAW in node_cases()
+    if KNOWN_FLAW in cases_in(shard) and not OLD_RUNTIME:
+        assert KNOWN_FLAW in caught

@@ -23,10 +23,10 @@ HEALTHY = (
 
 def costs(folder: Path) -> None:
     model, inputs = folder / "minilm.onnx", folder / "minilm_8x256.npz"
-    plain = process_cost(plain_run_command(model, inputs))
+    plain = process_cost(plain_run_command(model, inputs), repeats=5)
     rows = [("one plain run", f"{plain.seconds:.2f}", "1", f"{plain.megabytes:.0f}", "1", "")]
     for flags, target in (((), "3.3 and 1.5"), (("--every-node",), ""), (("--no-check",), "")):
-        cost = process_cost(nanscope_command("run", model, "--inputs", inputs, *flags), repeats=2)
+        cost = process_cost(nanscope_command("run", model, "--inputs", inputs, *flags), repeats=5)
         if cost.exit_code or plain.exit_code:
             raise SystemExit(f"a run of {model} failed")
         rows.append(

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from measure import best_seconds, nanscope_command, plain_run_command, print_table, process_cost
-from onnx import helper
+from onnx import helper, numpy_helper
 
 import nanscope as ns
 
@@ -75,6 +75,35 @@ def scaling() -> None:
     print_table(["1,000 nodes", "10,000 nodes", "ratio, in a warm worker", "target"], [row])
 
 
+def origins_seconds(count: int, between: str) -> float:
+    """A chain of Adds, each with one NaN in another row of its bias."""
+    width, nodes, biases = 2000, [], []
+    for i in range(count):
+        bias = np.zeros((width, 1), np.float32)
+        bias[i] = np.nan
+        biases.append(numpy_helper.from_array(bias, f"b{i}"))
+        nodes.append(helper.make_node("Add", [f"t{i}", f"b{i}"], [f"s{i}"]))
+        nodes.append(helper.make_node(between, [f"s{i}"], [f"t{i + 1}"]))
+    ends = [[helper.make_tensor_value_info(f"t{i}", 1, [width, 4])] for i in (0, count)]
+    graph = helper.make_graph(nodes, "origins", *ends, biases)
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    inputs = {"t0": np.ones((width, 4), np.float32)}
+    assert len(ns.trace(model, inputs).origins) == count
+    return best_seconds(lambda: ns.trace(model, inputs), repeats=3)
+
+
+def origins() -> None:
+    rows = []
+    for between in ("Tanh", "Softmax"):
+        for count in (20, 200):
+            few, many = (origins_seconds(n, between) for n in (count, 10 * count))
+            rows.append(
+                (between, count, f"{few:.2f} s", f"{many:.2f} s", f"{many / few:.1f}×", "15×")
+            )
+    print_table(["between Adds", "origins", "time", "ten times as many", "ratio", "target"], rows)
+
+
 if __name__ == "__main__":
     whole_process(Path(sys.argv[1]))
     scaling()
+    origins()

@@ -19,6 +19,7 @@ from ..errors import FileError
 from .weights import stored_tensors
 from .wire import without_weights
 
+_KNOWN_TYPES = frozenset(helper.get_all_tensor_dtypes())
 _PACKED_TYPES = frozenset(
     number
     for name, number in TensorProto.DataType.items()
@@ -51,6 +52,11 @@ class OnnxFile:
     def read(self, tensor: TensorProto | SparseTensorProto) -> NDArray[Any]:
         """The tensor's values. Large ones are read-only maps of the file, perhaps unaligned."""
         name = tensor.name if isinstance(tensor, TensorProto) else tensor.values.name
+        if isinstance(tensor, TensorProto) and tensor.data_type not in _KNOWN_TYPES:
+            raise FileError(
+                f"{self.label}: tensor {name!r} has the unknown data type {tensor.data_type}: "
+                "it is damaged, or needs a newer onnx"
+            )
         try:
             if isinstance(tensor, SparseTensorProto):
                 return self._densify(tensor)

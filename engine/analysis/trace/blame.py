@@ -39,7 +39,7 @@ class Blame:
         records = self.runs.narrow.values()
         suspects = [r for r in records if not operator_of("", r.op_type or "").moves] or [*records]
         # If rounding every tensor does not repeat the fault, it lies inside a kernel.
-        native = self._effect(suspects) < observed / 4
+        native = self._effect(suspects) < min(observed, 1) / 4
         record, effect = _worst(suspects, partial(self._effect, native=native))
         seen: list[Array] = []
 

@@ -38,6 +38,7 @@ class OnnxFile:
         self.label = "the model" if path is None else str(path)
         self.edited = False  # whether `proto` differs from what is on disk
         self._policy = policy
+        self._files: dict[str, Path] = {}  # by location, once the policy has allowed them
         self._maps: dict[Path, memoryview] = {}
         if not (proto.HasField("graph") and proto.ir_version):
             raise FileError(f"{self.label} is not an ONNX model: it has no graph or no version")
@@ -96,8 +97,12 @@ class OnnxFile:
         about = f"{self.label}: tensor {tensor.name!r}"
         if self.path is None:
             raise FileError(f"{about} is stored in {location!r}: pass the model's path instead")
-        own = location == own_location(self.path)
-        path = self.path if own else self._policy.follow(self.path, str(location))
+        if location not in self._files:
+            own = location == own_location(self.path)
+            self._files[location] = (
+                self.path if own else self._policy.follow(self.path, str(location))
+            )
+        path = self._files[location]
         if not path.is_file():
             raise FileError(f"{about} is stored in {path}, which is missing")
         size = path.stat().st_size

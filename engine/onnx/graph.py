@@ -93,6 +93,10 @@ class Node:
         return default
 
     def __repr__(self) -> str:
+        return self._spelt
+
+    @cached_property
+    def _spelt(self) -> str:
         return str(self.address)
 
 

@@ -9,6 +9,8 @@ from enum import Enum, auto
 class Trait(Enum):
     """One fact about an operator."""
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and every step asks for traits
+
     # Which input elements an output element reads. With none of these, a trace probes with NaN.
     ELEMENTWISE = auto()  # those that broadcast to it
     PER_CHANNEL = auto()  # the same, but the parameters lie along one axis

@@ -8,7 +8,8 @@ from typing import Any
 
 import holoviews as hv
 
-from nanscope.engine.analysis.diff.results import Suspect, TensorDiff
+from nanscope.engine.analysis.diff.results import Suspect
+from nanscope.engine.analysis.pairing.tensor_diff import TensorDiff
 from nanscope.engine.analysis.run.results import NodeCheck
 from nanscope.engine.wording import figure
 

@@ -7,7 +7,8 @@ from typing import Any
 from markupsafe import Markup
 
 from nanscope.engine.analysis.diff.report import DiffReport
-from nanscope.engine.analysis.diff.results import Pictures, Role, SetDiff, Suspect, TensorDiff
+from nanscope.engine.analysis.diff.results import Pictures, SetDiff, Suspect
+from nanscope.engine.analysis.pairing.tensor_diff import Role, TensorDiff
 
 from ..markup.elements import TableCell, Tone, code, error_cell, grid
 from .content import Section

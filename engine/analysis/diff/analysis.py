@@ -37,8 +37,8 @@ def diff(command: DiffCommand) -> DiffReport:
             provenance=Provenance(files=files),
         )
     # Comparing tensor files needs neither onnx nor onnxruntime.
+    from ..pairing.pair import load_pair
     from .models import diff_models
-    from .pair import load_pair
 
     pair = load_pair(job, other)
     results = diff_models(pair, tolerance)

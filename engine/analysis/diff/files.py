@@ -19,9 +19,10 @@ from ...tensors.agreement import Precision, Tolerance
 from ...tensors.arrays import as_array
 from ...tensors.dtypes import Array
 from ...wording import counted
-from .distance import tensor_diff
+from ..pairing.distance import tensor_diff
+from ..pairing.tensor_diff import Role
 from .pictures import pictures
-from .results import Role, SetDiff
+from .results import SetDiff
 
 FileOrArrays = PathLike | Mapping[str, Any]
 

@@ -9,35 +9,49 @@ from dataclasses import replace
 from ...execution import activity
 from ...execution.lineage import ANCESTRY
 from ...execution.prepared import on_inputs
+from ...reports.sets import worst_of
 from ...tensors.agreement import Tolerance
 from ...wording import counted, figure
-from .distance import tensor_diff
-from .hybrid import Setup
-from .local import local_errors
-from .pair import Feeds, ModelPair
+from ..pairing.distance import tensor_diff
+from ..pairing.hybrid import Setup
+from ..pairing.local import local_errors
+from ..pairing.pair import Feeds, ModelPair
+from ..pairing.ranking import allowed_runs, is_cheap, measure_effects
+from ..pairing.side_by_side import SideBySide, run_side_by_side
+from ..pairing.tensor_diff import Role, TensorDiff
 from .pictures import pictures
-from .ranking import allowed_runs, measure_effects
-from .results import Role, SetDiff, Skipped, TensorDiff
-from .side_by_side import SideBySide, run_side_by_side
+from .results import SetDiff, Skipped
 from .suspects import name_suspects
 
 
 def diff_models(pair: ModelPair, tolerance: float | None) -> tuple[SetDiff, ...]:
-    """Compare two models on each input set, and rank the suspects wherever they differ."""
+    """Compare two models on each input set, and rank the suspects of the worst if it differs.
+
+    Where that costs little, every set gets its suspects.
+    """
     sets = pair.job.sets
     feeds = [pair.feeds(one.values) for one in sets]  # so that a bad set is refused at once
     with activity.stage("comparison of the weights"):
         weights = list(_weights(pair))
-    results = []
+    results: list[SetDiff] = []
+    unexplained: tuple[int, SideBySide] | None = None  # the worst set so far
     for one, fed in zip(sets, feeds, strict=True):
         with activity.stage("strict run of both models"):
             runs = run_side_by_side(pair, fed)
         result = _compared(pair, runs, weights, tolerance)
-        if not result.failures and any(row.distance for row in result.tensors):
+        can_explain = not result.failures and any(row.distance for row in result.tensors)
+        is_explained = can_explain and is_cheap(runs.a.work * len(sets))
+        if is_explained:
             result = _explained(result, pair, fed, runs, len(sets))
         result = replace(result, failures=(*result.failures, *_broken_declarations(runs)))
         warnings = (*result.warnings, *_cautions(result), *_not_run(runs))
         results.append(on_inputs(one, replace(result, warnings=warnings)))
+        if worst_of(results) is results[-1]:
+            is_wanted = can_explain and result.differing and not is_explained
+            unexplained = (len(results) - 1, runs) if is_wanted else None
+    if unexplained is not None:
+        index, runs = unexplained
+        results[index] = _explained(results[index], pair, feeds[index], runs, 1)
     return tuple(results)
 
 
@@ -102,17 +116,17 @@ def _explained(
         setup,
         local.errors,
         {name: held.value for name, held in runs.a.outputs.items()},
-        runs=allowed_runs(runs.a.work, sets=sets, agrees=not differs),
+        runs=allowed_runs(runs.a.work * sets, agrees=not differs),
         search=differs,
     )
     weight_errors = {row.name: row.distance for row in result.tensors if row.role is Role.WEIGHT}
     unlike = runs.too_wide | {name for name, row in runs.tensors.items() if not row.comparable}
     warnings = []
-    if effects.grouped:
+    if grouped := sum(len(group.regions) for group in effects.groups):
         warnings.append(
-            f"{counted(effects.grouped, 'node')} with smaller errors of their own were tested in "
+            f"{counted(grouped, 'node')} with smaller errors of their own were tested in "
             f"groups, not one by one; the worst group changes the outputs by "
-            f"{figure(effects.worst_group)}"
+            f"{figure(max(group.effect for group in effects.groups))}"
         )
     if local.failures:
         region, reason = next(iter(local.failures.items()))
@@ -131,7 +145,7 @@ def _explained(
         tensors=tuple(row for row in result.tensors if row.name not in local.reused),
         suspects=name_suspects(pair, effects.alone, local.errors, weight_errors, unlike),
         skipped=(*result.skipped, *reused),
-        warnings=tuple(warnings),
+        warnings=(*result.warnings, *warnings),
     )
 
 

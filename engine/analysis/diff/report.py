@@ -8,12 +8,15 @@ from typing import Any, ClassVar
 from ...reports.base import json_of
 from ...reports.sets import SetsReport
 from ...wording import figure
+from ..pairing.tensor_diff import TensorDiff
 from . import text
-from .results import SetDiff, Suspect, TensorDiff
+from .results import SetDiff, Suspect
 
 _TENSOR_KEYS = """name module role shape dtype_a dtype_b max_abs_error relative_error mismatched
     tolerance reason"""
-_SUSPECT_KEYS = "name op_type module within output_error local_error tensor nodes replaced_by"
+_SUSPECT_KEYS = (
+    "name op_type module within output_error local_error tensor nodes replaced_by reason"
+)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

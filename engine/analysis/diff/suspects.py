@@ -8,11 +8,12 @@ import numpy as np
 
 from ...onnx.graph import Node
 from ...tensors.dtypes import Array, is_float
-from .flat import FlatModel
-from .handover import cast
-from .pair import ModelPair
-from .regions import Region, weight_size
+from ..pairing.flat import FlatModel
+from ..pairing.handover import cast
+from ..pairing.pair import ModelPair
+from ..pairing.regions import Region, weight_size
 from .results import Suspect
+from .weight_faults import weight_fault
 
 # A Loop or If is listed only if its effect is this many times that of all the suspects in it.
 _UNEXPLAINED = 2
@@ -52,6 +53,7 @@ def name_suspects(
                 local_error=local[region],
                 tensor=region.ours.outputs[0],
                 nodes=tuple(member.name for member in region.members),
+                reason=weight_fault(pair, region) if thorough else None,
                 replaced_by=tuple(n.op_type for n in region.theirs.nodes if not n.is_constant),
             ),
         )
@@ -77,10 +79,14 @@ def _culprit(
             return weight_errors.get(name, 0.0)
         return _share_lost(np.asarray(a.stored(name)), pair.b, region)
 
-    return max(
-        reversed(region.members),
-        key=lambda node: (max(map(weight_error, node.inputs), default=0.0), weight_size(a, node)),
-    )
+    def rank(node: Node) -> tuple[float, int, bool]:
+        # Of an Add and the Relu that its quantiser has absorbed, the layer is the Add.
+        remains = region.is_quantised and any(
+            node.op_type in n.op_type for n in region.theirs.nodes
+        )
+        return max(map(weight_error, node.inputs), default=0.0), weight_size(a, node), remains
+
+    return max(reversed(region.members), key=rank)
 
 
 def _share_lost(weight: Array, b: FlatModel, region: Region) -> float:

@@ -11,12 +11,12 @@ from ...onnx.address import Address, Kind
 from ...reports.tensors import Fetched
 from ...tensors.dtypes import is_numeric
 from ...tensors.values import Value, paired_leaves
+from ..pairing.distance import tensor_diff
+from ..pairing.flat import FlatModel
+from ..pairing.pair import ModelPair, load_pair
+from ..pairing.tensor_diff import Role
 from .analysis import are_models, file_pair
 from .command import DiffCommand
-from .distance import tensor_diff
-from .flat import FlatModel
-from .pair import ModelPair, load_pair
-from .results import Role
 
 
 def tensor_pair(command: DiffCommand, address: Address, set_index: int) -> Fetched:

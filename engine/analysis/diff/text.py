@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from ...reports.base import Verdict
 from ...wording import counted, figure, first_lines, some
-from .results import Role, SetDiff, Suspect, TensorDiff
+from ..pairing.tensor_diff import Role, TensorDiff
+from .results import SetDiff, Suspect
 
 _LISTED = 5
 
@@ -70,6 +71,8 @@ def _suspect_table(suspects: Sequence[Suspect]) -> Iterator[str]:
         fused = f", one of {len(suspect.nodes)} that B fuses" if len(suspect.nodes) > 1 else ""
         errors = f"{suspect.output_error:9.3g}   {suspect.local_error:9.3g}"
         yield f"{errors}   {suspect.path} ({suspect.op_type}{fused})"
+        if suspect.reason:
+            yield f"{'':24}{suspect.reason}"
     if len(suspects) > _LISTED:
         yield f"{len(suspects) - _LISTED:,} more (--json lists them)"
     if any(math.isinf(one.output_error + one.local_error) for one in suspects[:_LISTED]):

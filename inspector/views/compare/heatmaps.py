@@ -6,7 +6,8 @@ from functools import partial
 from itertools import combinations
 
 from nanscope.engine.analysis.diff.report import DiffReport
-from nanscope.engine.analysis.diff.results import Pictures, TensorDiff
+from nanscope.engine.analysis.diff.results import Pictures
+from nanscope.engine.analysis.pairing.tensor_diff import TensorDiff
 from nanscope.engine.reports.tensors import Fetched
 
 from ...markup.elements import code, html, muted

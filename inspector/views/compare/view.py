@@ -6,7 +6,8 @@ import panel as pn
 
 from nanscope.engine.analysis.diff.command import DiffCommand
 from nanscope.engine.analysis.diff.report import DiffReport
-from nanscope.engine.analysis.diff.results import SetDiff, TensorDiff
+from nanscope.engine.analysis.diff.results import SetDiff
+from nanscope.engine.analysis.pairing.tensor_diff import TensorDiff
 from nanscope.engine.models.job import Job, ModelSource
 
 from ...markup.elements import html, muted, placeholder

@@ -2,7 +2,8 @@ from math import inf
 
 import pytest
 
-from nanscope.engine.analysis.diff.results import Role, Suspect, TensorDiff
+from nanscope.engine.analysis.diff.results import Suspect
+from nanscope.engine.analysis.pairing.tensor_diff import Role, TensorDiff
 from nanscope.engine.analysis.run.results import NodeCheck
 from nanscope.engine.onnx.address import Address, Kind
 from nanscope.plots.errors import node_errors, tensor_errors

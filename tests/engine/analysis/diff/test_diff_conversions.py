@@ -61,7 +61,8 @@ def test_a_relu_that_the_quantiser_absorbs_is_no_suspect(tmp_path):
     report = run(*quantised(tmp_path, weights(), "QDQ"), tolerance=0.1)
     assert report.verdict == "agrees"
     assert report.suspects[0].output_error < 0.05
-    assert [skipped.name for skipped in report.worst.skipped] == ["h3"]
+    assert not report.worst.skipped
+    assert next(row for row in report.tensors if row.name == "h3").relative_error < 0.05
 
 
 @pytest.mark.parametrize("weight", [None, "w1", "b1", "w2"])

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from nanscope.engine.analysis.diff import ranking
+from nanscope.engine.analysis.pairing import ranking
 from nanscope.engine.errors import FileError, ShapeError, UsageError
 from nanscope.engine.models.job import Job
 from support.commands import diff, tensor_pair

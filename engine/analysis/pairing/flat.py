@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterable, Iterator, MutableMapping
 from dataclasses import dataclass, replace
 
@@ -44,6 +44,10 @@ class FlatModel:
         for top, node in enumerate(self.graph.nodes):
             self._visit(node, top, (), ())
         self.producers = {name: node for node in self.positions for name in node.outputs if name}
+        self.readers: dict[str, list[Node]] = defaultdict(list)
+        for node in self.positions:
+            for name in dict.fromkeys(node.inputs):
+                self.readers[name].append(node)
         self.weights: dict[str, TensorProto | SparseTensorProto] = {
             name: weight for graph in self.graph.walk() for name, weight in graph.weights.items()
         }

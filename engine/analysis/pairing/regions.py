@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from ...onnx.graph import Graph, Node
+from ...onnx.traits import Trait
 from .flat import FlatModel
 from .pair import ModelPair
 
@@ -26,6 +28,14 @@ class Region:
     def needs(self) -> tuple[str, ...]:
         """A's tensors from which either side starts."""
         return tuple(dict.fromkeys((*self.ours.inputs, *self.sources.values())))
+
+    @cached_property
+    def is_quantised(self) -> bool:
+        """Whether B computes it with integers, or with weights that it stores as those."""
+        return any(
+            node.has(Trait.QUANTISES) or re.search("^Q|Quantize|Integer|NBits|Bnb4", node.op_type)
+            for node in self.theirs.nodes
+        )
 
     @cached_property
     def members(self) -> tuple[Node, ...]:
@@ -53,7 +63,7 @@ def cut_regions(pair: ModelPair, shared: Collection[str]) -> list[Region]:
         sources = {name: a_names[name] for name in theirs.inputs}
         regions.append(Region(node, a.part(outputs, in_reach), theirs, sources))
         known.update(outputs)
-        a_names.update(zip(wanted, outputs, strict=True))
+        a_names.update((form.name, name) for name in outputs for form in pair.links[name].forms)
     return regions
 
 

@@ -11,7 +11,8 @@ from ...onnx.graph import Node
 from ...onnx.traits import Trait
 from .boundary import Boundary
 from .flat import FlatModel
-from .handover import Link, Quantised, cast
+from .handover import Link, cast
+from .quantised import absorbed_clip, quantised_activation, quantised_weight
 
 
 def link_tensors(a: FlatModel, b: FlatModel, boundary: Boundary) -> dict[str, Link]:
@@ -29,7 +30,11 @@ def link_tensors(a: FlatModel, b: FlatModel, boundary: Boundary) -> dict[str, Li
     pairs = {ours: theirs for ours, theirs in matcher.pairs.items() if theirs not in ends}
     links = {ours: Link(theirs) for ours, theirs in {**pairs, **fixed, **boundary.outputs}.items()}
     for name, node in a.producers.items():
-        if name not in links and not node.is_constant and (link := _quantised_twin(b, name)):
+        if node.is_constant or any(r.op_type == "QuantizeLinear" for r in a.readers[name]):
+            continue
+        if link := quantised_activation(
+            b, name, links.get(name), is_output=name in boundary.outputs
+        ):
             links[name] = link
     return links
 
@@ -37,7 +42,7 @@ def link_tensors(a: FlatModel, b: FlatModel, boundary: Boundary) -> dict[str, Li
 def link_weights(a: FlatModel, b: FlatModel) -> dict[str, Link]:
     """For each of A's weights and Constants, its twin in B, if B stores it under its name."""
     names = [name for name in (*a.weights, *a.producers) if a.is_stored(name)]
-    found = {name: Link(name) if b.is_stored(name) else _quantised_twin(b, name) for name in names}
+    found = {name: Link(name) if b.is_stored(name) else quantised_weight(b, name) for name in names}
     return {name: link for name, link in found.items() if link and b.is_stored(link.name)}
 
 
@@ -48,17 +53,6 @@ def _is_namesake(a: FlatModel, b: FlatModel, name: str) -> bool:
     if b.is_stored(name):  # an optimiser computed it ahead of time
         return True
     return name in b.producers and b.loop_depth(b.producers[name]) == a.loop_depth(node)
-
-
-def _quantised_twin(b: FlatModel, name: str) -> Link | None:
-    """onnxruntime's quantiser turns `x` into `x_quantized`, `x_scale` and `x_zero_point`."""
-    twin, *parameters = (f"{name}_{suffix}" for suffix in ("quantized", "scale", "zero_point"))
-    if not ((twin in b.producers or twin in b.weights) and all(map(b.is_stored, parameters))):
-        return None
-    scale, zero_point = (np.asarray(b.stored(parameter)) for parameter in parameters)
-    if scale.size != 1 or zero_point.size != 1 or zero_point.dtype.kind not in "iu":
-        return None
-    return Link(twin, Quantised(float(scale.item()), int(zero_point.item())))
 
 
 def _loop_variables(a: FlatModel, b: FlatModel) -> Iterator[tuple[str, str]]:
@@ -104,7 +98,9 @@ class _Matcher:
             self.explained += 1
             for ours, theirs in zip(twin.outputs, node.outputs, strict=False):
                 if ours and theirs:
-                    self.pairs[ours], self._meaning[theirs] = theirs, ours
+                    meant = absorbed_clip(self._a, ours, self._b, theirs) or ours
+                    self._meaning[theirs] = meant
+                    self.pairs.setdefault(meant, theirs)
         elif node.has(Trait.RECODES) and operands[0] is not None:
             self._meaning[node.outputs[0]] = operands[0]
 

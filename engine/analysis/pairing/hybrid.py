@@ -12,11 +12,14 @@ from ...errors import ModelError
 from ...execution.events import Held, Returned, Step
 from ...execution.stepper import Stepper, strict_run
 from ...onnx.graph import Node
+from ...tensors.detection import has_nan_inf
+from ...tensors.dtypes import is_float
 from ...tensors.values import Value
 from .draws import SharedDraws
 from .handover import DType, cast, dtype_of
 from .pair import Feeds, ModelPair
 from .regions import Region
+from .settled import Settled
 
 Values = Mapping[str, Value]
 
@@ -28,6 +31,7 @@ class Setup:
     pair: ModelPair
     feeds: Feeds
     b_dtypes: Mapping[str, DType]  # by A's name
+    settled: Settled = field(default_factory=Settled)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,17 +68,25 @@ class Pause:
         return strict_run(model, values, self._backend(), graph=self.region.ours)
 
     def as_in_b(self, changed: Values | None = None) -> dict[str, Value]:
-        """The region's results from B's nodes, under A's names and in A's dtypes."""
+        """The region's results from B's nodes, under A's names and in A's dtypes.
+
+        What B loses in holding an input, by its range or by quantising it, is the fault of the
+        node that wrote it. Were it charged here too, the readers would tie with the cause.
+        """
         pair, dtypes = self._setup.pair, self._setup.b_dtypes
         values = {**self.inputs, **(changed or {})}
         given = {n: v for n, v in self._setup.feeds.b.items() if n in pair.b.weights}
-        clipped = {}
+        clipped, rounded = {}, {}
         for b_name, name in self.region.sources.items():
+            link = pair.links[name].form(b_name)
             if b_name in self._setup.feeds.b:
                 given[b_name] = self._setup.feeds.b[b_name]
+            elif name in values and link.quantised:
+                given[b_name] = link.encoded(values[name], None)
+                rounded[name] = cast(link.decoded(given[b_name]), dtype_of(values[name]))
             elif name in values:
-                fitting = pair.links[name].clipped(values[name], dtypes.get(name))
-                given[b_name] = pair.links[name].encoded(fitting, dtypes.get(name))
+                fitting = link.clipped(values[name], dtypes.get(name))
+                given[b_name] = link.encoded(fitting, dtypes.get(name))
                 if fitting is not values[name]:
                     clipped[name] = fitting
         results = strict_run(pair.b.model, given, self._backend(), graph=self.region.theirs)
@@ -82,14 +94,13 @@ class Pause:
             name: cast(pair.links[name].decoded(results[pair.links[name].name]), dtype_of(value))
             for name, value in self.outputs.items()
         }
-        if not clipped:
+        if not (clipped or rounded):
             return outputs
-        # That B cannot hold an input is the fault of the node that wrote it. Were it charged
-        # here too, the readers of an overflow would tie with its cause.
         plain = self.as_in_a(changed) if changed else self.outputs
-        touched = self.as_in_a({**(changed or {}), **clipped})
+        touched = self.as_in_a({**(changed or {}), **clipped, **rounded})
         return {
-            name: _without_clipping(outputs[name], plain[name], touched[name]) for name in outputs
+            name: _own_part(outputs[name], plain[name], touched[name], is_additive=not clipped)
+            for name in outputs
         }
 
     def _backend(self) -> SharedDraws:
@@ -99,12 +110,14 @@ class Pause:
         return backend
 
 
-def _without_clipping(theirs: Value, ours: Value, touched: Value) -> Value:
-    """B's result, but A's wherever clipping the inputs changed it."""
+def _own_part(theirs: Value, ours: Value, touched: Value, *, is_additive: bool) -> Value:
+    """B's result, less what the change in its inputs does to A's: from `ours` to `touched`."""
     if not (isinstance(theirs, np.ndarray) and isinstance(ours, np.ndarray)):
         return theirs
     if not theirs.shape == ours.shape == np.asarray(touched).shape:
         return theirs
+    if is_additive and is_float(ours.dtype) and not (has_nan_inf(ours) or has_nan_inf(touched)):
+        return np.asarray(ours + (theirs - touched))
     return np.where(ours == touched, theirs, ours)
 
 
@@ -124,10 +137,12 @@ class PausingRun:
         a = self._setup.pair.a
         releases = _releases(self._setup.pair, self._regions.values())
         needed = {name for names in releases.values() for name in names}
-        kept = {name: value for name, value in self._start.values.items() if name in needed}
+        settled = self._setup.settled
+        values = {**settled.values, **self._start.values}
+        kept = {name: value for name, value in values.items() if name in needed}
         draws = self._setup.pair.fresh_backend()
-        rest = replace(a.graph, nodes=a.graph.nodes[self._start.position :])
-        stepper = Stepper(a.model, self._start.values, draws, graph=rest)
+        rest = tuple(n for n in a.graph.nodes[self._start.position :] if n not in settled.nodes)
+        stepper = Stepper(a.model, values, draws, graph=replace(a.graph, nodes=rest))
         for event in stepper:
             if not isinstance(event, Step | Returned):
                 continue

@@ -20,7 +20,7 @@ from .flat import FlatModel
 from .handover import DType, dtype_of, overflows
 from .pair import Feeds, ModelPair
 from .ranking import VALUES_PER_UNIT
-from .results import Role, TensorDiff
+from .tensor_diff import Role, TensorDiff
 
 
 class ModelRun:

@@ -1,7 +1,7 @@
 """Each region's own error: what B's nodes make of A's inputs.
 
 This also finds names that B uses for something else. A converter that folds a scale into a
-weight, or a Relu into a quantiser, may keep a tensor's name and make up for the change later.
+weight may keep a tensor's name and make up for the change later.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from .regions import Region, cut_regions, weight_size
 
 # An error this large is no float16 rounding, so it is followed to the tensor's readers.
 _LARGE_ERROR = 5e-3
+_LARGE_WHEN_QUANTISED = 0.25
 # If B's readers shrink the error this many times more than A's do, B changed the tensor on purpose.
 _MADE_UP_FOR = 8
 
@@ -71,7 +72,7 @@ def _measure(setup: Setup, regions: list[Region]) -> LocalErrors:
         own = {
             name: _LargeError(theirs[name], frozenset([name]))
             for name, error in errors.items()
-            if error > _LARGE_ERROR
+            if error > (_LARGE_WHEN_QUANTISED if region.is_quantised else _LARGE_ERROR)
         }
         inherited = {name: large[name] for name in region.needs if name in large}
         settled = _follow(setup, pause, inherited, worst, found.reused) if inherited else None

@@ -5,23 +5,37 @@ from __future__ import annotations
 import heapq
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from typing import NamedTuple
 
 from ...execution import activity
 from .distance import distance
 from .hybrid import ResumePoint, Setup, Values, hybrid_run, resume_points
 from .regions import Region
+from .settled import settle
 
 # Work is counted, not timed, so that a report is the same on every machine. A unit is one node,
 # or about as many values as can be computed in the time that calling a node takes.
 VALUES_PER_UNIT = 10_000
-_WORK = 300_000
+_WORK = 120_000
+_CHEAP_RUNS = 100
 # A large model may take ten times that, to have a fair number of runs; a huge one gets a few.
-_FAIR_RUNS, _FEWEST_RUNS = 48, 8
+_FAIR_RUNS, _FEWEST_RUNS = 32, 8
 # When the outputs agree nobody is waiting for a culprit, so a share of the effort will do.
 _SHARE_IF_AGREEING = 4
 # A group is split for as long as it might hide one of this many worst suspects.
 _TOP_SUSPECTS = 3
+
+
+class Group(NamedTuple):
+    """Regions that were measured only together."""
+
+    effect: float
+    regions: list[Region]
+
+
+_BY_EFFECT = attrgetter("effect")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,15 +43,19 @@ class Effects:
     """How much the outputs change when regions are computed B's way."""
 
     alone: dict[Region, float]
-    grouped: int = 0  # how many regions were only measured together with others
-    worst_group: float = 0.0
+    groups: Sequence[Group]
 
 
-def allowed_runs(work: float, *, sets: int, agrees: bool) -> int:
+def allowed_runs(work: float, *, agrees: bool = False) -> int:
     """How many regions may be measured one by one, if one run of A takes `work`."""
-    affordable = _WORK / max(work * sets, 1)
+    affordable = _WORK / max(work, 1)
     runs = int(max(affordable, min(10 * affordable, _FAIR_RUNS), _FEWEST_RUNS))
     return runs // _SHARE_IF_AGREEING if agrees else runs
+
+
+def is_cheap(work: float) -> bool:
+    """Whether suspects may be ranked though nobody is waiting for them."""
+    return work * _CHEAP_RUNS <= _WORK
 
 
 def measure_effects(
@@ -53,33 +71,39 @@ def measure_effects(
     Those with the largest errors of their own are measured alone, and the rest in groups. A small
     error can have a large effect, so `search` keeps halving the worst group.
     """
+    pair = setup.pair
+    setup = replace(setup, settled=settle(pair.a, setup.feeds.a, pair.fresh_backend(), local))
     ranked = sorted(local, key=lambda region: (not region.last.subgraphs, -local[region]))
-    chosen = ranked if len(ranked) <= runs else ranked[: runs * 3 // 4]
+    chosen = ranked if len(ranked) <= runs else ranked[: runs * 2 // 3]
     alone: dict[Region, float] = {}
     for region, start in resume_points(setup, chosen):
         with activity.stage(f"test of suspect {len(alone) + 1} of {len(chosen)}"):
             alone[region] = _effect(setup, [region], outputs, start)
-    groups: list[tuple[float, int, list[Region]]] = []  # a heap, worst first
+    groups: list[Group] = []
 
-    def measure_together(regions: list[Region]) -> None:
+    def measure_together(regions: list[Region]) -> Group:
         with activity.stage(f"test of {len(regions):,} more suspects together"):
-            effect = _effect(setup, regions, outputs)
+            group = Group(_effect(setup, regions, outputs), regions)
         if len(regions) == 1:
-            alone[regions[0]] = effect
+            alone[regions[0]] = group.effect
         else:
-            heapq.heappush(
-                groups, (-effect, setup.pair.a.positions[regions[0].last].index, regions)
-            )
+            groups.append(group)
+        return group
 
     if rest := [region for region in local if region not in alone]:
         measure_together(rest)
+    worst = None
     for _ in range(len(rest).bit_length() if search else 0):
-        if not groups or -groups[0][0] <= min(heapq.nlargest(_TOP_SUSPECTS, alone.values())):
+        # Follow one group down to a single region, before any other is opened.
+        if worst not in groups:
+            worst = max(groups, key=_BY_EFFECT, default=None)
+        if worst is None or worst.effect <= min(heapq.nlargest(_TOP_SUSPECTS, alone.values())):
             break
-        worst = heapq.heappop(groups)[2]
-        measure_together(worst[: len(worst) // 2])
-        measure_together(worst[len(worst) // 2 :])
-    return Effects(alone, len(local) - len(alone), -groups[0][0] if groups else 0.0)
+        groups.remove(worst)
+        middle = len(worst.regions) // 2
+        halves = map(measure_together, (worst.regions[:middle], worst.regions[middle:]))
+        worst = max(halves, key=_BY_EFFECT)
+    return Effects(alone, groups)
 
 
 def _effect(

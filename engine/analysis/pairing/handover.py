@@ -15,12 +15,15 @@ from ...tensors.values import Value
 DType: TypeAlias = "np.dtype[Any] | None"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Quantised:
-    """How integers stand for real numbers: (integer − zero_point) × scale."""
+    """How integers stand for real numbers: (integer − zero_point) × scale.
 
-    scale: float
-    zero_point: int
+    Both broadcast against the tensor, and `zero_point` has its dtype.
+    """
+
+    scale: Array
+    zero_point: Array
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,21 +32,33 @@ class Link:
 
     name: str
     quantised: Quantised | None = None
+    aliases: tuple[Link, ...] = ()  # other forms in which B's nodes read the same numbers
+
+    @property
+    def forms(self) -> tuple[Link, ...]:
+        return self, *self.aliases
+
+    def form(self, name: str) -> Link:
+        """The one of its forms that B calls `name`."""
+        return next(one for one in self.forms if one.name == name)
 
     def decoded(self, value: Value) -> Value:
         """B's value as the numbers that it stands for."""
         if self.quantised is None or not isinstance(value, np.ndarray):
             return value
-        steps = value.astype(np.float32) - np.float32(self.quantised.zero_point)
-        return np.asarray(steps * np.float32(self.quantised.scale))
+        steps = value.astype(np.float32) - self.quantised.zero_point.astype(np.float32)
+        return np.asarray(steps * self.quantised.scale.astype(np.float32))
 
     def encoded(self, value: Value, dtype: DType) -> Value:
-        """A's value as B holds it. Pass it through `clipped` first."""
+        """A's value as B holds it. Unless it is quantised, pass it through `clipped` first."""
         if self.quantised is None or not isinstance(value, np.ndarray):
             return cast(value, dtype)
+        zero = self.quantised.zero_point
         with np.errstate(all="ignore"):
-            steps = np.rint(value.astype(np.float32) / np.float32(self.quantised.scale))
-        return cast(np.asarray(steps + self.quantised.zero_point), dtype)
+            steps = np.rint(value.astype(np.float32) / self.quantised.scale.astype(np.float32))
+            limits = ml_dtypes.iinfo(zero.dtype)
+            steps = np.nan_to_num(steps + zero.astype(np.float32)).clip(limits.min, limits.max)
+        return np.asarray(steps).astype(zero.dtype)
 
     def clipped(self, value: Value, dtype: DType) -> Value:
         """A's value with its finite numbers brought into B's range; `value` itself if they fit."""
@@ -54,9 +69,6 @@ class Link:
         elif is_integer(dtype) and "bool" not in (dtype.name, value.dtype.name):
             limits = ml_dtypes.iinfo(dtype)
             low, high = limits.min, limits.max
-            if self.quantised is not None:
-                scale, zero_point = self.quantised.scale, self.quantised.zero_point
-                low, high = (low - zero_point) * scale, (high - zero_point) * scale
         else:
             return value
         with np.errstate(all="ignore"):

@@ -9,7 +9,7 @@ from ...tensors.agreement import Tolerance, judge
 from ...tensors.comparison import compare
 from ...tensors.dtypes import Array, dtype_name, is_integer, is_numeric
 from ...tensors.values import Value, paired_leaves
-from .results import Role, TensorDiff
+from .tensor_diff import Role, TensorDiff
 
 
 def distance(b: Value, a: Value) -> float:

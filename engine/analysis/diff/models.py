@@ -104,13 +104,8 @@ def _explained(
 ) -> SetDiff:
     """The result with its suspects, and without the tensors that only share a name."""
     setup = Setup(pair, feeds, runs.b.dtypes)
-    shared = {
-        row.name
-        for row in result.tensors
-        if row.decides or (row.role is Role.ACTIVATION and row.name not in runs.too_wide)
-    }
     with activity.stage("comparison of each node"):
-        local = local_errors(setup, shared)
+        local = local_errors(setup, runs.cuts(pair))
     differs = bool(result.differing)
     effects = measure_effects(
         setup,

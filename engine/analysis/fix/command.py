@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ...access import PathLike
-from ...models.job import Job
+from ...models.job import Job, ModelSource
 from .report import FixReport
 
 
@@ -18,9 +18,14 @@ class FixCommand:
     tolerance: float = 0.01
     margin: float = 64
     force: bool = False
+    quantised: ModelSource | None = None  # a copy to repair, instead of converting to float16
 
     def run(self) -> FixReport:
         """Do the fix, in this process."""
+        if self.quantised is not None:
+            from .quantised.repair import repair
+
+            return repair(self)
         from .analysis import fix
 
         return fix(self)

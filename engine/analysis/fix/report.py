@@ -12,7 +12,7 @@ from ...reports.base import Verdict, json_of
 from ...reports.sets import SetsReport, generated_note
 from ...writing import atomic_write
 from . import text
-from .results import Kept, Peak, SetVerification
+from .results import Kept, KeptName, Peak, SetVerification
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -25,12 +25,14 @@ class FixReport(SetsReport[SetVerification]):
     margin: float
     failure: str | None = None
     generated_inputs: tuple[str, ...] = ()
-    kept: tuple[Kept, ...] = ()
+    quantised: str | None = None  # the model that was repaired, if it was a quantised one
+    error_before: float | None = None  # of that model
+    kept: tuple[Kept | KeptName, ...] = ()
     sets: tuple[SetVerification, ...] = ()
     output: Path | None = None  # where the model was written
     lifted: bool = False  # whether the source was float16 already
     widened: bool = False  # whether the baseline is the source's narrow weights, run in float32
-    converted: int = 0  # how many nodes are float16
+    converted: int = 0  # how many nodes are float16, or stay quantised
     peaks: tuple[Peak, ...] = ()
     sizes: tuple[int, int] | None = None  # in bytes, before and after
     content: bytes | None = field(default=None, compare=False)  # of a model not yet written
@@ -76,5 +78,6 @@ class FixReport(SetsReport[SetVerification]):
     def _top_json(self) -> dict[str, Any]:
         return {
             **json_of(self, "generated_inputs output tolerance margin relative_error size_ratio"),
+            **json_of(self, "quantised error_before"),
             "kept": [json_of(kept, "name op_type module reason") for kept in self.kept],
         }

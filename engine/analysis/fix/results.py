@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 
-from ...onnx.address import Addressed
+from ...onnx.address import Address, Addressed
 from ...reports.base import Verdict
 from ...reports.sets import SetResult
 
@@ -32,6 +32,33 @@ class Kept(Addressed):
 
     ground: Ground
     reason: str
+
+
+class KeptName(str):
+    """A node that was put back in float. It is its own name, as `nodes_to_exclude` wants it."""
+
+    ground = Ground.ACCURACY
+    address: Address
+    reason: str
+    effect: float  # of its layer on the outputs
+
+    @classmethod
+    def of(cls, address: Address, reason: str, effect: float) -> KeptName:
+        kept = cls(address.name)
+        kept.address, kept.reason, kept.effect = address, reason, effect
+        return kept
+
+    @property
+    def name(self) -> str:
+        return self.address.name
+
+    @property
+    def op_type(self) -> str | None:
+        return self.address.op_type
+
+    @property
+    def module(self) -> str | None:
+        return self.address.module
 
 
 @dataclass(frozen=True, slots=True)

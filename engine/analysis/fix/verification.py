@@ -62,10 +62,12 @@ class Outcome:
 class Verifier:
     """Makes the baselines, and holds converted models to them within one tolerance."""
 
-    def __init__(self, executor: Executor, tolerance: float) -> None:
+    def __init__(
+        self, executor: Executor, tolerance: float, precision: Precision = Precision.FLOAT16
+    ) -> None:
         self.backend = executor.backend()
         self._runtime = executor.runtime
-        self._tolerance = Tolerance.for_precision(Precision.FLOAT16, tolerance)
+        self._tolerance = Tolerance.for_precision(precision, tolerance)
 
     def calibrate(self, model: Model, inputs: InputSet, calibration: Calibration) -> Baseline:
         """Run a float32 model under `calibration`; `Unfixable` if it makes no baseline."""

@@ -6,7 +6,7 @@ weight may keep a tensor's name and make up for the change later.
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from ...errors import ModelError
@@ -28,6 +28,7 @@ class LocalErrors:
 
     errors: dict[Region, float] = field(default_factory=dict)  # of the regions that differ
     failures: dict[Region, str] = field(default_factory=dict)  # of those that B cannot compute
+    regions: Sequence[Region] = ()  # all of them
     reused: set[str] = field(default_factory=set)  # tensors that mean something else in B
 
 
@@ -54,7 +55,7 @@ def local_errors(setup: Setup, shared: Collection[str]) -> LocalErrors:
 
 
 def _measure(setup: Setup, regions: list[Region]) -> LocalErrors:
-    found = LocalErrors()
+    found = LocalErrors(regions=regions)
     large: dict[str, _LargeError] = {}
     last_readers = {name: region for region in regions for name in region.needs}
     for pause in PausingRun(setup, regions):

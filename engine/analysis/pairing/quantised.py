@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +15,11 @@ from .handover import Link, Quantised
 
 # For the operators that take an int32 bias: its position. Its scale is the input's × the weight's.
 _BIASES = {"QLinearConv": 8, "QGemm": 6}
+
+
+def is_quantised(node: Node) -> bool:
+    """Whether a node makes, reads or computes with quantised values."""
+    return bool(re.search("^Q[A-Z]|Quantize|quantize|Integer|NBits|Bnb4", node.op_type))
 
 
 def quantised_activation(

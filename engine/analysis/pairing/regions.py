@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,9 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from ...onnx.graph import Graph, Node
-from ...onnx.traits import Trait
 from .flat import FlatModel
 from .pair import ModelPair
+from .quantised import is_quantised
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +31,7 @@ class Region:
     @cached_property
     def is_quantised(self) -> bool:
         """Whether B computes it with integers, or with weights that it stores as those."""
-        return any(
-            node.has(Trait.QUANTISES) or re.search("^Q|Quantize|Integer|NBits|Bnb4", node.op_type)
-            for node in self.theirs.nodes
-        )
+        return any(map(is_quantised, self.theirs.nodes))
 
     @cached_property
     def members(self) -> tuple[Node, ...]:

@@ -107,6 +107,12 @@ class SideBySide:
     retyped: set[str] = field(default_factory=set)  # integers on one side only
     too_wide: set[str] = field(default_factory=set)  # B's values are past the range of A's dtype
 
+    def cuts(self, pair: ModelPair) -> set[str]:
+        """The tensors at which a value can be handed from one model to the other."""
+        unfit = self.retyped | self.too_wide
+        alike = (name for name, row in self.tensors.items() if row.comparable and name not in unfit)
+        return {*pair.boundary.outputs, *(name for name in alike if name in pair.a.producers)}
+
 
 def run_side_by_side(pair: ModelPair, feeds: Feeds) -> SideBySide:
     """Step both models on one input set, comparing tensors as their twins appear."""

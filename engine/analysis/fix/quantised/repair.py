@@ -1,0 +1,163 @@
+"""The steps of `fix --quantised`: measure, choose, splice, verify, and only then write."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ....errors import ModelError, UsageError
+from ....execution import activity
+from ....execution.prepared import on_inputs
+from ....onnx.graph import Node
+from ....quantities import as_tolerance
+from ....tensors.agreement import Precision
+from ....wording import counted, figure
+from ...pairing.pair import ModelPair, load_pair
+from ...pairing.quantised import is_quantised
+from ..acceptance import pass_checker
+from ..calibration import Calibration
+from ..command import FixCommand
+from ..output import Destination, Draft, model_files, model_size, weight_bytes
+from ..report import FixReport
+from ..results import KeptName, SetVerification
+from ..verification import Baseline, Outcome, Unfixable, Verifier
+from .search import Choice, RepairSearch
+
+
+class _PlainRunFails(Unfixable):
+    """The new model passes its strict runs, and not its plain ones."""
+
+
+def repair(command: FixCommand) -> FixReport:
+    """Make the mixed model. A failure to find one is a verdict, not an error."""
+    assert command.quantised is not None
+    tolerance, pair = as_tolerance(command.tolerance), load_pair(command.job, command.quantised)
+    job, quantised = pair.job, pair.b.model
+    if not any(map(is_quantised, pair.b.positions)):
+        swapped = any(map(is_quantised, pair.a.positions))
+        hint = "name the float model first" if swapped else "it takes a quantised copy of the model"
+        raise UsageError(f"--quantised: {quantised.label} has no quantised node: {hint}")
+    files = [*model_files(job.model), *model_files(quantised)]
+    output = None if command.output is None else Path(command.output)
+    destination = Destination(output, command.force, [*files, *job.input_files])
+    destination.check(weight_bytes(quantised))
+    verifier = Verifier(job.executor, tolerance, Precision.FULL)
+    report = FixReport(
+        tolerance=tolerance,
+        margin=command.margin,
+        quantised=quantised.label,
+        generated_inputs=tuple(dict.fromkeys(name for s in job.sets for name in s.generated)),
+        provenance=job.provenance(files),
+    )
+    notes = list(pair.boundary.warnings)
+    try:
+        baselines = list(_baselines(pair, verifier))
+        search = RepairSearch(pair, verifier, baselines)
+        with activity.stage("strict run of the quantised model"):
+            before = [verifier.verify(quantised, baseline) for baseline in baselines]
+        report = replace(report, error_before=max(one.relative_error for one in before))
+        choice, draft, outcomes, flaws = _first_accepted(
+            pair, search, verifier, destination, before
+        )
+    except Unfixable as failure:
+        report = replace(report, failure=str(failure))
+    else:
+        notes += [*flaws, *_about_result(pair, choice, len(baselines))]
+        report = replace(
+            report,
+            kept=tuple(_kept(pair, search, choice)),
+            converted=sum(len(r.members) for r in search.costs if r not in choice),
+            sets=tuple(outcome.result for outcome in outcomes),
+            output=destination.path,
+            sizes=(model_size(job.model), draft.size),
+            content=draft.source if output is None and isinstance(draft.source, bytes) else None,
+        )
+    untried = [on_inputs(one, SetVerification(relative_error=0, problem=None)) for one in job.sets]
+    return replace(
+        report,
+        cpu_nodes=job.cpu_nodes,
+        warnings=job.warnings([*notes, *verifier.backend.notes], untried),
+        provenance=job.provenance(files),
+    )
+
+
+def _baselines(pair: ModelPair, verifier: Verifier) -> Iterator[Baseline]:
+    """A's outputs on each set, with both inputs and outputs under B's names."""
+    if lone := [name for name in pair.a.graph.outputs if name not in pair.boundary.outputs]:
+        raise Unfixable(f"{pair.b.model.label} has no output {lone[0]!r}, so it is no copy")
+    with activity.stage("float run"):
+        for one in pair.job.sets:
+            outputs = verifier.calibrate(pair.a.model, one, Calibration(lambda n: n.key)).outputs
+            renamed = {pair.boundary.outputs[name]: value for name, value in outputs.items()}
+            yield Baseline(replace(one, values=dict(pair.feeds(one.values).b)), renamed)
+
+
+def _first_accepted(
+    pair: ModelPair,
+    search: RepairSearch,
+    verifier: Verifier,
+    destination: Destination,
+    before: Sequence[Outcome],
+) -> tuple[Choice, Draft, list[Outcome], list[str]]:
+    """Search by strict runs. Only if plain runs then fail is each choice given those too."""
+    baselines = [outcome.baseline for outcome in before]
+    ranked = sorted(zip(before, pair.job.sets, strict=True), key=lambda entry: -entry[0].excess)
+    while True:
+        if not search.costs and (search.checks_plainly or any(one.problem for one in before)):
+            search.measure([one.values for _, one in ranked])
+        choice = search.smallest()
+        model = search.model(choice)
+        with activity.stage("strict run of the new model"):
+            outcomes = [verifier.verify(model, baseline) for baseline in baselines]
+        _require(outcomes, "with every layer that can be in float", Unfixable)
+        if choice and not any(map(is_quantised, (n for g in model.graph.walk() for n in g.nodes))):
+            where = "plain runs" if search.checks_plainly else "these inputs"
+            raise Unfixable(f"only the all-float model meets the tolerance on {where}: raise it")
+        try:
+            with activity.stage("check of the new model"), destination.drafting(model) as draft:
+                flaws = pass_checker(draft, pair.b.model)
+                try:
+                    plain = verifier.verify_plainly(draft.source, baselines)
+                except ModelError as error:
+                    raise Unfixable(f"the new model passes a strict run, but {error}") from error
+                _require(plain, "in a plain run", _PlainRunFails)
+        except _PlainRunFails:
+            if search.checks_plainly:
+                raise
+            search.checks_plainly = True
+        else:
+            both = zip(outcomes, plain, strict=True)
+            return choice, draft, [max(two, key=lambda o: o.relative_error) for two in both], flaws
+
+
+def _require(outcomes: Sequence[Outcome], where: str, failure: type[Unfixable]) -> None:
+    if failing := [outcome for outcome in outcomes if outcome.problem]:
+        worst = max(failing, key=lambda outcome: outcome.excess)
+        label = worst.baseline.inputs.label
+        raise failure(
+            f"no mix that was tried meets the tolerance; {where}, on {label}, {worst.problem}"
+        )
+
+
+def _kept(pair: ModelPair, search: RepairSearch, choice: Choice) -> Iterator[KeptName]:
+    reasons: dict[Node, tuple[str, float]] = {}
+    for region in sorted(choice, key=lambda one: search.effects.get(one, 0.0)):
+        effect = search.effects.get(region, 0.0)
+        reason = f"quantised alone, its layer moves the outputs by {figure(effect, 2)}"
+        reason = reason if effect > 1e-6 else "it would quantise a float layer's result again"
+        reasons |= dict.fromkeys(region.members, (reason, effect))
+    for node in sorted(reasons, key=lambda node: pair.a.positions[node].index):
+        yield KeptName.of(node.address, *reasons[node])
+
+
+def _about_result(pair: ModelPair, choice: Choice, sets: int) -> Iterator[str]:
+    if not choice:
+        yield f"{pair.b.model.label} meets the tolerance as it is, so nothing was put back"
+    elif sets < 3:
+        yield f"the choice rests on {counted(sets, 'input set')}, and others may need more layers"
+    if unnamed := [node for region in choice for node in region.members if not node.proto.name]:
+        yield (
+            f"{counted(len(unnamed), 'kept node')} have no name, and go by their outputs': "
+            "onnxruntime's nodes_to_exclude cannot take those"
+        )

@@ -1,10 +1,12 @@
 """onnxruntime, one node at a time.
 
-A session boundary is the only thing that makes the CPU provider round to float16.
+A session boundary is the only thing that makes the CPU provider round to float16. Weights are fed
+as inputs, so that nodes can share a session, except where that would choose another kernel.
 """
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -44,6 +46,8 @@ if TYPE_CHECKING:
 
 # The sessions that are kept. On CUDA each holds a stream and three cuBLAS handles.
 _CPU_SESSIONS, _COMPILED_SESSIONS, _CUDA_SESSIONS = 512, 64, 12
+# Sessions with weights built in serve one node each: how many are kept, and their weights' bytes.
+_PACKED_SESSIONS, _PACKED_BYTES = 64, 1 << 26
 # A provider that compiles needs shapes and axes as constants. Those are short lists of integers.
 _SETTING_SIZE = 16
 # Some kernels say only when they run that they lack a type or a mode.
@@ -81,6 +85,7 @@ class OnnxRuntimeBackend:
         self._openings: Counter[str] = Counter()
         self._gpu = GpuMemory(provider.device) if provider.is_cuda else None
         self._sessions: OrderedDict[Hashable, _NodeSession] = OrderedDict()
+        self._packed: dict[Hashable, int] = {}  # the bytes of weights in those that have any
         self._refusals: dict[Hashable, str] = {}
         self._most = _COMPILED_SESSIONS if provider.compiles else _CPU_SESSIONS
         self._most = _CUDA_SESSIONS if provider.is_cuda else self._most
@@ -112,6 +117,7 @@ class OnnxRuntimeBackend:
         random = is_random(node, inputs)
         is_large = any(getattr(value, "size", 0) >= _LARGE for value in inputs)
         threaded = node.has(Trait.COSTLY) or (is_large and not random)
+        weights = _packed_weights(node, inputs)
         key = (
             node.domain,
             node.op_type,
@@ -122,12 +128,14 @@ class OnnxRuntimeBackend:
             random and node.key,
             threaded,
             self._provider.compiles and _shapes_and_settings(inputs),
+            # Callers may give any values for a weight, so it is known by its contents.
+            tuple((index, x.shape, _digest(x)) for index, x in weights.items()),
         )
         if key in self._refusals:
             raise UnsupportedNode(self._refusals[key])
         if key not in self._sessions:
-            if len(self._sessions) >= self._most:
-                self._sessions.popitem(last=False)
+            size = sum(x.nbytes for x in weights.values())
+            self._make_room(size)
             if random:  # two nodes must not draw the same numbers, nor one the same again
                 self._openings[node.key] += 1
                 again = f" {self._openings[node.key]}" if self._openings[node.key] > 1 else ""
@@ -137,8 +145,21 @@ class OnnxRuntimeBackend:
             except UnsupportedNode as refusal:
                 self._refusals[key] = str(refusal)
                 raise
+            if size:
+                self._packed[key] = size
         self._sessions.move_to_end(key)
         return self._sessions[key]
+
+    def _make_room(self, size: int) -> None:
+        """Close old sessions, before one is opened that has `size` bytes of weights."""
+        packed = self._packed
+        while size and packed:
+            if len(packed) < _PACKED_SESSIONS and sum(packed.values()) + size <= _PACKED_BYTES:
+                break
+            oldest = next(iter(packed))
+            del packed[oldest], self._sessions[oldest]
+        if len(self._sessions) >= self._most:
+            packed.pop(self._sessions.popitem(last=False)[0], None)
 
     def _open(self, node: Node, inputs: Sequence[Value], threaded: bool) -> _NodeSession:
         """A session for all nodes like this one.
@@ -178,7 +199,7 @@ class OnnxRuntimeBackend:
             options.intra_op_num_threads = 1
         if self._gpu and provider.is_cuda:
             self._gpu.share_arena(options)
-        constants = _settings(inputs) if provider.compiles else {}
+        constants = _packed_weights(node, inputs) | (_settings(inputs) if provider.compiles else {})
         versions = _equivalent_opsets(node)
         while True:
             model = _model_of(node, inputs, versions.pop(0), constants, shaped=provider.compiles)
@@ -216,6 +237,24 @@ def _model_of(
     model = one_node_model(proto, declared, outputs, opsets)
     model.graph.initializer.extend(from_array(x, f"x{index}") for index, x in constants.items())
     return bytes(model.SerializeToString())
+
+
+def _packed_weights(node: Node, inputs: Sequence[Value]) -> dict[int, Array]:
+    """The inputs that must be constants for the model's own kernel to run, by position."""
+    if not node.has(Trait.PREPACKS):
+        return {}
+    weights = {
+        index: x
+        for index, x in enumerate(inputs[1:], 1)
+        if index in node.constant_inputs and isinstance(x, np.ndarray)
+    }
+    # Protobuf cannot hold more than 2 GiB.
+    return weights if sum(x.nbytes for x in weights.values()) < (1 << 31) - (1 << 20) else {}
+
+
+def _digest(array: Array) -> bytes:
+    contents = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    return hashlib.sha1(contents.data, usedforsecurity=False).digest()
 
 
 def _settings(inputs: Sequence[Value]) -> dict[int, Array]:

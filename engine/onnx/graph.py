@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -35,6 +35,7 @@ class Node:
     proto: NodeProto
     operator: Operator  # its row of the table of traits
     subgraphs: Mapping[str, Graph] = field(default_factory=dict)
+    constant_inputs: frozenset[int] = frozenset()  # the positions of those that no feed can change
 
     @classmethod
     def of(cls, proto: NodeProto, opsets: Mapping[str, int], key: str = "") -> Node:
@@ -63,6 +64,13 @@ class Node:
     @property
     def is_constant(self) -> bool:
         return self.standard_op == "Constant"
+
+    @property
+    def is_foldable(self) -> bool:
+        """Whether onnxruntime's optimiser makes constants of its outputs."""
+        if self.subgraphs or self.has(Trait.RANDOM) or self.op_type == "DequantizeLinear":
+            return False
+        return all(index in self.constant_inputs for index, name in enumerate(self.inputs) if name)
 
     def has(self, *traits: Trait) -> bool:
         """Whether its operator has any of these traits."""
@@ -129,7 +137,40 @@ class Graph:
                 yield from graph.walk()
 
 
-def build_graph(proto: GraphProto, opsets: Mapping[str, int], file: OnnxFile, key: str) -> Graph:
+def build_graph(
+    proto: GraphProto,
+    opsets: Mapping[str, int],
+    file: OnnxFile,
+    key: str,
+    given_constants: Iterable[str] = (),
+) -> Graph:
+    """`given_constants` names the inputs of a function that its call gives constants for."""
+    graph = _graph(proto, opsets, file, key)
+    # From IR version 4, a weight that is also an input is only a default.
+    return _with_constants(graph, set(given_constants), defaults_vary=file.proto.ir_version >= 4)
+
+
+def _with_constants(graph: Graph, known: set[str], *, defaults_vary: bool) -> Graph:
+    """The graph with `constant_inputs` set on its nodes. `known` holds the outer constants."""
+    known = known | (graph.weights.keys() - (graph.inputs if defaults_vary else ()))
+    nodes = []
+    for node in graph.nodes:
+        positions = frozenset(index for index, name in enumerate(node.inputs) if name in known)
+        if positions or node.subgraphs:
+            inner = {
+                name: _with_constants(
+                    body, known.intersection(body.captures), defaults_vary=defaults_vary
+                )
+                for name, body in node.subgraphs.items()
+            }
+            node = replace(node, constant_inputs=positions, subgraphs=inner)
+        if node.is_foldable:
+            known.update(filter(None, node.outputs))
+        nodes.append(node)
+    return replace(graph, nodes=tuple(nodes))
+
+
+def _graph(proto: GraphProto, opsets: Mapping[str, int], file: OnnxFile, key: str) -> Graph:
     weights = dict(initializers(proto))
     nodes = [_node(node, opsets, file, f"{key}{i}") for i, node in enumerate(proto.node)]
     inputs = tuple(value.name for value in proto.input)
@@ -154,7 +195,7 @@ def _node(proto: NodeProto, opsets: Mapping[str, int], file: OnnxFile, key: str)
                 attribute.t.CopyFrom(file.inline(attribute.t))
     node = Node.of(proto, opsets, key)
     graphs = {
-        attribute.name: build_graph(attribute.g, opsets, file, f"{key}/{attribute.name}/")
+        attribute.name: _graph(attribute.g, opsets, file, f"{key}/{attribute.name}/")
         for attribute in proto.attribute
         if attribute.HasField("g")
     }

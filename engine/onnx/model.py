@@ -88,10 +88,13 @@ class Model:
         function = self.functions.get(identity)
         if function is None:
             return None
-        key = (*identity, *(attribute.SerializeToString() for attribute in call.proto.attribute))
+        constants = [name for i, name in enumerate(function.input) if i in call.constant_inputs]
+        attributes = (attribute.SerializeToString() for attribute in call.proto.attribute)
+        key = (*identity, tuple(constants), *attributes)
         if key not in self._bodies:
             opsets = {**self.opsets, **_opsets(function.opset_import)}
-            body = build_graph(_bind(function, call), opsets, self.file, ":".join(identity) + "/")
+            prefix = ":".join(identity) + "/"
+            body = build_graph(_bind(function, call), opsets, self.file, prefix, constants)
             if body.captures:
                 raise ModelError(f"function {function.name} uses {body.captures[0]!r} unset")
             self._bodies[key] = body

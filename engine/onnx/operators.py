@@ -168,7 +168,8 @@ _STANDARD = _table(
     ),
     _row("DequantizePacked", keep_reason=_SCALE),
     _row("DynamicQuantizeLinear", T.QUANTISES, keep_reason=_SCALE),
-    _row("QLinearConv QLinearMatMul", T.QUANTISES, T.ANY_ORDER, T.COSTLY, scale=6),
+    _row("QLinearConv", T.QUANTISES, T.ANY_ORDER, T.COSTLY, T.PREPACKS, scale=6),
+    _row("QLinearMatMul", T.QUANTISES, T.ANY_ORDER, T.COSTLY, scale=6),
     _row(
         "QuantizeLinear",
         T.PER_CHANNEL,
@@ -189,7 +190,7 @@ _CLASSICAL = _table(
 )
 _MICROSOFT = _table(
     _row("BiasGelu", T.ELEMENTWISE, T.MULTIPLIES),
-    _row("DynamicQuantizeMatMul", T.QUANTISES, T.ANY_ORDER, T.COSTLY),
+    _row("DynamicQuantizeMatMul", T.QUANTISES, T.ANY_ORDER, T.COSTLY, T.PREPACKS),
     _row(
         "EmbedLayerNormalization",
         T.LOOKUP,
@@ -199,11 +200,13 @@ _MICROSOFT = _table(
         indices=((0, 2, 0), (1, 4, 0), (8, 3, 0)),
     ),
     _row("FastGelu QuickGelu", T.ELEMENTWISE, T.SATURATES, T.MULTIPLIES),
-    _row("FusedConv FusedGemm MatMulNBits", T.PRODUCT_SUM),
+    _row("FusedConv FusedGemm", T.PRODUCT_SUM),
     _row("FusedMatMul", T.PRODUCT_SUM, T.GROWS),
     _row("GatherBlockQuantized", indices=_ROWS),
     _row("GroupQueryAttention MultiHeadAttention", T.ATTENTION),
     _row("MatMulIntegerToFloat QAttention", T.ANY_ORDER, T.COSTLY),
+    _row("MatMulNBits", T.PRODUCT_SUM, T.PREPACKS),
+    _row("QMoE", T.COSTLY, T.PREPACKS),
     _row("QGemm", T.COSTLY, scale=7),
     _row("QLinearAdd QLinearMul", scale=6),
     _row("QLinearAveragePool QLinearGlobalAveragePool QLinearLeakyRelu", scale=3),

@@ -62,6 +62,7 @@ class Trait(Enum):
     ANY_ORDER = auto()  # adds many terms, in an order that the specification leaves open
     QUANTISES = auto()  # rounds to integers, so a near tie may fall on either side
     AS_STORED = auto()  # its result depends on its input's dtype, so the reference keeps that
+    PREPACKS = auto()  # onnxruntime has another kernel, with other numbers, for constant weights
     COSTLY = auto()  # worth several threads even on small tensors
 
 

@@ -84,9 +84,14 @@ def run(
     save: PathLike | None = None,
     repro: PathLike | None = None,
     force: bool = False,
+    expect: object = None,
     **options: Unpack[_ModelKeywords],
 ) -> RunReport:
-    """Run a model with its shapes checked, and compare its outputs with the reference's."""
+    """Run a model with its shapes checked, and compare its outputs with the reference's.
+
+    `expect` adds your own outputs to the comparison: a path, a dict of arrays, a lone array, a
+    list of the outputs in order, or a list with one of those for each input set.
+    """
     from nanscope.engine.analysis.run.command import RunCommand
 
     command = RunCommand(
@@ -97,6 +102,7 @@ def run(
         save=_target(save, "save"),
         repro=_target(repro, "repro"),
         force=force,
+        expect=_expected(expect),
     )
     return _in_worker(command.run, options)
 
@@ -217,6 +223,30 @@ def _input_set(source: object) -> Path | dict[str, Any]:
         f"inputs are a dict of arrays by name, a path, or a list of those, "
         f"not {type(source).__name__}"
     )
+
+
+def _expected(given: object) -> object:
+    """`expect` with its file names as paths. A list of text is labels, unless it names files."""
+    if isinstance(given, str | os.PathLike):
+        return named_path(given)
+    if isinstance(given, list | tuple) and any(map(_names_file, given)):
+        return [_expected(item) for item in given]
+    return _answer(given)
+
+
+def _names_file(item: object) -> bool:
+    if not isinstance(item, str):
+        return isinstance(item, os.PathLike)
+    return Path(item).suffix[1:].isalpha() or (os.sep in item and Path(item).is_dir())
+
+
+def _answer(value: Any) -> object:
+    """An expected value without its framework. Unlike an input, it may be a column of text."""
+    if isinstance(value, Mapping):
+        return {key: _answer(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_answer(item) for item in value]
+    return _portable(value.to_numpy() if hasattr(value, "to_numpy") else value)
 
 
 def _portable(value: object) -> object:

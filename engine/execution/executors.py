@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
-from ..models.providers import CPU, Provider, placement, runtime, seed_next_session
+from ..models.providers import CPU, Optimisation, Provider, placement, runtime, seed_next_session
 from ..models.session import named_outputs, open_session
 from ..onnx.address import Address, Kind
 from ..onnx.graph import Node
@@ -45,7 +45,9 @@ class Executor(ABC):
         """A new backend, whose draws start afresh. `fallback` lets the reference fill its gaps."""
 
     @abstractmethod
-    def open(self, model: Model | bytes | Path, *, optimise: bool = True) -> OpenModel:
+    def open(
+        self, model: Model | bytes | Path, *, optimise: bool | Optimisation = True
+    ) -> OpenModel:
         """Load a whole model, for plain runs."""
 
 
@@ -60,7 +62,9 @@ class OnnxRuntime(Executor):
         own = OnnxRuntimeBackend(self.provider, seed=self.seed, on_first_run=self._stepped)
         return WithFallback(own, self.seed) if fallback else own
 
-    def open(self, model: Model | bytes | Path, *, optimise: bool = True) -> OpenModel:
+    def open(
+        self, model: Model | bytes | Path, *, optimise: bool | Optimisation = True
+    ) -> OpenModel:
         seed_next_session(self.seed)
         session = open_session(model, self.provider, optimise=optimise)
         if self.provider.is_accelerator and isinstance(model, Model):
@@ -73,14 +77,14 @@ class OnnxRuntime(Executor):
                 self._ran(address, "" if is_own else f"ran on {taker}")
         return partial(named_outputs, session)
 
-    def optimised(self, model: Model, folder: Path) -> Model:
+    def optimised(self, model: Model, folder: Path, optimise: bool | Optimisation = True) -> Model:
         """The graph that a plain run really runs, saved in `folder`."""
         options = runtime().SessionOptions()
         options.optimized_model_filepath = path = str(folder / "optimised.onnx")
         options.add_session_config_entry(
             "session.optimized_model_external_initializers_file_name", "optimised.data"
         )
-        open_session(model, self.provider, options=options)
+        open_session(model, self.provider, optimise=optimise, options=options)
         return load_model(path)
 
     def _stepped(self, node: Node, elsewhere: str) -> None:
@@ -103,7 +107,9 @@ class Reference(Executor):
     def backend(self, *, fallback: bool = True) -> Backend:
         return reference_backend(self.seed)
 
-    def open(self, model: Model | bytes | Path, *, optimise: bool = True) -> OpenModel:
+    def open(
+        self, model: Model | bytes | Path, *, optimise: bool | Optimisation = True
+    ) -> OpenModel:
         loaded = model if isinstance(model, Model) else load_model(model)
         return lambda values: strict_run(loaded, values, self.backend())
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from .validation import from_untyped
 
 _DATA_SET = re.compile(r"test_data_set_(\d+)")
 _DATA_FILE = re.compile(r"input_(\d+)\.pb")
+_OUTPUT_FILE = re.compile(r"output_(\d+)\.pb")
 _TEXT_TABLES = (".csv", ".tsv", ".txt")
 
 
@@ -31,7 +32,8 @@ def set_paths(path: Path, policy: AccessPolicy) -> list[Path]:
 def read_set(path: Path, signature: Signature, policy: AccessPolicy) -> dict[str, Value]:
     files = _numbered(policy.check(path), _DATA_FILE)
     if files or (path.is_dir() and _DATA_SET.fullmatch(path.name)):
-        return dict(_read_data_set(files, signature, policy))
+        inputs = (*signature.inputs, *signature.overridable)
+        return dict(_read_data_set(files, inputs, "input", policy))
     arrays = read_arrays(path, policy=policy)
     if not arrays:
         raise FileError(f"{path} holds no tensors")
@@ -45,6 +47,15 @@ def read_set(path: Path, signature: Signature, policy: AccessPolicy) -> dict[str
             )
         arrays = {signature.inputs[0].name: arrays.popitem()[1]}
     return {name: _typed(signature.input(name), array, path) for name, array in arrays.items()}
+
+
+def stored_outputs(path: Path, signature: Signature, policy: AccessPolicy) -> dict[str, Value]:
+    """What the output_N.pb files of a test data folder hold; nothing for any other path."""
+    files = _numbered(policy.check(path), _OUTPUT_FILE)
+    try:
+        return dict(_read_data_set(files, signature.outputs, "output", policy))
+    except ShapeError as error:
+        raise ShapeError(f"{path}: {error}") from error
 
 
 def read_feed(path: Path, declared: Declared, policy: AccessPolicy) -> Value:
@@ -65,16 +76,15 @@ def _numbered(folder: Path, pattern: re.Pattern[str]) -> list[tuple[int, Path]]:
 
 
 def _read_data_set(
-    files: list[tuple[int, Path]], signature: Signature, policy: AccessPolicy
+    files: list[tuple[int, Path]], places: Sequence[Declared], role: str, policy: AccessPolicy
 ) -> Iterator[tuple[str, Value]]:
-    """A tensor goes to the input whose name it bears, and otherwise by its file's number."""
-    inputs = (*signature.inputs, *signature.overridable)
-    by_name = {declared.name: declared for declared in inputs}
+    """A tensor goes to the place whose name it bears, and otherwise by its file's number."""
+    by_name = {declared.name: declared for declared in places}
     taken = set()
     for number, path in files:
-        if number >= len(inputs):
-            raise ShapeError(f"{path.name} is one too many: the model has {len(inputs)} inputs")
-        declared = inputs[number]
+        if number >= len(places):
+            raise ShapeError(f"{path.name} is one too many: the model has {len(places)} {role}s")
+        declared = places[number]
         if _is_plain_tensor(declared):
             name, array = read_arrays(path, policy=policy).popitem()
             declared = declared if name == path.stem else by_name.get(name, declared)
@@ -82,7 +92,7 @@ def _read_data_set(
         else:
             value = _read_container(policy.check(path), declared)
         if declared.name in taken:
-            raise ShapeError(f"{path.name} gives input {declared.name!r} a second value")
+            raise ShapeError(f"{path.name} gives {role} {declared.name!r} a second value")
         taken.add(declared.name)
         yield declared.name, value
 

@@ -18,6 +18,13 @@ if TYPE_CHECKING:
 
 CPU_PROVIDER = "CPUExecutionProvider"
 _FATAL_ONLY = 4
+_LEVELS = (
+    "ORT_DISABLE_ALL",
+    "ORT_ENABLE_BASIC",
+    "ORT_ENABLE_EXTENDED",
+    "ORT_ENABLE_LAYOUT",
+    "ORT_ENABLE_ALL",
+)
 _OUT_OF_MEMORY = ("bad_alloc", "bad allocation", "Failed to allocate memory")
 # What onnxruntime puts before a cause: a status code, or a place in its C++ source.
 _PREAMBLE = re.compile(
@@ -79,6 +86,27 @@ CPU = Provider("cpu")
 
 
 @dataclass(frozen=True, slots=True)
+class Optimisation:
+    """How far onnxruntime rewrites a graph: to a level, and without the optimisers named."""
+
+    level: str = _LEVELS[-1]
+    disabled: tuple[str, ...] = ()
+
+    @property
+    def code(self) -> str:
+        """The Python that asks for it."""
+        if self.disabled:
+            names = ", ".join(f'"{name}"' for name in self.disabled)
+            return f"ort.InferenceSession(path, disabled_optimizers=[{names}])"
+        return f"options.graph_optimization_level = ort.GraphOptimizationLevel.{self.level}"
+
+
+def optimisation_levels() -> list[str]:
+    """Those that this onnxruntime has, from none to all."""
+    return [level for level in _LEVELS if hasattr(runtime().GraphOptimizationLevel, level)]
+
+
+@dataclass(frozen=True, slots=True)
 class _NativePath:
     """onnxruntime refuses a path as text unless it is UTF-8, and takes bare bytes for a model."""
 
@@ -109,7 +137,7 @@ def make_session(
     path_or_bytes: PathLike | bytes,
     provider: Provider,
     *,
-    optimise: bool = True,
+    optimise: bool | Optimisation = True,
     options: SessionOptions | None = None,
     alone: bool = False,
 ) -> InferenceSession:
@@ -122,8 +150,9 @@ def make_session(
     ort = runtime()
     options = ort.SessionOptions() if options is None else options
     options.log_severity_level = _FATAL_ONLY
-    if not optimise:
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if isinstance(optimise, bool):
+        optimise = Optimisation() if optimise else Optimisation(_LEVELS[0])
+    options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, optimise.level)
     providers: list[Any] = [] if alone else [CPU_PROVIDER]
     if provider.is_accelerator:
         settings = {"device_id": provider.device, "use_tf32": int(provider.tf32)}
@@ -132,7 +161,13 @@ def make_session(
         options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(alone)))
     source = path_or_bytes if isinstance(path_or_bytes, bytes) else _NativePath(path_or_bytes)
     try:
-        session = ort.InferenceSession(source, options, providers=providers, enable_fallback=0)
+        session = ort.InferenceSession(
+            source,
+            options,
+            providers=providers,
+            enable_fallback=0,
+            disabled_optimizers=set(optimise.disabled),
+        )
     except Exception as error:  # its exceptions share no narrower base
         raise failure("cannot load the model", error, on_cuda=provider.uses_cuda) from error
     session.disable_fallback()  # an older onnxruntime ignores the keyword above

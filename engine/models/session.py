@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from ..onnx.model import Model, load_model
 from ..tensors.values import Value
 from .choosing import resolve_provider
 from .job import Job, ModelSource
-from .providers import Provider, make_session
+from .providers import Optimisation, Provider, ResourceError, make_session
 from .runtime import run_session
 from .signature import read_signature
 from .validation import check_inputs, output_warnings
@@ -85,7 +86,7 @@ def open_session(
     model: Model | bytes | Path,
     provider: Provider,
     *,
-    optimise: bool = True,
+    optimise: bool | Optimisation = True,
     options: SessionOptions | None = None,
 ) -> InferenceSession:
     """A session on a whole model. An error names the model's file, if it has one."""
@@ -93,9 +94,13 @@ def open_session(
     try:
         return make_session(source, provider, optimise=optimise, options=options)
     except ModelError as error:
-        if not isinstance(model, Model) or model.path is None:
-            raise
-        raise type(error)(f"{model.label}: {error}") from error.__cause__
+        label = f"{model.label}: " if isinstance(model, Model) and model.path is not None else ""
+        hint = ""
+        if optimise is True and not isinstance(error, ResourceError):
+            with suppress(ModelError):
+                make_session(source, provider, optimise=False)
+                hint = " (it loads with graph optimisation off)"
+        raise type(error)(f"{label}{error}{hint}") from error.__cause__
 
 
 def named_outputs(session: InferenceSession, values: Mapping[str, Value]) -> dict[str, Value]:

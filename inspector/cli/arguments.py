@@ -106,6 +106,13 @@ def _run(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", type=_path, metavar="MODEL")
     add("--save", type=_path, metavar="F.npz", help="write the outputs")
+    add(
+        "--expect",
+        action="append",
+        type=_path,
+        metavar="FILE",
+        help="also compare with these outputs, saved from PyTorch or elsewhere; one for each set",
+    )
     add("--no-check", action="store_true", help="skip the comparison with the reference")
     add("--every-node", action="store_true", help="compare each node, even if the outputs agree")
     add("--tolerance", type=float, help="the relative error allowed (default: by dtype)")

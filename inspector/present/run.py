@@ -12,15 +12,23 @@ from nanscope.engine.analysis.run.results import NodeCheck, OutputCheck, SetChec
 from nanscope.engine.models.axes import format_dims
 from nanscope.engine.models.signature import Signature
 from nanscope.engine.reports.sets import NodeFinding
+from nanscope.engine.tensors.agreement import Agreement
 from nanscope.engine.tensors.comparison import absolute_error
 from nanscope.engine.tensors.pooling import pool
 from nanscope.engine.tensors.results import list_kinds
+from nanscope.engine.wording import figure
 
 from ..markup.elements import TableCell, Tone, check_cell, code, error_cell, grid, html, join
 from .content import Section
 
 OUTPUT_COLUMNS = ("Output", "Values", "Relative error", "Largest error", "Check")
 NODE_COLUMNS = ("Node", "Operator", "Relative error", "Check")
+_EXPECTED_COLUMNS = (
+    "Expected output",
+    "This run against it",
+    "The reference against it",
+    "At fault",
+)
 _PICTURED_OUTPUTS = 3
 _LISTED_NODES = 50
 
@@ -46,6 +54,8 @@ def sections(report: RunReport) -> list[Section]:
 def findings(report: RunReport, result: SetCheck) -> Markup:
     """The explanations and the nodes that need a word, or nothing."""
     parts = [html("<p>{}</p>", _with_code(line)) for line in result.explanations]
+    if expected := [one for one in result.outputs_worst_first if one.expected]:
+        parts.append(grid(_EXPECTED_COLUMNS, map(_expected_row, expected)))
     for title, listed in (
         ("Divergent node", result.divergences),
         ("Unchecked node", result.unchecked),
@@ -85,6 +95,8 @@ def output_row(output: OutputCheck) -> tuple[object, ...]:
     check = TableCell("not compared", Tone.MUTED)
     if output.agreement is not None:
         check = check_cell(output.reason and "differs")
+    if output.expected is not None and not output.reason:
+        check = check_cell(output.unexpected and "not as expected")
     return (
         output.name,
         values,
@@ -97,6 +109,19 @@ def output_row(output: OutputCheck) -> tuple[object, ...]:
 def node_row(node: NodeCheck) -> tuple[object, ...]:
     check = TableCell("diverges", Tone.BAD) if node.reason else TableCell("agrees", Tone.MUTED)
     return node.address.label, node.op_type, error_cell(node.relative_error, 2), check
+
+
+def _expected_row(output: OutputCheck) -> tuple[object, ...]:
+    def cell(gap: Agreement | None) -> TableCell:
+        if gap is None:
+            return TableCell("not compared", Tone.MUTED)
+        if gap.reason:
+            return TableCell(gap.reason, Tone.BAD)
+        return TableCell(f"agrees, relative error {figure(gap.relative_error, 2)}", Tone.MUTED)
+
+    check = output.expected
+    gaps = (check.agreement, check.of_reference) if check else (None, None)
+    return code(output.name), *map(cell, gaps), output.culprit or ""
 
 
 def _has_numbers(output: OutputCheck) -> bool:
@@ -121,6 +146,13 @@ def _pictures(output: OutputCheck) -> list[Any]:
         errors = pool(absolute_error(output.value, output.reference))
         blocks += [
             f"Its error against the reference.{reason}",
+            heatmap(errors, palette=ERROR_SCALE),
+        ]
+    if (check := output.expected) and check.agreement.comparison is not None:
+        reason = f" It differs: {output.unexpected}." if output.unexpected else ""
+        errors = pool(absolute_error(output.value, check.value))
+        blocks += [
+            f"Its error against the expected output.{reason}",
             heatmap(errors, palette=ERROR_SCALE),
         ]
     return blocks

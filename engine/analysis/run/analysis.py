@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ...errors import ModelError, UsageError
@@ -10,7 +11,7 @@ from ...execution import activity
 from ...execution.prepared import PreparedJob, prepare
 from ...models.axes import format_dims
 from ...models.inputs import InputSet
-from ...models.providers import ResourceError
+from ...models.providers import Optimisation, ResourceError, plain_words
 from ...models.signature import read_signature
 from ...reports.sets import worst_of
 from ...tensors.agreement import check_tolerance
@@ -19,11 +20,15 @@ from ...wording import some
 from ...writing import atomic_write, check_target
 from ..repro import check_repro_folder, write_repro
 from .command import RunCommand
+from .expected import match, read_expected
 from .nodes import Evidence
 from .one_set import Checker
+from .optimisers import find_optimisers
 from .report import RunReport
-from .results import SetCheck
+from .results import OptimiserFault, SetCheck
 from .saving import save_outputs
+from .text import expectation_lines, optimiser_lines
+from .third_party import ThirdParty
 
 
 def run(command: RunCommand) -> RunReport:
@@ -37,12 +42,20 @@ def run(command: RunCommand) -> RunReport:
         check_repro_folder(repro)
     job = prepare(command.job)
     files = [] if job.model.path is None else [job.model.path]
+    signature = read_signature(job.model.proto.graph)
+    expected, notes = read_expected(command.expect, job.sets, signature, command.job.policy)
     if save is not None:
-        check_target(save, force=command.force, sources=[*files, *job.input_files])
+        answers = [file for one in expected if one for file in one.files]
+        check_target(save, force=command.force, sources=[*files, *job.input_files, *answers])
 
-    plain = _plain_runs(job)
-    checker = Checker(job.model, job.executor, tolerance, command.every_node)
-    checks, notes = command.check, []
+    plain, refusal = _runs_as_possible(job)
+    matched = [
+        match(wanted, job.model, inputs, outputs) if wanted else None
+        for wanted, inputs, outputs in zip(expected, job.sets, plain, strict=True)
+    ]
+    optimise = refusal is None
+    checker = Checker(job.model, job.executor, tolerance, command.every_node, optimise)
+    checks = command.check
     if checks and job.executor.provider.is_reference:
         checks = False
         notes.append("the reference cannot check itself: use another provider, such as cpu")
@@ -50,7 +63,11 @@ def run(command: RunCommand) -> RunReport:
         checker.check(inputs, outputs) if checks else (checker.describe(inputs, outputs), None)
         for inputs, outputs in zip(job.sets, plain, strict=True)
     ]
-    results = tuple(result for result, _ in judged)
+    third_party = ThirdParty(job.model, job.executor, tolerance, optimise=optimise)
+    results = tuple(
+        _completed(third_party.compare(result, inputs, wanted) if wanted else result, refusal)
+        for (result, _), inputs, wanted in zip(judged, job.sets, matched, strict=True)
+    )
 
     written = []
     if repro is not None:  # first, while its folder is empty: --save may write there too
@@ -58,14 +75,15 @@ def run(command: RunCommand) -> RunReport:
             write_repro(repro, evidence.node, evidence.inputs, evidence.expected)
             written.append(f"Wrote {evidence.node!r} to {repro}, with the reference's outputs.")
         else:
-            notes.append(f"no node diverges, so no repro was written to {repro}")
+            alone = " by itself" * any(result.divergences for result in results)
+            notes.append(f"no node diverges{alone}, so no repro was written to {repro}")
     if save is not None:
         with atomic_write(save, force=command.force) as scratch:
             written.append(f"Saved {save_outputs(scratch, results)} in {save}.")
     return RunReport(
         sets=results,
         source=command,
-        signature=read_signature(job.model.proto.graph),
+        signature=signature,
         cpu_nodes=job.cpu_nodes,
         written=tuple(written),
         warnings=job.warnings(notes, results),
@@ -73,14 +91,42 @@ def run(command: RunCommand) -> RunReport:
     )
 
 
-def _plain_runs(job: PreparedJob) -> list[dict[str, Value]]:
+def _completed(result: SetCheck, refusal: OptimiserFault | None) -> SetCheck:
+    """A result with what is said of a model that runs only unoptimised, and of the expected."""
+    lines = [*(optimiser_lines(refusal) if refusal else ()), *expectation_lines(result)]
+    explanations = (*lines, *result.explanations)
+    return replace(result, optimiser=refusal or result.optimiser, explanations=explanations)
+
+
+def _runs_as_possible(job: PreparedJob) -> tuple[list[dict[str, Value]], OptimiserFault | None]:
+    """The outputs for each set, and the fault if they could be had only without optimisation."""
+    try:
+        return _plain_runs(job), None
+    except ModelError as error:
+        if isinstance(error, ResourceError) or job.executor.provider.is_reference:
+            raise
+        try:
+            outputs = _plain_runs(job, optimise=False)
+        except ModelError:
+            raise error from error.__cause__
+        with activity.stage("search for the cause"):
+            trial = replace(job, executor=replace(job.executor))
+            fault = find_optimisers(lambda chosen: bool(_plain_runs(trial, optimise=chosen)))
+        if fault is None:
+            raise
+        return outputs, replace(fault, failure=plain_words(error.__cause__ or error))
+
+
+def _plain_runs(
+    job: PreparedJob, *, optimise: bool | Optimisation = True
+) -> list[dict[str, Value]]:
     """The outputs for each set.
 
     One session serves all sets, and is gone before the reference needs the memory.
     """
     outputs = []
     with activity.stage("reference run" if job.executor.provider.is_reference else "plain run"):
-        whole = job.executor.open(job.model)
+        whole = job.executor.open(job.model, optimise=optimise)
         for one in job.sets:
             try:
                 outputs.append(whole(one.values))

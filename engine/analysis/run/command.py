@@ -22,6 +22,7 @@ class RunCommand:
     save: PathLike | None = None
     repro: PathLike | None = None
     force: bool = False
+    expect: object = None  # a path, a dict of arrays, an array, or a list of those
 
     def run(self) -> RunReport:
         """Do the run and its check, in this process."""

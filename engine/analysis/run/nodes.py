@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...errors import ModelError
-from ...execution.backend import is_random
+from ...execution.backend import Backend, is_random
 from ...execution.events import Step
 from ...onnx.graph import Graph, Node
 from ...reports.sets import NodeFinding
@@ -17,6 +17,7 @@ from ...tensors.agreement import Agreement, Precision, Tolerance
 from ...tensors.values import Pair, Value
 from ...wording import first_line
 from .backend import CheckBackend
+from .cures import Cure, find_cure
 from .draws import bernoulli_for_draw, dropout_for_draw
 from .half_sums import HalfSums
 from .pairs import judge_pair, output_pairs
@@ -45,6 +46,7 @@ class NodeJudge:
         self.checks: dict[str, NodeCheck] = {}
         self.divergences: list[NodeFinding] = []
         self.evidence: Evidence | None = None
+        self.cures: dict[Cure, Node] = {}  # each with the first node that it mends
         self.half_sums = half_sums
         self._backend = backend
         self._tolerance = tolerance
@@ -88,6 +90,23 @@ class NodeJudge:
         if check.reason:
             self.divergences.append(NodeFinding(check.address, check.reason))
             self.evidence = self.evidence or Evidence(node, inputs, expected)
+            self._try_cures(node, inputs, expected, tolerance, agreement)
+
+    def _try_cures(
+        self,
+        node: Node,
+        inputs: Sequence[Value],
+        expected: Sequence[Value],
+        tolerance: Tolerance,
+        gap: Agreement,
+    ) -> None:
+        def measure(cured: Backend) -> Agreement:
+            pairs = output_pairs(node, cured.run(node, inputs), expected)
+            return max((judge_pair(pair, tolerance) for _, pair in pairs), key=Agreement.badness)
+
+        is_new = not any(cure.applies(node) for cure in self.cures)
+        if is_new and (cure := find_cure([node], self._backend.tested, gap, measure)):
+            self.cures[cure] = node
 
     def _tolerance_for(self, values: Sequence[Value]) -> Tolerance:
         precision = max(map(Precision.of, values), default=Precision.FULL)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,15 +17,17 @@ from ...models.validation import dtype_name, output_warnings
 from ...onnx.model import Model
 from ...onnx.traits import Trait
 from ...reports.base import Verdict
+from ...reports.sets import NodeFinding
 from ...tensors.agreement import Agreement, Tolerance
 from ...tensors.values import Pair, Value, count_bad, holds_values, paired_leaves
 from ...wording import counted
+from .difference import Difference
 from .draws import may_be_random, with_draws_as_inputs
-from .explanation import Difference, Explanation, explain
+from .explanation import Diagnosis, explain
 from .nodes import Evidence
 from .pairs import judge_pair
 from .reference_run import ReferenceRun
-from .results import OutputCheck, SetCheck
+from .results import NodeCheck, OutputCheck, SetCheck
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +38,7 @@ class Checker:
     executor: Executor
     tolerance: float | None
     every_node: bool
+    optimise: bool = True  # false for a model that runs only without
 
     def describe(self, inputs: InputSet, plain: Mapping[str, Value]) -> SetCheck:
         """The result of a plain run that is not compared with the reference."""
@@ -70,7 +73,7 @@ class Checker:
         if shared is not None and run.outputs:
             model, values = shared, {**values, **(run.draws or {})}
             with activity.stage("plain run with shared draws"):
-                plain = self.executor.open(model)(values)
+                plain = self.executor.open(model, optimise=self.optimise)(values)
         tolerances = run.tolerances(with_random=model is not self.model)
         outputs = _outputs(plain, run.values, tolerances, run.borrowed)
         differs = any(output.reason for output in outputs)
@@ -82,12 +85,13 @@ class Checker:
             outputs = _outputs(plain, run.values, tolerances, run.borrowed)
             differs = any(output.reason for output in outputs)
 
-        causes: Explanation = {}
-        overflow = None
-        explanations: list[str] = []
-        if differs and not run.judge.divergences:
+        found = Diagnosis(list(run.judge.divergences), run.judge.evidence)
+        explanations = [f"At {node!r}, {cure.advice}" for cure, node in run.judge.cures.items()]
+        if differs:
             difference = Difference(
                 model=model,
+                source=self.model,
+                optimised=self.optimise,
                 values=values,
                 executor=self.executor,
                 plain=plain,
@@ -97,33 +101,42 @@ class Checker:
             )
             try:
                 with activity.stage("search for the cause"):
-                    causes, overflow = explain(difference)
+                    explain(difference, found)
             except ModelError as error:
                 explanations.append(f"The search for the cause stopped: {error}")
-        explanations += (line for lines in causes.values() for line in lines)
+        explanations += (line for lines in (found.lines, *found.causes.values()) for line in lines)
         if self.executor.provider.tf32 and (differs or run.judge.divergences):
             explanations.append("TF32 is on: CUDA multiplies float32 with 10 bits of mantissa.")
-        if not is_finite:
-            explanations.append("`nanscope trace` finds where the NaN and Inf are born.")
         skipped = run.branches.warnings() if run.outputs else []  # a run that stopped says so
         allowed = half_sums.remarks(usual, tolerances)
         checked = replace(
             result,
             outputs=outputs,
             checked=True,
-            nodes=tuple(run.judge.checks.values()),
-            divergences=tuple(run.judge.divergences),
+            nodes=tuple(_marked(run.judge.checks.values(), found.divergences)),
+            divergences=tuple(found.divergences),
             unchecked=tuple(run.backend.unchecked.values()),
-            causes=tuple(causes),
-            hidden_overflow=None if overflow is None else overflow.address.label,
+            causes=tuple(found.causes),
+            optimiser=found.optimiser,
+            makes_bad=found.makes_bad,
+            hidden_overflow=None if found.overflow is None else found.overflow.address.label,
             explanations=(*explanations, *_remarks(run, shared=model is not self.model)),
             warnings=(*result.warnings, *run.backend.notes, *skipped, *allowed),
         )
-        return checked, run.judge.evidence
+        if not is_finite and not checked.is_spoilt_by_runtime:
+            hint = "`nanscope trace` finds where the NaN and Inf are born."
+            checked = replace(checked, explanations=(*checked.explanations, hint))
+        return checked, found.evidence
 
     def _reference(self, values: Mapping[str, Value], *, every_node: bool) -> ReferenceRun:
         run = ReferenceRun(self.model, self.executor, self.tolerance, every_node=every_node)
         return run.run(values)
+
+
+def _marked(nodes: Iterable[NodeCheck], divergences: Iterable[NodeFinding]) -> Iterator[NodeCheck]:
+    """The checks, with the nodes that passed their own but were blamed afterwards."""
+    reasons = {one.address.key: one.reason for one in divergences}
+    return (replace(one, reason=one.reason or reasons.get(one.address.key)) for one in nodes)
 
 
 def _outputs(

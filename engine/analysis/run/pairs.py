@@ -43,3 +43,15 @@ def output_pairs(
         if name
         for pair in paired_leaves(name, *sides)
     ]
+
+
+def is_mended(before: Agreement, after: Agreement, *, share: float = 0.5) -> bool:
+    """Whether a change has closed a gap, or left no more than `share` of it."""
+    if after.agrees or before.comparison is None or after.comparison is None:
+        return after.agrees
+    if before.comparison.mismatched:
+        if after.comparison.mismatched <= share * before.comparison.mismatched:
+            return True
+    elif after.comparison.mismatched:
+        return False
+    return after.relative_error < share * before.relative_error

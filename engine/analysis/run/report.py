@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from ...models.signature import Signature
+from ...onnx.address import Address
 from ...reports.base import json_of
 from ...reports.sets import NodeFinding, SetsReport
 from . import text
-from .results import OutputCheck, SetCheck
+from .results import OptimiserFault, OutputCheck, SetCheck
 
 _OUTPUT_KEYS = "name dtype shape nan_count pos_inf_count neg_inf_count max_abs_error relative_error"
 
@@ -39,6 +40,11 @@ class RunReport(SetsReport[SetCheck]):
     def unchecked(self) -> tuple[NodeFinding, ...]:
         return self.worst.unchecked
 
+    @property
+    def primary(self) -> Address | None:
+        """The node that the answer leads with."""
+        return self.worst.primary
+
     def _answer(self) -> str:
         which = f"; worst of {len(self.sets)} input sets: {self.worst.label}"
         return text.headline(self.worst) + (which if len(self.sets) > 1 else "")
@@ -48,11 +54,16 @@ class RunReport(SetsReport[SetCheck]):
         return [*lines, "", f"Ran on {self.provider}.", *self.written]
 
     def _set_fields(self, result: SetCheck) -> dict[str, Any]:
+        expectation = result.expectation
         return {
+            "primary": result.primary and result.primary.name,
+            "expected": expectation
+            and json_of(expectation, "source not_compared") | {"at_fault": result.culprit},
+            "optimisation": result.optimiser and _optimiser_json(result.optimiser),
             "outputs": [
                 json_of(output, _OUTPUT_KEYS)
                 | {"tolerance": output.tolerance and output.tolerance.relative}
-                | {"reason": output.reason}
+                | {"reason": output.reason, "expected": _expected_json(output)}
                 for output in result.outputs
             ],
             "nodes_compared": len(result.nodes),
@@ -60,3 +71,26 @@ class RunReport(SetsReport[SetCheck]):
             "unchecked": [one.json() for one in result.unchecked],
             "explanations": result.explanations,
         }
+
+
+def _expected_json(output: OutputCheck) -> dict[str, Any] | None:
+    if (check := output.expected) is None:
+        return None
+    keys = "max_abs_error relative_error reason"
+    return json_of(check.agreement, keys) | {
+        "tolerance": check.tolerance.relative,
+        "reference": check.of_reference and json_of(check.of_reference, keys),
+        "at_fault": output.culprit,
+    }
+
+
+def _optimiser_json(fault: OptimiserFault) -> dict[str, Any]:
+    return json_of(fault, "level failure relative_error steps") | {
+        "optimisers": fault.remedy.disabled,
+        "remedy": fault.remedy.code,
+        "fusions": [
+            json_of(one, "name op_type module nodes fused_into steps")
+            | {"relative_error": one.gap.relative_error}
+            for one in fault.fusions
+        ],
+    }

@@ -5,7 +5,7 @@ This only ever withholds blame from a node. Outputs that differ still differ.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from ...execution.backend import Backend, UnsupportedNode
 from ...onnx.graph import Node
 from ...onnx.traits import Trait
 from ...tensors.agreement import Agreement, Precision
-from ...tensors.comparison import compare
+from ...tensors.comparison import absolute_error, compare
+from ...tensors.dtypes import Array
 from ...tensors.values import Value
 
 _TIE_SHARE = 1e-3
@@ -36,19 +37,34 @@ def is_rounding(
     return found.max_abs_error <= _NOISE_FACTOR * _noise(node, inputs, output, reference)
 
 
+def rounding_bounds(node: Node, inputs: Sequence[Value], output: int, reference: Backend) -> Array:
+    """How far off each element of a float output may be, in a correct kernel."""
+    exact, moves = _moves(node, inputs, output, reference, 6)
+    bounds = np.zeros(np.asarray(exact).shape)
+    for moved in moves:
+        bounds = np.fmax(bounds, absolute_error(moved, exact))
+    return np.asarray(_NOISE_FACTOR * bounds)
+
+
 def _noise(node: Node, inputs: Sequence[Value], output: int, reference: Backend) -> float:
-    """How far the output moves when each input moves by a last place: far, where sums cancel.
+    try:
+        exact, moves = _moves(node, inputs, output, reference, 3)
+        return max(compare(moved, exact).max_abs_error for moved in moves)
+    except UnsupportedNode:
+        return 0.0
+
+
+def _moves(
+    node: Node, inputs: Sequence[Value], output: int, reference: Backend, count: int
+) -> tuple[Value, Iterator[Value]]:
+    """The output, and what it becomes when each input moves by a last place: far, if sums cancel.
 
     Narrow floats are summed in float32, so it is float32's last place that counts for them.
     """
     rng = np.random.default_rng(0)
     wide = [_widened(value) for value in inputs]
-    try:
-        exact = reference.run(node, wide)[output]
-        moves = (reference.run(node, [_jitter(v, rng) for v in wide])[output] for _ in range(3))
-        return max(compare(moved, exact).max_abs_error for moved in moves)
-    except UnsupportedNode:
-        return 0.0
+    moves = (reference.run(node, [_jitter(v, rng) for v in wide])[output] for _ in range(count))
+    return reference.run(node, wide)[output], moves
 
 
 def _widened(value: Value) -> Value:

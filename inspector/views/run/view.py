@@ -21,6 +21,7 @@ from ...widgets.table import Table
 from ...widgets.text import Text
 from ...workspace.state import Tab, Workspace
 from ..report_tab import ReportTab
+from .expected import ExpectedOutputs
 from .nodes import NodeErrors
 from .pair import PairExplorer
 from .shapes import ExpectedShapes
@@ -31,6 +32,7 @@ class RunView(ReportTab[RunReport]):
         super().__init__(workspace)
         self._rows: list[OutputCheck] = []
         self._form = ModelForm(workspace)
+        self.expected = ExpectedOutputs(workspace, self._refresh)
         self.every_node = pn.widgets.Checkbox(label="Every node", width=105)
         self.loose_dims = pn.widgets.Checkbox(label="Loose named dimensions", width=200)
         self._findings, self._signature = Text(), Text()
@@ -56,6 +58,7 @@ class RunView(ReportTab[RunReport]):
             self._banner,
             self.task,
             toolbar(self._form),
+            self.expected,
             toolbar(*switches, self.set_choice, again, self.save),
             self._findings_card,
             row(self._model_cards, self._outputs_card),
@@ -67,7 +70,9 @@ class RunView(ReportTab[RunReport]):
         self._clear()
         with self._quietly():
             self.loose_dims.value = job.loose_dims
+        self.expected.follow_model()
         if report := self._workspace.take_report(RunReport):
+            self.expected.show(getattr(report.source, "expect", None))
             self._draw(report)
         else:
             self.task.call(job.signature, self._run, label="Reading")
@@ -75,7 +80,9 @@ class RunView(ReportTab[RunReport]):
     def _run(self, signature: Signature) -> None:
         """Run the model. Its signature comes first, to stand beside an error about the inputs."""
         self._show_signature(signature, None)
-        command = RunCommand(self._workspace.job, every_node=self.every_node.value)
+        command = RunCommand(
+            self._workspace.job, every_node=self.every_node.value, expect=self.expected.value
+        )
         self.task.call(command.run, self._draw, label="Running")
 
     def _use_loose_dims(self) -> None:
@@ -114,7 +121,11 @@ class RunView(ReportTab[RunReport]):
         declared = (one.dims for one in self.report.signature.outputs if one.name == output.name)
         names = [dim if isinstance(dim, str) else None for dim in next(declared, None) or ()]
         form = muted(f"{output.dtype} {format_dims(output.shape)}, on {self.report.provider}")
-        caption = html("{} {}<br>{}", code(output.name), form, output.reason or "")
-        differs = bool(output.reason) and not output.counts.has_issues
+        reason = output.reason or (output.unexpected and f"Not as expected: {output.unexpected}")
+        caption = html("{} {}<br>{}", code(output.name), form, reason or "")
+        differs = bool(reason) and not output.counts.has_issues
         pair = Fetched(output.name, output.value, output.reference, axis_names=tuple(names))
-        self.explorer.display(pair, caption, error_first=differs)
+        wanted = output.expected.value if output.expected else None
+        self.explorer.display(
+            pair, caption, error_first=differs, expected=wanted, from_expected=not output.reason
+        )

@@ -57,3 +57,24 @@ def test_from_a_model_through_its_shapes_to_a_divergent_nodes_heatmap(visit, ser
     page.mouse.click(*page.evaluate(FIRST_POINT))
     expect(chosen.get_by_text("m Mul")).to_be_visible()
     assert "a{b}" in save_page(page, tmp_path / "run.html").read_text()
+
+
+def test_expected_outputs_are_a_third_party_and_obey_the_access_policy(visit, served, tmp_path):
+    x = np.arange(12, dtype=np.float32).reshape(3, 4)
+    np.savez(served / "x.npz", x=x)
+    for folder in (served, tmp_path):
+        np.save(folder / "torch.npy", np.where(x == 5, 5, -x))
+    page = visit("tab=run")
+    open_path(page, save("g (float[3, 4] x) => (float[3, 4] y) {y = Neg(x)}", served / "neg.onnx"))
+    expect(page.get_by_role("tab", name="Trace")).to_have_attribute("aria-selected", "true")
+    show_tab(page, "Run")
+    fill(page.get_by_placeholder("Path to inputs"), served / "x.npz")
+    expect(shown_banner(page)).not_to_contain_text("generated")
+    field = page.get_by_placeholder("Path to expected outputs")
+    fill(field, tmp_path / "torch.npy")
+    expect(page.get_by_text("outside the files that this server may open")).to_be_visible()
+    fill(field, served / "torch.npy")
+    expect(shown_banner(page)).to_contain_text("the export is at fault")
+    expect(page.get_by_text("-5 against 5 at [1, 1]").first).to_be_visible()
+    page.get_by_role("button", name="Forget them").click()
+    expect(shown_banner(page)).to_have_attribute("data-verdict", "agrees")

@@ -7,6 +7,7 @@ import pytest
 
 import nanscope as ns
 from nanscope.assets.examples import CHECKPOINT, TRANSFORMER_FP16, TRANSFORMER_FP32
+from support import public_reports
 from support.models import parse
 
 SCHEMA = json.loads(files("nanscope.assets").joinpath("report.schema.json").read_text())
@@ -14,10 +15,13 @@ HALF, SINGLE, INPUTS = TRANSFORMER_FP16.path, TRANSFORMER_FP32.path, TRANSFORMER
 UNKNOWN = parse("g (float x) => (float y) { h = Log(x) \n y = a.B(h) }", imports='"a": 1')
 LOG = parse("g (float x) => (float y) { y = Log(x) }")
 ZERO = {"x": np.array(0, np.float32)}
+FUSED = public_reports.REPORTS / "qdq_fusion_is_off_by_one_step"
 REPORTS = {
     "scan": lambda: ns.scan_files([CHECKPOINT.path, "missing.npy"]),
     "run": lambda: ns.run(HALF, [INPUTS, {}]),
     "run unchecked": lambda: ns.run(LOG, ZERO, no_check=True),
+    "run with expected": lambda: ns.run(LOG, ZERO, expect={"y": 1.0, "z": 2.0}),
+    "run with a fusion": lambda: ns.run(FUSED / "model.onnx", FUSED / "inputs.npz"),
     "trace": lambda: ns.trace(SINGLE, [INPUTS, {}], as_="float16"),
     "trace that failed": lambda: ns.trace(UNKNOWN, ZERO),
     "diff": lambda: ns.diff(SINGLE, HALF, INPUTS),

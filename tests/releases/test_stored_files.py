@@ -54,7 +54,9 @@ def test_a_stored_repro_traces_to_its_origin_and_gives_its_stored_output():
     primary = ns.trace(model, data).primary
     assert (primary.name, primary.cause) == (stored("trace.json")["primary"], "overflow")
     expected = onnx.numpy_helper.to_array(onnx.load_tensor(data / "output_0.pb"))
-    np.testing.assert_allclose(ns.run(model, data).outputs[0].value, expected, rtol=1e-3)
+    report = ns.run(model, data)
+    np.testing.assert_allclose(report.outputs[0].value, expected, rtol=1e-3)
+    assert (report.verdict, report.outputs[0].expected.agreement.agrees) == ("non_finite", True)
     assert ns.scan_files(data).verdict == "non_finite"
 
 

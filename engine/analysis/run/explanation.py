@@ -118,8 +118,8 @@ def _without_divergences(difference: Difference, diagnosis: Diagnosis) -> None:
     elif by_session and not by_kernels:  # where rounding is amplified, any two runs differ
         found[DifferenceCause.WHOLE_GRAPH] = [
             "onnxruntime gives other outputs for the whole graph than node by node, even without "
-            f"optimisation: they differ {by_how_much(session)}. It rounds otherwise where weights are "
-            "constants, and runs Loop, If and Scan by itself."
+            f"optimisation: they differ {by_how_much(session)}. It rounds otherwise where "
+            "weights are constants, and runs Loop, If and Scan by itself."
         ]
     if by_optimiser:
         _blame_optimiser(difference, diagnosis, whole)
@@ -137,9 +137,7 @@ def _blame_magnified(
     if not magnified:
         return False
     findings = [finding for finding, _ in magnified]
-    found.divergences[:] = (
-        [*findings, *found.divergences] if leads else found.divergences + findings
-    )
+    found.divergences = findings + found.divergences if leads else found.divergences + findings
     found.evidence = magnified[0][1] if leads else found.evidence
     found.makes_bad |= leads and _adds_bad(gap)
     later = _first_drift(difference, Mending(difference, divergent))
@@ -171,7 +169,7 @@ def _blame_optimiser(difference: Difference, found: Diagnosis, whole: Mapping[st
         return
     fusions: tuple[Fusion, ...] = ()
     with suppress(ModelError):  # a provider that compiles cannot save its graph
-        fusions = find_fusions(difference, fault.remedy)
+        fusions = find_fusions(difference, fault)
     found.optimiser = replace(
         fault, relative_error=gap.relative_error, steps=steps, fusions=fusions
     )

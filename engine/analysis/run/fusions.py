@@ -24,12 +24,15 @@ from ...onnx.graph import Graph, Node
 from ...onnx.model import Model
 from ...onnx.traits import Trait
 from ...tensors.agreement import Agreement, Precision, Tolerance
+from ...tensors.dtypes import Array
 from ...tensors.values import Pair, Value
 from ...wording import counted
 from .cures import find_cure
 from .difference import Difference, by_how_much
 from .pairs import judge_pair
-from .results import Fusion
+from .results import Fusion, OptimiserFault
+
+_BEFORE_LAYOUT = "ORT_ENABLE_EXTENDED"
 
 
 class Parts:
@@ -42,6 +45,13 @@ class Parts:
 
     def writer(self, name: str) -> Node | None:
         return self._nodes[self.writers[name]] if name in self.writers else None
+
+    def constant(self, name: str) -> Array | None:
+        """The value of a weight or a Constant."""
+        if name in self.model.graph.weights:
+            return self.model.read(self.model.graph.weights[name])
+        node = self.writer(name)
+        return constant_value(self.model, node) if node and node.is_constant else None
 
     def before(self, name: str, cuts: Container[str]) -> Graph:
         """The part that computes a tensor from the nearest of `cuts`, which are its inputs."""
@@ -62,14 +72,17 @@ class Parts:
         return strict_run(self.model, given, backend, graph=part)[part.outputs[0]]
 
 
-def find_fusions(difference: Difference, remedy: Optimisation) -> tuple[Fusion, ...]:
-    """The fusions that `remedy` undoes and that change any number, worst first."""
+def find_fusions(difference: Difference, fault: OptimiserFault) -> tuple[Fusion, ...]:
+    """The fusions that the remedy undoes and that change any number, worst first."""
     model, runtime = difference.model, difference.executor.runtime
+    # A change of layout renames nearly every tensor, so it is left out unless it is the fault.
+    level = _BEFORE_LAYOUT if fault.level == "ORT_ENABLE_BASIC" else fault.level
+    remedy = replace(fault.remedy, level=level) if fault.remedy.disabled else fault.remedy
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         with_it, without = Path(folder, "with"), Path(folder, "without")
         with_it.mkdir()
         without.mkdir()
-        fused = Parts(runtime.optimised(model, with_it))
+        fused = Parts(runtime.optimised(model, with_it, Optimisation(level)))
         undone = Parts(runtime.optimised(model, without, remedy))
         found = list(_measure(difference, Parts(model), fused, undone))
     return tuple(sorted(found, key=lambda one: one.gap.badness(), reverse=True))
@@ -78,7 +91,8 @@ def find_fusions(difference: Difference, remedy: Optimisation) -> tuple[Fusion, 
 def _measure(
     difference: Difference, source: Parts, fused: Parts, undone: Parts
 ) -> Iterator[Fusion]:
-    shared = source.writers.keys() & fused.writers.keys()
+    named = source.writers.keys() & fused.writers.keys()
+    shared = {name for name in named if not _is_requantised(name, source, fused)}
     cuts = shared | difference.values.keys()
     parts = {}
     for name in shared:
@@ -104,6 +118,18 @@ def _measure(
             for read in (*old.inputs, *new.inputs):
                 if not uses[read]:
                     known.pop(read, None)
+
+
+def _is_requantised(name: str, source: Parts, fused: Parts) -> bool:
+    """Whether a tensor kept its name, but not its scale or zero point, and so not its meaning."""
+    settings = []
+    for parts in (source, fused):
+        node = parts.writer(name)
+        if node is None or node.op_type != "QuantizeLinear":
+            return False
+        settings.append([parts.constant(read) for read in node.inputs[1:]])
+    pairs = zip(*settings, strict=False)
+    return any(a is not None and b is not None and not np.array_equal(a, b) for a, b in pairs)
 
 
 def _compared(
@@ -132,7 +158,7 @@ def _compared(
     steps = steps_apart(source, pair.name, gap)
     yield Fusion(
         address=difference.address(_main_node(replaced, made)),
-        nodes=tuple(node.name for node in replaced),
+        nodes=tuple(node.name for node in sorted(replaced, key=lambda n: n.has(Trait.RECODES))),
         fused_into=tuple(dict.fromkeys(node.op_type for node in made)),
         gap=gap,
         steps=steps,
@@ -152,15 +178,10 @@ def steps_apart(source: Parts, name: str, gap: Agreement) -> int | None:
         return round(gap.max_abs_error) if node.has(Trait.QUANTISES) else None
     if node.op_type != "DequantizeLinear" or gap.comparison.mismatched:
         return None
-    model, writer = source.model, source.writer(node.inputs[1])
-    if node.inputs[1] in model.graph.weights:
-        scale = model.read(model.graph.weights[node.inputs[1]])
-    elif writer is not None and writer.is_constant:
-        scale = constant_value(model, writer)
-    else:
+    scale = source.constant(node.inputs[1])
+    if scale is None or scale.size != 1 or not abs(float(scale.item())) > 0:
         return None
-    is_one = scale.size == 1 and abs(float(scale.item())) > 0
-    return round(gap.max_abs_error / abs(float(scale.item()))) if is_one else None
+    return round(gap.max_abs_error / abs(float(scale.item())))
 
 
 def distance(pair: Pair, gap: Agreement, steps: int | None) -> str:

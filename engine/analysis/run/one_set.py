@@ -68,12 +68,14 @@ class Checker:
         is_finite = result.verdict is not Verdict.NON_FINITE
         model, values = self.model, inputs.values
         run = self._reference(values, every_node=self.every_node or may_be_random(model))
-        # Other draws might not give the NaN that this run gave, so keep a run that has one.
-        shared = with_draws_as_inputs(model, run.draws) if run.draws and is_finite else None
-        if shared is not None and run.outputs:
-            model, values = shared, {**values, **(run.draws or {})}
+        shared = with_draws_as_inputs(model, run.draws) if run.draws and run.outputs else None
+        if shared is not None:
+            given = {**values, **(run.draws or {})}
             with activity.stage("plain run with shared draws"):
-                plain = self.executor.open(model, optimise=self.optimise)(values)
+                again = self.executor.open(shared, optimise=self.optimise)(given)
+            # Other draws might not give the NaN that this run gave, so keep a run that has one.
+            if is_finite or count_bad(again.values()).has_issues:
+                model, values, plain = shared, given, again
         tolerances = run.tolerances(with_random=model is not self.model)
         outputs = _outputs(plain, run.values, tolerances, run.borrowed)
         differs = any(output.reason for output in outputs)

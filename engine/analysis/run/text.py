@@ -63,7 +63,7 @@ def details(worst: SetCheck, cpu_nodes: Sequence[NodeFinding]) -> list[str]:
 
 def optimiser_lines(fault: OptimiserFault) -> list[str]:
     """The level, the optimisers, the fused nodes, and the code that turns them off."""
-    names = " and ".join(fault.remedy.disabled)
+    names = ", ".join(fault.remedy.disabled)
     lines = [f"It begins at the level {fault.level}{names and f', and comes from {names}'}."]
     if fault.failure:
         lines.insert(
@@ -73,7 +73,7 @@ def optimiser_lines(fault: OptimiserFault) -> list[str]:
         )
     for one in fault.fusions[:_FUSIONS_SHOWN]:
         lines.append(
-            f"{some(one.fused_into)} replaces {some(one.nodes, 6)}; on the same inputs, the two "
+            f"{some(one.fused_into)} replaces {some(one.nodes, 4)}; on the same inputs, the two "
             f"differ {one.distance}."
         )
     if rest := len(fault.fusions[_FUSIONS_SHOWN:]):

@@ -85,3 +85,18 @@ def test_the_saved_page_names_the_divergence_and_shows_names_as_text():
     assert "&lt;b&gt;y{0}" in page
     assert "<b>y{0}" not in page
     assert "<i>n" not in page
+
+
+def test_expected_outputs_are_compared_drawn_and_forgotten_with_the_model(opened, tmp_path):
+    workspace, view = opened
+    workspace.job = Job(SUM, ({"a": ONES, "b": ONES},))
+    np.save(tmp_path / "torch.npy", ONES * 5)
+    view.expected.use([tmp_path / "torch.npy"])
+    assert "the export is at fault" in view.report.headline
+    assert view.explorer.side.value == "Error from expected"
+    assert view.explorer.errors.picture is not None
+    assert "Its error against the expected output" in render(page_of(view.report))
+    workspace.job = replace(workspace.job, seed=1)
+    assert view.report.verdict == "differs"
+    workspace.job = Job(parse("g (float[2] x) => (float[2] y) {y = Neg(x)}"))
+    assert (view.report.verdict, view.expected.value) == ("agrees", None)

@@ -1,4 +1,4 @@
-"""The branches and loop bodies that a run never entered."""
+"""The branches and loop bodies that a run never entered, and subgraphs that it cannot enter."""
 
 from __future__ import annotations
 
@@ -31,6 +31,8 @@ class Branches:
 
 
 def _not_run(node: Node, attribute: str) -> str:
+    if node.hides_subgraphs:
+        return f"onnxruntime ran it whole, so the inside of its {attribute} was not stepped"
     if node.op_type == "If":
         return f"{attribute} was not taken, so it was not checked"
     return f"its {attribute} never ran, so it was not checked"

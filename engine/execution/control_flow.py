@@ -45,10 +45,15 @@ def _loop(call: Call) -> Events[list[Held]]:
     trips = None if limit.value is None else (yield from call.decide(limit))
     # Given no condition, the specification ignores the body's; onnxruntime obeys it anyway.
     obey = condition.value is not None or trips is None or not call.by_specification
-    if condition.value is None:
-        condition = Held(np.array(True))
     body = call.node.subgraphs["body"]
-    counter_shape = (1,) * len(body.proto.input[0].type.tensor_type.shape.dim)
+    # As in onnxruntime, these two start as scalars or as vectors, whichever the body declares.
+    counter_shape, condition_shape = (
+        (1,) if value.type.tensor_type.shape.dim else () for value in body.proto.input[:2]
+    )
+    if condition.value is None:
+        condition = Held(np.full(condition_shape, True))
+    elif np.asarray(condition.value).shape != condition_shape:
+        condition = yield from _move([condition], lambda one: np.reshape(one[0], condition_shape))
     rows: list[list[Held]] = []
     for iteration in count() if trips is None else range(trips):
         if obey and not (yield from call.decide(condition)):

@@ -234,6 +234,8 @@ def _model_of(
     ]
     outputs = [ValueInfoProto(name=name) for name in proto.output if name]
     opsets = {"": min(node.opsets.get("", 21), 21), node.domain: opset}
+    if node.subgraphs:  # whose nodes keep the model's versions
+        opsets = dict(node.opsets)
     model = one_node_model(proto, declared, outputs, opsets)
     model.graph.initializer.extend(from_array(x, f"x{index}") for index, x in constants.items())
     return bytes(model.SerializeToString())

@@ -13,7 +13,8 @@ import numpy as np
 from ..errors import ShapeError, UsageError
 from ..onnx.model import Model
 from ..tensors.values import Value, holds_values
-from .axes import Bindings
+from ..wording import some
+from .axes import Bindings, format_dims
 from .generation import generate_inputs
 from .input_files import read_feed, read_set, set_paths
 from .job import Job
@@ -40,6 +41,15 @@ class InputSet:
     def present(self) -> list[Value]:
         """The values, less those of optional inputs that are left out."""
         return [value for value in self.values.values() if value is not None]
+
+    def with_advice(self, failure: str) -> str:
+        """A failure's message, and what to do if inputs that we generated may be at fault."""
+        shapes = [
+            f"{name} {format_dims(getattr(self.values[name], 'shape', None))}"
+            for name in self.generated
+        ]
+        advice = f"generated inputs may not suit the model ({some(shapes)}): use --dim or --inputs"
+        return f"{failure}; {advice}" if shapes else failure
 
     @property
     def is_empty(self) -> bool:

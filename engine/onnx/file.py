@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
-from onnx import ModelProto, SparseTensorProto, TensorProto, helper
+from onnx import GraphProto, ModelProto, SparseTensorProto, TensorProto, helper
 from onnx.numpy_helper import to_array
 
 from ..access import ANY_FILE, LFS_POINTER, AccessPolicy, PathLike
@@ -84,10 +84,14 @@ class OnnxFile:
         """A copy of the model with every weight inside it."""
         model = ModelProto()
         model.CopyFrom(self.proto)
-        for tensor in stored_tensors(model):
+        self.inline_all(model)
+        return model
+
+    def inline_all(self, part: ModelProto | GraphProto) -> None:
+        """Put every weight of a copy of the model, or of one of its graphs, inside that copy."""
+        for tensor in stored_tensors(part):
             if tensor.data_location == TensorProto.EXTERNAL:
                 tensor.CopyFrom(self.inline(tensor))
-        return model
 
     def extent(self, tensor: TensorProto) -> tuple[Path, int, int]:
         """The file, offset and length of a tensor that was left on disk."""

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import heapq
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 from onnx import AttributeProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, helper
 from onnx.numpy_helper import to_array
@@ -19,6 +19,9 @@ from .metadata import module_of
 from .operators import operator_of
 from .traits import Operator, Trait
 from .weights import initializers
+
+# The dense tensors that a graph and those around it store, by name.
+_Stored: TypeAlias = ChainMap[str, TensorProto]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +67,11 @@ class Node:
     @property
     def is_constant(self) -> bool:
         return self.standard_op == "Constant"
+
+    @property
+    def hides_subgraphs(self) -> bool:
+        """Whether its own kernel runs its subgraphs, as BeamSearch's does, out of our sight."""
+        return bool(self.subgraphs) and not self.has(Trait.CONTROL_FLOW)
 
     @property
     def is_foldable(self) -> bool:
@@ -145,7 +153,7 @@ def build_graph(
     given_constants: Iterable[str] = (),
 ) -> Graph:
     """`given_constants` names the inputs of a function that its call gives constants for."""
-    graph = _graph(proto, opsets, file, key)
+    graph = _graph(proto, opsets, file, key, ChainMap())
     # From IR version 4, a weight that is also an input is only a default.
     return _with_constants(graph, set(given_constants), defaults_vary=file.proto.ir_version >= 4)
 
@@ -170,9 +178,12 @@ def _with_constants(graph: Graph, known: set[str], *, defaults_vary: bool) -> Gr
     return replace(graph, nodes=tuple(nodes))
 
 
-def _graph(proto: GraphProto, opsets: Mapping[str, int], file: OnnxFile, key: str) -> Graph:
+def _graph(proto: GraphProto, opsets: Mapping[str, int], file: OnnxFile, key: str, outer: _Stored) -> Graph:
     weights = dict(initializers(proto))
-    nodes = [_node(node, opsets, file, f"{key}{i}") for i, node in enumerate(proto.node)]
+    constants = (node for node in proto.node if node.op_type == "Constant" and node.output)
+    values = {n.output[0]: a.t for n in constants for a in n.attribute if a.name == "value"}
+    stored = outer.new_child(values | {tensor.name: tensor for tensor in proto.initializer})
+    nodes = [_node(node, opsets, file, f"{key}{i}", stored) for i, node in enumerate(proto.node)]
     inputs = tuple(value.name for value in proto.input)
     outputs = tuple(value.name for value in proto.output)
     own = {*inputs, *weights, *(name for node in nodes for name in node.outputs)}
@@ -185,7 +196,7 @@ def standard_domain(domain: str) -> str:
     return "" if domain == "ai.onnx" else domain
 
 
-def _node(proto: NodeProto, opsets: Mapping[str, int], file: OnnxFile, key: str) -> Node:
+def _node(proto: NodeProto, opsets: Mapping[str, int], file: OnnxFile, key: str, stored: _Stored) -> Node:
     # A Constant's tensor is read as a weight is; any other must travel with its node.
     if proto.op_type != "Constant" and any(a.t.external_data for a in proto.attribute):
         original, proto = proto, NodeProto()
@@ -195,11 +206,25 @@ def _node(proto: NodeProto, opsets: Mapping[str, int], file: OnnxFile, key: str)
                 attribute.t.CopyFrom(file.inline(attribute.t))
     node = Node.of(proto, opsets, key)
     graphs = {
-        attribute.name: _graph(attribute.g, opsets, file, f"{key}/{attribute.name}/")
+        attribute.name: _graph(attribute.g, opsets, file, f"{key}/{attribute.name}/", stored)
         for attribute in proto.attribute
         if attribute.HasField("g")
     }
-    return replace(node, subgraphs=graphs) if graphs else node
+    node = replace(node, subgraphs=graphs) if graphs else node
+    return replace(node, proto=_sealed(node, file, stored)) if node.hides_subgraphs else node
+
+
+def _sealed(node: Node, file: OnnxFile, stored: _Stored) -> NodeProto:
+    """The node with every weight of its subgraphs inside it, outer ones too, to run by itself."""
+    proto = NodeProto()
+    proto.CopyFrom(node.proto)
+    for attribute in proto.attribute:
+        if (graph := node.subgraphs.get(attribute.name)) is not None:
+            for name in filter(stored.__contains__, graph.captures):
+                attribute.g.initializer.append(stored[name])
+                attribute.g.initializer[-1].name = name
+            file.inline_all(attribute.g)
+    return proto
 
 
 def _sorted(nodes: list[Node], label: str) -> tuple[Node, ...]:

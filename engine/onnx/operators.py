@@ -161,6 +161,7 @@ _STANDARD = _table(
     _row("Resize", T.CARRIES_NAN, T.INTERPOLATES, sizes=(1, 2, 3), coordinates=(1, 2, 3)),
     _row("STFT", T.SUM, T.CARRIES_NAN, T.ANY_ORDER, coordinates=(1, 3)),
     _row("Upsample", T.CARRIES_NAN, sizes=(1,), coordinates=(1,)),
+    _row("If Loop Scan SequenceMap", T.CONTROL_FLOW),
     # Random draws and quantisation
     _row("Bernoulli", T.RANDOM, T.SAMPLER, T.AS_STORED, type_attribute="dtype"),
     _row(

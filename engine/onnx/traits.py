@@ -39,6 +39,7 @@ class Trait(Enum):
     SUMMING_NORM = auto()  # adds up several inputs before it normalises
     CLASSIFIER = auto()  # gives a label for each row, and the scores that chose it
     DENSE_MODEL = auto()  # unlike a tree, reads all that it has learnt for every row
+    CONTROL_FLOW = auto()  # runs its subgraphs in a way that a strict run can follow
     RANDOM = auto()
     SAMPLER = auto()  # random, with odds that its input's values give
 

@@ -64,9 +64,10 @@ def model_weights(model: ModelProto) -> Iterator[tuple[str, StoredWeight]]:
             )
 
 
-def stored_tensors(model: ModelProto) -> Iterator[TensorProto]:
-    """Every TensorProto of a model; a sparse weight has two."""
-    for _, weight in model_weights(model):
+def stored_tensors(root: ModelProto | GraphProto) -> Iterator[TensorProto]:
+    """Every TensorProto of a model or a graph; a sparse weight has two."""
+    roots = (root.graph, *root.functions) if isinstance(root, ModelProto) else (root,)
+    for _, weight in (named for one in roots for part in walk(one) for named in _own(part, ())):
         if isinstance(weight, SparseTensorProto):
             yield from (weight.values, weight.indices)
         elif isinstance(weight, TensorProto):

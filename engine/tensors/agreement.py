@@ -1,4 +1,4 @@
-"""When two tensors agree: a bound on the relative error, and one on each single element."""
+"""When two tensors agree: bounds on the relative error and on each element, and no lost slice."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from .chunks import Block, blocks
 from .comparison import Comparison, Element, compare
 from .dtypes import dtype_name, is_numeric
 from .fillers import ADDED_FILLER, EQUAL_FILLER
+from .lost_slices import lost_slice
 from .results import format_coordinates
 
 _CHUNK = 1 << 15
@@ -67,6 +68,7 @@ _DEFAULTS = {
 class Agreement:
     comparison: Comparison | None  # None when the two cannot be laid over one another
     reason: str | None  # why they disagree
+    has_lost_slice: bool = False  # which the reason then names
 
     @property
     def agrees(self) -> bool:
@@ -110,6 +112,9 @@ def judge(value: NDArray[Any], reference: NDArray[Any], tolerance: Tolerance) ->
         excess, element = worst_element(value, reference)
         if excess > tolerance.element and element is not None:
             reason = f"one element is far off: {_spell(element)}"
+    may_have_lost = found.max_abs_error > 0 and not found.exact
+    if may_have_lost and (lost := lost_slice(value, reference, tolerance.relative)):
+        return Agreement(found, f"{reason}; {lost}" if reason else lost, has_lost_slice=True)
     return Agreement(found, reason)
 
 

@@ -64,6 +64,7 @@ def _leaf(name: str, role: Role, b: Array, a: Array, tolerance: Tolerance | None
         finite=found.compared,
         tolerance=tolerance.relative if tolerance and not found.exact else None,
         reason=verdict.reason if verdict else None,
+        has_lost_slice=bool(verdict and verdict.has_lost_slice),
     )
 
 

@@ -60,7 +60,7 @@ def _how(row: TensorDiff) -> str:
     if row.mismatched:
         return f"differs outright in {counted(row.mismatched, 'place')}"
     if row.tolerance is not None and row.relative_error <= row.tolerance:
-        return "has an element that is far off"
+        return "has lost whole channels" if row.has_lost_slice else "has an element that is far off"
     return f"is off by a relative error of {figure(row.relative_error)}"
 
 

@@ -69,6 +69,12 @@ class Verifier:
 
     def calibrate(self, model: Model, inputs: InputSet, calibration: Calibration) -> Baseline:
         """Run a float32 model under `calibration`; `Unfixable` if it makes no baseline."""
+        try:
+            return self._baseline(model, inputs, calibration)
+        except Unfixable as error:
+            raise Unfixable(inputs.with_advice(str(error))) from error
+
+    def _baseline(self, model: Model, inputs: InputSet, calibration: Calibration) -> Baseline:
         stepper = Stepper(model, inputs.values, self._for_one_run())
         try:
             for event in stepper:
@@ -135,6 +141,8 @@ class Verifier:
             return 0.0, 0.0, None
         element = worst_element(actual, wanted)[0] / self._tolerance.element
         excess = max(found.relative_error / bound if bound else math.inf, element)
+        if agreement.has_lost_slice:  # by itself, such a slice has an error of about 1
+            excess = max(excess, 1 / min(bound, 0.5) if bound else math.inf)
         return found.relative_error, excess, agreement.reason
 
 

@@ -89,7 +89,7 @@ def _plain_runs(job: PreparedJob) -> list[dict[str, Value]]:
             except ModelError as error:
                 label = f"{one.label}: " if len(job.sets) > 1 else ""
                 raise ModelError(
-                    f"{label}{_failed_node(job, error)}{error}{_guesses(one)}"
+                    one.with_advice(f"{label}{_failed_node(job, error)}{error}")
                 ) from error
     return outputs
 
@@ -102,14 +102,6 @@ def _failed_node(job: PreparedJob, error: ModelError) -> str:
     return ""
 
 
-def _guesses(inputs: InputSet) -> str:
-    """The end of a failure's message, where inputs that we generated may be at fault."""
-    shapes = [
-        f"{name} {format_dims(getattr(inputs.values[name], 'shape', None))}"
-        for name in inputs.generated
-    ]
-    hint = f"; generated inputs may not suit the model ({some(shapes)}): use --dim or --inputs"
-    return hint if shapes else ""
 
 
 def _worst_evidence(judged: Sequence[tuple[SetCheck, Evidence | None]]) -> Evidence | None:

@@ -50,8 +50,7 @@ class ReferenceBackend:
         except NotImplementedError as error:
             raise UnsupportedNode(f"the reference does not support {error}") from error
         except Exception as error:  # onnx's operators raise all kinds, bare assertions too
-            reason = first_line(error.__cause__ or error)
-            raise UnsupportedNode(f"the reference cannot compute it: {reason}") from error
+            raise UnsupportedNode(_failure(node, error.__cause__ or error)) from error
         if node.op_type == "MatMulNBits" and node.attribute("accuracy_level", 0) > 1:
             self.notes[:] = dict.fromkeys([*self.notes, _COARSE_PRODUCT])
         return results + [None] * (len(node.outputs) - wanted)
@@ -66,6 +65,17 @@ class ReferenceBackend:
         value = seed if node.op_type == "Dropout" else float(seed)
         proto.attribute.append(helper.make_attribute("seed", value))
         return Node.of(proto, node.opsets, node.key)
+
+
+def _failure(node: Node, error: BaseException) -> str:
+    """Only some errors are about the node. The rest speak of Python, so they come as a detail."""
+    words = first_line(error)
+    if isinstance(error, ValueError | IndexError | RuntimeError) and str(error):
+        return f"the reference cannot compute it: {words}"
+    return (
+        f"the reference cannot compute it: its {node.op_type} does not handle these attributes"
+        f" or inputs ({type(error).__name__})"
+    )
 
 
 def _compute(node: Node, inputs: list[Value], wanted: int) -> list[Value]:

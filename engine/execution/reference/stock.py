@@ -18,7 +18,6 @@ _PACKAGES = {
     "ai.onnx.preview": "onnx.reference.ops.aionnx_preview",
     "ai.onnx.preview.training": "onnx.reference.ops.aionnx_preview_training",
 }
-_LABEL_KINDS = ("int64s", "ints", "strings")
 
 
 def run_stock(node: Node, inputs: Sequence[Value]) -> tuple[Any, ...]:
@@ -63,11 +62,9 @@ def _operator(serialised: bytes, opsets: tuple[tuple[str, int], ...]) -> Any:
 
 def _refuse_unspecified(node: Node) -> None:
     """ONNX does not define these scores, and onnx.reference and onnxruntime give different ones."""
-    if node.op_type not in ("LinearClassifier", "SVMClassifier", "TreeEnsembleClassifier"):
+    if node.op_type != "LinearClassifier":
         return
-    if node.attribute("prob_a"):
-        raise NotImplementedError("the probabilities of SVMClassifier")
-    classes = sum(len(node.attribute(f"classlabels_{kind}", ())) for kind in _LABEL_KINDS)
+    classes = sum(len(node.attribute(f"classlabels_{kind}", ())) for kind in ("ints", "strings"))
     if classes <= 2 and len(node.attribute("intercepts", ())) < 2:
         raise NotImplementedError(f"the scores of {node.op_type} for two classes")
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from .operators import (
     attention,
+    classical,
     convolution,
     decoder_attention,
     draws,
@@ -25,6 +26,7 @@ from .operators import (
     sampling,
     signal,
     text,
+    trees,
 )
 
 _ONNX: dict[str, Callable[..., Any]] = {
@@ -109,6 +111,16 @@ _ONNX: dict[str, Callable[..., Any]] = {
     "Upsample": resize.upsample,
 }
 
+_CLASSICAL: dict[str, Callable[..., Any]] = {
+    "CategoryMapper": classical.category_mapper,
+    "Normalizer": normalisation.normalizer,
+    "SVMClassifier": classical.svm_classifier,
+    "TreeEnsemble": trees.tree_ensemble,
+    "TreeEnsembleClassifier": trees.tree_ensemble_classifier,
+    "TreeEnsembleRegressor": trees.tree_ensemble_regressor,
+    "ZipMap": classical.zip_map,
+}
+
 _MICROSOFT: dict[str, Callable[..., Any]] = {
     "Attention": attention.attention,
     "BiasGelu": elementwise.bias_gelu,
@@ -119,6 +131,7 @@ _MICROSOFT: dict[str, Callable[..., Any]] = {
     "FusedConv": convolution.fused_conv,
     "FusedGemm": products.fused_gemm,
     "FusedMatMul": products.fused_matmul,
+    "GatherBlockQuantized": quantised_products.gather_block_quantized,
     "Gelu": elementwise.gelu,
     "GroupQueryAttention": decoder_attention.group_query_attention,
     "MatMulIntegerToFloat": quantised_products.matmul_integer_to_float,
@@ -130,11 +143,12 @@ _MICROSOFT: dict[str, Callable[..., Any]] = {
     "RotaryEmbedding": decoder_attention.rotary_embedding,
     "SkipLayerNormalization": normalisation.skip_layer_normalization,
     "SkipSimplifiedLayerNormalization": normalisation.skip_rms_normalization,
+    "Tokenizer": text.tokenizer,
 }
 
 OURS: dict[str, dict[str, Callable[..., Any]]] = {
     "": _ONNX,
-    "ai.onnx.ml": {"Normalizer": normalisation.normalizer},
+    "ai.onnx.ml": _CLASSICAL,
     "com.microsoft": _MICROSOFT,
 }
 
@@ -149,6 +163,7 @@ class Typing:
 
 TYPINGS = {
     "EmbedLayerNormalization": Typing(like=2),
+    "GatherBlockQuantized": Typing(like=2),
     "LayerNormalization": Typing(like=1, statistics=(1, 2)),  # onnxruntime's, below opset 17
     "LinearAttention": Typing(),
     "MatMulIntegerToFloat": Typing(like=2),

@@ -82,7 +82,10 @@ def multi_head_attention(
     if unidirectional:
         past = 0 if past_key is None else past_key.shape[2]
         refuse(unidirectional_cross_attention=past + q.shape[2] != k.shape[2])
-        np.copyto(scores, -np.inf, where=~np.tri(q.shape[2], k.shape[2], past, bool))
+        # As in onnxruntime, the future is hidden by the least float32. That shows only for a query
+        # whose own keys are all masked by as low a value, as left padding is: it then sees all.
+        hidden = plus(np.array(np.finfo(np.float32).min, q.dtype), attention_bias)
+        np.copyto(scores, hidden, where=~np.tri(q.shape[2], k.shape[2], past, bool))
     return from_heads(softmax(scores, -1) @ v), k, v
 
 

@@ -38,6 +38,9 @@ def group_query_attention(
     total_length: Array,
     cos: Array | None = None,
     sin: Array | None = None,
+    position_ids: Array | None = None,
+    attention_bias: Array | None = None,
+    head_sink: Array | None = None,
     *,
     num_heads: int,
     kv_num_heads: int,
@@ -60,7 +63,6 @@ def group_query_attention(
         k_quant_type=k_quant_type != "NONE",
         qk_output=qk_output,
         sliding_window_cache=sliding_window_cache,
-        smooth_softmax=smooth_softmax == 1,
         v_quant_type=v_quant_type != "NONE",
     )
     if key is None or value is None:
@@ -80,12 +82,15 @@ def group_query_attention(
     if do_rotary:
         if cos is None or sin is None:
             raise ValueError("do_rotary needs the cosine and sine caches")
-        q, k = (_rotated(x, positions, cos, sin, rotary_interleaved) for x in (q, k))
+        turns = positions if position_ids is None else position_ids[:, :steps]
+        q, k = (_rotated(x, turns, cos, sin, rotary_interleaved) for x in (q, k))
     present = [
         _appended(past, new, starts.ravel(), total_length.item())
         for past, new in ((past_key, k), (past_value, v))
     ]
 
+    if head_sink is None and smooth_softmax == 1:
+        head_sink = np.zeros(num_heads, q.dtype)
     y = np.empty(q.shape, q.dtype)
     for row, end in enumerate(ends.ravel()):
         # The cache past a sequence's end is never read, whatever it holds.
@@ -93,9 +98,15 @@ def group_query_attention(
         scores = scaled_scores(q[row : row + 1], k, scale)
         if softcap:
             scores = softcap * np.tanh(scores / softcap)
+        if attention_bias is not None:
+            scores += attention_bias[row % len(attention_bias), :, :, :end]
         age = positions[row, :, None] - np.arange(end)
         hidden = (age < 0) | (age >= local_window_size if local_window_size > 0 else False)
-        y[row] = softmax(np.where(hidden, -np.inf, scores), -1)[0] @ v[0]
+        scores = np.where(hidden, -np.inf, scores)
+        if head_sink is not None:  # one more score in each row, whose share goes to no value
+            sinks = np.broadcast_to(head_sink.reshape(-1, 1, 1), (*scores.shape[:3], 1))
+            scores = np.concatenate([scores, sinks], -1)
+        y[row] = softmax(scores, -1)[0, :, :, :end] @ v[0]
     return from_heads(y), present[0], present[1]
 
 

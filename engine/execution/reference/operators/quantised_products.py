@@ -1,4 +1,4 @@
-"""Products and convolutions of quantised tensors.
+"""Products, convolutions and lookups of quantised tensors.
 
 numpy multiplies integer matrices without BLAS, a hundred times slower. float64 holds every sum
 of 8-bit products exactly, so they are multiplied as floats.
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .common import Array, along, plus, refuse
+from .common import Array, along, axis_index, plus, refuse
 from .convolution import conv
 from .products import matmul
 from .quantisation import dynamic_quantize_linear, to_integers
@@ -120,10 +120,42 @@ def matmul_n_bits(
     return plus(matmul(a, weights.T), bias)
 
 
+def gather_block_quantized(
+    data: Array,
+    indices: Array,
+    scales: Array,
+    zero_points: Array | None = None,
+    *,
+    bits: int = 4,
+    block_size: int = 128,
+    gather_axis: int = 0,
+    quantize_axis: int = 1,
+) -> Array:
+    rows, blocked = axis_index(gather_axis, data.ndim), axis_index(quantize_axis, data.ndim)
+    is_packed = data.dtype == np.uint8
+    refuse(bits=is_packed and (bits not in (2, 4, 8) or (bits < 8 and blocked != data.ndim - 1)))
+    length = data.shape[blocked] * (8 // bits if is_packed else 1)
+    blocks = np.arange(length) // (block_size or length)
+    wanted = np.arange(data.shape[rows])[indices.ravel()]
+
+    def gathered(table: Array) -> Array:
+        """Only the rows that are asked for are unpacked."""
+        at = wanted if table is data or rows != blocked else blocks[wanted]
+        part = table.take(at if table.shape[rows] > 1 else 0 * at, rows)
+        if part.dtype == np.uint8:
+            part = _unpacked(part, bits)
+        part = part.astype(scales.dtype)
+        return part if table is data or rows == blocked else part.take(blocks, blocked)
+
+    centre = (1 << (bits - 1)) * is_packed if zero_points is None else gathered(zero_points)
+    y: Array = (gathered(data) - centre) * gathered(scales)
+    return y.reshape(*y.shape[:rows], *indices.shape, *y.shape[rows + 1 :])
+
+
 def _unpacked(rows: Array, bits: int) -> Array:
     """Rows of bytes as rows of small integers, the lowest bits first."""
     fields = [(rows >> shift) & ((1 << bits) - 1) for shift in range(0, 8, bits)]
-    return np.stack(fields, -1).reshape(len(rows), -1)
+    return np.stack(fields, -1).reshape(*rows.shape[:-1], rows.shape[-1] * len(fields))
 
 
 def _centred(x: Array, zero_point: Array | None) -> Array:

@@ -1,5 +1,6 @@
 """Operators on strings."""
 
+import re
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -27,3 +28,34 @@ def string_normalizer(
     stops = set(map(key, stopwords))
     kept = [change(word) for word in x.ravel().tolist() if key(word) not in stops]
     return np.array(kept or [""], np.object_).reshape(*x.shape[:-1], -1)
+
+
+def tokenizer(
+    x: Array,
+    *,
+    mark: int,
+    mincharnum: int,
+    pad_value: str,
+    separators: Sequence[str] = (),
+    tokenexp: str = "",
+) -> Array:
+    # RE2 takes the longest alternative and Python the first, and only RE2 has named classes.
+    patterns = " ".join([tokenexp, *separators])
+    refuse(this_regular_expression=bool(re.search(r"\||\[:|\\[pPQC]|[*+?}]\?", patterns)))
+    if not x.size:
+        return x
+
+    def tokens(text: str) -> list[str]:
+        found = [text]
+        if tokenexp:
+            found = [match[0] for match in re.finditer(tokenexp, text, re.ASCII)]
+        for separator in separators:
+            pattern = re.compile(separator, re.ASCII)
+            found = [piece for part in found for piece in pattern.split(part)[:: pattern.groups + 1]]
+        kept = [token for token in found if len(token) >= max(mincharnum, 1)]
+        return ["\x02", *kept, "\x03"] if mark else kept
+
+    rows = [tokens(text) for text in x.ravel().tolist()]
+    width = max(map(len, rows))
+    padded = [row + [pad_value] * (width - len(row)) for row in rows]
+    return np.array(padded, np.object_).reshape(*x.shape, width)

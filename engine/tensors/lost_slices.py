@@ -1,0 +1,172 @@
+"""Finding whole channels that carry signal in one tensor and are constant in another.
+
+A relative error misses them when larger channels lie beside them. docs/diff.md has the rule.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..wording import and_more, figure
+from .dtypes import Array, dtype_name, is_numeric
+
+_FEWEST_VALUES = 3  # fewer are equal by chance
+_PROBES = 16
+_BATCH = 1 << 18
+# What cancellation leaves of a zero, as a share of an ordinary channel.
+_NOISE, _NARROW_NOISE = 1e-6, {"float16": 2.5e-4, "bfloat16": 2e-3}
+_WIDEST_BOUND = 0.1  # no tolerance excuses the loss of more than this share of a channel
+# A channel that is not at the constant in this share of its places is dense, or else sparse.
+_DENSE, _SPARSE = 0.75, 0.25
+_CLIPPED_FLOOR = 1e-3  # what one between the two must reach, as a share of an ordinary channel
+_GAP = 4.0  # the ratio of sizes that parts two kinds of channel
+_MOST_RANGES = 6
+
+
+class _Loss(NamedTuple):
+    share: float  # of the tensor
+    sentence: str
+
+
+class _Channels(NamedTuple):
+    """For each slice along one axis, figures of the side that has the signal."""
+
+    size: Array  # the root mean square
+    spread: Array  # the standard deviation
+    error: Array  # the root mean square of the difference
+    moved: Array  # in how many places the sides differ
+    low: Array
+    high: Array
+    constant: Array  # the other side's largest value
+    places_in_use: int  # where any slice is not 0, which leaves out padding
+    sums_to_one: bool  # across the slices, as probabilities do
+
+
+def lost_slice(value: Array, reference: Array, tolerance: float = 1e-4) -> str | None:
+    """A sentence on the channels that one side has lost, `value`'s side first; or None.
+
+    A channel that is within `tolerance` of a constant, by itself, had nothing to lose.
+    """
+    if value.shape != reference.shape or value.ndim < 2:
+        return None
+    if not all(is_numeric(side.dtype) and side.dtype.kind != "c" for side in (value, reference)):
+        return None
+    bound = min(tolerance, _WIDEST_BOUND)
+    with np.errstate(all="ignore"):
+        losses = [
+            loss
+            for axis, length in enumerate(value.shape)
+            if length > 1 and value.size >= _FEWEST_VALUES * length
+            for is_ours in (True, False)
+            if (loss := _loss_along(value, reference, axis, bound, is_ours=is_ours))
+        ]
+    return max(losses, key=lambda loss: loss.share).sentence if losses else None
+
+
+def _loss_along(
+    value: Array, reference: Array, axis: int, bound: float, *, is_ours: bool
+) -> _Loss | None:
+    sides = (value, reference) if is_ours else (reference, value)
+    dead, live = (np.moveaxis(side, axis, 0) for side in sides)
+    flat = _flattened_slices(dead, live)
+    if not flat.any():
+        return None
+    channels = _measure(dead, live)
+    lost = _with_signal(channels, flat, _NARROW_NOISE.get(dtype_name(live.dtype), _NOISE), bound)
+    if not lost.any():
+        return None
+    constants = np.unique(channels.constant[lost])
+    state = "constant" if constants[1:].size else f"all {figure(constants[0], 4)}"
+    state = "all zero" if state == "all 0" else state
+    low, high = figure(channels.low[lost].min()), figure(channels.high[lost].max())
+    signal = f"values of {low}" if low == high else f"values from {low} to {high}"
+    many = int(lost.sum()) > 1
+    subject = f"channel{'s' * many} {_ranges(np.flatnonzero(lost))} of axis {axis}"
+    if is_ours:
+        return _Loss(lost.mean(), f"{subject} {'are' if many else 'is'} {state}, against {signal}")
+    return _Loss(lost.mean(), f"{subject} {'hold' if many else 'holds'} {signal}, against {state}")
+
+
+def _flattened_slices(dead: Array, live: Array) -> Array:
+    """Which slices of the first axis are constant in `dead`, and something else in `live`."""
+    # A few places rule out nearly every slice, so that a healthy pair is not read again.
+    last = math.prod(dead.shape[1:]) - 1
+    places = np.unravel_index(np.arange(_PROBES) * last // (_PROBES - 1), dead.shape[1:])
+    flat = np.zeros(len(dead), bool)
+    for start in range(0, len(dead), _BATCH):
+        probes = _rows(dead[start : start + _BATCH][:, *places])
+        flat[start : start + _BATCH] = _is_constant(probes)
+    for batch in _batches(np.flatnonzero(flat), dead):
+        ours, theirs = _rows(dead[batch]), _rows(live[batch])
+        flat[batch] = _is_constant(ours) & (np.abs(ours - theirs) > 0).any(1)
+    return flat
+
+
+def _measure(dead: Array, live: Array) -> _Channels:
+    parts = []
+    in_use, totals = np.zeros(live[0].size, bool), np.zeros(live[0].size)
+    for batch in _batches(np.arange(len(dead)), dead):
+        ours, theirs = _rows(dead[batch]), _rows(live[batch])
+        known = ~np.isnan(ours - theirs)
+        values, errors = np.where(known, theirs, 0), np.where(known, ours - theirs, 0)
+        count = np.maximum(known.sum(1), 1)
+        deviations = np.where(known, values - (values.sum(1) / count)[:, None], 0)
+        norms = (np.hypot.reduce(x, 1) / np.sqrt(count) for x in (values, deviations, errors))
+        ends = np.fmin.reduce(theirs, 1), np.fmax.reduce(theirs, 1), np.fmax.reduce(ours, 1)
+        parts.append((*norms, np.count_nonzero(errors, 1), *ends))
+        in_use |= values.any(0)
+        totals += values.sum(0)
+    size, spread, error, moved, low, high, constant = map(np.concatenate, zip(*parts, strict=True))
+    sums_to_one = bool(not (low < 0).any() and (np.abs(totals[in_use] - 1) < 0.01).all())
+    return _Channels(
+        size, spread, error, moved, low, high, constant, int(in_use.sum()), sums_to_one
+    )
+
+
+def _with_signal(channels: _Channels, flat: Array, noise: float, bound: float) -> Array:
+    """Those of the `flat` slices that held more than noise, or than the tail of their kind."""
+    kept = ~flat & (channels.size > 0)
+    if not kept.any():
+        return np.zeros_like(flat)
+    ordinary = np.quantile(channels.size[kept], 0.5, method="lower")
+    signal = np.where(channels.constant == 0, channels.size, channels.spread)
+    density = channels.moved / max(channels.places_in_use, 1)
+    # A ReLU's channel near zero is at the constant in most places, on either side.
+    peak = np.fmax(channels.high - channels.constant, channels.constant - channels.low)
+    is_clipped = (density >= _SPARSE) & (peak > _CLIPPED_FLOOR * ordinary)
+    lost: Array = flat & ((density >= _DENSE) | is_clipped) & (channels.moved >= _FEWEST_VALUES)
+    lost &= (signal > noise * ordinary) & (signal > bound * channels.size)
+    if not lost.any():
+        return lost
+    # Rounding to one step takes the weakest of many like channels. That is within its error.
+    largest = channels.size[lost].max()
+    sizes = np.sort([largest, *channels.size[kept & (channels.size > largest)]])
+    stands_apart = (sizes[1:] > _GAP * sizes[:-1]).any() and not channels.sums_to_one
+    return lost if stands_apart else lost & (signal > _GAP * np.median(channels.error[kept]))
+
+
+def _batches(indices: Array, slices: Array) -> Iterator[Array]:
+    step = max(_BATCH // slices[0].size, 1)
+    return (indices[start : start + step] for start in range(0, len(indices), step))
+
+
+def _rows(slices: Array) -> Array:
+    """Each slice as a row of float64, with NaN for Inf too."""
+    rows = slices.astype(np.float64).reshape(len(slices), -1)
+    rows[np.isinf(rows)] = np.nan
+    return rows
+
+
+def _is_constant(rows: Array) -> Array:
+    return np.asarray(~(np.fmin.reduce(rows, 1) < np.fmax.reduce(rows, 1)))
+
+
+def _ranges(indices: Array) -> str:
+    """'1, 4 to 6, 9'."""
+    runs = np.split(indices, np.flatnonzero(np.diff(indices) > 1) + 1)
+    shown = [f"{run[0]} to {run[-1]}" if run[1:].size else f"{run[0]}" for run in runs]
+    return ", ".join(shown[:_MOST_RANGES]) + and_more(sum(map(len, runs[_MOST_RANGES:])))

@@ -144,7 +144,9 @@ class Stepper:
 def _reason(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "it ran out of memory"
-    return str(error) or type(error).__name__
+    if isinstance(error, TypeError | KeyError | AttributeError) or not str(error):
+        return f"it lacks an attribute or input, or one is of the wrong kind ({error!r})"
+    return str(error)
 
 
 def constant_value(model: Model, node: Node) -> NDArray[Any]:

@@ -30,7 +30,7 @@ def run_session(session: InferenceSession, feeds: Mapping[str, Value]) -> list[V
     try:
         if not any(_NARROW.search(kind) for kind in outputs):
             plain = {name: _plain_feed(value) for name, value in feeds.items()}
-            return list(session.run(None, plain))
+            return [_dense(result) for result in session.run(None, plain)]
         kinds = {declared.name: declared.type for declared in session.get_inputs()}
         wrapped = {
             name: _wrap(value, kinds.get(name, ""))
@@ -44,6 +44,17 @@ def run_session(session: InferenceSession, feeds: Mapping[str, Value]) -> list[V
     except Exception as error:  # its exceptions share no narrower base
         on_cuda = bool(re.search("cuda|tensorrt", " ".join(session.get_providers()), re.IGNORECASE))
         raise failure("failed", error, on_cuda=on_cuda) from error
+
+
+def _dense(result: Any) -> Any:
+    """A sparse initializer that is an output comes back as onnxruntime's own object."""
+    if isinstance(result, list) or not hasattr(result, "dense_shape"):
+        return result
+    values = np.array(result.values())
+    dense = np.full(result.dense_shape(), "" if values.dtype == object else 0, values.dtype)
+    if values.size:
+        dense.reshape(-1)[result.get_coo_data().indices()] = values
+    return dense
 
 
 def _plain_feed(value: Value) -> Any:
@@ -102,6 +113,8 @@ def _wrap_tensor(value: NDArray[Any] | np.generic) -> OrtValue:
 def _unwrap(value: OrtValue, kind: str) -> Value:
     if not value.has_value():
         return None
+    if value.is_sparse_tensor():
+        return np.asarray(_dense(value.as_sparse_tensor()))
     if value.is_tensor():
         return _unwrap_tensor(value, kind)
     if not value.is_tensor_sequence():

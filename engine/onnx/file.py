@@ -126,8 +126,11 @@ class OnnxFile:
         return self._maps[path][offset : offset + length]
 
     def _densify(self, sparse: SparseTensorProto) -> NDArray[Any]:
-        values, indices = self.read(sparse.values), self.read(sparse.indices)
-        dense = np.zeros(tuple(sparse.dims), values.dtype)
+        values = self.read(sparse.values)
+        dense = np.full(tuple(sparse.dims), "" if values.dtype == object else 0, values.dtype)
+        if not values.size:  # it may then have no indices at all
+            return dense
+        indices = self.read(sparse.indices)
         if indices.ndim == 1:
             dense.reshape(-1)[indices] = values
         else:

@@ -178,7 +178,9 @@ def _with_constants(graph: Graph, known: set[str], *, defaults_vary: bool) -> Gr
     return replace(graph, nodes=tuple(nodes))
 
 
-def _graph(proto: GraphProto, opsets: Mapping[str, int], file: OnnxFile, key: str, outer: _Stored) -> Graph:
+def _graph(
+    proto: GraphProto, opsets: Mapping[str, int], file: OnnxFile, key: str, outer: _Stored
+) -> Graph:
     weights = dict(initializers(proto))
     constants = (node for node in proto.node if node.op_type == "Constant" and node.output)
     values = {n.output[0]: a.t for n in constants for a in n.attribute if a.name == "value"}
@@ -196,7 +198,9 @@ def standard_domain(domain: str) -> str:
     return "" if domain == "ai.onnx" else domain
 
 
-def _node(proto: NodeProto, opsets: Mapping[str, int], file: OnnxFile, key: str, stored: _Stored) -> Node:
+def _node(
+    proto: NodeProto, opsets: Mapping[str, int], file: OnnxFile, key: str, stored: _Stored
+) -> Node:
     # A Constant's tensor is read as a weight is; any other must travel with its node.
     if proto.op_type != "Constant" and any(a.t.external_data for a in proto.attribute):
         original, proto = proto, NodeProto()

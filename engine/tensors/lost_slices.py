@@ -24,6 +24,8 @@ _WIDEST_BOUND = 0.1  # no tolerance excuses the loss of more than this share of 
 _DENSE, _SPARSE = 0.75, 0.25
 _CLIPPED_FLOOR = 1e-3  # what one between the two must reach, as a share of an ordinary channel
 _GAP = 4.0  # the ratio of sizes that parts two kinds of channel
+# Among many channels, training leaves a few that are nearly dead, so it takes a wider one.
+_MANY, _WIDE_GAP = 32, 16.0
 _MOST_RANGES = 6
 
 
@@ -145,8 +147,11 @@ def _with_signal(channels: _Channels, flat: Array, noise: float, bound: float) -
     # Rounding to one step takes the weakest of many like channels. That is within its error.
     largest = channels.size[lost].max()
     sizes = np.sort([largest, *channels.size[kept & (channels.size > largest)]])
-    stands_apart = (sizes[1:] > _GAP * sizes[:-1]).any() and not channels.sums_to_one
-    return lost if stands_apart else lost & (signal > _GAP * np.median(channels.error[kept]))
+    gap = _GAP if kept.sum() < _MANY else _WIDE_GAP
+    if (sizes[1:] > gap * sizes[:-1]).any() and not channels.sums_to_one:
+        return lost
+    alike = kept & (channels.size <= gap * largest)
+    return lost & (signal > _GAP * np.quantile(channels.error[alike if alike.any() else kept], 0.9))
 
 
 def _batches(indices: Array, slices: Array) -> Iterator[Array]:

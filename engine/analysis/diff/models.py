@@ -35,7 +35,7 @@ def diff_models(pair: ModelPair, tolerance: float | None) -> tuple[SetDiff, ...]
         result = _compared(pair, runs, weights, tolerance)
         if not result.failures and any(row.distance for row in result.tensors):
             result = _explained(result, pair, fed, runs, len(sets))
-        stops = (*result.failures[:-1], *map(one.with_advice, result.failures[-1:]))
+        stops = (*map(one.with_advice, result.failures[:1]), *result.failures[1:])
         result = replace(result, failures=(*stops, *_broken_declarations(runs)))
         warnings = (*result.warnings, *_cautions(result), *_not_run(runs))
         results.append(on_inputs(one, replace(result, warnings=warnings)))

@@ -8,14 +8,11 @@ from pathlib import Path
 from ...errors import ModelError, UsageError
 from ...execution import activity
 from ...execution.prepared import PreparedJob, prepare
-from ...models.axes import format_dims
-from ...models.inputs import InputSet
 from ...models.providers import ResourceError
 from ...models.signature import read_signature
 from ...reports.sets import worst_of
 from ...tensors.agreement import check_tolerance
 from ...tensors.values import Value
-from ...wording import some
 from ...writing import atomic_write, check_target
 from ..repro import check_repro_folder, write_repro
 from .command import RunCommand
@@ -100,8 +97,6 @@ def _failed_node(job: PreparedJob, error: ModelError) -> str:
         if f"Name:'{node.name}'" in str(error) and node.address.label != node.name:
             return f"node {node!r} failed: "
     return ""
-
-
 
 
 def _worst_evidence(judged: Sequence[tuple[SetCheck, Evidence | None]]) -> Evidence | None:

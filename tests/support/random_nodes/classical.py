@@ -79,3 +79,44 @@ def make_trees(d):
     options |= {f"class_{key}": values.tolist() for key, values in leaves.items()}
     options |= {"classlabels_int64s": [0, 1, 2], "post_transform": transform(d)}
     return Node("TreeEnsembleClassifier", x, outputs=2, **options)
+
+
+def make_support_vector_classes(d):
+    classes = d.int(2, 4)
+    pairs = classes * (classes - 1) // 2
+    options = {
+        "kernel_type": d.pick("LINEAR", "RBF", "POLY", "SIGMOID"),
+        "kernel_params": [0.3, 0.5, 2.0],
+        "support_vectors": d.floats(classes * 2 * 3).tolist(),
+        "vectors_per_class": [2] * classes,
+        "coefficients": d.floats(classes * 2 * (classes - 1)).tolist(),
+        "rho": d.floats(pairs).tolist(),
+    }
+    if d.flag():
+        options |= {"prob_a": d.floats(pairs).tolist(), "prob_b": d.floats(pairs).tolist()}
+    options |= d.pick(
+        {"classlabels_ints": [*range(4, 4 + classes)]}, {"classlabels_strings": [*"wxyz"[:classes]]}
+    )
+    return Node("SVMClassifier", d.floats(5, 3), outputs=2, **options)
+
+
+def make_two_class_trees(d):
+    is_margin = d.flag()
+    weights = [-1.0, *d.floats(3).tolist()] if is_margin else d.uniform(0, 0.5, 4).tolist()
+    options = {
+        "nodes_treeids": [0, 0, 0, 1, 1, 1],
+        "nodes_nodeids": [0, 1, 2] * 2,
+        "nodes_modes": ["BRANCH_LEQ", "LEAF", "LEAF"] * 2,
+        "nodes_featureids": d.ints(0, 2, 6),
+        "nodes_values": d.floats(6).tolist(),
+        "nodes_truenodeids": [1, 0, 0] * 2,
+        "nodes_falsenodeids": [2, 0, 0] * 2,
+        "class_treeids": [0, 0, 1, 1],
+        "class_nodeids": [1, 2] * 2,
+        "class_ids": [0] * 4,
+        "class_weights": weights,
+        "base_values": d.maybe([0.1]),
+        "post_transform": d.pick("NONE", "LOGISTIC") if is_margin else "NONE",
+    }
+    options |= d.pick({"classlabels_int64s": [3, 7]}, {"classlabels_strings": ["no", "yes"]})
+    return Node("TreeEnsembleClassifier", d.floats(6, 3), outputs=2, **options)

@@ -171,3 +171,41 @@ def make_matmul_n_bits(d):
         zero = d.uniform(0, 15, n, blocks)
     inputs = d.floats(2, 3, k), b, scales, zero, None, d.maybe(d.floats(n))
     return Node("MatMulNBits", *inputs, K=k, N=n, bits=bits, block_size=size)
+
+
+def make_attention_with_sinks(d):
+    node = make_group_query_attention(d)
+    batch, steps, total = *node.inputs[0].shape[:2], int(node.inputs[6])
+    inputs = [*node.inputs, None, None][:9]
+    positions = d.maybe(d.integers(0, 8, batch, steps)) if node.attributes["do_rotary"] else None
+    bias = d.maybe(d.floats(d.pick(1, batch), d.pick(1, 4), steps, total))
+    options = node.attributes | {"smooth_softmax": d.flag(), "outputs": 3}
+    return Node("GroupQueryAttention", *inputs, positions, bias, d.maybe(d.floats(4)), **options)
+
+
+def make_left_padded_attention(d):
+    steps = d.int(2, 5)
+    mask = (np.arange(steps) >= d.integers(0, steps - 1, 2, 1)).astype(np.int32)
+    lowest = float(np.finfo(np.float32).min)
+    options = {"mask_filter_value": d.pick(lowest, -3.4e38, -1e30, -np.inf), "unidirectional": 1}
+    bias = d.maybe(d.floats(1, 2, steps, steps))
+    return Node(
+        "MultiHeadAttention", *d.floats(3, 2, steps, 8), None, mask, bias, num_heads=2, **options
+    )
+
+
+def make_gather_block_quantized(d):
+    bits, blocks, front = d.pick(2, 4, 8), d.int(1, 3), d.pick([5], [5, 2])
+    data, scales = d.bytes(np.uint8, *front, blocks * 2 * bits), d.uniform(0.1, 1, *front, blocks)
+    zeros = d.maybe(d.bytes(np.uint8, *front, -(-blocks * bits // 8)))
+    indices = d.integers(-5, 4, *d.shape(0, 2), dtype=d.pick(np.int32, np.int64))
+    options = {"bits": bits, "block_size": 16, "quantize_axis": len(front)}
+    return Node("GatherBlockQuantized", data, indices, scales, zeros, **options)
+
+
+def make_tokenizer(d):
+    texts = np.array(["a cat, 42 dogs", "", "héllo  wor_ld", "x", "on;the mat "], object)
+    x = texts[d.integers(0, 4, *d.pick([3], [2, 2]))]
+    how = d.pick({"tokenexp": "[a-zA-Z0-9_]+"}, {"separators": [" ", "[,;]"]}, {"separators": [""]})
+    least = 1 if how == {"separators": [""]} else d.int(1, 2)
+    return Node("Tokenizer", x, mark=d.flag(), mincharnum=least, pad_value="#", **how)

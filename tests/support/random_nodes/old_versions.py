@@ -16,12 +16,18 @@ def _ceil_mode(node):
     return node.attributes.get("ceil_mode")
 
 
+def _has_new_parts(node):
+    """Its window is one wider, and it has no inputs after the rotary caches."""
+    return "local_window_size" in node.attributes or len(node.inputs) > 9
+
+
 # Where onnxruntime 1.20 crashes, or gives other numbers than 1.32 and the reference do.
 _FLAWS = {
     "Attention": lambda node: _has(node, 3) and _has(node, 5),  # a mask and a bias
     "AveragePool": _ceil_mode,  # a last window can start in the padding
     "ConvInteger": lambda node: "" in node.proto.input,  # a crash
-    "GroupQueryAttention": lambda node: "local_window_size" in node.attributes,  # one wider
+    "GatherBlockQuantized": lambda node: "bits" in node.attributes,  # no uint8 tables
+    "GroupQueryAttention": _has_new_parts,
     "LpPool": _ceil_mode,
     "MaxPool": _ceil_mode,
     "MultiHeadAttention": lambda node: _has(node, 4),  # a mask

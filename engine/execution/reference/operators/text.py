@@ -51,7 +51,9 @@ def tokenizer(
             found = [match[0] for match in re.finditer(tokenexp, text, re.ASCII)]
         for separator in separators:
             pattern = re.compile(separator, re.ASCII)
-            found = [piece for part in found for piece in pattern.split(part)[:: pattern.groups + 1]]
+            found = [
+                piece for part in found for piece in pattern.split(part)[:: pattern.groups + 1]
+            ]
         kept = [token for token in found if len(token) >= max(mincharnum, 1)]
         return ["\x02", *kept, "\x03"] if mark else kept
 

@@ -135,7 +135,8 @@ def tree_ensemble(
     modes, weights = _integers(trees, "nodes_modes"), _floats(trees, "leaf_weights")
     refuse(nodes_modes=bool((modes > _MEMBER).any()))
     if_true, if_false = (
-        _integers(trees, f"nodes_{side}nodeids") + len(modes) * _integers(trees, f"nodes_{side}leafs")
+        _integers(trees, f"nodes_{side}nodeids")
+        + len(modes) * _integers(trees, f"nodes_{side}leafs")
         for side in ("true", "false")
     )
     values = _floats(trees, "membership_values")

@@ -1,0 +1,25 @@
+"""Default exports of scikit-learn estimators, as `tests/sklearn_exports/build.py` writes them."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import nanscope as ns
+
+FOLDER = Path(__file__).parents[2] / "sklearn_exports"
+ANSWERS = dict(np.load(FOLDER / "answers.npz"))
+INPUTS = {"X": ANSWERS.pop("X")}
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_a_default_export_agrees_and_is_clean(name):
+    assert ns.run(FOLDER / f"{name}.onnx", inputs=INPUTS).verdict == "agrees"
+    assert ns.trace(FOLDER / f"{name}.onnx", inputs=INPUTS).verdict == "clean"
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_the_reference_predicts_what_scikit_learn_does(name):
+    report = ns.run(FOLDER / f"{name}.onnx", inputs=INPUTS, provider="reference")
+    predicted = report.outputs[0].value.ravel()
+    assert predicted.tolist() == pytest.approx(ANSWERS[name].tolist(), abs=1e-5)

@@ -187,7 +187,8 @@ _CLASSICAL = _table(
     _row("Binarizer LinearRegressor SVMRegressor Scaler", T.DENSE_MODEL),
     _row("Imputer", T.ELEMENTWISE, T.EXPECTS_BAD),
     _row("LinearClassifier SVMClassifier", T.CLASSIFIER, T.DENSE_MODEL),
-    _row("TreeEnsembleClassifier", T.CLASSIFIER),
+    # Its threads decide the order of its sums, and so which of two tied classes wins.
+    _row("TreeEnsembleClassifier", T.CLASSIFIER, T.COSTLY),
 )
 _MICROSOFT = _table(
     _row("BiasGelu", T.ELEMENTWISE, T.MULTIPLIES),

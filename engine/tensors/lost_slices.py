@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -97,7 +97,7 @@ def _flattened_slices(dead: Array, live: Array) -> Array:
     """Which slices of the first axis are constant in `dead`, and something else in `live`."""
     # A few places rule out nearly every slice, so that a healthy pair is not read again.
     last = math.prod(dead.shape[1:]) - 1
-    places = np.unravel_index(np.arange(_PROBES) * last // (_PROBES - 1), dead.shape[1:])
+    places: Any = np.unravel_index(np.arange(_PROBES) * last // (_PROBES - 1), dead.shape[1:])
     flat = np.zeros(len(dead), bool)
     for start in range(0, len(dead), _BATCH):
         probes = _rows(dead[start : start + _BATCH][:, *places])
@@ -151,7 +151,8 @@ def _with_signal(channels: _Channels, flat: Array, noise: float, bound: float) -
     if (sizes[1:] > gap * sizes[:-1]).any() and not channels.sums_to_one:
         return lost
     alike = kept & (channels.size <= gap * largest)
-    return lost & (signal > _GAP * np.quantile(channels.error[alike if alike.any() else kept], 0.9))
+    lost &= signal > _GAP * np.quantile(channels.error[alike if alike.any() else kept], 0.9)
+    return lost
 
 
 def _batches(indices: Array, slices: Array) -> Iterator[Array]:

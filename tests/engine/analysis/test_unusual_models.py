@@ -52,7 +52,8 @@ def test_a_sparse_initializer_may_be_an_output(indices, fill, tmp_path):
 @pytest.mark.parametrize("shape", ["", "[1]"])
 def test_a_loop_starts_with_the_condition_that_its_body_declares(given, shape):
     model = parse(f"""g () => (int64[] ranks) <int64 once = {{1}}, bool{shape} yes = {{1}}> {{
-        ranks = Loop(once, {given}) <body = b (int64 i, bool{shape} go) => (bool{shape} on, int64 n) {{
+        ranks = Loop(once, {given})
+        <body = b (int64 i, bool{shape} go) => (bool{shape} on, int64 n) {{
             on = Identity(go) size = Shape(go) n = Size(size)}}>}}""")
     assert ns.run(model, provider="reference").outputs[0].value.tolist() == [bool(shape)]
     assert ns.run(model).verdict == "agrees"
@@ -90,7 +91,8 @@ def test_a_table_of_four_bit_integers_is_gathered(axes, dtype):
     scales, ids = rng.random(blocks).astype("f"), np.array([[0, 17, -1]])
     model = parse(
         f"""g (int64[1,3] ids) => (float[] y) {{y = com.microsoft.GatherBlockQuantized
-            <block_size=16, gather_axis={rows}, quantize_axis={blocked}>(data, ids, scales, zeros)}}""",
+            <block_size=16, gather_axis={rows}, quantize_axis={blocked}>
+            (data, ids, scales, zeros)}}""",
         imports='"com.microsoft": 1',
     )
     weights = {"data": data.astype(dtype), "zeros": zeros.astype(dtype), "scales": scales}

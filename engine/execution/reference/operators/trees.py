@@ -162,7 +162,9 @@ def _listed(trees: Mapping[str, Any], prefix: str) -> _Forest:
     """The forest of the older operators, which name a node by its tree and its number there."""
 
     def keys(owner: str, attribute: str) -> Array:
-        return (_integers(trees, f"{owner}_treeids") << 32) + _integers(trees, attribute)
+        return np.asarray(
+            (_integers(trees, f"{owner}_treeids") << 32) + _integers(trees, attribute)
+        )
 
     own = keys("nodes", "nodes_nodeids")
     order = np.argsort(own)

@@ -38,7 +38,8 @@ class Node:
     proto: NodeProto
     operator: Operator  # its row of the table of traits
     subgraphs: Mapping[str, Graph] = field(default_factory=dict)
-    constant_inputs: frozenset[int] = frozenset()  # the positions of those that no feed can change
+    # The positions of the inputs that no feed can change. Set only in models that prepack any.
+    constant_inputs: frozenset[int] = frozenset()
 
     @classmethod
     def of(cls, proto: NodeProto, opsets: Mapping[str, int], key: str = "") -> Node:
@@ -154,6 +155,9 @@ def build_graph(
 ) -> Graph:
     """`given_constants` names the inputs of a function that its call gives constants for."""
     graph = _graph(proto, opsets, file, key, ChainMap())
+    nodes = (node for inner in graph.walk() for node in inner.nodes)
+    if not (file.proto.functions or any(node.has(Trait.PREPACKS) for node in nodes)):
+        return graph
     # From IR version 4, a weight that is also an input is only a default.
     return _with_constants(graph, set(given_constants), defaults_vary=file.proto.ir_version >= 4)
 

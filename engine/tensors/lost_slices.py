@@ -5,9 +5,8 @@ A relative error misses them when larger channels lie beside them. docs/diff.md 
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -96,22 +95,24 @@ def _loss_along(
 def _flattened_slices(dead: Array, live: Array) -> Array:
     """Which slices of the first axis are constant in `dead`, and something else in `live`."""
     # A few places rule out nearly every slice, so that a healthy pair is not read again.
-    last = math.prod(dead.shape[1:]) - 1
-    places: Any = np.unravel_index(np.arange(_PROBES) * last // (_PROBES - 1), dead.shape[1:])
-    flat = np.zeros(len(dead), bool)
-    for start in range(0, len(dead), _BATCH):
-        probes = _rows(dead[start : start + _BATCH][:, *places])
-        flat[start : start + _BATCH] = _is_constant(probes)
-    for batch in _batches(np.flatnonzero(flat), dead):
-        ours, theirs = _rows(dead[batch]), _rows(live[batch])
-        flat[batch] = _is_constant(ours) & (np.abs(ours - theirs) > 0).any(1)
+    first, last = (dead[:, *[end] * (dead.ndim - 1)] for end in (0, -1))
+    flat: Array = (first == last) | ~(np.isfinite(first) & np.isfinite(last))
+    size = dead[0].size
+    spaced = np.unique(np.arange(_PROBES) * (size - 1) // (_PROBES - 1))
+    places = np.unravel_index(spaced, dead.shape[1:])
+    for batch in _batches(np.flatnonzero(flat), len(spaced)):
+        flat[batch] = _is_constant(_rows(dead[batch[:, None], *places]))
+    for batch in _batches(np.flatnonzero(flat), size):
+        flat[batch] = _is_constant(_rows(dead[batch]))
+    for batch in _batches(np.flatnonzero(flat), size):
+        flat[batch] = (np.abs(_rows(dead[batch]) - _rows(live[batch])) > 0).any(1)
     return flat
 
 
 def _measure(dead: Array, live: Array) -> _Channels:
     parts = []
     in_use, totals = np.zeros(live[0].size, bool), np.zeros(live[0].size)
-    for batch in _batches(np.arange(len(dead)), dead):
+    for batch in _batches(np.arange(len(dead)), dead[0].size):
         ours, theirs = _rows(dead[batch]), _rows(live[batch])
         known = ~np.isnan(ours - theirs)
         values, errors = np.where(known, theirs, 0), np.where(known, ours - theirs, 0)
@@ -155,8 +156,8 @@ def _with_signal(channels: _Channels, flat: Array, noise: float, bound: float) -
     return lost
 
 
-def _batches(indices: Array, slices: Array) -> Iterator[Array]:
-    step = max(_BATCH // slices[0].size, 1)
+def _batches(indices: Array, slice_size: int) -> Iterator[Array]:
+    step = max(_BATCH // slice_size, 1)
     return (indices[start : start + step] for start in range(0, len(indices), step))
 
 

@@ -1,6 +1,7 @@
 """A tiny text generator around one of onnxruntime's search operators."""
 
 import numpy as np
+from onnx.helper import make_tensor_value_info
 from onnx.numpy_helper import from_array
 
 from support.models import parse
@@ -36,4 +37,6 @@ def generator(operator, *, shared=False):
     for name, shape in {"table": (40, 32), "qkv": (32, 96), "bias": 96, "head": (32, 40)}.items():
         owner = model.graph if shared and name == "table" else decoder
         owner.initializer.append(from_array(rng.normal(0, 0.3, shape).astype("f"), name))
+    if shared:  # as onnxruntime's own converter does
+        decoder.value_info.append(make_tensor_value_info("table", 1, (40, 32)))
     return model

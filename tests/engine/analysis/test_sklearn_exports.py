@@ -3,9 +3,11 @@
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import nanscope as ns
+from support.versions import newest_opset
 
 FOLDER = Path(__file__).parents[2] / "sklearn_exports"
 ANSWERS = dict(np.load(FOLDER / "answers.npz"))
@@ -14,6 +16,8 @@ INPUTS = {"X": ANSWERS.pop("X")}
 
 @pytest.mark.parametrize("name", ANSWERS)
 def test_a_default_export_agrees_and_is_clean(name):
+    if max(one.version for one in onnx.load(FOLDER / f"{name}.onnx").opset_import) > newest_opset():
+        pytest.skip("this onnxruntime does not read the model's opset")
     assert ns.run(FOLDER / f"{name}.onnx", inputs=INPUTS).verdict == "agrees"
     assert ns.trace(FOLDER / f"{name}.onnx", inputs=INPUTS).verdict == "clean"
 

@@ -9,14 +9,11 @@ from pathlib import Path
 from ...errors import ModelError, UsageError
 from ...execution import activity
 from ...execution.prepared import PreparedJob, prepare
-from ...models.axes import format_dims
-from ...models.inputs import InputSet
 from ...models.providers import Optimisation, ResourceError, plain_words
 from ...models.signature import read_signature
 from ...reports.sets import worst_of
 from ...tensors.agreement import check_tolerance
 from ...tensors.values import Value
-from ...wording import some
 from ...writing import atomic_write, check_target
 from ..repro import check_repro_folder, write_repro
 from .command import RunCommand
@@ -135,7 +132,7 @@ def _plain_runs(
             except ModelError as error:
                 label = f"{one.label}: " if len(job.sets) > 1 else ""
                 raise ModelError(
-                    f"{label}{_failed_node(job, error)}{error}{_guesses(one)}"
+                    one.with_advice(f"{label}{_failed_node(job, error)}{error}")
                 ) from error
     return outputs
 
@@ -146,16 +143,6 @@ def _failed_node(job: PreparedJob, error: ModelError) -> str:
         if f"Name:'{node.name}'" in str(error) and node.address.label != node.name:
             return f"node {node!r} failed: "
     return ""
-
-
-def _guesses(inputs: InputSet) -> str:
-    """The end of a failure's message, where inputs that we generated may be at fault."""
-    shapes = [
-        f"{name} {format_dims(getattr(inputs.values[name], 'shape', None))}"
-        for name in inputs.generated
-    ]
-    hint = f"; generated inputs may not suit the model ({some(shapes)}): use --dim or --inputs"
-    return hint if shapes else ""
 
 
 def _worst_evidence(judged: Sequence[tuple[SetCheck, Evidence | None]]) -> Evidence | None:

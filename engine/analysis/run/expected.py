@@ -83,7 +83,7 @@ def _stored(
                 f"the outputs stored in {one.files[0]} were not compared, as some inputs were "
                 "generated or replaced"
             )
-        found.append(Expected(one.files[0], values) if values else None)
+        found.append(Expected(Path(one.files[0]).resolve().name, values) if values else None)
     return found, warnings
 
 
@@ -104,7 +104,7 @@ def _read(item: object, signature: Signature, policy: AccessPolicy) -> Expected:
         if is_onnx_model(policy.check(item), policy=policy):
             raise FileError(f"{item} is a model, not its outputs: `nanscope diff` compares models")
         values = stored_outputs(item, signature, policy) or read_arrays(item, policy=policy)
-        return Expected(str(item), values, (str(item),))
+        return Expected(item.name or str(item), values, (str(item),))
     if isinstance(item, Mapping):
         return Expected(_IN_MEMORY, {str(name): value for name, value in item.items()})
     is_sequence = len(signature.outputs) == 1 and signature.outputs[0].kind.name == "SEQUENCE"
@@ -152,16 +152,20 @@ def match(
     matched, order = Matched(expected.label), list(plain)
     targets: dict[str, str] = {}
     for name in names:
-        position = _POSITION.fullmatch(name)
-        index = int(position[1] or position[2]) if position else len(order)
+        position = _position(name)
         if name in plain or name in arrays:
             target = name
-        elif len(names) == 1 and (not position or name == "arr_0"):
+        elif len(names) == 1 and (position is None or name == "arr_0" or len(order) == 1):
             target = _only_fit(expected, name, parts)
             if len(order) > 1:
                 matched.notes.append(f"{expected.label} was taken for {target!r}, by its shape")
-        elif index < len(order):
-            target = order[index]
+        elif position is not None and position < len(order):
+            target = order[position]
+        elif position and not any(_position(other) == 0 for other in names):
+            raise UsageError(
+                f"{expected.label}: {name!r} is past the model's {counted(len(order), 'output')}, "
+                "which count from 0: name the arrays after the outputs"
+            )
         else:
             matched.unmatched.append(name)
             continue
@@ -178,6 +182,11 @@ def match(
         own = parts[target] if target in parts else {target: arrays[target]}
         _place(matched, model, target, own, _normal(expected.values[name], expected.label, name))
     return matched
+
+
+def _position(name: str) -> int | None:
+    found = _POSITION.fullmatch(name)
+    return int(found[1] or found[2]) if found else None
 
 
 def _only_fit(expected: Expected, name: str, parts: Mapping[str, dict[str, Any]]) -> str:

@@ -97,6 +97,7 @@ def test_another_answer_differs(text, expect):
         (THREE, {"a": Y, "b": Z}, "matches no output: it holds 'a', 'b'"),
         (THREE, {"y": Y, "arr_0": Y}, "both 'y' and 'arr_0'"),
         (ONE, {"x": X}, "matches no output"),
+        (THREE, {"output_1": Y, "output_2": Z, "output_3": TOP}, "count from 0"),
         (ONE, {}, "it holds nothing"),
         (ONE, [[1, 2], [3]], "is not an array"),
         (ONE, {"set2/y": Y}, "outputs for set 2"),

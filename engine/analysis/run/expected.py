@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -96,7 +96,8 @@ def _is_one_each(items: list[Any], sets: int) -> bool:
 
 def _is_named(item: object) -> bool:
     """Whether it is a dict of outputs, and not a row of a classifier's scores."""
-    return isinstance(item, Mapping) and not all(isinstance(x, float) for x in item.values())
+    score = float | np.floating
+    return isinstance(item, Mapping) and not all(isinstance(x, score) for x in item.values())
 
 
 def _read(item: object, signature: Signature, policy: AccessPolicy) -> Expected:
@@ -180,6 +181,8 @@ def match(
         )
     for target, name in targets.items():
         own = parts[target] if target in parts else {target: arrays[target]}
+        if expected.values[name] is None and not own:  # an optional that is empty on both sides
+            continue
         _place(matched, model, target, own, _normal(expected.values[name], expected.label, name))
     return matched
 
@@ -213,16 +216,22 @@ def _form(part: Mapping[str, NDArray[Any]]) -> list[tuple[bool, tuple[int, ...]]
 
 def _normal(value: Any, label: str, name: str) -> Value:
     """Numbers and text as an array; sequences and maps as they are."""
+    mistake = UsageError(f"{label}: {name!r} is not an array of numbers or text")
     items = value if isinstance(value, list) else [value]
-    if value is None or any(isinstance(item, dict) for item in items):
-        return value  # type: ignore[no-any-return]
-    if isinstance(value, list) and any(isinstance(item, np.ndarray) for item in items):
-        return value
+    if maps := [item for item in items if isinstance(item, dict)]:
+        keys = {isinstance(key, str) for one in maps for key in one}
+        if len(keys) > 1 or not all(np.isscalar(x) for one in maps for x in one.values()):
+            raise mistake
+    if maps or (isinstance(value, list) and any(isinstance(x, np.ndarray) for x in items)):
+        return cast("Value", value)
     try:
         array = np.asarray(value)
-        return np.array(array.tolist()).reshape(array.shape) if array.dtype == object else array
+        array = np.array(array.tolist()).reshape(array.shape) if array.dtype == object else array
     except ValueError as error:
-        raise UsageError(f"{label}: {name!r} is not an array ({error})") from error
+        raise mistake from error
+    if array.dtype == object:
+        raise mistake
+    return array
 
 
 def _place(

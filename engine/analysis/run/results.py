@@ -39,6 +39,7 @@ class Culprit(StrEnum):
     RUNTIME = "runtime"
     BOTH = "both"  # all three differ
     REFERENCE = "reference"
+    ROUNDING = "rounding"  # only the run that does not round to the model's dtype gives them
     UNKNOWN = "unknown"
 
 
@@ -50,6 +51,7 @@ class ExpectedCheck:
     of_reference: Agreement | None  # None where the reference gave no answer of its own
     tolerance: Tolerance
     value: NDArray[Any] | None = field(default=None, repr=False, compare=False)
+    too_precise: bool = False  # whether the run is known to compute in a wider dtype
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -131,7 +133,8 @@ class OutputCheck(Counted):
             return None
         other = self.expected.of_reference
         if not self.unexpected:
-            return Culprit.REFERENCE if self.reason and other and not other.agrees else None
+            side = Culprit.ROUNDING if self.expected.too_precise else Culprit.REFERENCE
+            return side if self.reason and other and not other.agrees else None
         if other is None or (other.agrees and not self.reason):
             return Culprit.UNKNOWN
         if other.agrees:
@@ -196,7 +199,13 @@ class SetCheck(SetResult):
         found = {output.culprit for output in self.outputs}
         if {Culprit.EXPORT, Culprit.RUNTIME} <= found or Culprit.BOTH in found:
             return Culprit.BOTH
-        order = (Culprit.EXPORT, Culprit.RUNTIME, Culprit.UNKNOWN, Culprit.REFERENCE)
+        order = (
+            Culprit.EXPORT,
+            Culprit.RUNTIME,
+            Culprit.UNKNOWN,
+            Culprit.ROUNDING,
+            Culprit.REFERENCE,
+        )
         return next((one for one in order if one in found), None)
 
     @property

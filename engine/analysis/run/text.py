@@ -18,6 +18,7 @@ _SIDES = {
     Culprit.RUNTIME: "the expected outputs side with the reference",
     Culprit.BOTH: "neither gives the expected outputs",
     Culprit.REFERENCE: "the expected outputs side with onnxruntime",
+    Culprit.ROUNDING: "the expected outputs need that wider arithmetic",
 }
 _JUDGEMENTS = {
     Culprit.EXPORT: (
@@ -32,6 +33,10 @@ _JUDGEMENTS = {
     Culprit.BOTH: (
         "onnxruntime and the reference differ from each other, and both from {source}, so the "
         "export is in doubt as well as the runtime."
+    ),
+    Culprit.ROUNDING: (
+        "onnxruntime gives what {source} holds only because it computes in a wider dtype than the "
+        "model's. A provider that rounds as the model says will not."
     ),
     Culprit.REFERENCE: (
         "onnxruntime gives what {source} holds, and the reference does not. Unless onnxruntime "
@@ -98,7 +103,7 @@ def expectation_lines(result: SetCheck) -> list[str]:
         return [f"This run gives what {source} holds for {some(compared)}."] * bool(
             compared
         ) + lines
-    if culprit is not Culprit.REFERENCE and result.generated_inputs:
+    if any(one.unexpected for one in result.outputs) and result.generated_inputs:
         lines.append(f"Inputs were generated: use --inputs to pass those that {source} came from.")
     if culprit is not Culprit.UNKNOWN:
         return [_JUDGEMENTS[culprit].format(source=source), *lines]

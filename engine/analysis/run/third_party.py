@@ -37,6 +37,8 @@ class ThirdParty:
     def compare(self, result: SetCheck, inputs: InputSet, matched: Matched) -> SetCheck:
         """`result`, with each output judged against what is expected of it."""
         checks = {output.name: self._check(output, matched) for output in result.outputs}
+        if any(cause.is_wider_arithmetic for cause in result.causes):
+            checks = {name: one and replace(one, too_precise=True) for name, one in checks.items()}
         left = [f"{name!r} is the name of no output" for name in matched.unmatched]
         differing = [name for name, one in checks.items() if one and not one.agreement.agrees]
         if differing and may_be_random(self._model):

@@ -98,6 +98,8 @@ def test_another_answer_differs(text, expect):
         (THREE, {"y": Y, "arr_0": Y}, "both 'y' and 'arr_0'"),
         (ONE, {"x": X}, "matches no output"),
         (THREE, {"output_1": Y, "output_2": Z, "output_3": TOP}, "count from 0"),
+        (ONE, {"y": None}, "is not an array"),
+        (ONE, {"y": {"a": X}}, "is not an array"),
         (ONE, {}, "it holds nothing"),
         (ONE, [[1, 2], [3]], "is not an array"),
         (ONE, {"set2/y": Y}, "outputs for set 2"),
@@ -128,6 +130,14 @@ def test_the_third_party_tells_who_is_at_fault(runtime, expected, culprit, monke
     found = document["outputs"][0]["expected"]
     assert found["relative_error"] == pytest.approx(abs(runtime / expected - 1))
     assert found["reference"]["relative_error"] == pytest.approx(abs(1 / expected - 1))
+
+
+def test_the_reference_is_not_doubted_for_rounding_to_float16():
+    text = "g (float16[2] x) => (float16[2] y) {s = Mul(x, x)  y = Div(s, x)}"
+    report = run(text, np.float32([300, 2]), {"x": np.float16([300, 2])})
+    if report.verdict == "non_finite":
+        pytest.skip("this CPU computes in float16")
+    assert (report.verdict, report.worst.culprit) == ("differs", "rounding")
 
 
 def test_without_the_reference_nobody_is_blamed():

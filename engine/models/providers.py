@@ -152,7 +152,8 @@ def make_session(
     options.log_severity_level = _FATAL_ONLY
     if isinstance(optimise, bool):
         optimise = Optimisation() if optimise else Optimisation(_LEVELS[0])
-    options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, optimise.level)
+    if optimise.level != _LEVELS[-1]:  # the default
+        options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, optimise.level)
     providers: list[Any] = [] if alone else [CPU_PROVIDER]
     if provider.is_accelerator:
         settings = {"device_id": provider.device, "use_tf32": int(provider.tf32)}
@@ -160,13 +161,10 @@ def make_session(
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(alone)))
     source = path_or_bytes if isinstance(path_or_bytes, bytes) else _NativePath(path_or_bytes)
+    without = {"disabled_optimizers": set(optimise.disabled)} if optimise.disabled else {}
     try:
         session = ort.InferenceSession(
-            source,
-            options,
-            providers=providers,
-            enable_fallback=0,
-            disabled_optimizers=set(optimise.disabled),
+            source, options, providers=providers, enable_fallback=0, **without
         )
     except Exception as error:  # its exceptions share no narrower base
         raise failure("cannot load the model", error, on_cuda=provider.uses_cuda) from error

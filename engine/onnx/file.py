@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
-from onnx import ModelProto, SparseTensorProto, TensorProto, helper
+from onnx import GraphProto, ModelProto, SparseTensorProto, TensorProto, helper
 from onnx.numpy_helper import to_array
 
 from ..access import ANY_FILE, LFS_POINTER, AccessPolicy, PathLike
@@ -85,10 +85,14 @@ class OnnxFile:
         """A copy of the model with every weight inside it."""
         model = ModelProto()
         model.CopyFrom(self.proto)
-        for tensor in stored_tensors(model):
+        self.inline_all(model)
+        return model
+
+    def inline_all(self, part: ModelProto | GraphProto) -> None:
+        """Put every weight of a copy of the model, or of one of its graphs, inside that copy."""
+        for tensor in stored_tensors(part):
             if tensor.data_location == TensorProto.EXTERNAL:
                 tensor.CopyFrom(self.inline(tensor))
-        return model
 
     def extent(self, tensor: TensorProto) -> tuple[Path, int, int]:
         """The file, offset and length of a tensor that was left on disk."""
@@ -127,8 +131,11 @@ class OnnxFile:
         return self._maps[path][offset : offset + length]
 
     def _densify(self, sparse: SparseTensorProto) -> NDArray[Any]:
-        values, indices = self.read(sparse.values), self.read(sparse.indices)
-        dense = np.zeros(tuple(sparse.dims), values.dtype)
+        values = self.read(sparse.values)
+        dense = np.full(tuple(sparse.dims), "" if values.dtype == object else 0, values.dtype)
+        if not values.size:  # it may then have no indices at all
+            return dense
+        indices = self.read(sparse.indices)
         if indices.ndim == 1:
             dense.reshape(-1)[indices] = values
         else:

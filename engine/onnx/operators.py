@@ -161,6 +161,7 @@ _STANDARD = _table(
     _row("Resize", T.CARRIES_NAN, T.INTERPOLATES, sizes=(1, 2, 3), coordinates=(1, 2, 3)),
     _row("STFT", T.SUM, T.CARRIES_NAN, T.ANY_ORDER, coordinates=(1, 3)),
     _row("Upsample", T.CARRIES_NAN, sizes=(1,), coordinates=(1,)),
+    _row("If Loop Scan SequenceMap", T.CONTROL_FLOW),
     # Random draws and quantisation
     _row("Bernoulli", T.RANDOM, T.SAMPLER, T.AS_STORED, type_attribute="dtype"),
     _row(
@@ -168,7 +169,8 @@ _STANDARD = _table(
     ),
     _row("DequantizePacked", keep_reason=_SCALE),
     _row("DynamicQuantizeLinear", T.QUANTISES, keep_reason=_SCALE),
-    _row("QLinearConv QLinearMatMul", T.QUANTISES, T.ANY_ORDER, T.COSTLY, scale=6),
+    _row("QLinearConv", T.QUANTISES, T.ANY_ORDER, T.COSTLY, T.PREPACKS, scale=6),
+    _row("QLinearMatMul", T.QUANTISES, T.ANY_ORDER, T.COSTLY, scale=6),
     _row(
         "QuantizeLinear",
         T.PER_CHANNEL,
@@ -185,11 +187,12 @@ _CLASSICAL = _table(
     _row("Binarizer LinearRegressor SVMRegressor Scaler", T.DENSE_MODEL),
     _row("Imputer", T.ELEMENTWISE, T.EXPECTS_BAD),
     _row("LinearClassifier SVMClassifier", T.CLASSIFIER, T.DENSE_MODEL),
-    _row("TreeEnsembleClassifier", T.CLASSIFIER),
+    # Its threads decide the order of its sums, and so which of two tied classes wins.
+    _row("TreeEnsembleClassifier", T.CLASSIFIER, T.COSTLY),
 )
 _MICROSOFT = _table(
     _row("BiasGelu", T.ELEMENTWISE, T.MULTIPLIES),
-    _row("DynamicQuantizeMatMul", T.QUANTISES, T.ANY_ORDER, T.COSTLY),
+    _row("DynamicQuantizeMatMul", T.QUANTISES, T.ANY_ORDER, T.COSTLY, T.PREPACKS),
     _row(
         "EmbedLayerNormalization",
         T.LOOKUP,
@@ -199,11 +202,13 @@ _MICROSOFT = _table(
         indices=((0, 2, 0), (1, 4, 0), (8, 3, 0)),
     ),
     _row("FastGelu QuickGelu", T.ELEMENTWISE, T.SATURATES, T.MULTIPLIES),
-    _row("FusedConv FusedGemm MatMulNBits", T.PRODUCT_SUM),
+    _row("FusedConv FusedGemm", T.PRODUCT_SUM),
     _row("FusedMatMul", T.PRODUCT_SUM, T.GROWS),
     _row("GatherBlockQuantized", indices=_ROWS),
     _row("GroupQueryAttention MultiHeadAttention", T.ATTENTION),
     _row("MatMulIntegerToFloat QAttention", T.ANY_ORDER, T.COSTLY),
+    _row("MatMulNBits", T.PRODUCT_SUM, T.PREPACKS),
+    _row("QMoE", T.COSTLY, T.PREPACKS),
     _row("QGemm", T.COSTLY, scale=7),
     _row("QLinearAdd QLinearMul", scale=6),
     _row("QLinearAveragePool QLinearGlobalAveragePool QLinearLeakyRelu", scale=3),

@@ -41,6 +41,7 @@ class Trait(Enum):
     SUMMING_NORM = auto()  # adds up several inputs before it normalises
     CLASSIFIER = auto()  # gives a label for each row, and the scores that chose it
     DENSE_MODEL = auto()  # unlike a tree, reads all that it has learnt for every row
+    CONTROL_FLOW = auto()  # runs its subgraphs in a way that a strict run can follow
     RANDOM = auto()
     SAMPLER = auto()  # random, with odds that its input's values give
 
@@ -64,6 +65,7 @@ class Trait(Enum):
     ANY_ORDER = auto()  # adds many terms, in an order that the specification leaves open
     QUANTISES = auto()  # rounds to integers, so a near tie may fall on either side
     AS_STORED = auto()  # its result depends on its input's dtype, so the reference keeps that
+    PREPACKS = auto()  # onnxruntime has another kernel, with other numbers, for constant weights
     COSTLY = auto()  # worth several threads even on small tensors
 
 

@@ -43,7 +43,8 @@ def diff_models(pair: ModelPair, tolerance: float | None) -> tuple[SetDiff, ...]
         is_explained = can_explain and is_cheap(runs.a.work * len(sets))
         if is_explained:
             result = _explained(result, pair, fed, runs, len(sets))
-        result = replace(result, failures=(*result.failures, *_broken_declarations(runs)))
+        stops = (*map(one.with_advice, result.failures[:1]), *result.failures[1:])
+        result = replace(result, failures=(*stops, *_broken_declarations(runs)))
         warnings = (*result.warnings, *_cautions(result), *_not_run(runs))
         results.append(on_inputs(one, replace(result, warnings=warnings)))
         if worst_of(results) is results[-1]:

@@ -95,7 +95,7 @@ def _loss_along(
 def _flattened_slices(dead: Array, live: Array) -> Array:
     """Which slices of the first axis are constant in `dead`, and something else in `live`."""
     # A few places rule out nearly every slice, so that a healthy pair is not read again.
-    first, last = (dead[:, *[end] * (dead.ndim - 1)] for end in (0, -1))
+    first, last = (np.moveaxis(dead, 0, -1)[(end,) * (dead.ndim - 1)] for end in (0, -1))
     flat: Array = (first == last) | ~(np.isfinite(first) & np.isfinite(last))
     size = dead[0].size
     spaced = np.unique(np.arange(_PROBES) * (size - 1) // (_PROBES - 1))

@@ -150,14 +150,19 @@ def fix(
     output: PathLike | None = None,
     tolerance: float = 0.01,
     margin: float = 64,
+    quantised: ModelSource | None = None,
     force: bool = False,
     **options: Unpack[_PrecisionKeywords],
 ) -> FixReport:
-    """Make a mixed-precision model, verify it, and only then write it to `output`."""
+    """Make a mixed-precision model, verify it, and only then write it to `output`.
+
+    With `quantised`, a quantised copy of the model, put as little of that back in float as will do.
+    """
     from nanscope.engine.analysis.fix.command import FixCommand
 
     job, target = _job(model, inputs, options), _target(output, "output")
-    return _in_worker(FixCommand(job, target, tolerance, margin, force).run, options)
+    copy = None if quantised is None else _source(quantised)
+    return _in_worker(FixCommand(job, target, tolerance, margin, force, copy).run, options)
 
 
 def _job(model: object, inputs: _Inputs, options: _PrecisionKeywords) -> Job:

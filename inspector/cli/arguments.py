@@ -142,6 +142,7 @@ def _fix(parser: argparse.ArgumentParser) -> None:
     add("model", type=_path, metavar="MODEL")
     add("-o", "--output", type=_path, metavar="OUT", required=True, help="the model to write")
     add("--tolerance", type=float, help="the relative error allowed (default: 0.01)")
+    add("--quantised", type=_path, metavar="B", help="repair this quantised copy of the model")
     add("--margin", type=float, help="how many times a tensor may grow safely (default: 64)")
     _model_flags(parser)
 
@@ -185,7 +186,7 @@ _COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
     "run": ("run a model, and check it against the reference", _run),
     "trace": ("find where NaN and Inf are born, and why", _trace),
     "diff": ("compare two models, or two tensor files", _diff),
-    "fix": ("write a mixed-precision model that is safe in float16", _fix),
+    "fix": ("write a model that is safe in float16, or repair a quantised one", _fix),
     "doctor": ("report the install, and what is wrong with it", _doctor),
     "lessons": ("write the lesson notebooks", _lessons),
 }

@@ -14,6 +14,7 @@ from ...execution.stepper import Stepper, strict_run
 from ...onnx.graph import Node
 from ...tensors.detection import has_nan_inf
 from ...tensors.dtypes import is_float
+from ...tensors.lost_slices import lost_slice
 from ...tensors.values import Value
 from .draws import SharedDraws
 from .handover import DType, cast, dtype_of
@@ -117,7 +118,8 @@ def _own_part(theirs: Value, ours: Value, touched: Value, *, is_additive: bool) 
     if not theirs.shape == ours.shape == np.asarray(touched).shape:
         return theirs
     if is_additive and is_float(ours.dtype) and not (has_nan_inf(ours) or has_nan_inf(touched)):
-        return np.asarray(ours + (theirs - touched))
+        is_dead = lost_slice(theirs, np.asarray(touched))  # and must not come alive again
+        return theirs if is_dead else np.asarray(ours + (theirs - touched))
     return np.where(ours == touched, theirs, ours)
 
 

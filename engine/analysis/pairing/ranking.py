@@ -10,6 +10,8 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from ...execution import activity
+from ...tensors.lost_slices import lost_slice
+from ...tensors.values import paired_leaves
 from .distance import distance
 from .hybrid import ResumePoint, Setup, Values, hybrid_run, resume_points
 from .regions import Region
@@ -115,4 +117,7 @@ def _effect(
     changed = hybrid_run(setup, regions, start)
     if changed is None:
         return math.inf
-    return max(distance(changed[name], value) for name, value in outputs.items())
+    pairs = [pair for name in outputs for pair in paired_leaves(name, changed[name], outputs[name])]
+    # A lost channel is wholly wrong, however small it is.
+    is_lost = any(b is not None and a is not None and lost_slice(b, a) for _, b, a in pairs)
+    return max(float(is_lost), *(distance(changed[name], x) for name, x in outputs.items()))

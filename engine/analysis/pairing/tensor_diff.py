@@ -37,6 +37,7 @@ class TensorDiff:
     comparable: bool = True  # false if the two cannot be laid over one another
     tolerance: float | None = None  # outputs and the tensors of files are judged
     reason: str | None = None  # why they disagree
+    has_lost_slice: bool = False
 
     @property
     def op_type(self) -> str | None:

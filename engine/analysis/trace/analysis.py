@@ -94,7 +94,7 @@ def _trace_set(graphs: TracedGraphs, given: InputSet, as_dtype: str | None) -> S
         if plain_run_finite is not None:
             warnings.append(f"the optimised graph could not be stepped: {error}")
         elif tracked.failure is None:
-            warnings.append(f"there was no plain run to compare with: {error}")
+            warnings.append(given.with_advice(f"there was no plain run to compare with: {error}"))
     outlook = None
     if as_dtype is not None:
         if doubles := {
@@ -116,7 +116,7 @@ def _trace_set(graphs: TracedGraphs, given: InputSet, as_dtype: str | None) -> S
         primary=tracked.primary,
         timeline=tracked.timeline,
         plain_run_finite=plain_run_finite,
-        failure=tracked.failure,
+        failure=tracked.failure and given.with_advice(tracked.failure),
         forecast=outlook,
         # A detector that finds nothing has empty outputs, and yet its nodes were checked.
         has_data=holds_values(tracked.outputs.values())

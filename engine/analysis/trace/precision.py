@@ -17,6 +17,7 @@ from ...tensors.agreement import Precision, Tolerance
 from ...tensors.comparison import compare
 from ...tensors.dtypes import Array, is_float
 from ...tensors.fillers import HIDING_FILLER
+from ...tensors.lost_slices import lost_slice
 from ...tensors.values import Pair, Value, paired_leaves
 from ...wording import figure
 from .blame import Blame
@@ -144,6 +145,8 @@ def _remark(
                 else f"is {figure(error, 2)} from a float32 run's (relative error)"
             )
             return f"{subject} {size}"
+        if lost := lost_slice(value, reference, bound):
+            return f"{subject} has lost what a float32 run has: {lost}"
         if not can_be_bad(value) and (count := np.count_nonzero(value != reference)):
             return f"{subject} differs from a float32 run's in {count:,} of its values"
     return ""

@@ -32,6 +32,7 @@ class Fault:
     harmed_the_run: bool = False  # its wrong numbers steered the run, or were live when it failed
     undecided: bool = False  # its values were still NaN or Inf when a node failed
     left_unread: bool = False  # a lookup passed over some of its values
+    is_expected: bool = False  # the model tests all of it for NaN, as an imputer does its data
     made_wrong_at: Node | None = None
     masked_at: Node | None = None
     turned_into: Faults = 0  # the later faults that it caused
@@ -45,7 +46,7 @@ class Fault:
             return Fate.ABSORBED
         if self.undecided:
             return None
-        unread = self.left_unread or self.masked_at is None
+        unread = (self.left_unread or self.masked_at is None) and not self.is_expected
         return Fate.DORMANT if self.is_nan and self.is_weight and unread else Fate.MASKED
 
 

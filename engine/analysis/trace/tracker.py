@@ -35,7 +35,7 @@ from . import wrapping
 from .damage import Damage, State, as_tensor, faults_in, shaped_like
 from .dependence import Computation
 from .detection import OriginDetector, has_zero_scale
-from .fates import FaultTable
+from .fates import Fault, FaultTable
 from .inner_sums import InnerSums
 from .pools import carry
 from .propagation import NodeDamage
@@ -141,6 +141,8 @@ class _Tracker:
                 if address.occurrence and weight.node and weight.node.has(Trait.DENSE_MODEL):
                     for fault in self._table.each()[known:]:  # read, and yet nothing came out
                         fault.harmed_the_run, fault.made_wrong_at = True, weight.node
+                if any(node.hides_subgraphs for node in weight.place.within):
+                    self._judge_hidden(self._table.each()[known:], weight.place.within[0])
         for fault in self._table.each()[ran:] if failure else ():
             fault.undecided = True
         origins, primary = self._table.conclude()
@@ -156,6 +158,12 @@ class _Tracker:
         warnings += self._inner_sums.warnings()
         records = self._timeline.records(origins, harmful)
         return TrackedRun(origins, primary, records, failure, tuple(warnings), outputs, self._draws)
+
+    def _judge_hidden(self, faults: Sequence[Fault], owner: Node) -> None:
+        """A NaN weight in a subgraph that a kernel has run whole must be taken as read."""
+        for fault in faults if self._occurrences[owner.address.identity] else ():
+            if fault.is_nan:
+                fault.harmed_the_run, fault.made_wrong_at = True, owner
 
     def _next_address(self, address: Address, place: Place) -> Address:
         """The address of this execution, which is counted."""
@@ -237,6 +245,9 @@ class _Tracker:
             fault.harmed_the_run = True
         for fault in self._table.each(result.left_unread):
             fault.left_unread = True
+        if node.has(Trait.EXPECTS_BAD):
+            for fault in self._table.each(faults_in(incoming)):
+                fault.is_expected |= not fault.left_unread
         if node.has(Trait.SHAPE_ONLY):
             return
         for fault in self._table.each(faults_in(incoming) & ~faults_in(outgoing)):

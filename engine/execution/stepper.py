@@ -61,12 +61,18 @@ class Stepper:
         return {name: held.value for name, held in self.outputs.items()}
 
     def steps_at(self, address: Address) -> Iterator[Step | Returned]:
-        """Run, and yield each execution of a node, or of the node that writes a tensor."""
+        """Run, and yield each execution of a node, or of the node that writes a tensor.
+
+        An address that counts no earlier execution stands for the first one in its own call.
+        """
         by_output = address.kind is Kind.TENSOR
+        call = () if address.occurrence else address.within
         for event in self:
             if isinstance(event, Step | Returned):
                 node = event.node
-                if address.key in (node.outputs if by_output else [node.key]):
+                if address.key in (node.outputs if by_output else [node.key]) and (
+                    not call or call == tuple(owner.name for owner in event.place.within)
+                ):
                     yield event
 
     def __iter__(self) -> Iterator[Event]:

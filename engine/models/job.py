@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..access import ANY_FILE, AccessPolicy, PathLike
+from ..errors import FileError, ShapeError, UsageError
 from .signature import Signature, read_signature
 
 if TYPE_CHECKING:
@@ -44,6 +45,18 @@ class Job:
         words += ["--loose-dims"] * self.loose_dims + ["--tf32"] * self.tf32
         words += ["--seed", str(self.seed)] if self.seed else []
         return words + (["--provider", self.provider] if self.provider != "cpu" else [])
+
+    def takes_its_inputs(self) -> bool:
+        """Whether the inputs fit the model. It loads both, so call it in the worker."""
+        from ..onnx.model import load_model
+        from .inputs import input_sets
+
+        model = load_model(self.model, self.policy)
+        try:
+            input_sets(model, self)
+        except (ShapeError, UsageError, FileError):
+            return False
+        return True
 
     def signature(self) -> Signature:
         """What the model takes and gives. It loads the model, so call it in the worker."""

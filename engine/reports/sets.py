@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 from ..onnx.address import Addressed
 from ..wording import some
 from .base import Report, Verdict, json_of
+from .outline import Outline
 from .tensors import TensorSource
 
 EMPTY_INPUTS = "the inputs are empty, so this says nothing of what the model does with data"
@@ -66,6 +67,7 @@ class SetsReport(Report, Generic[S]):
 
     sets: tuple[S, ...]
     source: TensorSource | None = None
+    outline: Outline = Outline()  # noqa: RUF009 (frozen)
     cpu_nodes: tuple[NodeFinding, ...] = ()  # those that the provider left to the CPU
 
     @cached_property

@@ -18,6 +18,8 @@ from .labels import decade_ticks
 from .theme import ACCENT, BAD, INK, WARN
 
 _LOWEST, _HIGHEST = -18, 3  # the decades that the axis may span
+_SPAN = 6  # the most decades under the largest error
+_SPECKS = 0.05  # the share of the errors that may lie far under the rest
 _MARKED_SUSPECTS = 10
 
 
@@ -55,12 +57,17 @@ def tensor_errors(tensors: Sequence[TensorDiff], suspects: Sequence[Suspect]) ->
 
 def _error_plot(points: list[Point], tolerances: list[float], xlabel: str, *, height: int) -> Any:
     """A log scale, with 0 on its floor and ∞ on its ceiling. Each point's `level` is its error."""
-    errors = [*tolerances, *(point.level for point in points)]
-    decades = [_decade(error) for error in errors if 0 < error < math.inf] or [0]
+    errors = sorted(_decade(point.level) for point in points if 0 < point.level < math.inf)
+    limits = [_decade(limit) for limit in tolerances if 0 < limit < math.inf]
+    # A few specks of rounding must not stretch the axis, so they lie on the floor with the zeros.
+    specks = errors[int(len(errors) * _SPECKS)] - 1 if errors else 0
+    lowest = max(specks, errors[-1] - _SPAN) if errors else 0
+    decades = [decade for decade in errors if decade >= lowest] + limits or [0]
     floor, ceiling = math.floor(min(decades)) - 1, math.ceil(max(decades)) + 1
+    bottom = f"≤ 1e{floor}" if errors and errors[0] <= floor else "0"
 
     def level(error: float) -> float:
-        return floor if error == 0 else _decade(error) if error < math.inf else ceiling
+        return floor if error == 0 else max(floor, _decade(error)) if error < math.inf else ceiling
 
     steps = [(i + side, level(limit)) for i, limit in enumerate(tolerances) for side in (-0.5, 0.5)]
     line = hv.Curve(steps, "order", "level")
@@ -70,7 +77,7 @@ def _error_plot(points: list[Point], tolerances: list[float], xlabel: str, *, he
         xlabel=xlabel,
         ylabel="relative error",
         ylim=(floor - 0.4, ceiling + 0.4),
-        yticks=[(floor, "0"), *decade_ticks(floor + 1, ceiling - 1, 5), (ceiling, "∞")],
+        yticks=[(floor, bottom), *decade_ticks(floor + 1, ceiling - 1, 5), (ceiling, "∞")],
         height=height,
     )
 

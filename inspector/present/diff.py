@@ -12,9 +12,12 @@ from nanscope.engine.analysis.pairing.tensor_diff import Role, TensorDiff
 
 from ..markup.elements import TableCell, Tone, code, error_cell, grid
 from .content import Section
+from .outlines import around, compared
 
 SUSPECT_COLUMNS = ("Node of A", "Effect on output", "Own error", "In B")
 TENSOR_COLUMNS = ("Tensor", "Relative error", "Largest error", "Note")
+BRIEF_SUSPECT_COLUMNS = ("Suspect", "Effect on output")
+BRIEF_TENSOR_COLUMNS = ("Tensor", "Error", "Note")
 SUSPECTS_HINT = "Each node alone was computed B's way, and the rest of the model A's way."
 _LISTED = 100
 
@@ -25,8 +28,9 @@ def sections(report: DiffReport) -> list[Section]:
         Section("Sides", [grid(("", "Name"), zip("AB", map(code, report.labels), strict=True))])
     ]
     if result.suspects:
-        table = grid(SUSPECT_COLUMNS, map(suspect_row, result.suspects))
-        found.append(Section("Suspects", [SUSPECTS_HINT, table]))
+        found.append(Section("Suspects", [SUSPECTS_HINT, suspect_table(result)]))
+        outline = compared(report.outline, result)
+        found += around(outline, outline.position_of(result.suspects[0].address))
     if rows := plotted(result):
         # The plotting libraries take seconds to import, so only a page with plots does.
         from ..plots.errors import tensor_errors
@@ -84,6 +88,19 @@ def tensor_row(row: TensorDiff) -> tuple[object, ...]:
     elif row.mismatched:
         note = TableCell(f"{row.mismatched:,} NaN or Inf", Tone.BAD)
     return row.address.label, error_cell(row.relative_error), error_cell(row.max_abs_error), note
+
+
+def suspect_table(result: SetDiff) -> Markup:
+    return grid(SUSPECT_COLUMNS, map(suspect_row, result.suspects))
+
+
+def brief_suspect_row(suspect: Suspect) -> tuple[object, ...]:
+    return suspect_row(suspect)[:2]
+
+
+def brief_tensor_row(row: TensorDiff) -> tuple[object, ...]:
+    name, error, _, note = tensor_row(row)
+    return name, error, note
 
 
 def not_compared(result: SetDiff) -> Markup:

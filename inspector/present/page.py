@@ -14,7 +14,7 @@ from nanscope.engine.wording import some
 from nanscope.engine.writing import atomic_write
 
 from ..markup.elements import facts, html, join, notice, verdict_banner
-from ..markup.resources import icon_url, stylesheet
+from ..markup.resources import asset, icon_url, stylesheet
 from . import diff, fix, run, scan, trace
 from .content import Page, Section
 from .figures import Figures
@@ -24,6 +24,7 @@ _POLICY = (
     "default-src 'none'; img-src data: blob:; style-src 'unsafe-inline'; "
     "script-src 'unsafe-inline' 'unsafe-eval'"
 )
+_CENTRE_GRAPHS = Markup(f"<script>{asset('scripts/centre_graphs.js')}</script>\n")
 _NAMES_IN_TITLE = 2
 # Each imports the plotting libraries only for a page that has a plot, because they take seconds.
 _SECTIONS: Mapping[str, Callable[[Any], list[Section]]] = {
@@ -73,10 +74,10 @@ def render(page: Page) -> str:
         _POLICY,
         page.title,
         icon_url(),
-        Markup(stylesheet("content", *page.stylesheets, "page")),
+        Markup(stylesheet("content", "graph", *page.stylesheets, "page")),
         lead,
         body,
-        figures.scripts(),
+        figures.scripts() + (_CENTRE_GRAPHS if 'class="ns-scrolled"' in body else ""),
     )
     return str(document)
 

@@ -20,9 +20,12 @@ from nanscope.engine.wording import figure
 
 from ..markup.elements import TableCell, Tone, check_cell, code, error_cell, grid, html, join
 from .content import Section
+from .outlines import around, checked
 
 OUTPUT_COLUMNS = ("Output", "Values", "Relative error", "Largest error", "Check")
 NODE_COLUMNS = ("Node", "Operator", "Relative error", "Check")
+BRIEF_OUTPUT_COLUMNS = ("Output", "Error", "Check")
+BRIEF_NODE_COLUMNS = ("Node", "Error", "Check")
 _EXPECTED_COLUMNS = (
     "Expected output",
     "This run against it",
@@ -36,7 +39,10 @@ _LISTED_NODES = 50
 def sections(report: RunReport) -> list[Section]:
     result = report.worst
     found = [Section("Findings", [notes])] if (notes := findings(report, result)) else []
-    found.append(Section("Outputs", [grid(OUTPUT_COLUMNS, map(output_row, result.outputs))]))
+    if result.primary is not None:
+        outline = checked(report.outline, result)
+        found += around(outline, outline.position_of(result.primary))
+    found.append(Section("Outputs", [output_table(result)]))
     drawable = [output for output in result.outputs_worst_first if _has_numbers(output)]
     found += [Section(output.name, _pictures(output)) for output in drawable[:_PICTURED_OUTPUTS]]
     if result.nodes:
@@ -53,7 +59,7 @@ def sections(report: RunReport) -> list[Section]:
 
 def findings(report: RunReport, result: SetCheck) -> Markup:
     """The explanations and the nodes that need a word, or nothing."""
-    parts = [html("<p>{}</p>", _with_code(line)) for line in result.explanations]
+    parts = [explanations(result)]
     if expected := [one for one in result.outputs_worst_first if one.expected]:
         parts.append(grid(_EXPECTED_COLUMNS, map(_expected_row, expected)))
     for title, listed in (
@@ -64,6 +70,25 @@ def findings(report: RunReport, result: SetCheck) -> Markup:
         if listed:
             parts.append(grid((title, "Operator", "Why"), map(_finding_row, listed)))
     return join(parts)
+
+
+def explanations(result: SetCheck) -> Markup:
+    lines = join(html("<p>{}</p>", _with_code(line)) for line in result.explanations)
+    return lines and html('<div class="ns-story">{}</div>', lines)
+
+
+def output_table(result: SetCheck) -> Markup:
+    return grid(OUTPUT_COLUMNS, map(output_row, result.outputs))
+
+
+def brief_output_row(output: OutputCheck) -> tuple[object, ...]:
+    name, values, error, _, check = output_row(output)
+    return name, error, values if output.counts.has_issues else check
+
+
+def brief_node_row(node: NodeCheck) -> tuple[object, ...]:
+    name, _, error, check = node_row(node)
+    return name, error, check
 
 
 def signature_table(signature: Signature, shapes: Mapping[str, Sequence[int]]) -> Markup:

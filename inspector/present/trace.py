@@ -10,8 +10,8 @@ from nanscope.engine.analysis.trace.results import Fate, Forecast, Origin, SetTr
 from nanscope.engine.wording import number
 
 from ..markup.elements import TableCell, Tone, code, grid, html, join, muted, notice
-from ..plots.neighbourhood import neighbourhood
 from .content import Section
+from .outlines import around, traced
 
 ORIGIN_COLUMNS = ("Origin", "Cause", "Fate", "Values")
 _FATE_TONES = {Fate.REACHES_OUTPUT: Tone.BAD, Fate.MASKED: Tone.MUTED}
@@ -26,9 +26,10 @@ def sections(report: TraceReport) -> list[Section]:
     found = [Section("Failure", [notice(trace.failure, Tone.BAD)])] if trace.failure else []
     if trace.primary is not None:
         blocks = [story(trace.primary, trace, report.provenance.provider)]
-        blocks.append(neighbourhood(trace.timeline, trace.position_of(trace.primary)))
         pictures = [heatmap(report.picture)] if report.picture else []
         found.append(Section("Primary origin", [*blocks, *pictures]))
+        outline = traced(report.outline, trace.timeline)
+        found += around(outline, outline.position_of(trace.primary.address))
     if plotted(trace.timeline):
         found.append(
             Section("Largest magnitude", [key(trace.timeline), magnitudes(trace.timeline)])

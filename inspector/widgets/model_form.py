@@ -8,15 +8,23 @@ from pathlib import Path
 from typing import Any
 
 import panel as pn
+from markupsafe import Markup
 
-from ..markup.elements import Tone, code, html, join, muted, notice
+from nanscope.engine.errors import UsageError
+from nanscope.engine.models.job import Job
+from nanscope.engine.wording import and_more
+
+from ..markup.elements import code, html, join, muted
+from ..workspace.commands import typed_dims
 from ..workspace.providers import installed_accelerators
 from ..workspace.state import Workspace
 from .component import Component
-from .layout import stack, toolbar
+from .layout import toolbar
 from .picker import FilePicker
 from .task import Task
 from .text import Text
+
+_NAMES_SHOWN = 3
 
 
 class ModelForm(Component):
@@ -34,17 +42,16 @@ class ModelForm(Component):
         self._seed = pn.widgets.IntInput(label="Seed", start=0, width=70)
         self._provider = pn.widgets.Select(label="Provider", width=100)
         self._tf32 = pn.widgets.Checkbox(label="TF32", width=60)
-        self._problem = Text()
         inputs = pn.Column(self._label, self._files, width=350)
         settings = (self._dims, self._seed, self._provider, self._tf32)
-        self._layout = stack(toolbar(inputs, self._generate, *settings), self._problem)
+        self._layout = toolbar(inputs, self._generate, *settings)
         self.suggest_dims({})
         self._show_job()
         self._generate.on_click(lambda _: self._edit(inputs=(), feeds={}))
         self._watch(self._use_dims, self._dims)
         self._watch(lambda: self._edit(seed=max(0, self._seed.value or 0)), self._seed)
         self._watch(self._use_provider, self._provider, self._tf32)
-        workspace.param.watch(self._show_job, "job")
+        workspace.param.watch(self._show_job, ["job", "mistyped_dims"])
         Task(workspace).start(lambda _: installed_accelerators(), self._offer, label="Providers")
 
     def suggest_dims(self, sizes: Mapping[str, int]) -> None:
@@ -53,15 +60,11 @@ class ModelForm(Component):
 
     def _show_job(self, *_: object) -> None:
         job = self._workspace.job
-        given = [*job.inputs, *job.feeds.values()]
-        names = [code(item.name) if isinstance(item, Path) else "arrays" for item in given]
-        listed = join(names, ", ") if names else muted("generated")
         with self._quietly():
-            self._label.object = html('<span class="ns-label">Inputs:</span> {}', listed)
-            self._generate.visible = bool(given)
-            self._dims.value = _format_dims(job.dims)
+            self._label.object = html('<span class="ns-label">Inputs:</span> {}', _input_names(job))
+            self._generate.visible = bool(job.inputs or job.feeds)
+            self._dims.value = self._workspace.mistyped_dims or _format_dims(job.dims)
             self._seed.value = job.seed
-            self._problem.object = ""
         self._show_provider()
 
     def _offer(self, accelerators: tuple[str, ...]) -> None:
@@ -86,21 +89,38 @@ class ModelForm(Component):
         self._edit(provider=self._provider.value, tf32=self._tf32.value and self._has_tf32)
 
     def _edit(self, **changes: Any) -> None:
-        self._workspace.job = replace(self._workspace.job, **changes)
+        self._workspace.param.update(
+            job=replace(self._workspace.job, **changes), inherits_inputs=False
+        )
 
     def _use_inputs(self, paths: list[Path]) -> None:
         self._edit(inputs=tuple(paths))
 
     def _use_dims(self) -> None:
-        dims = {}
-        for item in filter(str.strip, (self._dims.value or "").split(",")):
-            name, _, size = (part.strip() for part in item.rpartition("="))
-            if not (name and size.isdecimal() and len(size) < 19):
-                problem = f"{item.strip()!r} is not a dimension: write batch=2, sequence=64"
-                self._problem.object = notice(problem, Tone.BAD)
-                return
-            dims[name] = int(size)
-        self._edit(dims=dims)
+        try:
+            dims = typed_dims(self._dims.value or "")
+        except UsageError:
+            self._workspace.mistyped_dims = self._dims.value
+        else:
+            self._edit(dims=dims)
+
+
+def job_summary(job: Job) -> list[Markup]:
+    """What the form holds, in a few words. Settings that are as usual go unsaid."""
+    said = {
+        "inputs": _input_names(job),
+        "dimensions": _format_dims(job.dims) + " (loose)" * job.loose_dims,
+        "seed": job.seed,
+        "on": job.provider + " with TF32" * job.tf32,
+    }
+    return [html("{} {}", muted(label), value) for label, value in said.items() if value]
+
+
+def _input_names(job: Job) -> Markup:
+    given = [*job.inputs, *job.feeds.values()]
+    names = [code(item.name) if isinstance(item, Path) else "arrays" for item in given]
+    more = and_more(len(names) - _NAMES_SHOWN)
+    return join([join(names[:_NAMES_SHOWN], ", "), more]) if names else Markup("generated")
 
 
 def _format_dims(sizes: Mapping[str, int]) -> str:

@@ -20,11 +20,14 @@ class PairPart(StrEnum):
     REFERENCE = "Reference"
     ERROR = "Error"
 
+    @property
+    def palette(self) -> list[str]:
+        """Errors have colours of their own, so as not to be taken for values."""
+        return ERROR_SCALE if self is PairPart.ERROR else FINITE
+
 
 def explorer_for(workspace: Workspace, part: PairPart) -> TensorExplorer:
-    """A small explorer. Errors have colours of their own, so as not to be taken for values."""
-    palette = ERROR_SCALE if part is PairPart.ERROR else FINITE
-    return TensorExplorer(workspace, compact=True, height=260, palette=palette)
+    return TensorExplorer(workspace, compact=True, height=240, palette=part.palette)
 
 
 def show_part(explorer: TensorExplorer, pair: Fetched, part: PairPart) -> None:
@@ -33,7 +36,7 @@ def show_part(explorer: TensorExplorer, pair: Fetched, part: PairPart) -> None:
     needed = [array for side, array in sides.items() if part in (side, PairPart.ERROR)]
     arrays = [array for array in needed if array is not None]
     if len(arrays) < len(needed):
-        explorer.clear("Nothing to show", "Only one of the two executors gave this tensor.")
+        explorer.clear("Nothing to show", "Only one of the two sides has this tensor.")
     elif not all(is_numeric(array.dtype) for array in arrays):
         explorer.clear("This tensor holds strings", str(arrays[0].ravel()[:8].tolist())[:300])
     elif arrays[0].shape != arrays[-1].shape:

@@ -27,6 +27,7 @@ from .text import Text
 T = TypeVar("T")
 
 _log = logging.getLogger("nanscope")
+_CANCELLED = "Cancelled."
 _SLOW_SECONDS = 0.3  # quicker work shows no progress, which would only make the page jump
 
 
@@ -85,9 +86,25 @@ class Task(Component, param.Parameterized):
             slow.start()
             threading.Thread(target=run, name=f"nanscope: {label}", daemon=True).start()
 
-    def call(self, task: Callable[[], T], then: Callable[[T], None], *, label: str) -> None:
+    def call(
+        self,
+        task: Callable[[], T],
+        then: Callable[[T], None],
+        *,
+        label: str,
+        failed: Callable[[], None] | None = None,
+    ) -> None:
         """`start`, for a task that runs in the worker process."""
-        self.start(lambda request: request.call(task), then, label=label)
+        self.start(lambda request: request.call(task), then, label=label, failed=failed)
+
+    def refuse(self, reason: str) -> None:
+        """Show why no work can be started."""
+        self.reset()
+        self._show(busy=False, error=reason)
+
+    @property
+    def was_cancelled(self) -> bool:
+        return bool(self.error == _CANCELLED)
 
     def fetch(
         self,
@@ -100,8 +117,7 @@ class Task(Component, param.Parameterized):
         """Get the tensors at an address from a report's source."""
         if report.source is not None:
             task = partial(report.source.tensors, address, set_index)
-            label = "Fetching the tensors"
-            self.start(lambda request: request.call(task), then, label=label, failed=failed)
+            self.call(task, then, label="Fetching the tensors", failed=failed)
 
     def cancel(self) -> None:
         if self._request is not None:
@@ -127,7 +143,7 @@ class Task(Component, param.Parameterized):
         self._show(busy=False)
         try:
             if request.cancelled:
-                self._fail("Cancelled.", failed, Tone.MUTED)
+                self._fail(_CANCELLED, failed, Tone.MUTED)
             else:
                 outcome()
         except Exception as error:
@@ -146,7 +162,7 @@ class Task(Component, param.Parameterized):
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, NanscopeError):
-            return "Cancelled." if isinstance(error, CancelledError) else str(error)
+            return _CANCELLED if isinstance(error, CancelledError) else str(error)
         if isinstance(error, MemoryError):
             return "There is not enough memory for this."
         if self._workspace.dispatch is None:

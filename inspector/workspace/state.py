@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 
 import param
 
-from nanscope.assets.examples import FOLDER, TRANSFORMER_FP16, TRANSFORMER_FP32, Example
+from nanscope.assets.examples import FOLDER, TRANSFORMER_FP16, TRANSFORMER_FP32, Example, is_example
 from nanscope.engine.access import ANY_FILE, AccessPolicy, PathLike
 from nanscope.engine.errors import FileError
 from nanscope.engine.files.reading import is_onnx_model
@@ -20,6 +20,7 @@ from nanscope.engine.models.job import Job, ModelSource
 from nanscope.engine.reports.base import Report
 
 from . import limits
+from .commands import Pair, pair_of
 from .listing import files_under
 from .scratch import ScratchFolder
 from .work import Runner
@@ -27,6 +28,7 @@ from .work import Runner
 R = TypeVar("R", bound=Report)
 Dispatch = Callable[[Callable[[], None]], None]
 
+_OF_ONE_MODEL = ("as_dtype", "every_node", "expect", "swapped")  # forgotten with it
 _TWINS = {TRANSFORMER_FP16: TRANSFORMER_FP32, TRANSFORMER_FP32: TRANSFORMER_FP16}
 
 
@@ -53,6 +55,16 @@ class Workspace(param.Parameterized):
     report: Report | None = _watchable()
     tab: Tab = _watchable(Tab.TRACE)
     lesson: int | None = _watchable()
+    # The settings of the tabs' commands, which `commands.py` reads by name.
+    as_dtype: str = _watchable("")
+    every_node: bool = _watchable(False)
+    expect: object = _watchable()
+    swapped: bool = _watchable(False)
+    tolerance: float | None = _watchable()
+    fix_tolerance: float = _watchable(0.01)
+    margin: float = _watchable(64)
+    mistyped_dims: str = _watchable("")  # what stands in their field, if it made no sense
+    inherits_inputs: bool = _watchable(False)  # the last model's, not yet known to fit this one
 
     def __init__(self, policy: AccessPolicy = ANY_FILE, *, root: Path | None = None) -> None:
         super().__init__()
@@ -62,7 +74,14 @@ class Workspace(param.Parameterized):
         # Hands a callback to the UI thread. Until a page sets it, slow work runs inline.
         self.dispatch: Dispatch | None = None
         self._root = root
+        self._model: ModelSource | None = None
+        # The first watcher of every name, so that no other sees what is about to be forgotten.
+        self.param.watch(self._forget_settings, list(self.param), onlychanged=False)
         self.open_example(TRANSFORMER_FP16)
+
+    @property
+    def pair(self) -> Pair:
+        return pair_of(self.job, self.other, self.files, self.swapped)
 
     def locate(self, path: PathLike) -> Path:
         """The file or folder that a user means by `path`, if it may be read."""
@@ -93,14 +112,38 @@ class Workspace(param.Parameterized):
         if files:
             changes |= {"files": files, "arrays": {}, "tab": Tab.TENSORS}
         if models:
-            changes |= {
+            fresh = {
                 "job": Job(models[0], inputs=sets, policy=self.policy),
+                "inherits_inputs": False,
+            }
+            changes |= {
+                **(fresh if sets else self.job_for(models[0])),
                 "other": models[1] if len(models) > 1 else None,
                 "tab": Tab.COMPARE if len(models) > 1 else Tab.TRACE,
             }
         elif sets:
-            changes["job"] = replace(self.job, inputs=sets)
+            changes |= {"job": replace(self.job, inputs=sets), "inherits_inputs": False}
         self.param.update(**changes)
+
+    def job_for(self, model: ModelSource) -> dict[str, Any]:
+        """The changes that open a model with the inputs of the last, which is often its source."""
+        job = self.job
+        examples = (TRANSFORMER_FP16.path.stem, TRANSFORMER_FP32.path.stem)
+        # The example's inputs go only with the example, and with a model that was made from it.
+        if any(map(is_example, job.inputs)) and not source_name(model).startswith(examples):
+            job = _without_inputs(job)
+        inherits = bool(job.inputs or job.feeds or job.dims)
+        inherits &= self.inherits_inputs or not _is_same(model, job.model)
+        return {"job": replace(job, model=model, policy=self.policy), "inherits_inputs": inherits}
+
+    def settle_inputs(self, fit: bool) -> None:
+        """Keep the inherited inputs if they fit, or else go on with generated ones."""
+        self.param.update(job=self.job if fit else _without_inputs(self.job), inherits_inputs=False)
+
+    def adopt(self, **settings: Any) -> None:
+        """Take on the settings of a report that is handed in, without dropping it for them."""
+        with param.parameterized.discard_events(self):
+            self.param.update(**settings)
 
     def open_example(self, example: Example) -> None:
         with param.parameterized.batch_call_watchers(self):
@@ -113,19 +156,29 @@ class Workspace(param.Parameterized):
         report = self.report
         if not isinstance(report, kind):
             return None
-        with param.parameterized.discard_events(self):
-            self.report = None
+        self.adopt(report=None)
         return report
 
-    def follow(self, tab: Tab, callback: Callable[[], None], *names: str) -> None:
-        """Call back now, and after each change to `names`, though not before `tab` is showing."""
-        stale = False
+    def follow(
+        self,
+        tab: Tab,
+        callback: Callable[[], None],
+        *names: str,
+        stale: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Call back now, and after each change to `names`, though not before `tab` is showing.
+
+        `stale` hears of each change at once.
+        """
+        is_behind = False
 
         def changed(*events: param.parameterized.Event) -> None:
-            nonlocal stale
-            stale = stale or any(event.name in names for event in events)
-            if stale and self.tab is tab:
-                stale = False
+            nonlocal is_behind
+            if any(event.name in names for event in events):
+                is_behind = True
+                stale()
+            if is_behind and self.tab is tab:
+                is_behind = False
                 callback()
 
         # An equal value counts too: a file that is opened again may have changed on disk.
@@ -141,11 +194,30 @@ class Workspace(param.Parameterized):
         self.runner.close()
         self._scratch.close()
 
+    def _forget_settings(self, *events: param.parameterized.Event) -> None:
+        changed = {event.name for event in events}
+        if changed & {"job", "files"}:
+            self.adopt(mistyped_dims="")
+        if changed & {"other", "files"}:
+            self.adopt(swapped=False)
+        if not _is_same(self.job.model, self._model):
+            self._model = self.job.model
+            self.adopt(**{name: self.param[name].default for name in _OF_ONE_MODEL})
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _is_same(one: ModelSource, other: ModelSource | None) -> bool:
+    return one is other or (isinstance(one, Path) and one == other)
+
+
+def _without_inputs(job: Job) -> Job:
+    """Only where and how the job runs."""
+    return Job(job.model, seed=job.seed, provider=job.provider, policy=job.policy, tf32=job.tf32)
 
 
 def source_name(model: ModelSource) -> str:

@@ -37,7 +37,9 @@ def diff(command: DiffCommand) -> DiffReport:
             provenance=Provenance(files=files),
         )
     # Comparing tensor files needs neither onnx nor onnxruntime.
+    from ...reports.model_outline import outline_of
     from ..pairing.pair import load_pair
+    from ..pairing.quantised import is_quantised
     from .models import diff_models
 
     pair = load_pair(job, other)
@@ -50,6 +52,8 @@ def diff(command: DiffCommand) -> DiffReport:
         of_models=True,
         sets=results,
         source=command,
+        outline=outline_of(pair.a.model, pair.a.graph, pair.a.within),
+        is_quantised=any(map(is_quantised, pair.b.positions)),
         cpu_nodes=pair.job.cpu_nodes,
         warnings=pair.job.warnings(warnings, results),
         provenance=pair.job.provenance(files),

@@ -26,7 +26,7 @@ class DiffCommand:
         return diff(self)
 
     def tensors(self, address: Address, set_index: int = 0) -> list[Fetched]:
-        """B's tensor, with A's as its reference. In a loop, the worst iteration."""
-        from .tensor_pair import tensor_pair
+        """B's tensors, with A's as their references. In a loop, the worst iteration."""
+        from .tensor_pair import tensor_pairs
 
-        return [tensor_pair(self, address, set_index)]
+        return tensor_pairs(self, address, set_index)

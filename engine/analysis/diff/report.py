@@ -27,6 +27,7 @@ class DiffReport(SetsReport[SetDiff]):
 
     labels: tuple[str, str]  # of A and B
     of_models: bool
+    is_quantised: bool = False  # whether B is
 
     @property
     def tensors(self) -> tuple[TensorDiff, ...]:

@@ -1,70 +1,47 @@
-"""One tensor of A and its twin in B, computed again for a heatmap."""
+"""Tensors of A and their twins in B, computed again for a heatmap."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-
 from ...errors import UsageError
 from ...execution import activity
-from ...execution.stepper import Stepper
-from ...onnx.address import Address, Kind
+from ...onnx.address import Address
 from ...reports.tensors import Fetched
 from ...tensors.dtypes import is_numeric
-from ...tensors.values import Value, paired_leaves
-from ..pairing.distance import tensor_diff
-from ..pairing.flat import FlatModel
-from ..pairing.pair import ModelPair, load_pair
-from ..pairing.tensor_diff import Role
+from ...tensors.values import paired_leaves
+from ..pairing.pair import load_pair
 from .analysis import are_models, file_pair
 from .command import DiffCommand
+from .node_pairs import Twins, badness, twins_at
 
 
-def tensor_pair(command: DiffCommand, address: Address, set_index: int) -> Fetched:
-    """B's tensor and A's. Of a loop's iterations and a sequence's items, the worst."""
-    job, other, name = command.job, command.other, address.key
+def tensor_pairs(command: DiffCommand, address: Address, set_index: int) -> list[Fetched]:
+    """One tensor, or a node's outputs and then its inputs. Of a sequence's items, the worst."""
+    job, other = command.job, command.other
     if are_models(job, other):
         with activity.stage("recomputation of a tensor"):
-            candidates = _computed(load_pair(job, other), address, set_index)
-            a, b = max(candidates, key=_badness, default=(None, None))
+            pair = load_pair(job, other)
+            named = twins_at(pair, pair.feeds(pair.job.sets[set_index].values), address)
     else:
-        a, b = file_pair(job, other).read(name)
-    items = [
-        (ours, theirs)
-        for _, theirs, ours in paired_leaves(name, b, a)
-        if ours is not None and theirs is not None
-        if is_numeric(ours.dtype) and is_numeric(theirs.dtype)
+        named = [(address.key, False, file_pair(job, other).read(address.key))]
+    found = [
+        Fetched(name, worst[1], reference=worst[0], is_input=is_input)
+        for name, is_input, twins in named
+        if (worst := _worst_item(name, twins))
     ]
-    if not items:
-        raise UsageError(f"{name!r} holds no numbers that both sides have")
-    ours, theirs = max(items, key=_badness) if len(items) > 1 else items[0]
-    return Fetched(name, theirs, reference=ours)
+    if not found:
+        raise UsageError(f"{address.name!r} holds no numbers")
+    return found
 
 
-def _badness(twins: tuple[Value, Value]) -> tuple[bool, float, float]:
-    return tensor_diff("", Role.ACTIVATION, twins[1], twins[0]).badness()
-
-
-def _computed(pair: ModelPair, address: Address, set_index: int) -> Iterator[tuple[Value, Value]]:
-    name = address.key
-    if name in pair.weight_links:
-        return iter([pair.weights(name)])
-    if (link := pair.links.get(name)) is None:
-        raise UsageError(f"B has no twin of {name!r}")
-    feeds = pair.feeds(pair.job.sets[set_index].values)
-    ours, theirs = _values(pair, pair.a, feeds.a, name), _values(pair, pair.b, feeds.b, link.name)
-    return zip(ours, map(link.decoded, theirs), strict=False)
-
-
-def _values(
-    pair: ModelPair, flat: FlatModel, feeds: Mapping[str, Value], name: str
-) -> Iterator[Value]:
-    """Each value that a tensor takes, from a run of only the nodes that it needs."""
-    if name in feeds or flat.is_stored(name):
-        yield feeds[name] if name in feeds else flat.stored(name)
-        return
-    writer = flat.producers[name]
-    outermost = (*flat.positions[writer].owners, writer)[0]
-    graph = flat.part(filter(None, outermost.outputs), feeds.__contains__)
-    stepper = Stepper(flat.model, feeds, pair.fresh_backend(), graph=graph)
-    for step in stepper.steps_at(Address(Kind.TENSOR, name, name)):
-        yield step.outputs[writer.outputs.index(name)].value
+def _worst_item(name: str, twins: Twins) -> Twins | None:
+    a, b = twins
+    items = [
+        (
+            ours,
+            theirs if b is not None and theirs is not None and is_numeric(theirs.dtype) else None,
+        )
+        for _, theirs, ours in paired_leaves(name, a if b is None else b, a)
+        if ours is not None and is_numeric(ours.dtype)
+    ]
+    shared = [item for item in items if item[1] is not None]
+    return max(shared, key=badness) if shared[1:] else next(iter(shared or items), None)

@@ -11,6 +11,7 @@ from ...execution import activity
 from ...execution.prepared import PreparedJob, prepare
 from ...models.providers import Optimisation, ResourceError, plain_words
 from ...models.signature import read_signature
+from ...reports.model_outline import outline_of
 from ...reports.sets import worst_of
 from ...tensors.agreement import check_tolerance
 from ...tensors.values import Value
@@ -80,6 +81,7 @@ def run(command: RunCommand) -> RunReport:
     return RunReport(
         sets=results,
         source=command,
+        outline=outline_of(job.model),
         signature=signature,
         cpu_nodes=job.cpu_nodes,
         written=tuple(written),

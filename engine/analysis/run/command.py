@@ -31,7 +31,7 @@ class RunCommand:
         return run(self)
 
     def tensors(self, address: Address, set_index: int = 0) -> list[Fetched]:
-        """A node's outputs on onnxruntime, each with the reference's for the same inputs."""
+        """A node's outputs on onnxruntime, each with the reference's, and then its inputs."""
         from .node_tensors import node_tensors
 
         return node_tensors(self, address, set_index)

@@ -15,6 +15,7 @@ from ...execution.prepared import on_inputs, prepare
 from ...models.inputs import InputSet
 from ...models.job import Job
 from ...onnx.address import Address
+from ...reports.model_outline import outline_of
 from ...reports.sets import worst_of
 from ...reports.tensors import Fetched
 from ...tensors.detection import has_nan_inf
@@ -56,6 +57,7 @@ def trace(command: TraceCommand) -> TraceReport:
     return TraceReport(
         sets=tuple(sets),
         source=command,
+        outline=outline_of(graphs.traced),
         picture=picture,
         repro=written,
         next_command=text.fix_command(_without_empty_sets(command.job, job.sets)),

@@ -85,7 +85,10 @@ class TracedGraphs(ExitStack):
         if step is None or (count <= address.occurrence and not learnt):
             if learnt:  # in a branch that was not taken
                 return StepValues(None, learnt)
-            raise ModelError(f"{model.label} ran another way this time: trace it again")
+            raise ModelError(
+                f"{address.label} did not run: it is not reached, or {model.label} ran another way "
+                "this time"
+            )
         outputs, inputs = (
             [(name, held.value) for name, held in zip(names, side, strict=False)]
             for names, side in ((step.node.outputs, step.outputs), (step.node.inputs, step.inputs))

@@ -1,90 +1,115 @@
-"""The part of the Compare tab that makes a mixed-precision model and offers it for download."""
+"""The part of the Compare tab that fixes A for float16, or repairs a quantised B."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import panel as pn
-import param
 
-from nanscope.engine.analysis.fix.command import FixCommand
 from nanscope.engine.analysis.fix.report import FixReport
 from nanscope.engine.errors import UsageError
 
-from ...markup.elements import banner, code, html, muted
+from ...markup.elements import banner, html, muted
 from ...plots.precision import precision_plot
-from ...present.fix import KEPT_COLUMNS, PLOT_TITLE, kept_rows, summary
-from ...widgets.component import Component
+from ...present.fix import KEPT_COLUMNS, PLOT_TITLE, kept_rows, kept_title, summary
 from ...widgets.download import Download, SavePage
-from ...widgets.layout import card, plot, stack, toolbar
+from ...widgets.layout import card, plot, row, stack, toolbar
 from ...widgets.table import Table
-from ...widgets.task import Task
 from ...widgets.text import Text
-from ...workspace.state import Tab, Workspace, source_name
+from ...workspace.commands import fix_command
+from ...workspace.state import Tab, Workspace
 from ...workspace.work import Request
+from ..result_view import ResultView
+from .sides import side_name
 
 
-class FixPanel(Component, param.Parameterized):
-    """The form that fixes the workspace's model, on its inputs, and the result."""
+class FixPanel(ResultView[FixReport]):
+    """The form of a fix, on the workspace's inputs, and its result."""
 
-    has_result = param.Boolean()
-
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
-        self._workspace = workspace
-        self.report: FixReport | None = None
-        self.tolerance = pn.widgets.FloatInput(
-            label="Fix tolerance", value=0.01, start=0, step=0.005, width=110
-        )
-        self.margin = pn.widgets.FloatInput(label="Margin", value=64, start=1, step=8, width=110)
+    def __init__(self, workspace: Workspace, on_result: Callable[[], None] = lambda: None) -> None:
+        super().__init__(workspace, fix_command)
+        self._on_result = on_result
+        tolerance = pn.widgets.FloatInput(label="Fix tolerance", start=0, step=0.005, width=110)
+        margin = pn.widgets.FloatInput(label="Margin", start=1, step=8, width=110)
+        self.tolerance = self._setting("fix_tolerance", tolerance)
+        self.margin = self._setting("margin", margin)
         self.button = pn.widgets.Button(
             label="Fix", color="primary", on_click=lambda _: self.start()
         )
-        self.download = Download(workspace, "Download model", self._file, visible=False)
-        self._save = SavePage(workspace, lambda: self.report, visible=False)
-        self._save.label = "Save fix report"
-        self.task = Task(workspace)
-        self._about, self._banner, self._summary = Text(), Text(), Text()
-        self._plot, self._table = plot(), Table(KEPT_COLUMNS, searchable=True, max_height=320)
-        self._peaks = card(PLOT_TITLE, self._plot, visible=False)
-        self._kept = card("Nodes in float32", self._table, visible=False)
-        controls = toolbar(self.tolerance, self.margin, self.button, self.download, self._save)
-        self._layout = stack(
-            card("Fix for float16", self._about, controls, self.task, self._banner, self._summary),
-            self._peaks,
-            self._kept,
+        self.repair = pn.widgets.Button(
+            label="Repair B", color="primary", on_click=lambda _: self.start(repairs=True)
         )
-        workspace.follow(Tab.COMPARE, self._reset, "job")
+        self.download = Download(workspace, "Download model", self._file)
+        self._save = SavePage(workspace, lambda: self.report)
+        self._save.label = "Save fix report"
+        self._about, self._summary, self._kept_title = Text(), Text(), Text()
+        self._plot, self._table = plot(), Table(KEPT_COLUMNS, searchable=True, max_height=260)
+        self._peaks = card(PLOT_TITLE, stack(self._plot))
+        self._kept = card("", self._kept_title, self._table)
+        buttons = (self.repair, self.button, self.download, self._save)
+        controls = toolbar(self.tolerance, self.margin, *buttons)
+        self._layout = stack(
+            card("", self._about, controls, self.task, self._banner, self._summary),
+            row(self._peaks, self._kept),
+        )
+        self.repair.visible = False
+        self._result.follow(Tab.COMPARE, self._clear, self._clear)
 
-    def start(self) -> None:
-        options: Any = {"tolerance": self.tolerance.value, "margin": self.margin.value}
-        self._draw(None)
-        self.task.call(FixCommand(self._workspace.job, **options).run, self._draw, label="Fixing")
+    def offer_repair(self, is_quantised: bool) -> None:
+        self.repair.visible = is_quantised
+        self.button.color = "default" if is_quantised else "primary"
+        self._describe()
 
-    def _reset(self) -> None:
-        self.task.cancel()
-        self._about.object = html(
-            "{} {} {}",
-            muted("Makes as much of"),
-            code(source_name(self._workspace.job.model)),
+    def start(self, *, repairs: bool = False) -> None:
+        self._clear()
+        if (command := self._command()) is not None:
+            command = command if repairs else replace(command, quantised=None)
+            self.task.call(command.run, self._accept, label="Repairing" if repairs else "Fixing")
+
+    def _describe(self) -> None:
+        a, b = map(side_name, self._workspace.pair[:2])
+        about = html(
+            "<b>Fix</b> {} {} {}",
+            *(muted("makes as much of"), a),
             muted("float16 as is safe on these inputs, and checks it against float32."),
         )
-        self._draw(None)
+        if self.repair.visible:
+            about = html(
+                "<b>Repair B</b> {} {} {} {}<br>{}",
+                *(muted("puts the worst layers of"), b),
+                muted("back in float, until it is within the tolerance of A."),
+                *(muted("The margin plays no part in that."), about),
+            )
+        self._about.object = about
 
-    def _draw(self, report: FixReport | None) -> None:
-        self.report = report
-        self._banner.object = "" if report is None else banner(report)
-        self._summary.object = "" if report is None else summary(report)
-        self._plot.object = precision_plot(report) if report and report.peaks else None
-        self._table.show(kept_rows(report) if report else [], selected=None)
-        self._peaks.visible = self._plot.object is not None
-        self._kept.visible = bool(report and report.kept)
-        self._save.visible = self.has_result = report is not None
-        self.download.visible = bool(report and report.content)
+    def _clear(self) -> None:
+        super()._clear()
+        self._describe()
+        self._summary.object, self._plot.object = "", None
+        self._peaks.visible = self._kept.visible = self._save.visible = self.download.visible = (
+            False
+        )
+        self._on_result()
+
+    def _draw(self, report: FixReport) -> None:
+        self._banner.object, self._summary.object = banner(report), summary(report)
+        self._plot.object = precision_plot(report) if report.peaks else None
+        self._kept_title.object = html('<h2 class="ns-title">{}</h2>', kept_title(report))
+        self._table.show(kept_rows(report), selected=None)
+        self._peaks.visible, self._kept.visible = bool(report.peaks), bool(report.kept)
+        self._save.visible, self.download.visible = True, bool(report.content)
+        self._on_result()
 
     def _file(self, _: Request) -> tuple[str, bytes]:
-        if self.report is None or self.report.content is None:
+        if (report := self.report) is None or report.content is None:
             raise UsageError("There is no verified model to download.")
-        files = self.report.provenance.files
-        return f"{Path(files[0]).stem if files else 'model'}_mixed.onnx", self.report.content
+        if report.quantised is not None:
+            is_file = report.quantised in report.provenance.files
+            return (
+                f"{Path(report.quantised).stem if is_file else 'model'}_repaired.onnx",
+                report.content,
+            )
+        files = report.provenance.files
+        return f"{Path(files[0]).stem if files else 'model'}_mixed.onnx", report.content

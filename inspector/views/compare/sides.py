@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import panel as pn
+from markupsafe import Markup
 
-from nanscope.assets.examples import TRANSFORMER_FP16, TRANSFORMER_FP32, is_example
+from nanscope.assets.examples import is_example
 from nanscope.engine.errors import UsageError
 from nanscope.engine.files.reading import is_onnx_model
-from nanscope.engine.models.job import Job, ModelSource
+from nanscope.engine.models.job import ModelSource
 
 from ...markup.elements import code, html, muted
 from ...widgets.component import Component
@@ -27,10 +26,8 @@ _CAPTIONS = ("A, the reference:", "B:")
 class Sides(Component):
     """The pickers of A and B: the workspace's two tensor files, or else its two models."""
 
-    def __init__(self, workspace: Workspace, on_swap: Callable[[], None]) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._on_swap = on_swap
-        self._swapped: tuple[object, ...] | None = None  # the pair that the user swapped
         self._labels = Text(), Text()
         columns = [
             pn.Column(
@@ -47,33 +44,11 @@ class Sides(Component):
         ]
         self._swap = pn.widgets.Button(label="⇄ Swap", on_click=lambda _: self.swap())
         self._layout = toolbar(columns[0], self._swap, columns[1], sizing_mode=None)
-
-    @property
-    def of_models(self) -> bool:
-        files, policy = self._workspace.files, self._workspace.policy
-        return not files or any(is_onnx_model(path, policy=policy) for path in files)
-
-    def current(self) -> tuple[Job, ModelSource] | None:
-        """The arguments of `diff`, once there are two sides. It also names them on the page."""
-        a, b = self._in_order()
-        for label, caption, side in zip(self._labels, _CAPTIONS, (a, b), strict=True):
-            shown = muted("nothing yet") if side is None else code(source_name(side))
-            label.object = html('<span class="ns-label">{}</span> {}', caption, shown)
-        self._swap.disabled = a is None or b is None
-        if a is None or b is None:
-            return None
-        policy = self._workspace.policy
-        job = self._workspace.job if self.of_models else Job(a)
-        return replace(job, model=a, policy=policy), b
-
-    def keep_order(self) -> None:
-        """Take the workspace's model as A, as a report that was handed in has it."""
-        if self._reversed():
-            self._swapped = None if self._swapped == self._opened() else self._opened()
+        workspace.param.watch(self._show, ["job", "other", "files", "swapped"])
+        self._show()
 
     def swap(self) -> None:
-        self._swapped = None if self._swapped == self._opened() else self._opened()
-        self._on_swap()
+        self._workspace.swapped = not self._workspace.swapped
 
     def choose(self, side: int, paths: list[Path]) -> None:
         """Open a file as A (0) or B (1), or two files as both."""
@@ -82,17 +57,17 @@ class Sides(Component):
         paths = models or paths  # what comes with a model is its external data
         if len(paths) > 2:
             raise UsageError("choose one file for each side")
-        chosen = list(self._in_order())
-        is_other_kind = bool(models) != self.of_models
+        a, b, of_models = workspace.pair
+        chosen = [a, b]
+        is_other_kind = bool(models) != of_models
         if side == 1 and len(paths) == 1 and is_other_kind:
             raise UsageError("compare two models, or two tensor files: open A first")
         if len(paths) == 2:
             chosen = list(paths)
-        elif side == 0 and (is_other_kind or is_example(chosen[1])):
+        elif side == 0 and (is_other_kind or is_example(b)):
             chosen = [paths[0], None]
         else:
             chosen[side] = paths[0]
-        self._swapped = None
         self._open(chosen[0] or paths[0], chosen[1], of_models=bool(models))
 
     def _open(self, a: ModelSource, b: ModelSource | None, *, of_models: bool) -> None:
@@ -100,22 +75,15 @@ class Sides(Component):
         files = tuple(side for side in (a, b) if isinstance(side, Path))
         changes: dict[str, object] = {"files": files, "arrays": {}}
         if of_models:
-            job = workspace.job
-            if is_example(job.model) and not is_example(a):  # its inputs would not fit
-                job = Job(a)
-            changes |= {"job": replace(job, model=a, policy=workspace.policy), "other": b}
+            changes |= {**workspace.job_for(a), "other": b}
         workspace.param.update(**changes)
 
-    def _opened(self) -> tuple[ModelSource | None, ...]:
-        if self.of_models:
-            return self._workspace.job.model, self._workspace.other
-        return (*self._workspace.files, None)[:2]
+    def _show(self, *_: object) -> None:
+        a, b, _of_models = self._workspace.pair
+        for label, caption, side in zip(self._labels, _CAPTIONS, (a, b), strict=True):
+            label.object = html('<span class="ns-label">{}</span> {}', caption, side_name(side))
+        self._swap.disabled = a is None or b is None
 
-    def _in_order(self) -> tuple[ModelSource | None, ...]:
-        return self._opened()[:: -1 if self._reversed() else 1]
 
-    def _reversed(self) -> bool:
-        opened = self._opened()
-        # The other tabs show the float16 example, but its float32 twin is the reference.
-        are_twins = opened == (TRANSFORMER_FP16.path, TRANSFORMER_FP32.path)
-        return are_twins != (self._swapped == opened)
+def side_name(side: ModelSource | None) -> Markup:
+    return muted("nothing yet") if side is None else code(source_name(side))

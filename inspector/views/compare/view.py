@@ -1,140 +1,230 @@
-"""The Compare tab: where two models or tensor files part, and the fix for float16."""
+"""The Compare tab: where two models or tensor files part, and the fix."""
 
 from __future__ import annotations
 
-import panel as pn
+from collections.abc import Iterable
+from functools import cached_property, partial
+from typing import Any
 
-from nanscope.engine.analysis.diff.command import DiffCommand
+import panel as pn
+from markupsafe import Markup
+
 from nanscope.engine.analysis.diff.report import DiffReport
 from nanscope.engine.analysis.diff.results import SetDiff
 from nanscope.engine.analysis.pairing.tensor_diff import TensorDiff
-from nanscope.engine.models.job import Job, ModelSource
+from nanscope.engine.onnx.address import Address
+from nanscope.engine.reports.outline import Outline, site_of
+from nanscope.engine.reports.tensors import Fetched
+from nanscope.engine.wording import figure
 
-from ...markup.elements import html, muted, placeholder
+from ...markup.elements import code, html, muted, placeholder
 from ...plots.errors import tensor_errors
 from ...present import diff as parts
-from ...widgets.layout import card, row, stack, toolbar
-from ...widgets.model_form import ModelForm
+from ...present.outlines import compared
+from ...widgets.chosen import Listed, Side
+from ...widgets.deferred import Deferred, WhenSeen
+from ...widgets.layout import card, stack, toolbar
 from ...widgets.point_plot import PointPlot
 from ...widgets.table import Table
 from ...widgets.text import Text
+from ...workspace.commands import diff_command, pair_of
 from ...workspace.state import Tab, Workspace
 from ..report_tab import ReportTab
 from .fix_panel import FixPanel
-from .heatmaps import Heatmaps
-from .sides import Sides
+from .heatmaps import SIDES, Heatmaps
+from .sides import Sides, side_name
+
+_DIFFERENCES, _FIX = "Differences", "Fix or repair"
+_NEXT_STEP = html("<b>Next:</b> Fix or repair puts B's worst layers back in float.")
 
 
 class CompareView(ReportTab[DiffReport]):
+    TAB, REPORT, WORDS, SIDES = Tab.COMPARE, DiffReport, ("Comparing", "Compare again"), SIDES
+    ALSO_FOLLOWS = ("report",)
+
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__(workspace)
-        self._compared: tuple[Job, ModelSource] | None = None
-        self._result = SetDiff()
+        super().__init__(workspace, diff_command)
+        self._set = SetDiff()
         self._rows: list[TensorDiff] = []
-        self.invitation = Text()
-        self.sides = Sides(workspace, self._refresh)
-        self.tolerance = pn.widgets.FloatInput(
-            label="Comparison tolerance",
-            value=None,
-            placeholder="by dtype",
-            start=0,
-            step=0.005,
-            width=150,
+        self.invitation, self._advice = Text(), Text()
+        tolerance = pn.widgets.FloatInput(
+            label="Comparison tolerance", placeholder="by dtype", start=0, step=0.005, width=150
         )
-        self.suspects = Table(parts.SUSPECT_COLUMNS, max_height=300)
-        self.tensors = Table(parts.TENSOR_COLUMNS, searchable=True, max_height=290)
-        self.heatmaps, self.fix = Heatmaps(workspace), FixPanel(workspace)
-        self._plot, self._legend, self._gaps = PointPlot(workspace), Text(), Text()
-        self._layout = self._lay_out()
-        self.fix.param.watch(self._invite, "has_result")
-        self.suspects.param.watch(self._select_suspect, "selected")
-        self.tensors.param.watch(self._select_tensor, "selected")
-        self._watch(self._refresh, self.tolerance)
-        workspace.follow(Tab.COMPARE, self._refresh, "job", "other", "files", "report")
+        self.tolerance = self._setting("tolerance", tolerance)
+        self.mode = pn.widgets.RadioButtonGroup(options=[_DIFFERENCES, _FIX])
+        self.suspects = Table(parts.BRIEF_SUSPECT_COLUMNS, max_height=160)
+        self.tensors = Table(parts.BRIEF_TENSOR_COLUMNS, searchable=True, max_height=200)
+        self._below = WhenSeen(workspace, self._build_below)
+        self._side_by_side = WhenSeen(workspace, lambda: [self.heatmaps])
+        self._fixing = Deferred(workspace, lambda: [self.fix], Text())
+        self._form_frame = stack(Text())
+        self.suspects.param.watch(lambda _: self._is_quiet or self._select_suspect(), "selected")
+        self.tensors.param.watch(lambda _: self._is_quiet or self._select_tensor(), "selected")
+        self._watch(self._arrange, self.mode)
+        findings = card("", self.suspects, self._advice, self.tensors)
+        below = [self._below, self._side_by_side]
+        self._start([self.mode], findings, below, [self.invitation, self._fixing])
 
-    def _lay_out(self) -> pn.Column:
-        self._form, self._fix_frame = toolbar(ModelForm(self._workspace)), stack(self.fix)
-        self._plot_card = card("", self._legend, self._plot)
-        self._suspects_card = card("Suspects", Text(muted(parts.SUSPECTS_HINT)), self.suspects)
-        self._gaps_card = card("Not compared", self._gaps)
-        tables = row(self._suspects_card, card("Tensors", self.tensors))
-        self._results = stack(self._plot_card, tables, self.heatmaps, self._gaps_card)
-        return stack(
-            self._banner,
-            self.invitation,
-            self.task,
-            toolbar(self.sides, self.tolerance, self.set_choice, self.save),
-            self._form,
-            self._results,
-            self._fix_frame,
-        )
+    @cached_property
+    def sides(self) -> Sides:
+        return Sides(self._workspace)
 
-    def _refresh(self) -> None:
-        self._clear()
-        if report := self._workspace.take_report(DiffReport):
-            self.sides.keep_order()
-        self._compared = self.sides.current()
-        self._form.visible = self._fix_frame.visible = self.sides.of_models
-        if report:
-            if isinstance(report.source, DiffCommand):
-                with self._quietly():
-                    self.tolerance.value = report.source.tolerance
-            self._draw(report)
-        elif self._compared is not None:
-            command = DiffCommand(*self._compared, self.tolerance.value)
-            self.task.call(command.run, self._draw, label="Comparing")
-        self._invite()
+    @cached_property
+    def heatmaps(self) -> Heatmaps:
+        return Heatmaps(self._workspace)
 
-    def _invite(self, *_: object) -> None:
-        """Ask for B, unless a fix, which needs none, is on show."""
-        of_models = self._fix_frame.visible
-        noun = "model, such as a float16 or int8 copy" if of_models else "tensor file"
-        lacks_side = self._compared is None and self.report is None
-        wanted = lacks_side and not (of_models and self.fix.has_result)
-        hint = placeholder("Nothing to compare yet", f"Open as B a second {noun}.")
-        self.invitation.object = hint if wanted else ""
+    @cached_property
+    def fix(self) -> FixPanel:
+        return FixPanel(self._workspace, self._invite)
+
+    def _adopt(self, source: Any) -> None:
+        """The workspace's model is the report's A."""
+        workspace = self._workspace
+        usual = pair_of(workspace.job, workspace.other, workspace.files, swapped=False)
+        swapped = usual.of_models and usual.a is not workspace.job.model
+        workspace.adopt(swapped=swapped, tolerance=getattr(source, "tolerance", None))
+
+    def _form_parts(self) -> Iterable[Any]:
+        self._form_frame.objects = [self.form]
+        return [toolbar(self.sides, self.tolerance), self._form_frame]
+
+    def _summary(self) -> list[Markup]:
+        pair, tolerance = self._workspace.pair, self._workspace.tolerance
+        words = [html("{} {}", muted(k), side_name(x)) for k, x in zip("AB", pair[:2], strict=True)]
+        if tolerance is not None:
+            words.append(html("{} {}", muted("tolerance"), figure(tolerance)))
+        return words + (super()._summary() if pair.of_models else [])
 
     def _clear(self) -> None:
         super()._clear()
-        self._results.visible = self.save.visible = False
-        self.heatmaps.clear()
+        self._arrange()
+
+    def _show_chosen_set(self) -> None:
+        super()._show_chosen_set()
+        self._arrange()
+
+    def _arrange(self) -> None:
+        """Show the differences or the fix. With one model, there is only the fix."""
+        a, b, of_models = self._workspace.pair
+        has_both = a is not None and b is not None
+        self._form_frame.visible, self.mode.visible = of_models, of_models and has_both
+        self.again.visible = has_both
+        fixes = of_models and (self.mode.value == _FIX or not has_both)
+        self._results.visible = self.save.visible = self.report is not None and not fixes
+        is_quantised = self.report is not None and self.report.is_quantised
+        self._fixing.update(lambda: self.fix.offer_repair(is_quantised))
+        if fixes:
+            self._fixing.build()
+        self._fixing.__panel__().visible = fixes
+        self._invite()
+
+    def _invite(self) -> None:
+        """Ask for B, unless a fix, which needs none, is on show."""
+        a, b, of_models = self._workspace.pair
+        noun = "model, such as a float16 or int8 copy" if of_models else "tensor file"
+        has_fix = of_models and "fix" in vars(self) and self.fix.report is not None
+        wanted = (a is None or b is None) and self.report is None and not has_fix
+        hint = placeholder("Nothing to compare yet", f"Open as B a second {noun}.")
+        self.invitation.object = hint if wanted else ""
+
+    def _outline(self, report: DiffReport, index: int) -> Outline:
+        return compared(report.outline, report.sets[index])
 
     def _show_set(self, report: DiffReport, index: int) -> None:
-        title, legend = parts.plot_words(report)
-        self._legend.object = html('<h2 class="ns-title">{}</h2>{}', title, muted(legend))
-        self._result = result = report.sets[index]
+        self._set = result = report.sets[index]
         self._rows = parts.worst_first(result)
-        self._gaps.object = gaps = parts.not_compared(result)
-        self._gaps_card.visible = bool(gaps)
-        self._suspects_card.visible = bool(result.suspects)
-        plotted = parts.plotted(result)
-        self._plot_card.visible = bool(plotted)
-        chart = tensor_errors(plotted, result.suspects) if plotted else None
-        self._plot.draw(chart, lambda order: self._go_to(plotted[order].name))
-        self._results.visible = self.save.visible = True
-        self.suspects.selected = None
-        follows_suspect = bool(result.suspects)
-        self.tensors.show(
-            map(parts.tensor_row, self._rows), selected=None if follows_suspect else 0
-        )
-        self.suspects.show(
-            map(parts.suspect_row, result.suspects), selected=0 if follows_suspect else None
-        )
+        self.suspects.visible = bool(result.suspects)
+        self.tensors.rows_height = 200 if result.suspects else 420
+        is_repairable = report.is_quantised and bool(result.differing)
+        self._advice.object = _NEXT_STEP if is_repairable else ""
+        with self._quietly():
+            self.tensors.show(map(parts.brief_tensor_row, self._rows), selected=None)
+            self.suspects.show(map(parts.brief_suspect_row, result.suspects), selected=None)
+        if result.suspects:
+            self.suspects.selected = 0
+        elif self._rows:
+            self.tensors.selected = 0
+        self._below.update(partial(self._draw_below, report, result))
 
-    def _select_suspect(self, *_: object) -> None:
-        if self.suspects.selected is not None:
-            self._go_to(self._result.suspects[self.suspects.selected].tensor)
+    def _select_suspect(self) -> None:
+        if self.report is not None and (index := self.suspects.selected) is not None:
+            suspect = self._set.suspects[index]
+            position = self.browser.outline.position_of(suspect.address)
+            if (
+                position is None
+                or suspect.tensor not in self.browser.outline.nodes[position].outputs
+            ):
+                self._go_to(suspect.tensor)  # of a region, which the suspect only leads
+            else:
+                self.choose(position, suspect.tensor)
+            with self._quietly():
+                self.suspects.selected = index
+
+    def _select_tensor(self) -> None:
+        if self.tensors.selected is not None:
+            self._go_to(self._rows[self.tensors.selected].name)
 
     def _go_to(self, name: str) -> None:
-        found = (index for index, tensor in enumerate(self._rows) if tensor.name == name)
-        self.tensors.selected = next(found, None)
-
-    def _select_tensor(self, *_: object) -> None:
-        if self.report is None or self.tensors.selected is None:
-            self.heatmaps.clear()
+        """Show a tensor, with the node that gives it if there is one."""
+        tensor = next((row for row in self._rows if row.name == name), None)
+        if self.report is None:
             return
-        tensor = self._rows[self.tensors.selected]
-        chosen = self.suspects.selected
-        if chosen is not None and self._result.suspects[chosen].tensor != tensor.name:
-            self.suspects.selected = None
-        self.heatmaps.display(self.report, tensor, self.set_choice.value)
+        if (position := self.browser.outline.writer_of(name)) is not None:
+            self.choose(position, name)
+        elif tensor is not None:
+
+            def offer(found: list[Fetched]) -> None:
+                listed = [Listed.of(one, tensor.role, SIDES) for one in found]
+                self.chosen.offer(listed, side=self._first_side(tensor.distance))
+
+            self._node_chosen(tensor.address, name)
+            self.chosen.begin(html("<p>{} {}</p>", code(tensor.address.label), tensor.summary))
+            index = self.set_choice.value
+            self.chosen.task.fetch(self.report, tensor.address, index, offer, self._not_fetched)
+
+    def _node_chosen(self, address: Address, tensor: str | None) -> None:
+        suspects = (
+            i
+            for i, one in enumerate(self._set.suspects)
+            if site_of(one.address) == site_of(address)
+        )
+        rows = (i for i, row in enumerate(self._rows) if row.name == tensor)
+        with self._quietly():
+            self.suspects.selected, self.tensors.selected = next(suspects, None), next(rows, None)
+
+    def _not_fetched(self) -> None:
+        """Show the report's pictures of its worst tensor, which outlive the files."""
+        kept, row = self._set.pictures, self.tensors.selected
+        if kept is not None and row is not None and kept.name == self._rows[row].name:
+            pictures = zip(SIDES.items(), (kept.a, kept.b, kept.difference), strict=True)
+            sides = {label: Side(picture, part) for (label, part), picture in pictures}
+            self.chosen.offer([Listed(kept.name, self._rows[row].role, kept.a.dtype, sides)])
+
+    def _tensor_shown(self, tensor: Listed | None) -> None:
+        if tensor is not None or self._side_by_side.is_built:
+            self._side_by_side.update(lambda: self.heatmaps.display(tensor))
+
+    def _build_below(self) -> list[Any]:
+        self._plot, self._legend = PointPlot(self._workspace), Text()
+        self._blame, self._gaps = Text(), Text()
+        self._cards = (
+            card("", self._legend, self._plot),
+            card("Suspects", Text(muted(parts.SUSPECTS_HINT)), self._blame),
+            card("Not compared", self._gaps),
+        )
+        return list(self._cards)
+
+    def _draw_below(self, report: DiffReport, result: SetDiff) -> None:
+        title, legend = parts.plot_words(report)
+        self._legend.object = html('<h2 class="ns-title">{}</h2>{}', title, muted(legend))
+        self._blame.object, self._gaps.object = (
+            parts.suspect_table(result),
+            parts.not_compared(result),
+        )
+        plotted = parts.plotted(result)
+        for one, content in zip(
+            self._cards, (plotted, result.suspects, self._gaps.object), strict=True
+        ):
+            one.visible = bool(content)
+        chart = tensor_errors(plotted, result.suspects) if plotted else None
+        self._plot.draw(chart, lambda order: self._go_to(plotted[order].name))

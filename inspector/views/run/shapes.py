@@ -13,7 +13,7 @@ from nanscope.engine.models.shapes import PRESETS, dims_for
 from nanscope.engine.models.signature import Declared, Signature
 from nanscope.engine.wording import printable
 
-from ...markup.elements import Tone, badge, html, join, muted, notice
+from ...markup.elements import Tone, badge, code, html, join, muted, notice
 from ...widgets.component import Component
 from ...widgets.layout import stack, toolbar
 from ...widgets.text import Text
@@ -36,6 +36,19 @@ class ExpectedShapes(Component):
         self.output.offer(signature.outputs, shapes)
         self._judge()
 
+    @property
+    def failures(self) -> list[str]:
+        """A sentence for each expected shape that does not fit."""
+        return [side.failure for side in (self.input, self.output) if side.failure]
+
+    def checks(self) -> list[Markup]:
+        """Each expected shape with its verdict, for a saved page."""
+        return [
+            html("{} {} {}", code(side.tensor.value), muted(side.text.value), side.result.object)
+            for side in (self.input, self.output)
+            if side.result.object
+        ]
+
     def _judge(self) -> None:
         bindings: Bindings = {}
         for side in (self.input, self.output):
@@ -55,7 +68,7 @@ class _Expectation:
         self.text = pn.widgets.TextInput(
             label=f"Expected {role} shape", placeholder="batch, 3, ?, 224", width=175
         )
-        self.result = Text()
+        self.result, self.failure = Text(), ""
         self.parts = (toolbar(self.tensor, self.preset, self.text), self.result)
         self.preset.param.watch(self._use_preset, "value")
         self.text.param.watch(self._leave_preset, "value")
@@ -67,7 +80,7 @@ class _Expectation:
         self.tensor.param.update(options={printable(name): name for name in names}, value=chosen)
 
     def judge(self, bindings: Bindings) -> Markup:
-        name, text = self.tensor.value, self.text.value or ""
+        name, text, self.failure = self.tensor.value, self.text.value or "", ""
         if name not in self._declared or not text.strip():
             return Markup()
         shape = self._shapes.get(name, self._declared[name].dims)
@@ -79,6 +92,8 @@ class _Expectation:
         except UsageError as error:
             return notice(str(error), Tone.BAD)
         found = {m.axis: m.message for m in mismatches(dims, shape, bindings, source=repr(name))}
+        if found:
+            self.failure = f"{name} does not have the expected shape: {'; '.join(found.values())}"
         if None in found:
             return html("{} {}", badge("does not fit", Tone.BAD), found[None])
         axes = (

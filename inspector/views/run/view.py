@@ -2,130 +2,194 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
 
 import panel as pn
+from markupsafe import Markup
 
-from nanscope.engine.analysis.run.command import RunCommand
 from nanscope.engine.analysis.run.report import RunReport
-from nanscope.engine.analysis.run.results import OutputCheck, SetCheck
-from nanscope.engine.models.axes import format_dims
+from nanscope.engine.analysis.run.results import NodeCheck, OutputCheck, SetCheck
 from nanscope.engine.models.signature import Signature
+from nanscope.engine.onnx.address import Address
+from nanscope.engine.reports.outline import Outline, site_of
 from nanscope.engine.reports.tensors import Fetched
 
 from ...markup.elements import code, html, muted
-from ...present.run import OUTPUT_COLUMNS, findings, output_row, signature_table
+from ...plots.errors import node_errors
+from ...present import run as parts
+from ...present.content import Page, Section
+from ...present.outlines import checked
+from ...widgets.chosen import Listed, Side
+from ...widgets.deferred import WhenSeen
 from ...widgets.layout import card, row, stack, toolbar
-from ...widgets.model_form import ModelForm
+from ...widgets.pair import PairPart
+from ...widgets.point_plot import PointPlot
 from ...widgets.table import Table
+from ...widgets.task import Task
 from ...widgets.text import Text
+from ...workspace.commands import run_command
 from ...workspace.state import Tab, Workspace
 from ..report_tab import ReportTab
-from .expected import ExpectedOutputs
-from .nodes import NodeErrors
-from .pair import PairExplorer
+from .expected import ExpectedOutputs, named
 from .shapes import ExpectedShapes
+
+_FROM_EXPECTED = "Error from expected"
+_ONLY_OUTPUTS = "Only the outputs were checked. Tick “Every node” to compare each node."
 
 
 class RunView(ReportTab[RunReport]):
+    TAB, REPORT, WORDS = Tab.RUN, RunReport, ("Running", "Run again")
+
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__(workspace)
-        self._rows: list[OutputCheck] = []
-        self._form = ModelForm(workspace)
-        self.expected = ExpectedOutputs(workspace, self._refresh)
-        self.every_node = pn.widgets.Checkbox(label="Every node", width=105)
+        super().__init__(workspace, run_command)
+        self._outputs: list[OutputCheck] = []
+        self._nodes: list[NodeCheck] = []
+        self.every_node = self._setting(
+            "every_node", pn.widgets.Checkbox(label="Every node", width=100)
+        )
         self.loose_dims = pn.widgets.Checkbox(label="Loose named dimensions", width=200)
-        self._findings, self._signature = Text(), Text()
-        self.shapes = ExpectedShapes()
-        self.outputs = Table(OUTPUT_COLUMNS, max_height=200)
-        self.explorer, self.nodes = PairExplorer(workspace), NodeErrors(workspace)
-        self._layout = self._lay_out()
-        self.outputs.param.watch(self._select_output, "selected")
+        self.outputs = Table(parts.BRIEF_OUTPUT_COLUMNS, max_height=130)
+        self.nodes = Table(parts.BRIEF_NODE_COLUMNS, searchable=True, max_height=200)
+        self._findings, self._reading = Text(), Task(workspace)
+        self._below = WhenSeen(workspace, self._build_below)
+        self._declared = WhenSeen(workspace, self._build_declared)
+        self._declared_frame = stack(self._declared, visible=False)
+        self.outputs.param.watch(lambda _: self._is_quiet or self._select_output(), "selected")
+        self.nodes.param.watch(lambda _: self._is_quiet or self._select_node(), "selected")
         self._watch(self._use_loose_dims, self.loose_dims)
-        self._watch(self._refresh, self.every_node)
-        workspace.follow(Tab.RUN, self._refresh, "job")
+        findings = card("", self.outputs, self._findings, self.nodes)
+        self._start([self.every_node], findings, [self._below], [self._declared_frame])
 
-    def _lay_out(self) -> pn.Column:
-        again = pn.widgets.Button(label="Run again", on_click=lambda _: self._refresh())
-        switches = (self.every_node, self.loose_dims)
-        self._findings_card = card("Findings", self._findings)
-        self._outputs_card = card("Outputs", self.outputs, self.explorer)
-        self._model_cards = stack(
-            card("Signature", self._signature), card("Expected shapes", self.shapes), width=680
-        )
-        self._node_cards = stack(self.nodes)
-        return stack(
-            self._banner,
-            self.task,
-            toolbar(self._form),
-            self.expected,
-            toolbar(*switches, self.set_choice, again, self.save),
-            self._findings_card,
-            row(self._model_cards, self._outputs_card),
-            self._node_cards,
-        )
+    @cached_property
+    def expected(self) -> ExpectedOutputs:
+        return ExpectedOutputs(self._workspace)
 
-    def _refresh(self) -> None:
-        job = self._workspace.job
-        self._clear()
-        with self._quietly():
-            self.loose_dims.value = job.loose_dims
-        self.expected.follow_model()
-        if report := self._workspace.take_report(RunReport):
-            self.expected.show(getattr(report.source, "expect", None))
-            self._draw(report)
-        else:
-            self.task.call(job.signature, self._run, label="Reading")
+    @cached_property
+    def shapes(self) -> ExpectedShapes:
+        return ExpectedShapes()
 
-    def _run(self, signature: Signature) -> None:
-        """Run the model. Its signature comes first, to stand beside an error about the inputs."""
-        self._show_signature(signature, None)
-        command = RunCommand(
-            self._workspace.job, every_node=self.every_node.value, expect=self.expected.value
-        )
-        self.task.call(command.run, self._draw, label="Running")
+    def page(self) -> Page | None:
+        page = super().page()
+        if page is None or not self._declared.is_built or not (checks := self.shapes.checks()):
+            return page
+        sections = [Section("Expected shapes", checks), *page.sections]
+        return replace(page, sections=sections, warnings=[*self.shapes.failures, *page.warnings])
+
+    def _adopt(self, source: Any) -> None:
+        self._workspace.adopt(expect=source.expect, every_node=source.every_node)
+
+    def _form_parts(self) -> Iterable[Any]:
+        return [self.form, toolbar(self.expected, self.loose_dims)]
+
+    def _summary(self) -> list[Markup]:
+        expect = self._workspace.expect
+        expected = [] if expect is None else [html("{} {}", muted("expected"), named(expect))]
+        return super()._summary() + expected
 
     def _use_loose_dims(self) -> None:
         self._workspace.job = replace(self._workspace.job, loose_dims=self.loose_dims.value)
 
     def _clear(self) -> None:
         super()._clear()
-        self._rows = []
-        self.outputs.show([])
-        self.nodes.clear()
-        for part in (self._findings_card, self._outputs_card, self._model_cards, self._node_cards):
-            part.visible = False
+        self._reading.reset()
+        self._declared_frame.visible = False
+        with self._quietly():
+            self.loose_dims.value = self._workspace.job.loose_dims
+
+    def _failed(self) -> None:
+        """The signature stands beside an error, which is often about the inputs."""
+        super()._failed()
+        show = partial(self._show_signature, result=None)
+        self._reading.call(self._workspace.job.signature, show, label="Reading")
+
+    def _outline(self, report: RunReport, index: int) -> Outline:
+        return checked(report.outline, report.sets[index])
 
     def _show_set(self, report: RunReport, index: int) -> None:
         result = report.sets[index]
+        self._outputs, self._nodes = result.outputs_worst_first, parts.nodes_worst_first(result)
+        hint = muted(_ONLY_OUTPUTS) if result.checked and not result.nodes else ""
+        self._findings.object = html("{}{}", parts.explanations(result), hint)
+        self.nodes.visible = bool(self._nodes)
+        with self._quietly():
+            self.outputs.show(map(parts.brief_output_row, self._outputs), selected=None)
+            self.nodes.show(map(parts.brief_node_row, self._nodes), selected=None)
+        if result.primary is None or not self._go_to(result.primary):
+            self.outputs.selected = 0 if self._outputs else None
+        self._below.update(partial(self._draw_below, report, result))
         self._show_signature(report.signature, result)
-        self._findings.object = notes = findings(report, result)
-        self._findings_card.visible = bool(notes)
-        self._outputs_card.visible, self._node_cards.visible = True, result.checked
-        self._rows = result.outputs_worst_first
-        self.outputs.show(map(output_row, self._rows))
-        self.nodes.display(report, index)
+
+    def _go_to(self, address: Address) -> bool:
+        position = self.browser.outline.position_of(address)
+        if position is not None:
+            self.choose(position, at=address)
+        return position is not None
+
+    def _node_chosen(self, address: Address, tensor: str | None) -> None:
+        rows = (i for i, one in enumerate(self._nodes) if site_of(one.address) == site_of(address))
+        with self._quietly():
+            self.nodes.selected, self.outputs.selected = next(rows, None), None
+
+    def _select_node(self) -> None:
+        if self.report is not None and self.nodes.selected is not None:
+            self._go_to(self._nodes[self.nodes.selected].address)
+
+    def _select_output(self) -> None:
+        """An output is shown as the whole run gave it, which the report has kept."""
+        if self.report is None or self.outputs.selected is None:
+            return
+        output = self._outputs[self.outputs.selected]
+        with self._quietly():
+            self.nodes.selected = None
+        declared = (one.dims for one in self.report.signature.outputs if one.name == output.name)
+        names = [dim if isinstance(dim, str) else None for dim in next(declared, None) or ()]
+        pair = Fetched(output.name, output.value, output.reference, axis_names=tuple(names))
+        listed = Listed.of(pair, "output", self.SIDES)
+        side = PairPart.ERROR.value if output.reason else ""
+        if output.expected is not None and output.expected.value is not None:
+            other = replace(pair, reference=output.expected.value)
+            more = {
+                "Expected": Side(other, PairPart.REFERENCE),
+                _FROM_EXPECTED: Side(other, PairPart.ERROR),
+            }
+            listed = replace(listed, sides={**listed.sides, **more})
+            side = side or _FROM_EXPECTED * bool(output.unexpected)
+        reason = output.reason or (output.unexpected and f"Not as expected: {output.unexpected}")
+        where = muted(f"as the whole run on {self.report.provider} gave it")
+        self.browser.go_to(self.browser.outline.writer_of(output.name))
+        self.chosen.begin(html("<p>{} {}</p><p>{}</p>", code(output.name), where, reason or ""))
+        self.chosen.offer(
+            [listed] * bool(listed.sides), side="" if output.counts.has_issues else side
+        )
+
+    def _build_below(self) -> list[Any]:
+        self._tables, self._plot = Text(), PointPlot(self._workspace)
+        hint = Text(muted("Both executors were given the same inputs at each node."))
+        self._plot_card = card("Error by node", hint, self._plot)
+        return [self._plot_card, card("Outputs and findings", self._tables)]
+
+    def _draw_below(self, report: RunReport, result: SetCheck) -> None:
+        self._tables.object = parts.output_table(result) + parts.findings(report, result)
+        self._plot_card.visible = bool(result.nodes)
+        chart = node_errors(result.nodes) if result.nodes else None
+        self._plot.draw(chart, lambda order: self._go_to(result.nodes[order].address) and None)
+
+    def _build_declared(self) -> list[Any]:
+        self._signature = Text()
+        return [row(card("Signature", self._signature), card("Expected shapes", self.shapes))]
 
     def _show_signature(self, signature: Signature, result: SetCheck | None) -> None:
         shapes = {} if result is None else result.shapes
-        self._signature.object = signature_table(signature, shapes)
-        self.shapes.display(signature, shapes)
-        self._form.suggest_dims({} if result is None else dict(result.sizes))
-        self._model_cards.visible = True
 
-    def _select_output(self, *_: object) -> None:
-        if self.report is None or self.outputs.selected is None:
-            self.explorer.clear()
-            return
-        output = self._rows[self.outputs.selected]
-        declared = (one.dims for one in self.report.signature.outputs if one.name == output.name)
-        names = [dim if isinstance(dim, str) else None for dim in next(declared, None) or ()]
-        form = muted(f"{output.dtype} {format_dims(output.shape)}, on {self.report.provider}")
-        reason = output.reason or (output.unexpected and f"Not as expected: {output.unexpected}")
-        caption = html("{} {}<br>{}", code(output.name), form, reason or "")
-        differs = bool(reason) and not output.counts.has_issues
-        pair = Fetched(output.name, output.value, output.reference, axis_names=tuple(names))
-        wanted = output.expected.value if output.expected else None
-        self.explorer.display(
-            pair, caption, error_first=differs, expected=wanted, from_expected=not output.reason
+        def draw() -> None:
+            self._signature.object = parts.signature_table(signature, shapes)
+            self.shapes.display(signature, shapes)
+
+        self._declared.update(draw)
+        self._declared_frame.visible = True
+        self.fold.update(
+            lambda: self.form.suggest_dims({} if result is None else dict(result.sizes))
         )

@@ -2,98 +2,70 @@
 
 from __future__ import annotations
 
+from functools import partial
+from typing import Any
+
 import panel as pn
 
-from nanscope.engine.analysis.trace.command import TraceCommand
 from nanscope.engine.analysis.trace.report import TraceReport
 from nanscope.engine.analysis.trace.results import Fate, Origin, SetTrace
+from nanscope.engine.onnx.address import Address
+from nanscope.engine.reports.outline import Outline, site_of
 from nanscope.engine.wording import counted
 
 from ...markup.elements import Tone, html, muted, notice
 from ...plots.magnitudes import key, magnitudes, plotted
+from ...present.outlines import traced
 from ...present.trace import ORIGIN_COLUMNS, forecast_tables, origin_row, story, worst_first
-from ...widgets.layout import card, row, stack, toolbar
-from ...widgets.model_form import ModelForm
+from ...widgets.deferred import WhenSeen
+from ...widgets.layout import card
 from ...widgets.point_plot import PointPlot
 from ...widgets.table import Table
 from ...widgets.text import Text
+from ...workspace.commands import trace_command
 from ...workspace.state import Tab, Workspace
 from ..report_tab import ReportTab
-from .node import ChosenNode
 
 _PRECISIONS = {"As stored": "", "As float16": "float16", "As bfloat16": "bfloat16"}
 _NEXT_STEP = html("<p><b>Next:</b> Fix, in the Compare tab, makes a model that is safe.</p>")
 
 
 class TraceView(ReportTab[TraceReport]):
+    TAB, REPORT, WORDS = Tab.TRACE, TraceReport, ("Tracing", "Trace again")
+
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__(workspace)
+        super().__init__(workspace, trace_command)
         self._trace: SetTrace  # the set on show, whenever there is a report
         self._rows: list[Origin] = []
-        self._failure, self._story, self._forecast = Text(), Text(), Text()
-        self.precision = pn.widgets.RadioButtonGroup(options=_PRECISIONS, margin=0)
+        self._story = Text()
+        self.precision = self._setting("as_dtype", pn.widgets.RadioButtonGroup(options=_PRECISIONS))
         self.show_harmless = pn.widgets.Checkbox(margin=0)
-        self.origins = Table(ORIGIN_COLUMNS, max_height=200)
-        self._key, self._plot = Text(), PointPlot(workspace)
-        self.node = ChosenNode(workspace, self.choose)
-        self._layout = self._lay_out()
-        self.origins.param.watch(self._select_origin, "selected")
+        self.origins = Table(ORIGIN_COLUMNS[:3], max_height=170)
+        self._below = WhenSeen(workspace, self._build_below)
+        self.origins.param.watch(lambda _: self._is_quiet or self._select_origin(), "selected")
         self._watch(self._list_origins, self.show_harmless)
-        self._watch(self._refresh, self.precision)
-        workspace.follow(Tab.TRACE, self._refresh, "job")
+        findings = card("", self.origins, self.show_harmless, self._story)
+        self._start([self.precision], findings, [self._below])
 
-    def choose(self, position: int) -> None:
-        """Show the step at this position of the timeline."""
-        if self.report is None or position not in range(len(self._trace.timeline)):
-            return
-        address = self._trace.timeline[position].address
-        listed = next((i for i, origin in enumerate(self._rows) if origin.address == address), None)
-        if listed not in (None, self.origins.selected):
-            self.origins.selected = listed
-        else:
-            self.node.display(self.report, self.set_choice.value, position)
+    def choose_step(self, step: int) -> None:
+        """Show the record at this position of the timeline."""
+        if self.report is not None and step in range(len(self._trace.timeline)):
+            self._go_to(self._trace.timeline[step].address)
 
-    def _lay_out(self) -> pn.Column:
-        again = pn.widgets.Button(label="Trace again", on_click=lambda _: self._refresh())
-        self._forecast_card = card("Forecast", self._forecast)
-        origins = card("Origins", self.origins, self.show_harmless, self._story)
-        largest = card("Largest magnitude of each tensor", self._key, self._plot)
-        self._results = stack(
-            self._failure,
-            row(
-                stack(origins, width=500),
-                stack(largest, self.node.drawing),
-            ),
-            self.node,
-            self._forecast_card,
-        )
-        form = ModelForm(self._workspace)
-        controls = toolbar(form, self.precision, self.set_choice, again, self.save)
-        return stack(self._banner, self.task, controls, self._results)
+    def _go_to(self, address: Address) -> None:
+        if (position := self.browser.outline.position_of(address)) is not None:
+            self.choose(position, at=address)
 
-    def _refresh(self) -> None:
-        self._clear()
-        self._rows, self._results.visible = [], False
-        self.node.clear()
-        if report := self._workspace.take_report(TraceReport):
-            with self._quietly():
-                self.precision.value = report.worst.forecast.dtype if report.worst.forecast else ""
-            self._draw(report)
-        else:
-            command = TraceCommand(self._workspace.job, self.precision.value or None)
-            self.task.call(command.run, self._draw, label="Tracing")
+    def _adopt(self, source: Any) -> None:
+        self._workspace.adopt(as_dtype=getattr(source, "as_dtype", None) or "")
+
+    def _outline(self, report: TraceReport, index: int) -> Outline:
+        return traced(report.outline, report.sets[index].timeline)
 
     def _show_set(self, report: TraceReport, index: int) -> None:
-        self._trace = trace = report.sets[index]
-        self._failure.object = notice(trace.failure, Tone.BAD) if trace.failure else ""
-        self._forecast.object = forecast_tables(trace.forecast) if trace.forecast else ""
-        self._forecast_card.visible = trace.forecast is not None
-        self._key.object = key(trace.timeline)
-        positions = plotted(trace.timeline)
-        chart = magnitudes(trace.timeline) if positions else None
-        self._plot.draw(chart, lambda order: self.choose(positions[order]))
-        self._results.visible = True
+        self._trace = report.sets[index]
         self._list_origins()
+        self._below.update(partial(self._draw_below, self._trace))
 
     def _list_origins(self) -> None:
         if self.report is None:
@@ -104,21 +76,51 @@ class TraceView(ReportTab[TraceReport]):
         self.show_harmless.param.update(label=label, visible=len(every) > len(harmful))
         self._rows = every if self.show_harmless.value else harmful
         self.origins.visible = bool(self._rows)
-        self.origins.show(map(origin_row, self._rows))
+        self.origins.show(origin_row(origin)[:3] for origin in self._rows)
 
-    def _select_origin(self, *_: object) -> None:
+    def _select_origin(self) -> None:
         if self.report is None:
             return
+        if self.origins.selected is not None:
+            self._go_to(self._rows[self.origins.selected].address)
+            return
+        self._tell(None)
+        if (step := self._trace.nearest_to_its_limit()) is not None:
+            self.choose_step(step)
+
+    def _node_chosen(self, address: Address, tensor: str | None) -> None:
+        rows = [i for i, one in enumerate(self._rows) if site_of(one.address) == site_of(address)]
+        exact = [i for i in rows if self._rows[i].address == address] or rows
+        if self.origins.selected not in exact:
+            with self._quietly():
+                self.origins.selected = exact[0] if exact else None
+        if self.origins.selected is not None:  # or else the last story stays, and names its node
+            self._tell(self._rows[self.origins.selected])
+
+    def _tell(self, origin: Origin | None) -> None:
         trace = self._trace
-        if self.origins.selected is None:
-            self._story.object = muted("No node has made a harmful NaN or Inf.")
-            position = trace.nearest_to_its_limit()
+        provider = self.report.provenance.provider if self.report else None
+        told = notice(trace.failure, Tone.BAD) if trace.failure else html("")
+        if origin is None:
+            told += muted("No node has made a harmful NaN or Inf.")
         else:
-            origin = self._rows[self.origins.selected]
-            self._story.object = story(origin, trace, self.report.provenance.provider)
+            told += story(origin, trace, provider)
             if origin.is_due_to_float16 and origin.fate is not Fate.MASKED:
-                self._story.object += _NEXT_STEP
-            position = trace.position_of(origin)
-        self.node.drawing.visible = position is not None
-        if position is not None:
-            self.node.display(self.report, self.set_choice.value, position)
+                told += _NEXT_STEP
+        self._story.object = told
+
+    def _build_below(self) -> list[Any]:
+        self._key, self._plot, self._forecast = Text(), PointPlot(self._workspace), Text()
+        self._forecast_card = card("Forecast", self._forecast)
+        return [
+            card("Largest magnitude of each tensor", self._key, self._plot),
+            self._forecast_card,
+        ]
+
+    def _draw_below(self, trace: SetTrace) -> None:
+        self._forecast.object = forecast_tables(trace.forecast) if trace.forecast else ""
+        self._forecast_card.visible = trace.forecast is not None
+        self._key.object = key(trace.timeline)
+        steps = plotted(trace.timeline)
+        chart = magnitudes(trace.timeline) if steps else None
+        self._plot.draw(chart, lambda order: self.choose_step(steps[order]))

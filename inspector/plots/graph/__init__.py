@@ -1,0 +1,1 @@
+"""The drawing of an outline: its groups, their layout, and the SVG."""

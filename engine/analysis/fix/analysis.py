@@ -72,6 +72,7 @@ def fix(command: FixCommand) -> FixReport:
         widened=search.widened,
         converted=len(search.converted),
         peaks=search.peaks,
+        trial=search.trial,
     )
 
 
@@ -127,6 +128,11 @@ def _about_result(search: PrecisionSearch) -> list[str]:
         notes.append(
             f"these inputs use {excess:.0%} of the error allowed, so others may pass it: "
             "a smaller tolerance leaves more room"
+        )
+    if (missed := search.missed) is not None:
+        notes.append(
+            f"no mix that was tried holds on {missed.baseline.inputs.label} ({missed.problem}): "
+            "check the new model on more real inputs"
         )
     chains = [kept for kept in search.kept if kept.ground is Ground.INTEGERS]
     if planner.lifting and chains:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -56,6 +57,7 @@ class NodeRange:
     sources: set[str] = field(default_factory=set)  # of its floats; constants have none
     random: bool = False
     makes_integers: bool = False
+    rows: Counter[int] = field(default_factory=Counter)  # how often it read each row of a table
 
     @property
     def largest(self) -> float:
@@ -139,6 +141,8 @@ class Calibration:
         record = self._record(key, step)
         record.sources |= _producers(summaries)
         record.random |= random
+        if node.standard_op == "Gather" and record.weights and not constant:
+            record.rows.update(np.ravel(np.asarray(step.inputs[1].value)).tolist())
         if node.has(Trait.CAST) and summaries[0].size and not constant:
             dtype = np.asarray(step.outputs[0].value).dtype
             record.makes_integers |= is_integer(dtype) and dtype != np.bool_

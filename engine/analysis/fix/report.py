@@ -12,7 +12,7 @@ from ...reports.base import Verdict, json_of
 from ...reports.sets import SetsReport, generated_note
 from ...writing import atomic_write
 from . import text
-from .results import Kept, KeptName, Peak, SetVerification
+from .results import Kept, KeptName, Peak, SetVerification, Trial
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -33,6 +33,7 @@ class FixReport(SetsReport[SetVerification]):
     lifted: bool = False  # whether the source was float16 already
     widened: bool = False  # whether the baseline is the source's narrow weights, run in float32
     converted: int = 0  # how many nodes are float16, or stay quantised
+    trial: Trial | None = None  # on varied inputs
     peaks: tuple[Peak, ...] = ()
     sizes: tuple[int, int] | None = None  # in bytes, before and after
     content: bytes | None = field(default=None, compare=False)  # of a model not yet written

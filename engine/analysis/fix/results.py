@@ -8,6 +8,7 @@ from enum import StrEnum
 from ...onnx.address import Address, Addressed
 from ...reports.base import Verdict
 from ...reports.sets import SetResult
+from ...wording import counted, figure, some
 
 
 class Ground(StrEnum):
@@ -18,6 +19,7 @@ class Ground(StrEnum):
     COARSE = "too coarse for a Softmax or a sine"
     INTEGERS = "on the way to a cast to integers"
     ACCURACY = "needed to meet the tolerance"
+    STEADY = "guarding against inputs that magnify rounding"
     RANDOM = "drawing random numbers"
     NOT_RUN = "not run by these inputs"
     AROUND_NOT_RUN = "around a branch or body that was not run"
@@ -67,6 +69,26 @@ class Peak(Addressed):
 
     largest: float
     kept: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """The strict runs of the new model on inputs varied from the given ones."""
+
+    sets: int = 0
+    dropped: int = 0  # the further ones that float32 itself could not run
+    relative_error: float = 0.0  # of the worst
+    exact_rows: tuple[str, ...] = ()  # the look-ups whose commonest row stays float32
+
+    def __str__(self) -> str:
+        broken = f" ({self.dropped} more broke float32 itself)" if self.dropped else ""
+        if not self.sets:
+            why = "float32 itself broke on each" if self.dropped else "none could be made"
+            return f"Not tried on varied inputs: {why}."
+        error = figure(self.relative_error, 2)
+        rows = f" The commonest row of {some(self.exact_rows)} stays float32."
+        tried = f"Also tried on {counted(self.sets, 'varied input set')}{broken}"
+        return f"{tried}: relative error {error} at worst.{rows if self.exact_rows else ''}"
 
 
 @dataclass(frozen=True, kw_only=True)

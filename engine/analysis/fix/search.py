@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from ...convert.converter import Conversion, Converter
+from ...convert.exact_rows import with_exact_rows
 from ...convert.marks import source_key
 from ...convert.schemas import WIDE, element
 from ...errors import ModelError
@@ -17,7 +18,9 @@ from .blame import blame
 from .calibration import Calibration
 from .planning import Planner, Reason
 from .regions import joined
-from .results import Ground, Kept, Peak
+from .results import Ground, Kept, Peak, Trial
+from .steadying import common_rows, magnifies, row_errors, steadying
+from .variation import varied_sets
 from .verification import Baseline, Outcome, Unfixable, Verifier
 
 _SEARCHES = 4
@@ -29,6 +32,8 @@ _SEARCH_STEPS, _FEWEST_RUNS, _MOST_RUNS = 300_000, 8, 64
 _VALUES_PER_STEP = 50_000
 # Keeping a node in float32 costs some speed, even if it has no weights.
 _NODE_COST = 1000
+# Steadying must bring the errors of the worst rows down to this share.
+_GAIN = 0.95
 
 # A model's error on one input set, as a multiple of what is allowed.
 _Excess = Callable[[Model, Baseline], float]
@@ -43,6 +48,9 @@ class Calibrated(NamedTuple):
     in_float32: Model
     baselines: list[Baseline]
     calibration: Calibration
+    varied: list[Baseline]  # of inputs varied from the given ones
+    dropped: int  # the variations that made no baseline
+    common_rows: dict[str, int]
 
 
 def calibrate(job: PreparedJob, verifier: Verifier) -> Calibrated:
@@ -52,10 +60,27 @@ def calibrate(job: PreparedJob, verifier: Verifier) -> Calibrated:
     # A float32 model is its own baseline. Any other is held to its weights, run in float32.
     is_wide = set(wide.precisions.values()) <= {WIDE}
     model = job.model if is_wide else wide.model
-    calibration = Calibration((lambda node: node.key) if is_wide else source_key)
+    key_of = (lambda node: node.key) if is_wide else source_key
+    calibration = Calibration(key_of)
     with activity.stage("float32 run"):
         baselines = [verifier.calibrate(model, inputs, calibration) for inputs in job.sets]
-    return Calibrated(job.model, converter, wide, model, baselines, calibration)
+    varied, dropped, rows = [], 0, {}
+    with activity.stage("float32 run of varied inputs"):
+        for inputs in varied_sets(job.model, job.sets):
+            seen = Calibration(key_of)
+            try:
+                baseline = verifier.calibrate(model, inputs, seen)
+            except Unfixable:
+                baseline = None
+            # An overflow that no output shows still makes float32 a wrong standard.
+            if baseline is None or (seen.first_inf and not calibration.first_inf):
+                dropped += 1
+                continue
+            varied.append(baseline)
+            rows |= common_rows(seen)
+    return Calibrated(
+        job.model, converter, wide, model, baselines, calibration, varied, dropped, rows
+    )
 
 
 class PrecisionSearch:
@@ -73,6 +98,12 @@ class PrecisionSearch:
         self._chosen = self.planner.first_plan(margin)
         self._plan = joined(self.planner, self._chosen)
         self._searches = 0
+        self._start = start
+        self._rows: dict[str, int] = {}  # of tables, to keep exact
+        self._exact: list[str] = []  # the look-ups that could
+        self._may_steady = True
+        self._varied: list[Outcome] = []
+        self.missed: Outcome | None = None  # a varied set on which no mix was found to hold
         values = sum(e.size for r in calibration.records.values() for e in r.ranges.values())
         steps = 1 + calibration.steps // len(self.baselines) + values // _VALUES_PER_STEP
         self._runs = min(max(_SEARCH_STEPS // steps, _FEWEST_RUNS), _MOST_RUNS)
@@ -99,20 +130,29 @@ class PrecisionSearch:
             if key in nodes
         )
 
+    @property
+    def trial(self) -> Trial:
+        error = max((outcome.relative_error for outcome in self._varied), default=0.0)
+        rows = tuple(self.planner.nodes[key].address.label for key in self._exact)
+        return Trial(len(self._varied), self._start.dropped, error, rows)
+
     def verified_model(self) -> Model:
-        """A conversion whose strict runs match every baseline; `Unfixable` if none is found."""
+        """A conversion whose strict runs match every baseline; `Unfixable` if none is found.
+
+        It matches those of the varied inputs too, or else `missed` says where it does not.
+        """
         if not (self.planner.computing or self.widened):
             raise Unfixable("no node that these inputs ran has a float16 form to convert it to")
         while True:
-            model = self._converter.convert("float16", self._plan).model
+            model, self._exact = self._planned(self._plan, self._rows)
             with activity.stage("strict run of the new model"):
                 self.outcomes = [self._verifier.verify(model, s) for s in self.baselines]
             failing = [outcome for outcome in self.outcomes if outcome.problem is not None]
-            if not failing:
+            if failing:
+                self._keep_more(max(failing, key=lambda outcome: outcome.excess), self._excess)
+            elif not self._grows_for_varied(model):
                 self.retyped_inputs = self._retyped_inputs(model)
                 return model
-            worst = max(failing, key=lambda outcome: outcome.excess)
-            self._keep_more(worst, lambda model, s: self._verifier.verify(model, s).excess)
 
     def plain_outcome(self, model: Model, baseline: Baseline) -> Outcome:
         """How a plain run of a model compares with a baseline."""
@@ -145,6 +185,58 @@ class PrecisionSearch:
         self._chosen |= dict.fromkeys(keys, reason)
         self._plan = joined(self.planner, self._chosen)
         return bool(keys)
+
+    def _planned(self, plan: Collection[str], rows: dict[str, int]) -> tuple[Model, list[str]]:
+        return with_exact_rows(self._converter.convert("float16", plan).model, self._source, rows)
+
+    def _excess(self, model: Model, baseline: Baseline) -> float:
+        return self._verifier.verify(model, baseline).excess
+
+    def _try_varied(self, model: Model) -> tuple[list[Outcome], list[float]]:
+        """Each varied set's outcome, and the error of its worst row: +inf if it fails."""
+        outcomes, errors = [], []
+        with activity.stage("strict run of varied inputs"):
+            for baseline in self._start.varied:
+                try:
+                    outputs = self._verifier.run(model, baseline.inputs)
+                except ModelError as error:
+                    outcomes.append(Outcome.stopped(baseline, error))
+                    errors.append(math.inf)
+                    continue
+                outcomes.append(self._verifier.compare(outputs, baseline))
+                rows = [math.inf] if outcomes[-1].problem else row_errors(outputs, baseline.outputs)
+                errors.append(max(rows, default=0.0))
+        return outcomes, errors
+
+    def _grows_for_varied(self, model: Model) -> bool:
+        """Try a model on the varied inputs; True if they have made the plan keep more nodes."""
+        self._varied, errors = self._try_varied(model)
+        failing = [outcome for outcome in self._varied if outcome.problem is not None]
+        self.missed = max(failing, key=lambda outcome: outcome.excess, default=None)
+        if self.missed is None:
+            tolerance = self._verifier.relative_tolerance
+            pairs = zip(errors, self._varied, strict=True)
+            is_unsteady = any(magnifies(row, o.relative_error, tolerance) for row, o in pairs)
+            return is_unsteady and self._may_steady and self._steady(errors)
+        try:
+            self._keep_more(self.missed, self._excess, " on varied inputs")
+        except Unfixable:  # The inputs are our own invention, so they only warn.
+            return False
+        return True
+
+    def _steady(self, before: Sequence[float]) -> bool:
+        """Spend the nodes that cost little, if that helps and leaves most weights float16."""
+        self._may_steady, planner = False, self.planner
+        # A source that is float16 already has no exact weights to keep.
+        chosen = steadying(planner, self._plan, weights=not self.widened) | self._chosen
+        plan, rows = joined(planner, chosen), {} if self.widened else self._start.common_rows
+        if not any(planner.records[key].weights for key in planner.computing if key not in plan):
+            return False
+        _, after = self._try_varied(self._planned(plan, rows)[0])
+        if sum(after) >= _GAIN * sum(before):
+            return False
+        self._chosen, self._plan, self._rows = chosen, plan, rows
+        return True
 
     def _keep_more(self, failing: Outcome, excess: _Excess, where: str = "") -> None:
         with activity.stage("search for the nodes that lose accuracy"):

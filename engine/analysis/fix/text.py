@@ -42,6 +42,7 @@ def details(report: FixReport) -> list[str]:
     if report.quantised is not None:
         how = f"strict and plain runs on {sets} (tolerance {report.tolerance:g})"
     lines += [*[""] * bool(lines), f"Checked by {how}. --json gives every reason."]
+    lines += [str(report.trial)] if report.trial else []
     if report.output is None or report.sizes is None:
         return [*lines, "Not written yet: call .save(path)."]
     before, after = map(spell_size, report.sizes)

@@ -68,6 +68,7 @@ class Verifier:
         self.backend = executor.backend()
         self._runtime = executor.runtime
         self._tolerance = Tolerance.for_precision(precision, tolerance)
+        self.relative_tolerance = self._tolerance.relative
 
     def calibrate(self, model: Model, inputs: InputSet, calibration: Calibration) -> Baseline:
         """Run a float32 model under `calibration`; `Unfixable` if it makes no baseline."""
@@ -99,10 +100,14 @@ class Verifier:
             raise Unfixable(f"the inputs are empty on {inputs.label}, so nothing can be checked")
         return Baseline(inputs, outputs)
 
+    def run(self, model: Model, inputs: InputSet) -> Mapping[str, Value]:
+        """The outputs of a strict run."""
+        return strict_run(model, inputs.values, self._for_one_run())
+
     def verify(self, model: Model, baseline: Baseline) -> Outcome:
         """How a strict run of a model compares with a baseline."""
         try:
-            outputs = strict_run(model, baseline.inputs.values, self._for_one_run())
+            outputs = self.run(model, baseline.inputs)
         except ModelError as error:
             return Outcome.stopped(baseline, error)
         return self.compare(outputs, baseline)

@@ -77,6 +77,8 @@ def write_inputs(folder: Path) -> None:
     t5 = AutoTokenizer.from_pretrained(T5)
     np.savez(folder / "t5_plain.npz", **t5(PLAIN, return_tensors="np", padding=True))
     np.savez(folder / "t5_varied.npz", **t5(VARIED, return_tensors="np", padding=True))
+    hundred = Path(__file__).with_name("texts.txt").read_text(encoding="utf-8").splitlines()
+    np.savez(folder / "t5_texts.npz", **t5(hundred, return_tensors="np", padding=True))
 
     minilm = AutoTokenizer.from_pretrained(MINILM)
     texts = [" ".join((PLAIN + VARIED)[i % 6 :] * 9) for i in range(7)] + ["A short one, padded."]

@@ -45,13 +45,18 @@ class Converter:
             if model.proto.ir_version >= 4 and math.prod(weight.dims) <= SMALL
         }
 
-    def convert(self, dtype: str, keep: Collection[str] = ()) -> Conversion:
-        """The model in `dtype`, with the nodes whose keys are in `keep` in float32."""
+    def convert(
+        self, dtype: str, keep: Collection[str] = (), halved: Collection[str] = ()
+    ) -> Conversion:
+        """The model in `dtype`, with the nodes whose keys are in `keep` in float32.
+
+        The weights of those in `halved` are stored in float16 all the same, and cast as they are read.
+        """
         if dtype not in _TYPES:
             raise UsageError(f"cannot convert to {dtype!r}: use float16 or bfloat16")
         target, kept = _TYPES[dtype], frozenset(keep)
         rewriter = Rewriter(
-            self._model, self._file, lambda key: WIDE if key in kept else target, target
+            self._model, self._file, lambda key: WIDE if key in kept else target, target, halved
         )
         model = Model(self._file.with_proto(rewriter.rewrite(self._fed)))
         return Conversion(model, rewriter.precisions, rewriter.refusals)

@@ -59,7 +59,12 @@ class Rewriter:
     """Use it once. `choose` gives a node's precision from its key; `default` is for the rest."""
 
     def __init__(
-        self, model: Model, file: ConvertingFile, choose: Callable[[str], int], default: int
+        self,
+        model: Model,
+        file: ConvertingFile,
+        choose: Callable[[str], int],
+        default: int,
+        halved: Collection[str] = (),
     ) -> None:
         self.precisions: dict[Node, int] = {}  # of each node that can change it, in the source
         self.refusals: dict[Node, str] = {}  # why each other float32 node cannot
@@ -67,6 +72,7 @@ class Rewriter:
         self._file = file
         self._choose = choose
         self._default = default
+        self._halved = halved
         self._variants: dict[tuple[Graph, tuple[int, ...], str], _Variant] = {}
         self._functions: dict[FunctionId, list[FunctionProto]] = {}
 
@@ -142,6 +148,8 @@ class Rewriter:
         if slots.refusal:
             self.refusals[node] = slots.refusal
         precision = self._precision(node, slots.precision, context)
+        for name in node.inputs if node.key in self._halved else ():
+            body.scope.find(name).halved = True
         for index, kind in enumerate(given):
             wanted = precision if precision and index in slots.inputs else element(kind)
             if index == 0 and node.has(Trait.SHAPE_ONLY):

@@ -10,7 +10,7 @@ from onnx import NodeProto, SparseTensorProto, TensorProto, TypeProto, helper
 
 from ..naming import UniqueNames
 from ..onnx.graph import Graph
-from .schemas import FLOATS, WIDE, element
+from .schemas import FLOATS, HALF, WIDE, element
 from .weights import ConvertingFile
 
 # A constant of at most this many elements is no weight: it costs nothing to hold twice.
@@ -38,6 +38,7 @@ class TensorPlan:
     constant: TensorProto | SparseTensorProto | None = None
     uses: list[Use] = field(default_factory=list)
     output_type: int = 0  # the type in which its name must leave the graph
+    halved: bool = False  # a weight to store in float16, even for readers in float32
     inserted: list[NodeProto] = field(default_factory=list)  # the inserted nodes that it needs
 
     @property
@@ -101,7 +102,7 @@ class Scope:
         if not tensor.is_float:
             return
         if tensor.constant is not None:
-            tensor.new_type = _storage(tensor, default)
+            tensor.new_type = HALF if _can_halve(tensor, file) else _storage(tensor, default)
         tensor.new_type = tensor.new_type or tensor.preferred_type or default
         versions = {tensor.new_type: tensor.name}
         if tensor.output_type not in (0, tensor.new_type):
@@ -169,6 +170,13 @@ def store(node: NodeProto, tensor: TensorPlan, file: ConvertingFile, element_typ
 
 def _type_name(element_type: int) -> str:
     return str(helper.tensor_dtype_to_np_dtype(element_type).name)
+
+
+def _can_halve(tensor: TensorPlan, file: ConvertingFile) -> bool:
+    constant = tensor.constant
+    if not tensor.halved or tensor.output_type or not isinstance(constant, TensorProto):
+        return False
+    return math.prod(constant.dims) > SMALL and file.fits(constant, HALF)
 
 
 def _storage(tensor: TensorPlan, default: int) -> int:

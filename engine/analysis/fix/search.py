@@ -19,7 +19,7 @@ from .calibration import Calibration
 from .planning import Planner, Reason
 from .regions import joined
 from .results import Ground, Kept, Peak, Trial
-from .steadying import common_rows, magnifies, row_errors, steadying
+from .steadying import Steadying, common_rows, magnifies, row_errors, steadying
 from .variation import varied_sets
 from .verification import Baseline, Outcome, Unfixable, Verifier
 
@@ -34,6 +34,7 @@ _VALUES_PER_STEP = 50_000
 _NODE_COST = 1000
 # Steadying must bring the errors of the worst rows down to this share.
 _GAIN = 0.95
+_HALVED = "; its weights are stored in float16"
 
 # A model's error on one input set, as a multiple of what is allowed.
 _Excess = Callable[[Model, Baseline], float]
@@ -64,7 +65,8 @@ def calibrate(job: PreparedJob, verifier: Verifier) -> Calibrated:
     calibration = Calibration(key_of)
     with activity.stage("float32 run"):
         baselines = [verifier.calibrate(model, inputs, calibration) for inputs in job.sets]
-    varied, dropped, rows = [], 0, {}
+    varied, dropped = [], 0
+    rows: dict[str, int] = {}
     with activity.stage("float32 run of varied inputs"):
         for inputs in varied_sets(job.model, job.sets):
             seen = Calibration(key_of)
@@ -99,9 +101,11 @@ class PrecisionSearch:
         self._plan = joined(self.planner, self._chosen)
         self._searches = 0
         self._start = start
-        self._rows: dict[str, int] = {}  # of tables, to keep exact
-        self._exact: list[str] = []  # the look-ups that could
-        self._may_steady = True
+        self._spent = Steadying({}, frozenset(), {})
+        self._exact: list[str] = []  # the look-ups that have an exact row
+        self._may_steady, self._gave_up = True, False
+        # The state that was enough for the given inputs, should the varied ones be given up.
+        self._enough: tuple[dict[str, Reason], dict[str, Reason], Steadying, int] | None = None
         self._varied: list[Outcome] = []
         self.missed: Outcome | None = None  # a varied set on which no mix was found to hold
         values = sum(e.size for r in calibration.records.values() for e in r.ranges.values())
@@ -118,7 +122,10 @@ class PrecisionSearch:
         nodes = self.planner.nodes
         in_order = dict.fromkeys([*self.planner.records, *nodes])
         return tuple(
-            Kept(nodes[key].address, *self._plan[key]) for key in in_order if key in self._plan
+            Kept(nodes[key].address, ground, text + _HALVED * (key in self._spent.halved))
+            for key in in_order
+            if key in self._plan
+            for ground, text in [self._plan[key]]
         )
 
     @property
@@ -144,13 +151,13 @@ class PrecisionSearch:
         if not (self.planner.computing or self.widened):
             raise Unfixable("no node that these inputs ran has a float16 form to convert it to")
         while True:
-            model, self._exact = self._planned(self._plan, self._rows)
+            model, self._exact = self._planned(self._plan, self._spent)
             with activity.stage("strict run of the new model"):
                 self.outcomes = [self._verifier.verify(model, s) for s in self.baselines]
             failing = [outcome for outcome in self.outcomes if outcome.problem is not None]
             if failing:
                 self._keep_more(max(failing, key=lambda outcome: outcome.excess), self._excess)
-            elif not self._grows_for_varied(model):
+            elif not self._changes_for_varied(model):
                 self.retyped_inputs = self._retyped_inputs(model)
                 return model
 
@@ -186,8 +193,9 @@ class PrecisionSearch:
         self._plan = joined(self.planner, self._chosen)
         return bool(keys)
 
-    def _planned(self, plan: Collection[str], rows: dict[str, int]) -> tuple[Model, list[str]]:
-        return with_exact_rows(self._converter.convert("float16", plan).model, self._source, rows)
+    def _planned(self, plan: Collection[str], spent: Steadying) -> tuple[Model, list[str]]:
+        model = self._converter.convert("float16", plan, spent.halved).model
+        return with_exact_rows(model, self._source, spent.rows)
 
     def _excess(self, model: Model, baseline: Baseline) -> float:
         return self._verifier.verify(model, baseline).excess
@@ -208,8 +216,8 @@ class PrecisionSearch:
                 errors.append(max(rows, default=0.0))
         return outcomes, errors
 
-    def _grows_for_varied(self, model: Model) -> bool:
-        """Try a model on the varied inputs; True if they have made the plan keep more nodes."""
+    def _changes_for_varied(self, model: Model) -> bool:
+        """Try a model on the varied inputs; True if they have changed the plan."""
         self._varied, errors = self._try_varied(model)
         failing = [outcome for outcome in self._varied if outcome.problem is not None]
         self.missed = max(failing, key=lambda outcome: outcome.excess, default=None)
@@ -218,24 +226,33 @@ class PrecisionSearch:
             pairs = zip(errors, self._varied, strict=True)
             is_unsteady = any(magnifies(row, o.relative_error, tolerance) for row, o in pairs)
             return is_unsteady and self._may_steady and self._steady(errors)
+        if self._gave_up:
+            return False
+        self._enough = self._enough or (
+            self._chosen.copy(),
+            self._plan,
+            self._spent,
+            self._searches,
+        )
         try:
             self._keep_more(self.missed, self._excess, " on varied inputs")
         except Unfixable:  # The inputs are our own invention, so they only warn.
-            return False
+            self._chosen, self._plan, self._spent, self._searches = self._enough
+            self._gave_up = True
         return True
 
     def _steady(self, before: Sequence[float]) -> bool:
-        """Spend the nodes that cost little, if that helps and leaves most weights float16."""
+        """Spend the nodes that cost little, if that helps and leaves weights in float16."""
         self._may_steady, planner = False, self.planner
         # A source that is float16 already has no exact weights to keep.
-        chosen = steadying(planner, self._plan, weights=not self.widened) | self._chosen
-        plan, rows = joined(planner, chosen), {} if self.widened else self._start.common_rows
+        spent = steadying(planner, self._plan, self._start.common_rows, weights=not self.widened)
+        plan = joined(planner, chosen := spent.kept | self._chosen)
         if not any(planner.records[key].weights for key in planner.computing if key not in plan):
             return False
-        _, after = self._try_varied(self._planned(plan, rows)[0])
+        _, after = self._try_varied(self._planned(plan, spent)[0])
         if sum(after) >= _GAIN * sum(before):
             return False
-        self._chosen, self._plan, self._rows = chosen, plan, rows
+        self._chosen, self._plan, self._spent = chosen, plan, spent
         return True
 
     def _keep_more(self, failing: Outcome, excess: _Excess, where: str = "") -> None:
@@ -250,6 +267,8 @@ class PrecisionSearch:
                 f"on {failing.baseline.inputs.label}{where}, {failing.problem}"
             )
         self._chosen, self._plan = more | self._chosen, plan
+        # The search measured the float32 nodes with exact weights.
+        self._spent = self._spent._replace(halved=frozenset())
 
     def _blame(self, baseline: Baseline, excess: _Excess, where: str) -> dict[str, Reason]:
         if self._searches == _SEARCHES:

@@ -6,7 +6,8 @@ only what is rounded before the magnifying layer is magnified, so the earliest n
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,27 +51,41 @@ def row_errors(outputs: Mapping[str, Value], expected: Mapping[str, Value]) -> l
     return errors
 
 
-def steadying(planner: Planner, plan: Collection[str], *, weights: bool) -> dict[str, Reason]:
+class Steadying(NamedTuple):
+    """What is spent on a model that magnifies rounding."""
+
+    kept: dict[str, Reason]  # further nodes in float32
+    halved: frozenset[str]  # float32 nodes whose weights are stored in float16, to pay for them
+    rows: dict[str, int]  # for a look-up, the row of its table that stays exact
+
+
+def steadying(
+    planner: Planner, plan: Mapping[str, Reason], rows: dict[str, int], *, weights: bool
+) -> Steadying:
     """The nodes without weights, and with `weights` the first of the others, as size allows."""
     records = planner.records
-    room = _WIDE_WEIGHTS * sum(record.weights for record in records.values())
-    room -= sum(records[key].weights for key in plan if key in records)
+    # A node that is float32 for the size of its values has no more need of exact weights than any.
+    ranged = {key for key in planner.computing if key in plan and plan[key].ground is Ground.RANGE}
+    room = _WIDE_WEIGHTS * sum(record.weights for record in records.values()) if weights else 0
+    room -= sum(records[key].weights for key in plan.keys() - ranged if key in records)
     free = Reason(Ground.STEADY, "the model magnifies rounding, and this node costs no size")
     early = Reason(Ground.STEADY, "the model magnifies rounding, most of all of its first weights")
     tables = {key for key, record in records.items() if record.rows}
-    more = {}
+    kept, halved = {}, set()
     for key in planner.computing:
         size = records[key].weights
-        if key in plan:
+        if key in plan and key not in ranged:
             continue
-        # Moving values rounds nothing, but it would lose a table's exact row.
-        follows_table = not tables.isdisjoint(planner.sources(key))
-        if not size and (follows_table or not planner.nodes[key].has(Trait.LAYOUT)):
-            more[key] = free
-        elif weights and 0 < size <= room:
-            more[key] = early
+        if not size:
+            # Moving values rounds nothing, but it would lose a table's exact row.
+            if tables & planner.sources(key) or not planner.nodes[key].has(Trait.LAYOUT):
+                kept[key] = free
+        elif size <= room:
+            kept[key] = early
             room -= size
-    return more
+        elif weights and key in ranged:
+            halved.add(key)
+    return Steadying(kept, frozenset(halved), rows if weights else {})
 
 
 def common_rows(calibration: Calibration) -> dict[str, int]:

@@ -50,7 +50,7 @@ class Converter:
     ) -> Conversion:
         """The model in `dtype`, with the nodes whose keys are in `keep` in float32.
 
-        The weights of those in `halved` are stored in float16 all the same, and cast as they are read.
+        The weights of those in `halved` are stored in float16 all the same, and cast up.
         """
         if dtype not in _TYPES:
             raise UsageError(f"cannot convert to {dtype!r}: use float16 or bfloat16")

@@ -61,6 +61,20 @@ def process_cost(command: Sequence[str | Path], *, repeats: int = 3) -> Cost:
     return Cost(seconds, peak, process.returncode)
 
 
+def cpu_seconds(command: Sequence[str | Path], *, repeats: int = 3) -> float:
+    """The least CPU time of `repeats` runs, with that of the children which the command awaits."""
+
+    def spent() -> float:
+        return os.times().children_user + os.times().children_system
+
+    times = []
+    for _ in range(repeats):
+        before = spent()
+        subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        times.append(spent() - before)
+    return min(times)
+
+
 def nanscope_command(*arguments: str | Path) -> list[str | Path]:
     return [sys.executable, "-m", "nanscope", *arguments]
 

@@ -36,6 +36,9 @@ def link_tensors(a: FlatModel, b: FlatModel, boundary: Boundary) -> dict[str, Li
             b, name, links.get(name), is_output=name in boundary.outputs
         ):
             links[name] = link
+            # In the QOperator form, the integers keep the name from before a dropped Relu.
+            if link.quantised and (clipped := absorbed_clip(a, name, b, link.name)):
+                links.setdefault(clipped, links.pop(name))
     return links
 
 

@@ -51,10 +51,15 @@ def absorbed_clip(a: FlatModel, ours: str, b: FlatModel, theirs: str) -> str | N
     if len(a.readers[ours]) != 1 or (clip := a.readers[ours][0]).op_type not in ("Relu", "Clip"):
         return None
     readers = b.readers[theirs]
-    if not readers or any(node.op_type != "QuantizeLinear" for node in readers):
+    is_quantised_next = readers and all(node.op_type == "QuantizeLinear" for node in readers)
+    if ours in a.graph.outputs or not (is_quantised_next or _as_written(b, theirs)):
         return None
-    for _ in range(2):  # past QuantizeLinear and DequantizeLinear
-        readers = [later for node in readers for later in b.readers[node.outputs[0]]]
+    for op_type in ("QuantizeLinear", "DequantizeLinear"):
+        readers = [
+            later
+            for node in readers
+            for later in (b.readers[node.outputs[0]] if node.op_type == op_type else [node])
+        ]
     return None if any(node.op_type == clip.op_type for node in readers) else clip.outputs[0]
 
 

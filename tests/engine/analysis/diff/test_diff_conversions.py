@@ -9,6 +9,7 @@ from nanscope.engine.models.providers import runtime
 from support.commands import diff
 from support.layers import batch, damaged, dense, forward, relative, weights, with_weights
 from support.models import parse
+from support.quantising import quantised
 
 X = batch()
 
@@ -21,36 +22,12 @@ def names(report):
     return [suspect.name for suspect in report.suspects]
 
 
-def quantised(tmp_path, arrays, how):
-    runtime()
-    from onnxruntime import quantization
-
-    onnx.save(dense(arrays), tmp_path / "a.onnx")
-    paths = tmp_path / "a.onnx", tmp_path / "b.onnx"
-    if how == "dynamic":
-        quantization.quantize_dynamic(*paths, weight_type=quantization.QuantType.QUInt8)
-        return paths
-
-    class Reader(quantization.CalibrationDataReader):
-        batches = iter([X])
-
-        def get_next(self):
-            return next(self.batches, None)
-
-    unsigned = quantization.QuantType.QUInt8
-    style = quantization.QuantFormat[how]
-    quantization.quantize_static(
-        *paths, Reader(), quant_format=style, activation_type=unsigned, weight_type=unsigned
-    )
-    return paths
-
-
 @pytest.mark.parametrize("how", ["dynamic", "QDQ", "QOperator"])
 def test_the_layer_whose_outlier_ruins_quantisation_comes_first(tmp_path, how):
     arrays = weights()
     arrays["w1"][:, 0], arrays["b1"][0] = 0, -1  # a dead unit, so that only the scale suffers
     arrays["w2"][0, 0] = 100
-    report = run(*quantised(tmp_path, arrays, how))
+    report = run(*quantised(tmp_path, dense(arrays), [X], how))
     first, second, *_ = report.suspects
     assert report.verdict == "differs"
     assert first.name == "second"
@@ -58,7 +35,7 @@ def test_the_layer_whose_outlier_ruins_quantisation_comes_first(tmp_path, how):
 
 
 def test_a_relu_that_the_quantiser_absorbs_is_no_suspect(tmp_path):
-    report = run(*quantised(tmp_path, weights(), "QDQ"), tolerance=0.1)
+    report = run(*quantised(tmp_path, dense(), [X], "QDQ"), tolerance=0.1)
     assert report.verdict == "agrees"
     assert report.suspects[0].output_error < 0.05
     assert not report.worst.skipped

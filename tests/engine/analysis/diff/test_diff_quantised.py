@@ -1,0 +1,49 @@
+"""B as onnxruntime's static quantiser leaves it."""
+
+import numpy as np
+import pytest
+
+from nanscope.engine.models.job import Job
+from support.commands import diff
+from support.public_reports import REPORTS, answer, expectation
+from support.quantising import conv_stack, pictures, quantised, worst_error
+
+CASES = [path.parent.name for path in sorted(REPORTS.glob("*/expected.json"))]
+NEEDS = {
+    "qdq_bias_clipped_to_int32": "the bias of channel 2",
+    "qdq_outlier_weight_among_absorbed_relus": "the main suspect is /conv2/Conv",
+    "qdq_scores_share_a_scale_with_boxes": "channels 4 to 6 of axis 2 are all zero",
+}
+
+
+@pytest.mark.parametrize("case", [c for c in CASES if expectation(c)["command"][0] == "diff"])
+def test_a_reported_fault_is_answered(case, capsys):
+    found, text = answer(case, capsys)
+    assert found["suspects"][0]["name"] == expectation(case)["primary"]
+    assert NEEDS[case] in text
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_spoiled_layer_of_a_stack_comes_first(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    depth = int(rng.integers(2, 7))
+    spoiled, sets = int(rng.integers(depth)), pictures(seed)
+    model, how = conv_stack(seed, depth, spoiled), ("QDQ", "QOperator")[seed % 2]
+    a, b = quantised(tmp_path, model, sets, how, per_channel=seed % 4 > 1)
+    suspects = diff(Job(a, (sets[0],)), b).suspects
+    assert suspects[0].name == f"conv{spoiled}"
+    assert sorted(s.nodes for s in suspects) == [(f"conv{n}", f"relu{n}") for n in range(depth)]
+
+    layer = list(suspects[0].nodes)
+    options = {"per_channel": seed % 4 > 1, "nodes_to_quantize": layer}
+    _, alone = quantised(tmp_path, model, sets, "QDQ", "alone.onnx", **options)
+    assert suspects[0].output_error == pytest.approx(worst_error(a, alone, sets[:1]), rel=0.2)
+
+
+@pytest.mark.parametrize("how", ["QDQ", "QOperator"])
+def test_per_channel_weights_and_int32_biases_are_compared(tmp_path, how):
+    sets = pictures(0)
+    a, b = quantised(tmp_path, conv_stack(0, 3, 2), sets, how, per_channel=True)
+    errors = {row.name: row.relative_error for row in diff(Job(a, (sets[0],)), b).tensors}
+    for name in ("w0", "w1", "b0", "b1"):
+        assert 0 < errors[name] < 1 / 127

@@ -39,11 +39,9 @@ class _Channels(NamedTuple):
     size: Array  # the root mean square
     spread: Array  # the standard deviation
     error: Array  # the root mean square of the difference
-    moved: Array  # in how many places the sides differ
     low: Array
     high: Array
     constant: Array  # the other side's largest value
-    places_in_use: int  # where any slice is not 0, which leaves out padding
     sums_to_one: bool  # across the slices, as probabilities do
 
 
@@ -73,11 +71,18 @@ def _loss_along(
 ) -> _Loss | None:
     sides = (value, reference) if is_ours else (reference, value)
     dead, live = (np.moveaxis(side, axis, 0) for side in sides)
-    flat = _flattened_slices(dead, live)
-    if not flat.any():
+    moved = _moved_in_flat_slices(dead, live)
+    if not (moved >= _FEWEST_VALUES).any():
         return None
-    channels = _measure(dead, live)
-    lost = _with_signal(channels, flat, _NARROW_NOISE.get(dtype_name(live.dtype), _NOISE), bound)
+    # Places where every slice is 0 are padding.
+    in_use = ((live != 0) & np.isfinite(live) & np.isfinite(dead)).any(0).ravel()
+    density = moved / max(np.count_nonzero(in_use), 1)
+    if not (density >= _SPARSE).any():  # as after most ReLUs, so the measuring is spared
+        return None
+    channels = _measure(dead, live, in_use)
+    lost = _with_signal(
+        channels, moved, density, _NARROW_NOISE.get(dtype_name(live.dtype), _NOISE), bound
+    )
     if not lost.any():
         return None
     constants = np.unique(channels.constant[lost])
@@ -92,8 +97,8 @@ def _loss_along(
     return _Loss(lost.mean(), f"{subject} {'hold' if many else 'holds'} {signal}, against {state}")
 
 
-def _flattened_slices(dead: Array, live: Array) -> Array:
-    """Which slices of the first axis are constant in `dead`, and something else in `live`."""
+def _moved_in_flat_slices(dead: Array, live: Array) -> Array:
+    """For each slice that is constant in `dead`, in how many places `live` differs; else 0."""
     # A few places rule out nearly every slice, so that a healthy pair is not read again.
     first, last = (np.moveaxis(dead, 0, -1)[(end,) * (dead.ndim - 1)] for end in (0, -1))
     flat: Array = (first == last) | ~(np.isfinite(first) & np.isfinite(last))
@@ -104,14 +109,14 @@ def _flattened_slices(dead: Array, live: Array) -> Array:
         flat[batch] = _is_constant(_rows(dead[batch[:, None], *places]))
     for batch in _batches(np.flatnonzero(flat), size):
         flat[batch] = _is_constant(_rows(dead[batch]))
+    moved = np.zeros(len(flat), np.intp)
     for batch in _batches(np.flatnonzero(flat), size):
-        flat[batch] = (np.abs(_rows(dead[batch]) - _rows(live[batch])) > 0).any(1)
-    return flat
+        moved[batch] = (np.abs(_rows(dead[batch]) - _rows(live[batch])) > 0).sum(1)
+    return moved
 
 
-def _measure(dead: Array, live: Array) -> _Channels:
-    parts = []
-    in_use, totals = np.zeros(live[0].size, bool), np.zeros(live[0].size)
+def _measure(dead: Array, live: Array, in_use: Array) -> _Channels:
+    parts, totals = [], np.zeros(live[0].size)
     for batch in _batches(np.arange(len(dead)), dead[0].size):
         ours, theirs = _rows(dead[batch]), _rows(live[batch])
         known = ~np.isnan(ours - theirs)
@@ -120,28 +125,27 @@ def _measure(dead: Array, live: Array) -> _Channels:
         deviations = np.where(known, values - (values.sum(1) / count)[:, None], 0)
         norms = (np.hypot.reduce(x, 1) / np.sqrt(count) for x in (values, deviations, errors))
         ends = np.fmin.reduce(theirs, 1), np.fmax.reduce(theirs, 1), np.fmax.reduce(ours, 1)
-        parts.append((*norms, np.count_nonzero(errors, 1), *ends))
-        in_use |= values.any(0)
+        parts.append((*norms, *ends))
         totals += values.sum(0)
-    size, spread, error, moved, low, high, constant = map(np.concatenate, zip(*parts, strict=True))
+    size, spread, error, low, high, constant = map(np.concatenate, zip(*parts, strict=True))
     sums_to_one = bool(not (low < 0).any() and (np.abs(totals[in_use] - 1) < 0.01).all())
-    return _Channels(
-        size, spread, error, moved, low, high, constant, int(in_use.sum()), sums_to_one
-    )
+    return _Channels(size, spread, error, low, high, constant, sums_to_one)
 
 
-def _with_signal(channels: _Channels, flat: Array, noise: float, bound: float) -> Array:
-    """Those of the `flat` slices that held more than noise, or than the tail of their kind."""
+def _with_signal(
+    channels: _Channels, moved: Array, density: Array, noise: float, bound: float
+) -> Array:
+    """Those of the flattened slices that held more than noise, or than the tail of their kind."""
+    flat = moved > 0
     kept = ~flat & (channels.size > 0)
     if not kept.any():
         return np.zeros_like(flat)
     ordinary = np.quantile(channels.size[kept], 0.5, method="lower")
     signal = np.where(channels.constant == 0, channels.size, channels.spread)
-    density = channels.moved / max(channels.places_in_use, 1)
     # A ReLU's channel near zero is at the constant in most places, on either side.
     peak = np.fmax(channels.high - channels.constant, channels.constant - channels.low)
     is_clipped = (density >= _SPARSE) & (peak > _CLIPPED_FLOOR * ordinary)
-    lost: Array = flat & ((density >= _DENSE) | is_clipped) & (channels.moved >= _FEWEST_VALUES)
+    lost: Array = flat & ((density >= _DENSE) | is_clipped) & (moved >= _FEWEST_VALUES)
     lost &= (signal > noise * ordinary) & (signal > bound * channels.size)
     if not lost.any():
         return lost

@@ -24,6 +24,11 @@ from ..results import KeptName, SetVerification
 from ..verification import Baseline, Outcome, Unfixable, Verifier
 from .search import Choice, RepairSearch
 
+_REQUANTISED = (
+    "fewer layers passed a strict run but not a plain one: onnxruntime's optimiser can quantise "
+    "a float layer again, if it lies between quantised ones"
+)
+
 
 class _PlainRunFails(Unfixable):
     """The new model passes its strict runs, and not its plain ones."""
@@ -64,6 +69,7 @@ def repair(command: FixCommand) -> FixReport:
         report = replace(report, failure=str(failure))
     else:
         notes += [*flaws, *_about_result(pair, choice, len(baselines))]
+        notes += [_REQUANTISED] * search.checks_plainly
         report = replace(
             report,
             kept=tuple(_kept(pair, search, choice)),

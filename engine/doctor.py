@@ -38,7 +38,7 @@ class Diagnosis:
     warnings: tuple[str, ...]  # what costs only one feature
 
     def to_json(self) -> str:
-        return json.dumps({"command": "doctor", **asdict(self)}, indent=2)
+        return json.dumps({"format": 1, "command": "doctor", **asdict(self)}, indent=2)
 
     def __str__(self) -> str:
         usable = [f"{name} ({gpu})" if gpu else name for name, gpu in self.providers.items()]
@@ -78,7 +78,13 @@ def examine() -> Diagnosis:
             loaded = find_spec(name) and attempt(partial(_version, name), f"{name} does not load")
             versions[name] = loaded or "missing"
         if wheels and not find_spec("onnxruntime"):
-            problems.append(f"the files of {' and '.join(wheels)} are gone: install it again")
+            problems.append(f"the files of {' and '.join(wheels)} are gone")
+        if len(wheels) == 1 and versions["onnxruntime"] == "missing":
+            ((wheel, version),) = wheels.items()
+            problems.append(
+                "uninstalling one build of onnxruntime breaks the others: "
+                f"run `pip install --force-reinstall --no-deps {wheel}=={version}`"
+            )
         if wheels.keys() - {"onnxruntime"}:
             versions["onnxruntime"] += f" (from {' and '.join(wheels)})"
         if all("missing" not in versions[name] for name in ("numpy", "onnx", "onnxruntime")):

@@ -85,6 +85,14 @@ def test_an_old_or_broken_runtime_changes_nothing(source, message, installs, tmp
     assert installs == []
 
 
+def test_two_builds_at_once_change_nothing(installs, monkeypatch):
+    builds = {"onnxruntime": ["onnxruntime", "onnxruntime-gpu"]}
+    monkeypatch.setattr(beside.metadata, "packages_distributions", lambda: builds)
+    with pytest.raises(SystemExit, match="pip uninstall -y onnxruntime onnxruntime-gpu"):
+        beside.main([])
+    assert installs == []
+
+
 def test_the_lowest_version_is_the_floor_and_each_dependency_must_have_one():
     lowest = tool("lowest_versions").lowest
     assert lowest("ml_dtypes>=0.5,!=0.7.0") == "ml_dtypes==0.5"

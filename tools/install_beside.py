@@ -3,7 +3,8 @@
 Usage: python tools/install_beside.py [OPTION_OF_PIP_INSTALL ...]
 
 Run it with the Python of that environment. Every build of onnxruntime installs the same files
-under another name, so a plain `pip install .` would write the CPU's build over them.
+under another name, so a plain `pip install .` would write the CPU's build over them. It may also
+upgrade numpy, which this keeps.
 """
 
 import os
@@ -45,7 +46,8 @@ def runtime_version() -> str:
         cause = answer.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise SystemExit(
             f"{RUNTIME} does not load in {sys.executable} ({cause}). Install your build of it "
-            "first, or use `pip install .`, which brings the CPU's"
+            "first (again, if another was uninstalled: `pip install --force-reinstall --no-deps "
+            "NAME`), or use `pip install .`, which brings the CPU's"
         )
     return answer.stdout.decode(errors="replace").split()[-1]
 
@@ -85,6 +87,11 @@ def main(options: list[str]) -> None:
     if not floor.contains(Version(version).base_version):
         raise SystemExit(f"{RUNTIME} is {version}, and nanscope needs {floor}: nothing was changed")
     builds = sorted(set(metadata.packages_distributions().get(RUNTIME, ())))
+    if len(builds) > 1:
+        raise SystemExit(
+            f"{' and '.join(builds)} have overwritten each other's files: run `pip uninstall -y "
+            f"{' '.join(builds)}`, and install the one that you want. Nothing was changed"
+        )
     installed = {
         canonicalize_name(each.name): each.version
         for each in reversed(list(metadata.distributions()))  # the first on sys.path wins

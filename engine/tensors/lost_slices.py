@@ -123,7 +123,7 @@ def _measure(dead: Array, live: Array, in_use: Array) -> _Channels:
         values, errors = np.where(known, theirs, 0), np.where(known, ours - theirs, 0)
         count = np.maximum(known.sum(1), 1)
         deviations = np.where(known, values - (values.sum(1) / count)[:, None], 0)
-        norms = (np.hypot.reduce(x, 1) / np.sqrt(count) for x in (values, deviations, errors))
+        norms = (_norms(x) / np.sqrt(count) for x in (values, deviations, errors))
         ends = np.fmin.reduce(theirs, 1), np.fmax.reduce(theirs, 1), np.fmax.reduce(ours, 1)
         parts.append((*norms, *ends))
         totals += values.sum(0)
@@ -170,6 +170,12 @@ def _rows(slices: Array) -> Array:
     rows = slices.astype(np.float64).reshape(len(slices), -1)
     rows[np.isinf(rows)] = np.nan
     return rows
+
+
+def _norms(rows: Array) -> Array:
+    """Scaled, so that no square overflows or vanishes. `np.hypot.reduce` is ten times slower."""
+    peaks = np.abs(rows).max(1, initial=np.finfo(np.float64).tiny)
+    return np.asarray(peaks * np.linalg.norm(rows / peaks[:, None], axis=1))
 
 
 def _is_constant(rows: Array) -> Array:

@@ -39,3 +39,7 @@ if __name__ == "__main__":
         (HERE / f"{name}.onnx").write_bytes(to_onnx(estimator, train[:1]).SerializeToString())
         answers[name] = estimator.predict(answers["X"])
     np.savez(HERE / "answers.npz", **answers)
+    holes = np.where(np.random.default_rng(1).random(X.shape) < 0.1, np.nan, X)
+    imputer = impute.KNNImputer(n_neighbors=3).fit(holes[:48])
+    (HERE / "imputer.onnx").write_bytes(to_onnx(imputer, X[:1]).SerializeToString())
+    np.savez(HERE / "imputed.npz", X=holes[48:], filled=imputer.transform(holes[48:]))

@@ -241,6 +241,8 @@ def fix_command(job: Job) -> str:
     stem = Path(words[0]).stem.lstrip("-")
     names = (f"{stem}_mixed{number or ''}.onnx" for number in chain([0], count(2)))
     output = next(name for name in names if not os.path.lexists(name))
+    if not all(word.isprintable() for word in words):  # it would be shown with escapes
+        return ""
     quoted = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
     return f"Next: {quoted(['nanscope', 'fix', *words, '-o', output])}"
 

@@ -32,6 +32,15 @@ def test_a_search_operator_runs_and_its_inside_is_said_not_to_be_stepped(
     assert "has a float16 form" in fixed
 
 
+def test_a_nan_weight_inside_a_search_operator_is_not_called_unread(tmp_path):
+    model = generator("GreedySearch")
+    decoder = next(a.g for a in model.graph.node[0].attribute if a.name == "decoder")
+    decoder.initializer[-1].CopyFrom(from_array(np.full((32, 40), np.nan, "f"), "head"))
+    report = ns.trace(model, PROMPT)
+    assert (report.verdict, report.primary.name) == ("suspect", "head")
+    assert report.primary.fate == "absorbed"
+
+
 @pytest.mark.parametrize("indices", [[1, 2], [[0, 1], [1, 0]], []])
 @pytest.mark.parametrize("fill", [3, np.nan])
 def test_a_sparse_initializer_may_be_an_output(indices, fill, tmp_path):

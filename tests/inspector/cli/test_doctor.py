@@ -54,3 +54,4 @@ def test_the_text_leads_with_the_answer(site, capsys):
     text = capsys.readouterr().out
     assert text.startswith("PROBLEMS")
     assert "onnxruntime does not load: libfoo.so is missing" in text
+    assert "pip install --force-reinstall --no-deps onnxruntime" in text

@@ -17,7 +17,9 @@ for one in ROWS:
     one["x"][:, 0] = 0
 BRANCHING = """g (float[N, 16] x) => (float[N, 16] y) <bool always = {1}> {
     y = If(always) <
-        then_branch = t () => (float[N, 16] z) { [first] h = MatMul(x, w1) [second] z = MatMul(h, w2) },
+        then_branch = t () => (float[N, 16] z) {
+            [first] h = MatMul(x, w1) [second] z = MatMul(h, w2)
+        },
         else_branch = e () => (float[N, 16] same) { same = Identity(x) }
     >
 }"""

@@ -36,6 +36,7 @@ from support.tracing import both_backends, findings, traced
         ("ReduceSum(a)", [3e38, 3e38], [0, 0], "overflow", "its result, 6e+38, is past"),
         ("MatMul(a, b)", [1e20, 1e20], [1e20, 1e20], "overflow", "its result, 2e+40, is past"),
         ("LayerNormalization<epsilon=0.0>(a, b)", [2, 2], [1, 1], "zero_over_zero", "no spread"),
+        ("LayerNormalization<epsilon=-1.0>(a, b)", [2, 2], [1, 1], "domain", "its epsilon is -1"),
     ],
 )
 def test_the_cause_is_read_from_the_operands(provider, node, a, b, cause, detail):

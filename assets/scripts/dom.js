@@ -9,6 +9,12 @@ function element(tag, attributes = {}, ...children) {
   return made;
 }
 
+// A long name wraps after a dot or a slash, rather than inside a word or a number.
+function breakable(text) {
+  if (text.length > 500) return [text];
+  return text.split(/(?<=\/|[^\d]\.|\.(?!\d))/).flatMap((part) => [part, element("wbr")]);
+}
+
 function follow(model, names, draw) {
   model.on(names, draw);
   draw();

@@ -28,6 +28,7 @@ const at = y.index * column.cells + x.index;
 const kinds = [grid.nan, grid.pos_inf, grid.neg_inf];
 const size = y.size * x.size * depth;
 
+if (format === "names") return [row.names[y.index], column.names[x.index]].filter(Boolean).join(" · ");
 if (format === "place") {
   return `[${places.map((place) => ({ row: y.text, column: x.text })[place] ?? place).join(", ")}]`;
 }

@@ -1,11 +1,7 @@
 const BATCH = 150; // rows are added as they scroll into sight
 
-// A long name wraps after a slash, rather than inside a word.
-const breakable = (text) => text.length > 500
-  ? [text]
-  : text.split(/(?<=\/)/).flatMap((part) => [part, element("wbr")]);
-
 export function render({ model }) {
+  let columns = [];
   let rows = [];
   let order = [];
   let sorting = null;
@@ -25,7 +21,7 @@ export function render({ model }) {
   const align = (column) => head.children[column].className;
 
   function drawHead() {
-    head.replaceChildren(...model.columns.map((title, column) => element(
+    head.replaceChildren(...columns.map((title, column) => element(
       "th", { class: isNumeric(column) ? "ns-number" : "", onclick: () => sortBy(column) }, title,
     )));
   }
@@ -41,6 +37,7 @@ export function render({ model }) {
   function arrange() {
     const words = search.value.toLowerCase().split(/\s+/).filter(Boolean);
     order = [...rows.keys()].filter((index) => {
+      if (words.length === 0) return true;
       const text = rows[index].map((cell) => cell[0]).join(" ").toLowerCase();
       return words.every((word) => text.includes(word));
     });
@@ -63,7 +60,7 @@ export function render({ model }) {
     for (const index of order.slice(body.children.length, count)) {
       const cells = rows[index].map(([text, tone], column) => element(
         "td", { class: align(column) + (tone ? ` ns-toned ns-tone-${tone}` : "") },
-        ...breakable(text),
+        ...(align(column) ? [text] : breakable(text)),
       ));
       const chosen = index === model.selected;
       const onclick = () => { model.selected = index; };
@@ -96,9 +93,12 @@ export function render({ model }) {
   }
 
   search.hidden = !model.searchable;
-  box.style.maxHeight = `${model.rows_height}px`;
-  follow(model, ["payload", "columns"], () => {
-    rows = JSON.parse(model.payload);
+  box.style.maxHeight = model.rows_height;
+  follow(model, ["payload"], () => {
+    const titles = String(columns);
+    ({ columns, rows } = JSON.parse(model.payload));
+    if (String(columns) !== titles) sorting = null;
+    search.value = "";
     drawHead();
     arrange();
     highlight();

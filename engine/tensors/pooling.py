@@ -16,7 +16,7 @@ from .chunks import CHUNK_BYTES, Block, blocks, fold, memory_order
 from .dtypes import Array, float_format
 from .picture import Picture
 from .results import ALL_KINDS
-from .view import View
+from .view import View, Window
 
 REPORT_CELLS = (128, 192)
 
@@ -68,6 +68,50 @@ def pool(
         pos_inf=_compact(pos_inf),
         neg_inf=_compact(neg_inf),
         extreme=extreme,
+    )
+
+
+def coarsen(fine: Picture, view: View, cells: tuple[int, int]) -> Picture | None:
+    """What `pool` gives for `view`, from a finer picture of the whole plane, and not the tensor.
+
+    The window grows to whole cells of `fine`. None if that is of another plane, or too coarse.
+    """
+    if replace(view, window=None) != fine.view:
+        return None
+    wanted, whole = view.visible(fine.shape), fine.window
+    cuts, factors, spans = [], [], []
+    for span, size, step, most in (
+        (wanted.rows, len(whole.rows), fine.row_step, cells[0]),
+        (wanted.columns, len(whole.columns), fine.column_step, cells[1]),
+    ):
+        if math.ceil(len(span) / most) < step:
+            return None
+        first, last = span.start // step, math.ceil(span.stop / step)
+        cuts.append(slice(first, last))
+        factors.append(math.ceil((last - first) / most))
+        spans.append(range(first * step, min(last * step, size)))
+
+    def merged(ufunc: np.ufunc, grid: Array, dtype: Any = None) -> Array:
+        grid = grid[*cuts]
+        for axis, factor in enumerate(factors):
+            grid = _reduce(ufunc, grid, axis, 0, factor, dtype)
+        return grid
+
+    highest, lowest = merged(np.fmax, fine.extreme), merged(np.fmin, fine.extreme)
+    nan, pos_inf, neg_inf = (
+        _compact(merged(np.add, grid, np.int64)) if grid.any() else np.zeros_like(lowest, np.uint8)
+        for grid in fine.by_kind.values()
+    )
+    window = Window(*spans)
+    return replace(
+        fine,
+        view=replace(view, window=None if window == whole else window),
+        row_step=fine.row_step * factors[0],
+        column_step=fine.column_step * factors[1],
+        nan=nan,
+        pos_inf=pos_inf,
+        neg_inf=neg_inf,
+        extreme=np.where(-lowest > highest, lowest, highest),
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -20,6 +21,8 @@ from .symbols import SYMBOLS
 
 MAX_GRID_ROWS = 1000
 _WARNINGS_IN_SIGHT = 3
+_BREAK = re.compile(r"(?<=/)|(?<=\D\.)|(?<=\.)(?!\d)")
+_NEVER_WRAPS = 24  # letters
 
 
 class Tone(StrEnum):
@@ -82,7 +85,15 @@ def join(parts: Iterable[object], separator: str = "") -> Markup:
 
 
 def code(name: object) -> Markup:
-    return html('<code class="ns-name">{}</code>', name)
+    return html('<code class="ns-name">{}</code>', breakable(name))
+
+
+def breakable(name: object) -> Markup:
+    """A name that wraps after a dot or a slash, rather than inside a word or a number."""
+    if isinstance(name, Markup):
+        return name
+    parts = _BREAK.split(for_page(str(name)))
+    return Markup("<wbr>").join(parts if sum(map(len, parts)) > _NEVER_WRAPS else ["".join(parts)])
 
 
 def muted(text: object) -> Markup:
@@ -165,7 +176,7 @@ def grid(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Markup:
 def _grid_cell(value: object, kind: str) -> Markup:
     cell = TableCell.of(value)
     tone = f"ns-toned ns-tone-{cell.tone}" if cell.tone else ""
-    content = value if isinstance(value, Markup) else cell.text
+    content = breakable(value) if isinstance(value, str) else cell.text
     return html('<td class="{} {}">{}</td>', kind, tone, content)
 
 

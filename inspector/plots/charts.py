@@ -54,6 +54,13 @@ def point_chart(
     )
 
 
+def lean(plot: Any, _element: object) -> None:
+    """A hook that drops the glyphs for selection, which are most of a chart's models."""
+    for renderer in plot.state.renderers:
+        if hasattr(renderer, "glyph"):
+            renderer.update(selection_glyph=None, nonselection_glyph=None, muted_glyph=None)
+
+
 def live_overlay(parts: list[Any], height: int) -> hv.Overlay:
     """A chart without tools, whose axes follow its data when it is redrawn in place."""
     return hv.Overlay([part.opts(backend="bokeh", framewise=True) for part in parts]).opts(
@@ -64,4 +71,5 @@ def live_overlay(parts: list[Any], height: int) -> hv.Overlay:
         toolbar=None,
         active_tools=[],
         show_legend=False,
+        hooks=[lean],
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import holoviews as hv
@@ -10,7 +10,7 @@ import holoviews as hv
 from nanscope.engine.tensors.picture import Background, Picture
 
 from ..markup.symbols import SYMBOLS
-from .heatmap_layers import decorate
+from .heatmap_layers import HeatmapLayers
 from .heatmap_scene import EDGE_PIXELS, Scene
 from .theme import FINITE
 
@@ -19,7 +19,7 @@ def heatmap(picture: Picture, *, palette: Sequence[str] = FINITE) -> Any:
     """A static heatmap, with hover, rings round lone bad values and counts along the edges."""
     background = usual_background(picture)
     scene = Scene(picture=picture, background=background, height=320, palette=palette)
-    return scene_image(scene, lambda plot, _: decorate(plot, scene))
+    return _image(scene)
 
 
 def usual_background(picture: Picture) -> Background:
@@ -27,8 +27,14 @@ def usual_background(picture: Picture) -> Background:
     return Background.VALUE if picture.values_per_cell == 1 else Background.LOG_MAGNITUDE
 
 
-def scene_image(scene: Scene, hook: Callable[[Any, object], object]) -> Any:
-    """The image and its axes. `hook` is to `decorate` the plot."""
+def _image(scene: Scene) -> Any:
+    def decorate(plot: Any, _element: object) -> None:
+        handles = plot.handles
+        if "layers" not in handles:
+            image, bar = handles["glyph_renderer"], handles["colorbar"]
+            handles["layers"] = HeatmapLayers(plot.state, image, bar)
+        handles["layers"].draw(scene)
+
     data = {name: column[0] for name, column in scene.layers["image"].items()}
     bounds = (data["x"], data["y"], data["x"] + data["dw"], data["y"] + data["dh"])
     shade = hv.Dimension("shade", range=(0, 1))
@@ -47,7 +53,7 @@ def scene_image(scene: Scene, hook: Callable[[Any, object], object]) -> Any:
         toolbar="right",
         default_tools=[],
         tools=["pan", "box_zoom", "wheel_zoom", "reset"],
-        active_tools=["pan", "wheel_zoom"] if scene.wheel else ["box_zoom"],
+        active_tools=["box_zoom"],
         shared_axes=False,
-        hooks=[hook],
+        hooks=[decorate],
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,26 +18,33 @@ from bokeh.models import (
     HoverTool,
     NumeralTickFormatter,
     Range1d,
+    Ray,
+    Rect,
+    Scatter,
+    Text,
     WheelZoomTool,
 )
+from bokeh.models.renderers.glyph_renderer import GlyphRenderer
 
+from nanscope.engine.tensors.axes import labels_of
 from nanscope.engine.tensors.picture import Picture
 
 from ..compat.bokehjs import renew_hover
 from ..markup.resources import asset
 from ..markup.symbols import SYMBOLS
-from .heatmap_scene import BAR_PIXELS, RING_PIXELS, Scene, geometry
+from .heatmap_scene import BAR_PIXELS, MARGIN_PIXELS, RING_PIXELS, Scene, geometry
 from .labels import axis_label, short_number
 from .theme import ACCENT, INK, plain_label
 
 _TOOLTIP = """
 <div style="font: 12px/1.5 system-ui, sans-serif" class="ns-hover">
+  <div style="font-weight: 600">$x{names}</div>
   <div style="font: 600 12px ui-monospace, monospace">$x{place}</div>
   <div style="font-weight: 600">$x{content}</div>
   <div style="opacity: 0.7">$x{extreme}</div>
   <div style="opacity: 0.7">$x{edges}</div>
 </div>"""
-_TEXT = {"text_font": {"value": "system-ui, sans-serif"}, "text_align": "center"}
+_TEXT: dict[str, Any] = {"text_font": {"value": "system-ui, sans-serif"}, "text_align": "center"}
 _IN_SIGHT = "return [...source.data.at].map((at) => range.min <= at && at <= range.max)"
 _AT_LEAST_ONE = """
 const { start, end, bounds: [low, high] } = cb_obj;
@@ -45,48 +53,47 @@ if (Math.abs(end - start) < 0.999) {
   const half = end > start ? 0.5 : -0.5;
   cb_obj.setv({ start: middle - half, end: middle + half });
 }"""
+_SOURCES = ("rings", "rows", "columns", "values", "focus", "cells")
+_LAST_FIRST = list(reversed(list(SYMBOLS)))
+_NAME_LETTERS = 14
+_NAME_PIXELS = (15, 80)  # the height and width of a row's or a column's name
 _INKS = {"dark": "#10151c", "light": "#f2f5f7"}
 
 
-def decorate(plot: Any, scene: Scene) -> None:
-    """Draw `scene` on the HoloViews plot of a heatmap, first adding the layers if it has none."""
-    if "layers" not in plot.handles:
-        plot.handles["layers"] = _HeatmapLayers(plot.state, plot.handles, scene)
-    plot.handles["layers"].draw(scene)
-
-
-class _HeatmapLayers:
+class HeatmapLayers:
     """The Bokeh glyphs and tools on one heatmap, which each scene fills with its data."""
 
-    def __init__(self, figure: Any, handles: dict[str, Any], scene: Scene) -> None:
-        self._figure, self._colorbar = figure, handles["colorbar"]
+    def __init__(self, figure: Any, image: Any, colorbar: Any) -> None:
+        self._figure, self._colorbar = figure, colorbar
+        self._axes = (figure.left[0], figure.below[0])
         self._moves: int | None = None
-        self._sources = {"image": handles["source"]} | {
-            name: ColumnDataSource(data=columns, name=name)
-            for name, columns in scene.layers.items()
-            if name != "image"
+        self._sources = {"image": image.data_source} | {
+            name: ColumnDataSource(name=name) for name in _SOURCES
         }
         self._colorbar.update(ticker=FixedTicker(ticks=[]), title=None)
-        for axis in (figure.xaxis, figure.yaxis):
-            axis.ticker = AdaptiveTicker(min_interval=1, num_minor_ticks=0)
-            axis.formatter = NumeralTickFormatter(format="0")
-        self._add_hover(handles["glyph_renderer"])
-        self._add_edges()
-        self._add_marks()
+        for axis in self._axes:
+            axis.update(ticker=_whole_numbers(), formatter=NumeralTickFormatter(format="0"))
+        self._add_hover(image)
+        figure.renderers = [*figure.renderers, *self._edges(), *self._marks()]
         self._limit_zoom()
 
     def draw(self, scene: Scene) -> None:
-        picture, figure = scene.picture, self._figure
+        picture = scene.picture
         for name, columns in scene.layers.items():
             self._sources[name].data = columns
         self._sources["cells"].tags = [geometry(picture)]
         if scene.moves != self._moves:
             self._moves = scene.moves
             self._move(picture)
-        view, scale = picture.view, scene.shades.scale
-        for axis, shown in ((figure.yaxis, view.row_axis), (figure.xaxis, view.column_axis)):
+        view, window, scale = picture.view, picture.window, scene.shades.scale
+        rows, columns = self._axes
+        for axis, shown, span, room in (
+            (rows, view.row_axis, window.rows, (scene.height - MARGIN_PIXELS) // _NAME_PIXELS[0]),
+            (columns, view.column_axis, window.columns, scene.width // _NAME_PIXELS[1]),
+        ):
             axis.axis_label = plain_label(axis_label(shown, picture.axis_names))
             axis.major_label_text_alpha = int(shown is not None)
+            _name_ticks(axis, labels_of(shown, picture.axis_names), span, max(room, 1))
         ticks = np.linspace(0, 1, len(scale)).tolist() if len(scale) != 1 else [0.5]
         self._colorbar.ticker.ticks = ticks
         self._colorbar.major_label_overrides = {
@@ -109,7 +116,9 @@ class _HeatmapLayers:
     def _limit_zoom(self) -> None:
         """Let one axis zoom on when the other is down to one cell, which `min_interval` cannot."""
         figure = self._figure
-        figure.select(WheelZoomTool).update(maintain_focus=False)
+        for tool in figure.tools:
+            if isinstance(tool, WheelZoomTool):
+                tool.maintain_focus = False
         edges = (*figure.extra_x_ranges.values(), *figure.extra_y_ranges.values())
         widen = CustomJS(code=_AT_LEAST_ONE)
         for axis_range in (figure.x_range, figure.y_range, *edges):
@@ -130,44 +139,72 @@ class _HeatmapLayers:
         self._figure.add_tools(hover)
         renew_hover(self._figure, hover)
 
-    def _add_edges(self) -> None:
-        """Add the bars of counts. They stand outside the frame, where only annotations may draw."""
+    def _edges(self) -> Iterator[Any]:
+        """The bars of counts. They stand outside the frame, where only annotations may draw."""
         figure = self._figure
         figure.extra_x_ranges = {"edge": Range1d(start=0, end=1, bounds=(0, 1))}
         figure.extra_y_ranges = {"edge": Range1d(start=0, end=1, bounds=(0, 1))}
-        top = {"source": self._sources["columns"], "x": "at", "y": 1, "y_range_name": "edge"}
-        right = {"source": self._sources["rows"], "x": 1, "y": "at", "x_range_name": "edge"}
-        for side, along, angle, label in (
-            (top, figure.x_range, math.pi / 2, {"y_offset": -BAR_PIXELS - 2}),
-            (right, figure.y_range, 0, {"x_offset": BAR_PIXELS + 1, "angle": -math.pi / 2}),
+        top = {"x": "at", "y": 1}, {"y_offset": -BAR_PIXELS - 2}, math.pi / 2
+        right = {"x": 1, "y": "at"}, {"x_offset": BAR_PIXELS + 1, "angle": -math.pi / 2}, 0
+        for name, along, across, (place, label, angle) in (
+            ("columns", figure.x_range, "y_range_name", top),
+            ("rows", figure.y_range, "x_range_name", right),
         ):
             in_sight = CustomJSFilter(args={"range": along}, code=_IN_SIGHT)
             refresh = CustomJS(args={"filter": in_sight}, code="filter.change.emit()")
             along.js_on_change("start", refresh)
             along.js_on_change("end", refresh)
-            side["level"] = "annotation"
-            for kind in reversed(list(SYMBOLS)):  # the longest first, under the others
-                figure.ray(
-                    length=kind,
-                    length_units="screen",
-                    angle=angle,
-                    color=SYMBOLS[kind].colour,
-                    line_width="width",
-                    view=CDSView(filter=in_sight),
-                    **side,
-                )
-            count = {"text": "count", "color": INK, "text_font_size": "10px", **label, **_TEXT}
-            figure.text(view=CDSView(filter=in_sight), **side, **count)
+            ray: dict[str, Any] = {"length_units": "screen", "angle": angle, **place}
+            # The longest first, under the others.
+            bars = [
+                Ray(length=k, line_color=SYMBOLS[k].colour, line_width="width", **ray)
+                for k in _LAST_FIRST
+            ]
+            count = _text("count", INK, 10, **place, **label)
+            options = {"view": CDSView(filter=in_sight), "level": "annotation", across: "edge"}
+            yield from self._renderers(name, [*bars, count], **options)
 
-    def _add_marks(self) -> None:
-        figure, sources = self._figure, self._sources
-        ring = {"source": sources["rings"], "fill_alpha": 0}
-        figure.scatter(size=RING_PIXELS, line_color="white", line_width=5, **ring)
-        for kind in reversed(list(SYMBOLS)):
-            figure.scatter(size=kind, line_color=SYMBOLS[kind].colour, line_width=2.5, **ring)
-        label = {"source": sources["values"], "text_font_size": "11px", "text_baseline": "middle"}
-        for column, colour in _INKS.items():
-            figure.text(text=column, color=colour, **label, **_TEXT)
-        cell = {"source": sources["focus"], "width": 1, "height": 1, "fill_alpha": 0}
-        for colour, width in (("white", 5), (ACCENT, 2.5)):
-            figure.rect(line_color=colour, line_width=width, **cell)
+    def _marks(self) -> Iterator[Any]:
+        hollow: dict[str, Any] = {"x": "x", "y": "y", "fill_alpha": 0}
+        rings = [Scatter(size=RING_PIXELS, line_color="white", line_width=5, **hollow)] + [
+            Scatter(size=kind, line_color=SYMBOLS[kind].colour, line_width=2.5, **hollow)
+            for kind in _LAST_FIRST
+        ]
+        values = [
+            _text(column, colour, 11, x="x", y="y", text_baseline="middle")
+            for column, colour in _INKS.items()
+        ]
+        outlines = [
+            Rect(width=1, height=1, line_color=colour, line_width=width, **hollow)
+            for colour, width in (("white", 5), (ACCENT, 2.5))
+        ]
+        for name, glyphs in (("rings", rings), ("values", values), ("focus", outlines)):
+            yield from self._renderers(name, glyphs, view=CDSView())
+
+    def _renderers(self, source: str, glyphs: Sequence[Any], **options: Any) -> list[Any]:
+        # The figure's own methods would add two more glyphs and a view to each.
+        return [
+            GlyphRenderer(data_source=self._sources[source], glyph=g, **options) for g in glyphs
+        ]
+
+
+def _text(column: str, colour: str, size: int, **options: Any) -> Text:
+    return Text(text=column, text_color=colour, text_font_size=f"{size}px", **_TEXT | options)
+
+
+def _whole_numbers() -> AdaptiveTicker:
+    return AdaptiveTicker(min_interval=1, num_minor_ticks=0)
+
+
+def _name_ticks(axis: Any, labels: Sequence[str], span: range, room: int) -> None:
+    """Put as many of an axis's own labels on it as there is room for, or else numbers."""
+    if bool(labels) != isinstance(axis.ticker, FixedTicker):
+        axis.ticker = FixedTicker(ticks=[]) if labels else _whole_numbers()
+    named = span[:: math.ceil(len(span) / room)] if labels else ()
+    axis.major_label_overrides = {at: _shortened(labels[at] or str(at)) for at in named}
+    if labels:
+        axis.ticker.ticks = list(named)
+
+
+def _shortened(label: str) -> str:
+    return plain_label(label if len(label) <= _NAME_LETTERS else label[: _NAME_LETTERS - 1] + "…")

@@ -15,8 +15,10 @@ from typing import Any
 
 import numpy as np
 
+from nanscope.engine.tensors.axes import labels_of
 from nanscope.engine.tensors.dtypes import is_integer
 from nanscope.engine.tensors.picture import Background, Picture, Shades
+from nanscope.engine.wording import printable
 
 from ..markup.symbols import SYMBOLS
 from .labels import short_number
@@ -24,7 +26,7 @@ from .labels import short_number
 BAR_PIXELS = 18
 EDGE_PIXELS = BAR_PIXELS + 12  # a bar and its count
 RING_PIXELS = 16
-_AXIS_PIXELS = 50
+MARGIN_PIXELS = EDGE_PIXELS + 50  # of a figure's height, beside its frame
 _LABEL_PIXELS = (46, 13)  # the room that a cell needs for its value
 _LIGHT_FROM = 0.56  # the shade from which dark text reads better than light
 
@@ -41,7 +43,6 @@ class Scene:
     height: int
     width: int = 760  # of the frame, as far as we know
     focus: tuple[int, int] | None = None  # the row and column to outline
-    wheel: bool = False  # zoom with the wheel, which then no longer scrolls the page
     moves: int = 0  # the axes move to the picture's window whenever this changes
 
     @cached_property
@@ -64,7 +65,7 @@ class Scene:
     @property
     def cell_pixels(self) -> tuple[float, float]:
         rows, columns = self.picture.nan.shape
-        return self.width / columns, max(self.height - EDGE_PIXELS - _AXIS_PIXELS, 1) / rows
+        return self.width / columns, max(self.height - MARGIN_PIXELS, 1) / rows
 
 
 def geometry(picture: Picture) -> str:
@@ -76,10 +77,16 @@ def geometry(picture: Picture) -> str:
         if axis is not None:
             places[axis] = role
     spans = {
-        role: {"start": span.start, "stop": span.stop, "step": step, "cells": cells}
-        for role, span, step, cells in (
-            ("row", window.rows, picture.row_step, picture.nan.shape[0]),
-            ("column", window.columns, picture.column_step, picture.nan.shape[1]),
+        role: {
+            "start": span.start,
+            "stop": span.stop,
+            "step": step,
+            "cells": cells,
+            "names": _cell_names(labels_of(axis, picture.axis_names), span, step),
+        }
+        for role, axis, span, step, cells in (
+            ("row", view.row_axis, window.rows, picture.row_step, picture.nan.shape[0]),
+            ("column", view.column_axis, window.columns, picture.column_step, picture.nan.shape[1]),
         )
     }
     return json.dumps(
@@ -91,6 +98,12 @@ def geometry(picture: Picture) -> str:
             "integers": is_integer(picture.dtype),
         }
     )
+
+
+def _cell_names(labels: Sequence[str], span: range, step: int) -> list[str]:
+    """The label of each row or column of cells: of its first and last, where it pools several."""
+    ends = ((first, min(first + step, span.stop) - 1) for first in span[::step] if labels)
+    return [printable(" … ".join(labels[at] for at in dict.fromkeys(pair))) for pair in ends]
 
 
 def _image(scene: Scene) -> Columns:

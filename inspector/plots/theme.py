@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import holoviews as hv
 import holoviews.plotting.bokeh
 from bokeh.palettes import interp_palette
@@ -29,43 +31,41 @@ def _text(prefix: str, size: int) -> dict[str, str]:
     return {f"{prefix}text_{name}": value for name, value in style.items()}
 
 
-BOKEH_THEME = Theme(
-    json={
-        "attrs": {
-            "Plot": {
-                "background_fill_alpha": 0,
-                "border_fill_alpha": 0,
-                "outline_line_alpha": 0,
-            },
-            "Toolbar": {"logo": None, "autohide": True},
-            "Title": _text("", 13),
-            "Axis": {
-                **_text("axis_label_", 12),
-                **_text("major_label_", 11),
-                "axis_line_color": INK,
-                "axis_line_alpha": 0.4,
-                "major_tick_line_color": INK,
-                "major_tick_line_alpha": 0.4,
-                "major_tick_in": 0,
-                "minor_tick_line_alpha": 0,
-            },
-            "Grid": {"grid_line_color": INK, "grid_line_alpha": 0.15},
-            "Legend": {
-                **_text("label_", 12),
-                **_text("title_", 12),
-                "background_fill_alpha": 0,
-                "border_line_alpha": 0,
-            },
-            "BaseColorBar": {
-                **_text("major_label_", 11),
-                **_text("title_", 12),
-                "background_fill_alpha": 0,
-                "bar_line_alpha": 0,
-                "major_tick_line_alpha": 0,
-            },
-        }
-    }
-)
+# The properties of each kind of Bokeh model.
+LOOK: dict[str, dict[str, Any]] = {
+    "Plot": {
+        "background_fill_alpha": 0,
+        "border_fill_alpha": 0,
+        "outline_line_alpha": 0,
+    },
+    "Toolbar": {"logo": None, "autohide": True},
+    "Title": _text("", 13),
+    "Axis": {
+        **_text("axis_label_", 12),
+        **_text("major_label_", 11),
+        "axis_line_color": INK,
+        "axis_line_alpha": 0.4,
+        "major_tick_line_color": INK,
+        "major_tick_line_alpha": 0.4,
+        "major_tick_in": 0,
+        "minor_tick_line_alpha": 0,
+    },
+    "Grid": {"grid_line_color": INK, "grid_line_alpha": 0.15},
+    "Legend": {
+        **_text("label_", 12),
+        **_text("title_", 12),
+        "background_fill_alpha": 0,
+        "border_line_alpha": 0,
+    },
+    "BaseColorBar": {
+        **_text("major_label_", 11),
+        **_text("title_", 12),
+        "background_fill_alpha": 0,
+        "bar_line_alpha": 0,
+        "major_tick_line_alpha": 0,
+    },
+}
+BOKEH_THEME = Theme(json={"attrs": LOOK})
 
 if hv.Store.current_backend not in hv.Store.renderers:
     hv.Store.set_current_backend("bokeh")

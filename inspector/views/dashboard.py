@@ -46,7 +46,12 @@ class Dashboard(Component):
         self._places = {tab: stack(visible=False, css_classes=[f"ns-tab-{tab}"]) for tab in Tab}
         self._layout = styled(
             header(workspace, tabs, whole_page=whole_page),
-            stack(self._subject, *self._places.values(), margin=(12, 16, 24, 16)),
+            stack(
+                self._subject,
+                *self._places.values(),
+                margin=(6, 12, 8, 12),
+                css_classes=["ns-tight"],
+            ),
         )
 
     def start(self) -> None:

@@ -14,7 +14,7 @@ from nanscope.engine.tensors.dtypes import is_complex
 from nanscope.engine.tensors.locating import neighbour
 from nanscope.engine.tensors.pattern import AxisNames, describe_bad_values
 from nanscope.engine.tensors.picture import Background, Picture
-from nanscope.engine.tensors.pooling import pool
+from nanscope.engine.tensors.pooling import coarsen, pool
 from nanscope.engine.tensors.results import (
     ALL_KINDS,
     Counts,
@@ -41,6 +41,8 @@ from .task import Task
 from .text import Text
 
 _PIXELS_PER_CELL = 2.5
+_SLOW_TO_POOL = 2**23  # values; a larger tensor keeps a fine picture, for the first zooms
+_FINER = 4
 _CLOSE_UP_PIXELS = (32, 70)  # the height and width of a cell when we go to one value
 
 
@@ -49,17 +51,23 @@ class _OpenTensor:
     tensor: Stored
     axis_names: tuple[str | None, ...]
     counts: Counts
+    fine: Picture | None
 
 
 class TensorExplorer(Component):
-    """A heatmap and its controls. A `compact` one has no statistics, and no zoom by wheel."""
+    """A heatmap and its controls. A `compact` one has no statistics, and no zoom by wheel.
+
+    `height` is the heatmap's: in pixels, or in CSS to follow the window. A `bare` one has no
+    buttons or menus either.
+    """
 
     def __init__(
         self,
         workspace: Workspace,
         *,
         compact: bool = False,
-        height: int | None = None,
+        bare: bool = False,
+        height: int | str | None = None,
         palette: Sequence[str] = FINITE,
     ) -> None:
         self.picture: Picture | None = None
@@ -68,12 +76,11 @@ class TensorExplorer(Component):
         self._view: View | None = None  # the newest asked for, which may not be drawn yet
         self._must_move = False
         self._linked: list[TensorExplorer] = []
-        self._compact = compact
-        self._height = height or (300 if compact else 460)
         self._drawing, self._describing = Task(workspace), Task(workspace)
-        self._canvas = Canvas(self.zoom, height=self._height, palette=palette, wheel=not compact)
+        height = height or (300 if compact else 460)
+        self._canvas = Canvas(self.zoom, height=height, palette=palette, wheel=not compact)
         self.axes = AxisControls(self.go_to)
-        self._summary = Summary()
+        self._summary = None if compact else Summary(workspace)
         self._headline, self._caption, self._placeholder = Text(), Text(), Text()
         self._previous = self._button("‹ Previous", partial(self.step, backwards=True))
         self._next = self._button("Next bad value ›", self.step)
@@ -86,24 +93,36 @@ class TensorExplorer(Component):
         # Without it, one NaN could not be reached among the many −Inf of a mask.
         self.sought = pn.widgets.Select(width=115, margin=0)
         self._controls = toolbar(
-            self._previous, self._next, self.sought, whole, self._background, visible=False
+            self._previous,
+            self._next,
+            self.sought,
+            whole,
+            self._background,
+            visible=False,
+            css_classes=["ns-small"],
         )
         self._layout = stack(
             self._placeholder,
             self._headline,
-            self._controls,
+            *([] if bare else [self._controls]),
             self._canvas,
             self._caption,
-            self.axes,
+            *([] if bare else [self.axes]),
             self._drawing,
-            self._summary,
+            *([self._summary] if self._summary else []),
             self._describing,
+            css_classes=["ns-tight"],
         )
 
     def show(self, array: object, *, axis_names: AxisNames = ()) -> None:
         self.load(lambda _: (array, axis_names))
 
-    def load(self, source: Callable[[Request], tuple[object, AxisNames]]) -> None:
+    def load(
+        self,
+        source: Callable[[Request], tuple[object, AxisNames]],
+        *,
+        failed: Callable[[], None] = lambda: None,
+    ) -> None:
         """Explore the array, with its axis names, that `source` returns off the UI thread."""
         self._forget()
         self._canvas.dim()
@@ -111,10 +130,18 @@ class TensorExplorer(Component):
         def read(request: Request) -> tuple[_OpenTensor, Picture]:
             array, axis_names = source(request)
             tensor = as_stored(array)
-            picture = self._pool(tensor, None, axis_names, request)
-            return _OpenTensor(tensor, picture.axis_names, picture.counts), picture
+            rows, columns = cells = self._cells
+            first = partial(pool, tensor, axis_names=axis_names, checkpoint=request.progress)
+            is_large = tensor.data.size > _SLOW_TO_POOL
+            fine = first(cells=(rows * _FINER, columns * _FINER)) if is_large else None
+            picture = (fine and coarsen(fine, fine.view, cells)) or first(cells=cells)
+            return _OpenTensor(tensor, picture.axis_names, picture.counts, fine), picture
 
-        self._drawing.start(read, self._begin, label="Reading", failed=self._hide)
+        def give_up() -> None:
+            self._hide()
+            failed()
+
+        self._drawing.start(read, self._begin, label="Reading", failed=give_up)
 
     def show_picture(self, picture: Picture) -> None:
         """Show a picture without its tensor: it can be zoomed, but is not pooled again."""
@@ -158,7 +185,7 @@ class TensorExplorer(Component):
             if found and self._view:
                 self.focus = found
                 height, width = _CLOSE_UP_PIXELS
-                rows, columns = self._height // height - 2, self._canvas.width // width
+                rows, columns = self._canvas.height // height - 2, self._canvas.width // width
                 self.go_to(self._view.around(found.coordinates, rows, columns))
 
         seek = partial(neighbour, opened.tensor, after, kinds, backwards=backwards)
@@ -172,7 +199,8 @@ class TensorExplorer(Component):
         self._drawing.reset()
         self._describing.reset()
         self._headline.object = self._caption.object = self._placeholder.object = ""
-        self._summary.clear()
+        if self._summary:
+            self._summary.clear()
 
     def _hide(self) -> None:
         self._controls.visible = False
@@ -197,7 +225,7 @@ class TensorExplorer(Component):
 
     def _described(self, opened: _OpenTensor, pattern: str) -> None:
         self._headline.object = _headline(opened.counts, pattern)
-        if not self._compact:
+        if self._summary:
             self._describing.start(
                 lambda request: statistics(opened.tensor, checkpoint=request.progress),
                 self._summary.show,
@@ -228,17 +256,24 @@ class TensorExplorer(Component):
 
     def _request_view(self, opened: _OpenTensor, view: View, *, move: bool) -> None:
         self._view, self._must_move = view, move
-        work = partial(self._pool, opened.tensor, view, opened.axis_names)
+        work = partial(self._pool, opened, view)
         self._drawing.start(work, self._draw, label="Pooling", failed=self._keep_view)
 
     def _keep_view(self) -> None:
         self._view, self._must_move = self.picture.view if self.picture else None, False
 
-    def _pool(
-        self, tensor: Stored, view: View | None, names: AxisNames, request: Request
-    ) -> Picture:
-        cells = int(self._height / _PIXELS_PER_CELL), int(self._canvas.width / _PIXELS_PER_CELL)
-        return pool(tensor, view=view, cells=cells, axis_names=names, checkpoint=request.progress)
+    @property
+    def _cells(self) -> tuple[int, int]:
+        rows, columns = (
+            side / _PIXELS_PER_CELL for side in (self._canvas.height, self._canvas.width)
+        )
+        return max(int(rows), 1), max(int(columns), 1)
+
+    def _pool(self, opened: _OpenTensor, view: View, request: Request) -> Picture:
+        tensor, names, cells = opened.tensor, opened.axis_names, self._cells
+        return (opened.fine and coarsen(opened.fine, view, cells)) or pool(
+            tensor, view=view, cells=cells, axis_names=names, checkpoint=request.progress
+        )
 
     def _draw(self, picture: Picture) -> None:
         self.picture = picture

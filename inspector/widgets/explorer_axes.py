@@ -64,7 +64,7 @@ class AxisControls(Component):
         self._watch(partial(self._choose, self.rows, "row_axis", "column_axis"), self.rows)
         self._watch(partial(self._choose, self.columns, "column_axis", "row_axis"), self.columns)
         self.others: list[_OtherAxis] = []
-        self._layout = toolbar(self.rows, self.columns, visible=False)
+        self._layout = toolbar(self.rows, self.columns, visible=False, css_classes=["ns-small"])
 
     def show(self, picture: Picture) -> None:
         shape, view = picture.shape, picture.view

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from markupsafe import Markup
+from panel.viewable import Viewable
 
 from nanscope.engine.tensors.statistics import Statistics
 
 from ..markup.elements import facts, muted
 from ..plots.histogram import magnitude_histogram, value_histogram
+from ..workspace.state import Workspace
 from .component import Component
 from .layout import plot, row, stack
 from .text import Text
+from .when_seen import WhenSeen
 
 
 def statistics_facts(found: Statistics | None) -> Markup:
@@ -31,18 +36,19 @@ def statistics_facts(found: Statistics | None) -> Markup:
 class Summary(Component):
     """The statistics of a tensor's finite values, and their two histograms."""
 
-    def __init__(self) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         self.facts = Text()
-        self._plots = row(Text(), visible=False)  # Bokeh warns of an empty layout
-        self._layout = stack(self.facts, self._plots)
+        self._histograms = WhenSeen(workspace, height=220)
+        self._layout = stack(self.facts, self._histograms)
 
     def show(self, found: Statistics | None) -> None:
         self.facts.object = statistics_facts(found)
-        if found is not None:
-            histograms = (value_histogram(found), magnitude_histogram(found))
-            self._plots.objects = [stack(plot(histogram)) for histogram in histograms]
-        self._plots.visible = found is not None
+        self._histograms.show(partial(_histograms, found) if found else None)
 
     def clear(self) -> None:
         self.facts.object = ""
-        self._plots.visible = False
+        self._histograms.show(None)
+
+
+def _histograms(found: Statistics) -> Viewable:
+    return row(*(stack(plot(draw(found))) for draw in (value_histogram, magnitude_histogram)))

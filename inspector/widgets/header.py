@@ -17,7 +17,7 @@ from ..workspace.state import Tab, Workspace
 from .picker import FilePicker
 
 _NO_EXAMPLE = "Examples"
-_MARGIN = (9, 0)
+_MARGIN = (5, 0)
 
 
 class TabBar(JSComponent):

@@ -118,13 +118,10 @@ class TensorsView(Component):
         self._problems.object = scan_page.problems(report)
         if report.errors and self._workspace.files:
             self.reading.offer([error.message for error in report.errors])
-        if self.table.columns != scanned.columns:
-            # A new one, because a browser may draw between a change of columns and that of rows.
-            self.table = self._table_card[-1] = self._new_table(scanned.columns)
         self._table_card.visible = several = len(scanned.tensors) > 1
         self._cards.css_classes = ["ns-stack", *(["ns-listed"] if several else [])]
         self._results.visible = bool(scanned.tensors)
-        self.table.show(scanned.rows)
+        self.table.show(scanned.rows, columns=scanned.columns)
         self._draw_overview(scanned)
 
     def _draw_overview(self, scanned: _ScanTable) -> None:

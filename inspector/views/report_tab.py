@@ -23,11 +23,12 @@ from ..present.outlines import around, node_heading
 from ..present.page import page_of
 from ..widgets.browser import ModelBrowser
 from ..widgets.chosen import Chosen, Listed
-from ..widgets.deferred import Fold
 from ..widgets.download import SavePage
+from ..widgets.fold import Fold
 from ..widgets.layout import card, row, stack, toolbar
 from ..widgets.model_form import ModelForm, job_summary
 from ..widgets.pair import PairPart
+from ..widgets.table import Table
 from ..workspace.state import Tab, Workspace
 from .result_view import ResultView
 
@@ -47,7 +48,7 @@ class ReportTab(ResultView[R]):
 
     def __init__(self, workspace: Workspace, make_command: Callable[..., Any]) -> None:
         super().__init__(workspace, make_command)
-        self.fold = Fold(workspace, self._form_parts)
+        self.fold = Fold(self._form_parts)
         self.set_choice = pn.widgets.Select(width=220, visible=False)
         self.again = pn.widgets.Button(label=self.WORDS[1], on_click=lambda _: self._refresh())
         self.save = SavePage(workspace, self.page)
@@ -85,6 +86,11 @@ class ReportTab(ResultView[R]):
             self.report, address, self.set_choice.value, offer, self._not_fetched
         )
 
+    def go_to(self, address: Address) -> None:
+        """Show one execution of a node."""
+        if (position := self.browser.outline.position_of(address)) is not None:
+            self.choose(position, at=address)
+
     def page(self) -> Page | None:
         """The report's saved page, led by what is chosen in the tab."""
         if (report := self.report) is None:
@@ -110,6 +116,10 @@ class ReportTab(ResultView[R]):
     @abstractmethod
     def _adopt(self, source: Any) -> None:
         """Take on the settings of a report that was handed in."""
+
+    def _on_select(self, table: Table, callback: Callable[[], None]) -> None:
+        """Call back when a row is selected, unless that is done `_quietly`."""
+        table.param.watch(lambda _: None if self._is_quiet else callback(), "selected")
 
     def _form_parts(self) -> Iterable[Any]:
         return [self.form]
@@ -191,7 +201,5 @@ def _banner_of(report: SetsReport[Any], index: int) -> Markup:
     if shown is worst:
         return banner(report)
     alone = replace(report, sets=(shown,))
-    note = (
-        f"This is only {shown.label}. Over all sets the verdict is {report.verdict}: {worst.label}."
-    )
+    note = f"This is only {shown.label}. The worst set is {worst.label}: {report.verdict}."
     return verdict_banner(alone.verdict, alone.headline, [note, *shown.warnings])

@@ -1,4 +1,4 @@
-"""A part of a tab that shows the result of a command, and the widgets of that command's settings."""
+"""A part of a tab that shows the result of a command, and the widgets of its settings."""
 
 from __future__ import annotations
 

@@ -24,6 +24,8 @@ from .layout import card, stack
 from .pair import PairPart, explorer_for, show_part
 from .task import Task
 
+_HEATMAP_HEIGHT = "clamp(220px, 100vh - 460px, 460px)"
+
 
 class Side(NamedTuple):
     """One heatmap of a tensor: a part of a pair, or a picture that a report has kept."""
@@ -118,7 +120,7 @@ class Chosen(Component):
     def _explorer(self, part: PairPart) -> TensorExplorer:
         is_error = part is PairPart.ERROR
         if is_error not in self._explorers:
-            self._explorers[is_error] = explorer_for(self._workspace, part)
+            self._explorers[is_error] = explorer_for(self._workspace, part, _HEATMAP_HEIGHT)
             self._frames[is_error].append(self._explorers[is_error])
         return self._explorers[is_error]
 

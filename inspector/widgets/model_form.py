@@ -100,7 +100,7 @@ class ModelForm(Component):
         try:
             dims = typed_dims(self._dims.value or "")
         except UsageError:
-            self._workspace.mistyped_dims = self._dims.value
+            self._workspace.mistyped_dims = self._dims.value or ""
         else:
             self._edit(dims=dims)
 

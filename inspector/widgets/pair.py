@@ -26,8 +26,8 @@ class PairPart(StrEnum):
         return ERROR_SCALE if self is PairPart.ERROR else FINITE
 
 
-def explorer_for(workspace: Workspace, part: PairPart) -> TensorExplorer:
-    return TensorExplorer(workspace, compact=True, height=240, palette=part.palette)
+def explorer_for(workspace: Workspace, part: PairPart, height: int | str = 260) -> TensorExplorer:
+    return TensorExplorer(workspace, compact=True, height=height, palette=part.palette)
 
 
 def show_part(explorer: TensorExplorer, pair: Fetched, part: PairPart) -> None:

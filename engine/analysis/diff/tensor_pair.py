@@ -6,7 +6,7 @@ from ...errors import UsageError
 from ...execution import activity
 from ...onnx.address import Address
 from ...reports.tensors import Fetched
-from ...tensors.dtypes import is_numeric
+from ...tensors.dtypes import Array, is_numeric
 from ...tensors.values import paired_leaves
 from ..pairing.pair import load_pair
 from .analysis import are_models, file_pair
@@ -33,7 +33,7 @@ def tensor_pairs(command: DiffCommand, address: Address, set_index: int) -> list
     return found
 
 
-def _worst_item(name: str, twins: Twins) -> Twins | None:
+def _worst_item(name: str, twins: Twins) -> tuple[Array, Array | None] | None:
     a, b = twins
     items = [
         (

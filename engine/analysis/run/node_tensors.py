@@ -34,7 +34,7 @@ def node_tensors(command: RunCommand, address: Address, set_index: int) -> list[
         step = next(islice(stepper.steps_at(address), address.occurrence, None), None)
     if step is None or step.node.name != address.name:
         raise ModelError(
-            f"{address.label} did not run: it is not reached, or the files have changed"
+            f"{address.label} did not run: it is not reached, or the model has changed"
         )
     node, inputs = step.node, [held.value for held in step.inputs]
     expected = [held.value for held in step.outputs]

@@ -43,10 +43,11 @@ class Drawing:
         self._largest = max((x for x in errors if x and x < math.inf), default=1.0)
 
     def svg(self, opened: Collection[int], chosen: int | None) -> Markup:
-        """Each box has its node's position as `data-node`, or its group's number as `data-group`."""
+        """A box has its node's position as `data-node`, or its group's number as `data-group`."""
         content, (width, height) = self._inside(self._grouping.root, opened, chosen)
         return html(
-            '<svg class="ns-graph" width="{}" height="{}"><g transform="translate(4 4)">{}</g></svg>',
+            '<svg class="ns-graph" width="{}" height="{}">'
+            '<g transform="translate(4 4)">{}</g></svg>',
             math.ceil(width + 8),
             math.ceil(height + 8),
             content,
@@ -113,9 +114,7 @@ class Drawing:
         content, (inner, depth) = self._inside(group, opened, chosen)
         size = round(max(inner + 2 * _PADDING, _CLOSED[0])), round(depth + _HEADING + _PADDING)
         title = f"▾ {_tail(group.title, size[0] // _LETTER - 5)}"
-        heading = _box(
-            handle, look, "ns-heading", (size[0], _HEADING - 4), group.title, hint, [title]
-        )
+        heading = _box(handle, look, "ns-lid", (size[0], _HEADING - 4), group.title, hint, [title])
         frame = html(
             '<rect class="ns-opened ns-tone-{}" width="{}" height="{}" rx="8"/>',
             TONES[group.state],

@@ -20,11 +20,9 @@ class Heatmaps(Component):
             one.link(other)
         self._layout = row(*map(card, SIDES, self.explorers))
 
-    def display(self, tensor: Listed | None) -> None:
+    def display(self, tensor: Listed) -> None:
         for label, explorer in zip(SIDES, self.explorers, strict=True):
-            if tensor is not None and label in tensor.sides:
+            if label in tensor.sides:
                 draw_side(explorer, tensor.sides[label])
             else:
-                explorer.clear(
-                    "Nothing to show" if tensor else "", "Only one side has this tensor."
-                )
+                explorer.clear("Nothing to show", "Only one side has this tensor.")

@@ -22,11 +22,11 @@ from ...plots.errors import tensor_errors
 from ...present import diff as parts
 from ...present.outlines import compared
 from ...widgets.chosen import Listed, Side
-from ...widgets.deferred import Deferred, WhenSeen
 from ...widgets.layout import card, stack, toolbar
 from ...widgets.point_plot import PointPlot
 from ...widgets.table import Table
 from ...widgets.text import Text
+from ...widgets.when_seen import WhenSeen
 from ...workspace.commands import diff_command, pair_of
 from ...workspace.state import Tab, Workspace
 from ..report_tab import ReportTab
@@ -53,13 +53,22 @@ class CompareView(ReportTab[DiffReport]):
         self.tolerance = self._setting("tolerance", tolerance)
         self.mode = pn.widgets.RadioButtonGroup(options=[_DIFFERENCES, _FIX])
         self.suspects = Table(parts.BRIEF_SUSPECT_COLUMNS, max_height=160)
-        self.tensors = Table(parts.BRIEF_TENSOR_COLUMNS, searchable=True, max_height=200)
-        self._below = WhenSeen(workspace, self._build_below)
-        self._side_by_side = WhenSeen(workspace, lambda: [self.heatmaps])
-        self._fixing = Deferred(workspace, lambda: [self.fix], Text())
+        self.tensors = Table(
+            parts.BRIEF_TENSOR_COLUMNS, searchable=True, max_height="max(200px, 100vh - 480px)"
+        )
+        self._below = WhenSeen(workspace, height=280)
+        self._side_by_side = WhenSeen(workspace, height=380)
+        self._fixing = stack(Text())  # Bokeh warns of an empty layout
+        self._plot, self._legend = PointPlot(workspace), Text()
+        self._blame, self._gaps = Text(), Text()
+        self._lower_cards = stack(
+            card("", self._legend, self._plot),
+            card("Suspects", Text(muted(parts.SUSPECTS_HINT)), self._blame),
+            card("Not compared", self._gaps),
+        )
         self._form_frame = stack(Text())
-        self.suspects.param.watch(lambda _: self._is_quiet or self._select_suspect(), "selected")
-        self.tensors.param.watch(lambda _: self._is_quiet or self._select_tensor(), "selected")
+        self._on_select(self.suspects, self._select_suspect)
+        self._on_select(self.tensors, self._select_tensor)
         self._watch(self._arrange, self.mode)
         findings = card("", self.suspects, self._advice, self.tensors)
         below = [self._below, self._side_by_side]
@@ -111,11 +120,10 @@ class CompareView(ReportTab[DiffReport]):
         self.again.visible = has_both
         fixes = of_models and (self.mode.value == _FIX or not has_both)
         self._results.visible = self.save.visible = self.report is not None and not fixes
-        is_quantised = self.report is not None and self.report.is_quantised
-        self._fixing.update(lambda: self.fix.offer_repair(is_quantised))
         if fixes:
-            self._fixing.build()
-        self._fixing.__panel__().visible = fixes
+            self.fix.offer_repair(self.report is not None and self.report.is_quantised)
+            self._fixing.objects = [self.fix]
+        self._fixing.visible = fixes
         self._invite()
 
     def _invite(self) -> None:
@@ -134,7 +142,6 @@ class CompareView(ReportTab[DiffReport]):
         self._set = result = report.sets[index]
         self._rows = parts.worst_first(result)
         self.suspects.visible = bool(result.suspects)
-        self.tensors.rows_height = 200 if result.suspects else 420
         is_repairable = report.is_quantised and bool(result.differing)
         self._advice.object = _NEXT_STEP if is_repairable else ""
         with self._quietly():
@@ -144,7 +151,7 @@ class CompareView(ReportTab[DiffReport]):
             self.suspects.selected = 0
         elif self._rows:
             self.tensors.selected = 0
-        self._below.update(partial(self._draw_below, report, result))
+        self._below.show(partial(self._draw_below, report, result))
 
     def _select_suspect(self) -> None:
         if self.report is not None and (index := self.suspects.selected) is not None:
@@ -201,20 +208,13 @@ class CompareView(ReportTab[DiffReport]):
             self.chosen.offer([Listed(kept.name, self._rows[row].role, kept.a.dtype, sides)])
 
     def _tensor_shown(self, tensor: Listed | None) -> None:
-        if tensor is not None or self._side_by_side.is_built:
-            self._side_by_side.update(lambda: self.heatmaps.display(tensor))
+        self._side_by_side.show(partial(self._lay_side_by_side, tensor) if tensor else None)
 
-    def _build_below(self) -> list[Any]:
-        self._plot, self._legend = PointPlot(self._workspace), Text()
-        self._blame, self._gaps = Text(), Text()
-        self._cards = (
-            card("", self._legend, self._plot),
-            card("Suspects", Text(muted(parts.SUSPECTS_HINT)), self._blame),
-            card("Not compared", self._gaps),
-        )
-        return list(self._cards)
+    def _lay_side_by_side(self, tensor: Listed) -> Heatmaps:
+        self.heatmaps.display(tensor)
+        return self.heatmaps
 
-    def _draw_below(self, report: DiffReport, result: SetDiff) -> None:
+    def _draw_below(self, report: DiffReport, result: SetDiff) -> pn.Column:
         title, legend = parts.plot_words(report)
         self._legend.object = html('<h2 class="ns-title">{}</h2>{}', title, muted(legend))
         self._blame.object, self._gaps.object = (
@@ -223,8 +223,9 @@ class CompareView(ReportTab[DiffReport]):
         )
         plotted = parts.plotted(result)
         for one, content in zip(
-            self._cards, (plotted, result.suspects, self._gaps.object), strict=True
+            self._lower_cards, (plotted, result.suspects, self._gaps.object), strict=True
         ):
             one.visible = bool(content)
         chart = tensor_errors(plotted, result.suspects) if plotted else None
         self._plot.draw(chart, lambda order: self._go_to(plotted[order].name))
+        return self._lower_cards

@@ -23,13 +23,13 @@ from ...present import run as parts
 from ...present.content import Page, Section
 from ...present.outlines import checked
 from ...widgets.chosen import Listed, Side
-from ...widgets.deferred import WhenSeen
 from ...widgets.layout import card, row, stack, toolbar
 from ...widgets.pair import PairPart
 from ...widgets.point_plot import PointPlot
 from ...widgets.table import Table
 from ...widgets.task import Task
 from ...widgets.text import Text
+from ...widgets.when_seen import WhenSeen
 from ...workspace.commands import run_command
 from ...workspace.state import Tab, Workspace
 from ..report_tab import ReportTab
@@ -54,26 +54,30 @@ class RunView(ReportTab[RunReport]):
         self.outputs = Table(parts.BRIEF_OUTPUT_COLUMNS, max_height=130)
         self.nodes = Table(parts.BRIEF_NODE_COLUMNS, searchable=True, max_height=200)
         self._findings, self._reading = Text(), Task(workspace)
-        self._below = WhenSeen(workspace, self._build_below)
-        self._declared = WhenSeen(workspace, self._build_declared)
-        self._declared_frame = stack(self._declared, visible=False)
-        self.outputs.param.watch(lambda _: self._is_quiet or self._select_output(), "selected")
-        self.nodes.param.watch(lambda _: self._is_quiet or self._select_node(), "selected")
+        self._below = WhenSeen(workspace, height=280)
+        self._declared = WhenSeen(workspace, height=200)
+        self._sizes: dict[str, int] = {}
+        self._signature, self._tables, self.shapes = Text(), Text(), ExpectedShapes()
+        self._plot = PointPlot(workspace)
+        hint = Text(muted("Both executors were given the same inputs at each node."))
+        self._plot_card = card("Error by node", hint, self._plot)
+        self._lower_cards = stack(self._plot_card, card("Outputs and findings", self._tables))
+        self._model_cards = row(
+            card("Signature", self._signature), card("Expected shapes", self.shapes)
+        )
+        self._on_select(self.outputs, self._select_output)
+        self._on_select(self.nodes, self._select_node)
         self._watch(self._use_loose_dims, self.loose_dims)
         findings = card("", self.outputs, self._findings, self.nodes)
-        self._start([self.every_node], findings, [self._below], [self._declared_frame])
+        self._start([self.every_node], findings, [self._below], [self._declared])
 
     @cached_property
     def expected(self) -> ExpectedOutputs:
         return ExpectedOutputs(self._workspace)
 
-    @cached_property
-    def shapes(self) -> ExpectedShapes:
-        return ExpectedShapes()
-
     def page(self) -> Page | None:
         page = super().page()
-        if page is None or not self._declared.is_built or not (checks := self.shapes.checks()):
+        if page is None or not (checks := self.shapes.checks()):
             return page
         sections = [Section("Expected shapes", checks), *page.sections]
         return replace(page, sections=sections, warnings=[*self.shapes.failures, *page.warnings])
@@ -82,6 +86,7 @@ class RunView(ReportTab[RunReport]):
         self._workspace.adopt(expect=source.expect, every_node=source.every_node)
 
     def _form_parts(self) -> Iterable[Any]:
+        self.form.suggest_dims(self._sizes)
         return [self.form, toolbar(self.expected, self.loose_dims)]
 
     def _summary(self) -> list[Markup]:
@@ -95,7 +100,7 @@ class RunView(ReportTab[RunReport]):
     def _clear(self) -> None:
         super()._clear()
         self._reading.reset()
-        self._declared_frame.visible = False
+        self._declared.show(None)
         with self._quietly():
             self.loose_dims.value = self._workspace.job.loose_dims
 
@@ -117,16 +122,12 @@ class RunView(ReportTab[RunReport]):
         with self._quietly():
             self.outputs.show(map(parts.brief_output_row, self._outputs), selected=None)
             self.nodes.show(map(parts.brief_node_row, self._nodes), selected=None)
-        if result.primary is None or not self._go_to(result.primary):
+        if result.primary is not None:
+            self.go_to(result.primary)
+        if self.browser.chosen is None:
             self.outputs.selected = 0 if self._outputs else None
-        self._below.update(partial(self._draw_below, report, result))
+        self._below.show(partial(self._draw_below, report, result))
         self._show_signature(report.signature, result)
-
-    def _go_to(self, address: Address) -> bool:
-        position = self.browser.outline.position_of(address)
-        if position is not None:
-            self.choose(position, at=address)
-        return position is not None
 
     def _node_chosen(self, address: Address, tensor: str | None) -> None:
         rows = (i for i, one in enumerate(self._nodes) if site_of(one.address) == site_of(address))
@@ -135,7 +136,7 @@ class RunView(ReportTab[RunReport]):
 
     def _select_node(self) -> None:
         if self.report is not None and self.nodes.selected is not None:
-            self._go_to(self._nodes[self.nodes.selected].address)
+            self.go_to(self._nodes[self.nodes.selected].address)
 
     def _select_output(self) -> None:
         """An output is shown as the whole run gave it, which the report has kept."""
@@ -165,31 +166,18 @@ class RunView(ReportTab[RunReport]):
             [listed] * bool(listed.sides), side="" if output.counts.has_issues else side
         )
 
-    def _build_below(self) -> list[Any]:
-        self._tables, self._plot = Text(), PointPlot(self._workspace)
-        hint = Text(muted("Both executors were given the same inputs at each node."))
-        self._plot_card = card("Error by node", hint, self._plot)
-        return [self._plot_card, card("Outputs and findings", self._tables)]
-
-    def _draw_below(self, report: RunReport, result: SetCheck) -> None:
+    def _draw_below(self, report: RunReport, result: SetCheck) -> pn.Column:
         self._tables.object = parts.output_table(result) + parts.findings(report, result)
         self._plot_card.visible = bool(result.nodes)
         chart = node_errors(result.nodes) if result.nodes else None
-        self._plot.draw(chart, lambda order: self._go_to(result.nodes[order].address) and None)
-
-    def _build_declared(self) -> list[Any]:
-        self._signature = Text()
-        return [row(card("Signature", self._signature), card("Expected shapes", self.shapes))]
+        self._plot.draw(chart, lambda order: self.go_to(result.nodes[order].address))
+        return self._lower_cards
 
     def _show_signature(self, signature: Signature, result: SetCheck | None) -> None:
         shapes = {} if result is None else result.shapes
-
-        def draw() -> None:
-            self._signature.object = parts.signature_table(signature, shapes)
-            self.shapes.display(signature, shapes)
-
-        self._declared.update(draw)
-        self._declared_frame.visible = True
-        self.fold.update(
-            lambda: self.form.suggest_dims({} if result is None else dict(result.sizes))
-        )
+        self._signature.object = parts.signature_table(signature, shapes)
+        self.shapes.display(signature, shapes)
+        self._declared.show(lambda: self._model_cards)
+        self._sizes = {} if result is None else dict(result.sizes)
+        if self.fold.is_built:
+            self.form.suggest_dims(self._sizes)

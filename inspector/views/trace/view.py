@@ -17,11 +17,11 @@ from ...markup.elements import Tone, html, muted, notice
 from ...plots.magnitudes import key, magnitudes, plotted
 from ...present.outlines import traced
 from ...present.trace import ORIGIN_COLUMNS, forecast_tables, origin_row, story, worst_first
-from ...widgets.deferred import WhenSeen
-from ...widgets.layout import card
+from ...widgets.layout import card, stack
 from ...widgets.point_plot import PointPlot
 from ...widgets.table import Table
 from ...widgets.text import Text
+from ...widgets.when_seen import WhenSeen
 from ...workspace.commands import trace_command
 from ...workspace.state import Tab, Workspace
 from ..report_tab import ReportTab
@@ -37,12 +37,15 @@ class TraceView(ReportTab[TraceReport]):
         super().__init__(workspace, trace_command)
         self._trace: SetTrace  # the set on show, whenever there is a report
         self._rows: list[Origin] = []
-        self._story = Text()
+        self._story, self._key, self._forecast = Text(), Text(), Text()
+        self._plot, self._forecast_card = PointPlot(workspace), card("Forecast", self._forecast)
+        largest = card("Largest magnitude of each tensor", self._key, self._plot)
+        self._lower_cards = stack(largest, self._forecast_card)
         self.precision = self._setting("as_dtype", pn.widgets.RadioButtonGroup(options=_PRECISIONS))
         self.show_harmless = pn.widgets.Checkbox(margin=0)
         self.origins = Table(ORIGIN_COLUMNS[:3], max_height=170)
-        self._below = WhenSeen(workspace, self._build_below)
-        self.origins.param.watch(lambda _: self._is_quiet or self._select_origin(), "selected")
+        self._below = WhenSeen(workspace, height=280)
+        self._on_select(self.origins, self._select_origin)
         self._watch(self._list_origins, self.show_harmless)
         findings = card("", self.origins, self.show_harmless, self._story)
         self._start([self.precision], findings, [self._below])
@@ -50,11 +53,7 @@ class TraceView(ReportTab[TraceReport]):
     def choose_step(self, step: int) -> None:
         """Show the record at this position of the timeline."""
         if self.report is not None and step in range(len(self._trace.timeline)):
-            self._go_to(self._trace.timeline[step].address)
-
-    def _go_to(self, address: Address) -> None:
-        if (position := self.browser.outline.position_of(address)) is not None:
-            self.choose(position, at=address)
+            self.go_to(self._trace.timeline[step].address)
 
     def _adopt(self, source: Any) -> None:
         self._workspace.adopt(as_dtype=getattr(source, "as_dtype", None) or "")
@@ -65,7 +64,7 @@ class TraceView(ReportTab[TraceReport]):
     def _show_set(self, report: TraceReport, index: int) -> None:
         self._trace = report.sets[index]
         self._list_origins()
-        self._below.update(partial(self._draw_below, self._trace))
+        self._below.show(partial(self._draw_below, self._trace))
 
     def _list_origins(self) -> None:
         if self.report is None:
@@ -82,7 +81,7 @@ class TraceView(ReportTab[TraceReport]):
         if self.report is None:
             return
         if self.origins.selected is not None:
-            self._go_to(self._rows[self.origins.selected].address)
+            self.go_to(self._rows[self.origins.selected].address)
             return
         self._tell(None)
         if (step := self._trace.nearest_to_its_limit()) is not None:
@@ -109,18 +108,11 @@ class TraceView(ReportTab[TraceReport]):
                 told += _NEXT_STEP
         self._story.object = told
 
-    def _build_below(self) -> list[Any]:
-        self._key, self._plot, self._forecast = Text(), PointPlot(self._workspace), Text()
-        self._forecast_card = card("Forecast", self._forecast)
-        return [
-            card("Largest magnitude of each tensor", self._key, self._plot),
-            self._forecast_card,
-        ]
-
-    def _draw_below(self, trace: SetTrace) -> None:
+    def _draw_below(self, trace: SetTrace) -> pn.Column:
         self._forecast.object = forecast_tables(trace.forecast) if trace.forecast else ""
         self._forecast_card.visible = trace.forecast is not None
         self._key.object = key(trace.timeline)
         steps = plotted(trace.timeline)
         chart = magnitudes(trace.timeline) if steps else None
         self._plot.draw(chart, lambda order: self.choose_step(steps[order]))
+        return self._lower_cards

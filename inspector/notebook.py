@@ -6,7 +6,7 @@ import asyncio
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, ClassVar
 
 import panel as pn
@@ -18,6 +18,7 @@ from .present.page import page_of
 from .server import listening
 from .server.visit import TITLE, attach
 from .views.dashboard import Dashboard
+from .views.tensors.glance import Glance
 from .widgets.download import SavePage
 from .widgets.layout import card, plot, stack, styled, toolbar
 from .widgets.text import Text
@@ -46,7 +47,7 @@ class Inspector(Viewer):
         document = pn.state.curdoc
         if document is not None and document.session_context is not None:
             return self._served(trusted=False)
-        return self._local
+        return self._local()
 
     def show(
         self,
@@ -89,12 +90,12 @@ class Inspector(Viewer):
         if not extension_is_loaded() or (cell and cell == Inspector._library_cell):
             pn.extension(inline=True)
             Inspector._library_cell = cell
-        return self._local._repr_mimebundle_(include, exclude)
+        return self._local()._repr_mimebundle_(include, exclude)
 
-    @cached_property
     def _local(self) -> Viewable:
+        """A new view for each display, since the arrays may have changed."""
         workspace = self._inspected.workspace(trusted=True)
-        view, start = self._frame(workspace)
+        view, start = self._frame(workspace, compact=True)
         start()  # inline, so that the cell's output holds the result
         with suppress(RuntimeError):  # with no event loop, it stays inline
             workspace.dispatch = partial(_call_on, asyncio.get_running_loop())
@@ -107,9 +108,21 @@ class Inspector(Viewer):
         pn.state.onload(start)
         return view
 
-    def _frame(self, workspace: Workspace) -> tuple[Viewable, Callable[[], None]]:
-        if self._inspected.tabs:
-            dashboard = Dashboard(workspace, tabs=self._inspected.tabs)
+    def _frame(
+        self, workspace: Workspace, *, compact: bool = False
+    ) -> tuple[Viewable, Callable[[], None]]:
+        tabs = self._inspected.tabs
+        if len(workspace.arrays) == 1 and compact:
+
+            def whole() -> Viewable:
+                view, start = self._frame(workspace)
+                start()
+                return view
+
+            glance = Glance(workspace, whole)
+            return glance.__panel__(), glance.start
+        if tabs:
+            dashboard = Dashboard(workspace, tabs=tabs)
             return dashboard.__panel__(), dashboard.start
         report = workspace.report
         assert report is not None

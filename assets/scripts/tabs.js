@@ -1,7 +1,6 @@
 export function render({ model, view }) {
-  patchBokehJS(frameOf(view));  // from compat/bokehjs.js
   const tabs = model.tabs.map((tab) => element(
-    "button", { role: "tab", onclick: () => { model.value = tab; } },
+    "button", { role: "tab", onclick: () => model.send_msg(tab) },
     tab[0].toUpperCase() + tab.slice(1),
   ));
   follow(model, "value", () => tabs.forEach((button, index) => {

@@ -1,4 +1,5 @@
 export function render({ model, view }) {
+  patchBokehJS(frameOf(view));  // from compat/bokehjs.js
   const jupyter = () => document.body.dataset.jpThemeLight;
   // In someone else's page, only our own frame changes colour.
   const target = () => (model.whole_page ? document.documentElement : frameOf(view).el);

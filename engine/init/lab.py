@@ -17,7 +17,7 @@ from .schemes import Initialiser
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    weights: Preview
+    weights: Preview | UsageError  # or why the scheme has no weight of that shape
     propagation: Propagation
 
 
@@ -34,16 +34,23 @@ def run_trials(
 
     `shape` is that of the previewed weight; when blank, the network's own.
     """
-    sizes = parse_shape(shape) if shape.strip() else (network.width, network.width)
+    square = (network.width, network.width)
     results = {old.initialiser: old for old in known if old.network == network}
     total = 2 * network.depth * len(set(schemes) - {None, *results})
     steps = count(1)
 
-    def attempt(chosen: Initialiser) -> Trial | UsageError:
+    def on_shape(chosen: Initialiser, text: str) -> Preview | UsageError:
         try:
-            weights = preview(chosen, sizes, framework, seed=network.seed)
+            sizes = parse_shape(text) if text.strip() else square
+            return preview(chosen, sizes, framework, seed=network.seed)
         except UsageError as error:
             return error
+
+    def attempt(chosen: Initialiser) -> Trial | UsageError:
+        weights = on_shape(chosen, shape)
+        # The network has shapes of its own, so only a fault of the scheme itself stops it.
+        if isinstance(weights, UsageError) and isinstance(own := on_shape(chosen, ""), UsageError):
+            return own
         if chosen not in results:
             results[chosen] = propagate(
                 chosen, network, on_layer=lambda: progress(next(steps), total)

@@ -1,4 +1,4 @@
-"""Patches of BokehJS. Those for a whole page are in bokehjs.js, which the tab bar runs."""
+"""Patches of BokehJS. Those for a whole page are in bokehjs.js, which the theme button runs."""
 
 from __future__ import annotations
 

@@ -40,7 +40,8 @@ def heatmap_figure(scene: Scene, *, wheel: bool) -> tuple[Any, HeatmapLayers]:
         active_drag=pan if wheel else box,
         active_scroll=zoom if wheel else None,
         title=None,
-        sizing_mode="stretch_both",
+        sizing_mode="stretch_width",
+        styles={"height": "100%"},
         min_border_top=EDGE_PIXELS,
         **LOOK["Plot"],
     )

@@ -14,6 +14,7 @@ from nanscope.engine.tensors.results import by_kind
 from nanscope.engine.wording import figure, printable
 
 from ..markup.symbols import symbols_of
+from .charts import lean
 from .histogram import NARROW_TYPES
 from .labels import decade_ticks
 from .theme import INK, plain_label
@@ -84,6 +85,7 @@ def _bars(
         tools=["hover"],
         hover_tooltips="<b>@layer</b><br>@note",
         toolbar=None,
+        hooks=[lean],
         shared_axes=False,
         responsive=True,
         height=height,

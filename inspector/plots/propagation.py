@@ -35,7 +35,11 @@ _WIDEST = (1e-150, 1e150)  # Bokeh's log axis breaks down near the ends of float
 
 
 def depth_plot(
-    results: Mapping[str, Propagation], direction: Direction, *, height: int = 250, text: int = 11
+    results: Mapping[str, Propagation],
+    direction: Direction,
+    *,
+    height: int = 250,
+    text: int = 11,
 ) -> hv.Overlay:
     """The signal's root mean square at each layer, with the theory dashed.
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from markupsafe import Markup
 
 from nanscope.engine.init.lab import Trial
+from nanscope.engine.init.preview import Preview
 from nanscope.engine.init.results import Direction, Fault, Mark, Propagation, why_no_gradient
 from nanscope.engine.init.schemes import Law
 from nanscope.engine.reports.base import Provenance
@@ -47,7 +48,7 @@ def last_layer(result: Propagation) -> Markup:
 
 def headline(results: Mapping[str, Propagation]) -> str:
     if not results:
-        return "Choose a scheme below."
+        return "Choose a scheme."
     network = next(iter(results.values())).network
     outcomes = "; ".join(f"{r.initialiser.label} {_outcome(r)}" for r in results.values())
     layers = f"{network.depth} {network.activation} layer{'s' * (network.depth > 1)}"
@@ -85,10 +86,11 @@ def lab_page(trials: Mapping[str, Trial]) -> Page:
     ]
     for colour, trial in trials.items():
         weights, result = trial.weights, trial.propagation
-        blocks = [
-            formula(weights.law),
-            code(weights.line),
-            weights_plot(weights.sample, {colour: weights.law.distribution}, fill=colour),
+        blocks: list[object] = [str(weights)]
+        if isinstance(weights, Preview):
+            sample = weights_plot(weights.sample, {colour: weights.law.distribution}, fill=colour)
+            blocks = [formula(weights.law), code(weights.line), sample]
+        blocks += [
             ridge_plot(result, colour),
             last_layer(result),
             *(_sentence(mark, result) for mark in result.marks),

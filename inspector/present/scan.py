@@ -37,7 +37,9 @@ def file_loader(reopener: Reopener) -> Loader:
     return load
 
 
-def sections(report: ScanReport, load: Loader | None = None) -> list[Section]:
+def sections(
+    report: ScanReport, load: Loader | None = None, *, chosen: TensorScan | None = None
+) -> list[Section]:
     """The page's sections. Without `load`, pictures come from the files, with our own rights."""
     load = load or file_loader(Reopener(report, ANY_FILE))
     tensors = worst_first(report.tensors)
@@ -45,7 +47,8 @@ def sections(report: ScanReport, load: Loader | None = None) -> list[Section]:
     if report.passed_over:
         found.append(Section("Passed over", [passed_over(report)]))
     bad = [tensor for tensor in tensors if tensor.counts.has_issues]
-    found += [Section(tensor.name, _details(tensor, load)) for tensor in bad[:_PICTURES]]
+    pictured = [*filter(None, [chosen]), *(t for t in bad[:_PICTURES] if t is not chosen)]
+    found += [Section(tensor.name, _details(tensor, load)) for tensor in pictured]
     if len(by_layer := layers(report.tensors)) > 1:
         # The plotting libraries take seconds to import, so only a page with plots does.
         from ..plots.overview import bad_share_by_layer, largest_by_layer
@@ -119,7 +122,8 @@ def _details(tensor: TensorScan, load: Loader) -> list[Any]:
     heading = html("<p>{} {}</p><p>{}</p>", counts(tensor.counts), describe(tensor), places)
     try:
         values, names = load(tensor)
-        picture, pattern = pool(values, axis_names=names), describe_bad_values(values, names)
+        picture = pool(values, axis_names=names)
+        pattern = [f"Pattern: {describe_bad_values(values, names)}."] if tensor.locations else []
     except NanscopeError as error:
         return [heading, muted(f"No picture: {error}")]
-    return [heading, f"Pattern: {pattern}.", heatmap(picture)]
+    return [heading, *pattern, heatmap(picture)]

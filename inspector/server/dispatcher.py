@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable
-from contextlib import suppress
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import panel as pn
@@ -18,7 +19,9 @@ from ..workspace.state import Dispatch
 
 
 def dispatcher(document: Document) -> Dispatch:
-    """A function that runs any thread's callbacks in order, each under lock and as one message.
+    """A function that runs any thread's callbacks in order and under lock.
+
+    Those that wait together are sent as one message, for one walk over the page's models.
 
     Not by `add_next_tick_callback`: it is an event of the document, and Panel can lose one that
     arrives from another thread while the page is being changed.
@@ -27,23 +30,34 @@ def dispatcher(document: Document) -> Dispatch:
     context: Any = document.session_context
     loop = _event_loop(context)
 
-    def draw(callback: Callable[[], None]) -> None:
-        if not context.destroyed:
-            with set_curdoc(document), pn.io.hold(document), single_recompute(document):
-                callback()
+    waiting: deque[Callable[[], None]] = deque()
 
-    async def take_turn(callback: Callable[[], None]) -> None:
-        try:
-            with suppress(WebSocketClosedError):
-                await context.session.with_document_locked(draw, callback)
-        except Exception:
-            logging.getLogger("nanscope").exception("a result could not be drawn")
+    def draw() -> None:
+        callbacks = [waiting.popleft() for _ in range(len(waiting))]
+        if callbacks and not context.destroyed:
+            with set_curdoc(document), pn.io.hold(document), single_recompute(document):
+                for callback in callbacks:
+                    with _logging_failure():
+                        callback()
+
+    async def take_turn() -> None:
+        with _logging_failure(), suppress(WebSocketClosedError):
+            await context.session.with_document_locked(draw)
 
     def dispatch(callback: Callable[[], None]) -> None:
         if not loop.is_closed():
-            asyncio.run_coroutine_threadsafe(take_turn(callback), loop)
+            waiting.append(callback)
+            asyncio.run_coroutine_threadsafe(take_turn(), loop)
 
     return dispatch
+
+
+@contextmanager
+def _logging_failure() -> Iterator[None]:
+    try:
+        yield
+    except Exception:
+        logging.getLogger("nanscope").exception("a result could not be drawn")
 
 
 def _event_loop(context: Any) -> asyncio.AbstractEventLoop:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 
 import panel as pn
 from panel.viewable import Viewable
@@ -18,9 +17,10 @@ from ..compat.documents import use_local_stylesheets
 from ..markup.elements import Tone, notice
 from ..markup.resources import asset, icon_url, stylesheet
 from ..views.dashboard import Dashboard
+from ..widgets.address_bar import AddressBar
 from ..widgets.layout import styled
 from ..widgets.text import Text
-from ..workspace.state import Tab, Workspace
+from ..workspace.state import Workspace
 from . import memory
 from .dispatcher import dispatcher
 
@@ -41,16 +41,13 @@ def whole_page(open_workspace: Callable[[], Workspace]) -> Viewable:
         server_log.ignore_closing_tabs()
         logging.getLogger("nanscope").error("%s", printable(str(error)))
         return styled(Text(notice(str(error), Tone.BAD), margin=(6, 16)))
-    _read_address(workspace)
-    dashboard = Dashboard(workspace, whole_page=True)
+    asked = {
+        name: given[0].decode(errors="replace") for name, given in pn.state.session_args.items()
+    }
+    dashboard = Dashboard(workspace, address=AddressBar(workspace, asked))
     attach(workspace)
-
-    def start() -> None:
-        dashboard.start()
-        workspace.param.watch(lambda *_: _write_address(workspace), ["tab", "lesson"])
-
     # Not before a browser connects: a bare request for the page must not start a run.
-    pn.state.onload(start)
+    pn.state.onload(dashboard.start)
     return dashboard.__panel__()
 
 
@@ -73,21 +70,3 @@ def attach(workspace: Workspace) -> None:
 def _clear_away(workspace: Workspace) -> None:
     workspace.close()
     memory.release_soon()
-
-
-def _argument(name: str) -> str:
-    values = pn.state.session_args.get(name) or [b""]
-    return str(values[0].decode(errors="replace")).lower()
-
-
-def _read_address(workspace: Workspace) -> None:
-    with suppress(ValueError):
-        workspace.param.update(lesson=int(_argument("lesson")), tab=Tab.LESSONS)
-    with suppress(ValueError):
-        workspace.tab = Tab(_argument("tab"))
-
-
-def _write_address(workspace: Workspace) -> None:
-    if (location := pn.state.location) is not None:
-        in_lesson = workspace.tab is Tab.LESSONS and workspace.lesson is not None
-        location.search = f"?lesson={workspace.lesson}" if in_lesson else f"?tab={workspace.tab}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
 
 from markupsafe import Markup
@@ -10,6 +11,7 @@ from nanscope.assets.examples import is_example
 from nanscope.engine.wording import counted
 
 from ..markup.elements import Tone, badge, code, html, join, muted
+from ..widgets.address_bar import AddressBar
 from ..widgets.component import Component
 from ..widgets.header import header
 from ..widgets.layout import stack, styled
@@ -35,23 +37,27 @@ _NAMES_SHOWN = 3
 
 
 class Dashboard(Component):
-    """The header and the workspace's tab. Each tab is built when it is first asked for."""
+    """The header and the workspace's tab. Each tab is built when it is first asked for.
+
+    With an `address` it is the whole page, and offers to open files.
+    """
 
     def __init__(
-        self, workspace: Workspace, *, tabs: Sequence[Tab] = tuple(Tab), whole_page: bool = False
+        self,
+        workspace: Workspace,
+        *,
+        tabs: Sequence[Tab] = tuple(Tab),
+        address: AddressBar | None = None,
     ) -> None:
         self._workspace = workspace
         self._subject = Text()
         # Every tab has its place from the start: changing the list would redraw them all.
         self._places = {tab: stack(visible=False, css_classes=[f"ns-tab-{tab}"]) for tab in Tab}
+        places = (self._subject, *self._places.values())
         self._layout = styled(
-            header(workspace, tabs, whole_page=whole_page),
-            stack(
-                self._subject,
-                *self._places.values(),
-                margin=(6, 12, 8, 12),
-                css_classes=["ns-tight"],
-            ),
+            header(workspace, tabs, whole_page=address is not None),
+            stack(*places, margin=(6, 12, 8, 12), css_classes=["ns-tight"]),
+            *([] if address is None else [address]),
         )
 
     def start(self) -> None:
@@ -60,12 +66,16 @@ class Dashboard(Component):
         self._show()
 
     def _show(self, *_: object) -> None:
-        current = self._workspace.tab
         self._subject.object = _subject(self._workspace)
-        if not self._places[current].objects:
-            self._places[current].append(_VIEWS[current](self._workspace))
         for tab, place in self._places.items():
             place.visible = tab is self._workspace.tab
+        # In a turn of its own, so that the tab bar answers first.
+        (self._workspace.dispatch or operator.call)(self._build)
+
+    def _build(self) -> None:
+        tab = self._workspace.tab
+        if not self._places[tab].objects:
+            self._places[tab].append(_VIEWS[tab](self._workspace))
 
 
 def _subject(workspace: Workspace) -> Markup:

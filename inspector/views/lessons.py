@@ -6,7 +6,6 @@ import threading
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
-from urllib.parse import parse_qsl, urlencode
 
 import panel as pn
 
@@ -44,7 +43,6 @@ class LessonsView(Component):
         self._settings: dict[str, Setting] = {}
         self.page: Page | None = None
         self._one_at_a_time = threading.Lock()
-        self._location = pn.state.location
         large: dict[str, Any] = {"stylesheets": [STYLE]}
         titles = {f"{number}. {lesson.title}": number for number, lesson in LESSONS.items()}
         self.menu = pn.widgets.Select(options=titles, width=430, **large)
@@ -68,35 +66,25 @@ class LessonsView(Component):
             self.problems,
             row(stack(self._explanation, self.controls, self._question, width=430), self.finding),
         )
-        self._open(self._query())
-        self.menu.param.watch(lambda event: workspace.param.update(lesson=event.new), "value")
+        self._addressed: object = None  # the lesson and settings last put in the address
+        self._watch(self._choose_lesson, self.menu)
         self._watch(self._show_step, self.steps)
-        workspace.follow(Tab.LESSONS, self._follow_lesson, "lesson")
-        # After the frame's own watcher, which writes the address without our settings.
-        workspace.param.watch(self._write_address, ["tab", "lesson"], precedence=1)
-
-    @property
-    def query(self) -> str:
-        """The address of what is on show. Defaults are left out."""
-        controls = LESSONS[self._number].controls
-        changed = {k: v for k, v in self._settings.items() if v != controls[k].default}
-        step = {"step": self.steps.value} if self.steps.value > 1 else {}
-        return "?" + urlencode({"lesson": self._number, **step, **changed})
+        workspace.follow(Tab.LESSONS, self._follow_address, "lesson", "settings")
 
     @property
     def _step(self) -> LessonStep:
         return LESSONS[self._number].steps[int(self.steps.value) - 1]
 
-    def _query(self) -> dict[str, str]:
-        return dict(parse_qsl(self._location.search.lstrip("?"))) if self._location else {}
+    def _choose_lesson(self) -> None:
+        self._open(self.menu.value, {})
 
-    def _follow_lesson(self) -> None:
-        if self._workspace.lesson != self._number:
-            self._open({})
+    def _follow_address(self) -> None:
+        asked = self._workspace.lesson, self._workspace.settings.get(Tab.LESSONS, {})
+        if asked != self._addressed:
+            self._open(*asked)
 
-    def _open(self, query: Mapping[str, str]) -> None:
-        asked = self._workspace.lesson
-        self._number = asked if asked in LESSONS else min(LESSONS)
+    def _open(self, asked: int | None, query: Mapping[str, str]) -> None:
+        self._number = asked if asked is not None and asked in LESSONS else min(LESSONS)
         lesson = LESSONS[self._number]
         places = Choice("step", "Step", tuple(range(1, len(lesson.steps) + 1)))
         known = {**lesson.controls, places.name: places}
@@ -110,8 +98,8 @@ class LessonsView(Component):
         ]
         if asked not in (None, self._number):
             problems.insert(0, f"There is no lesson {asked}: they run from 1 to {max(LESSONS)}.")
-        self._workspace.lesson = self.menu.value = self._number
         with self._quietly():
+            self.menu.value = self._number
             self.steps.param.update(options={f"Step {n}": n for n in places.options}, value=place)
         self._show_step()
         self.problems.object = notice("\n".join(problems), Tone.WARN) if problems else ""
@@ -166,9 +154,12 @@ class LessonsView(Component):
         self.page = None
         self.task.start(work, draw, label="Computing", failed=self.finding.clear)
 
-    def _write_address(self, *_: object) -> None:
-        # The address is ours only where it names a lesson or this tab: not inside another page.
-        query = self._query()
-        is_ours = "lesson" in query or query.get("tab") == Tab.LESSONS
-        if self._location and is_ours and self._workspace.tab is Tab.LESSONS:
-            self._location.search = self.query
+    def _write_address(self) -> None:
+        """Defaults are left out."""
+        controls, workspace = LESSONS[self._number].controls, self._workspace
+        changed = {k: str(v) for k, v in self._settings.items() if v != controls[k].default}
+        ours = ({"step": str(self.steps.value)} if self.steps.value > 1 else {}) | changed
+        self._addressed = self._number, ours
+        workspace.param.update(
+            lesson=self._number, settings={**workspace.settings, Tab.LESSONS: ours}
+        )

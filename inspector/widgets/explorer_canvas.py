@@ -21,6 +21,8 @@ from .layout import stack
 
 _WHEEL_PAUSE_MILLISECONDS = 20  # after which BokehJS reports a zoom; it would wait 500
 _USUAL_HEIGHT = 400
+_LIVE = {"opacity": "1", "pointer-events": "auto"}
+_DIMMED = {"opacity": "0.3", "pointer-events": "none"}
 
 
 class Canvas(Component):
@@ -57,11 +59,11 @@ class Canvas(Component):
             palette=self._palette,
         )
         self._send(scene)
-        self._layout.param.update(visible=True, styles=self._box)
+        self._layout.param.update(visible=True, styles=self._box | _LIVE)
 
     def dim(self) -> None:
         """Show that the picture is about to be replaced."""
-        self._layout.styles = self._box | {"opacity": "0.3", "pointer-events": "none"}
+        self._layout.styles = self._box | _DIMMED
 
     def hide(self) -> None:
         self._layout.visible = False

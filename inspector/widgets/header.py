@@ -25,13 +25,15 @@ class TabBar(JSComponent):
     value = param.String()
     icon = param.String()
 
-    _esm = PAGE_PATCHES + script("tabs")
+    _esm = script("tabs")
 
 
 class ThemeButton(JSComponent):
+    """Every frame has one, so it also runs the patches of BokehJS."""
+
     whole_page = param.Boolean()
 
-    _esm = script("theme")
+    _esm = PAGE_PATCHES + script("theme")
 
 
 def header(workspace: Workspace, tabs: Sequence[Tab], *, whole_page: bool) -> pn.Row:
@@ -50,7 +52,8 @@ def header(workspace: Workspace, tabs: Sequence[Tab], *, whole_page: bool) -> pn
 def _tabs(workspace: Workspace, tabs: Sequence[Tab]) -> TabBar:
     bar = TabBar(tabs=[tab.value for tab in tabs], value=workspace.tab.value, icon=icon_url())
     bar.margin = 0
-    bar.param.watch(lambda event: workspace.param.update(tab=Tab(event.new)), "value")
+    # A click only asks. If both sides set the value, two changes could cross on the way.
+    bar.on_msg(lambda event: workspace.param.update(tab=Tab(event.data)))
     workspace.param.watch(lambda _: bar.param.update(value=workspace.tab.value), "tab")
     return bar
 

@@ -9,11 +9,15 @@ from .layout import plot, stack
 
 
 class LivePlot(Component):
-    """The pane for a `live_overlay`. Every element shown must have the same parts as the first."""
+    """The pane for a `live_overlay`. Every element shown must have the same parts as the first.
 
-    def __init__(self) -> None:
+    `height`, in CSS, overrides theirs.
+    """
+
+    def __init__(self, *, height: str | None = None) -> None:
         self._pane = plot()
-        self._layout = stack(self._pane, visible=False)
+        sheets = [f":host > .bk-Figure {{ height: {height} !important; }}"] if height else []
+        self._layout = stack(self._pane, visible=False, stylesheets=sheets)
         self._pipe = hv.streams.Pipe()
 
     def draw(self, element: hv.Overlay | None) -> None:

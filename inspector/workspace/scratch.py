@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import secrets
 import subprocess
 import sys
@@ -18,6 +19,15 @@ from . import janitor
 
 def temporary_folder() -> Path:
     return Path(tempfile.gettempdir()).resolve()
+
+
+def is_temporary(path: Path) -> bool:
+    """Whether a path leads into one of these folders, of any browser tab."""
+    real = Path(os.path.realpath(path))
+    return any(
+        one.parent == temporary_folder() and one.name.startswith(PRIVATE_PREFIX)
+        for one in real.parents
+    )
 
 
 class ScratchFolder:

@@ -53,6 +53,7 @@ class Workspace(param.Parameterized):
     report: Report | None = _watchable()
     tab: Tab = _watchable(Tab.TRACE)
     lesson: int | None = _watchable()
+    settings: Mapping[Tab, Mapping[str, str]] = _watchable({})  # as the address has them
 
     def __init__(self, policy: AccessPolicy = ANY_FILE, *, root: Path | None = None) -> None:
         super().__init__()

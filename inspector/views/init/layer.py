@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import panel as pn
 
 from nanscope.engine.init.propagation import layer_values
-from nanscope.engine.init.results import Direction, Propagation
+from nanscope.engine.init.results import Direction, Fault, Propagation
 
 from ...markup.elements import facts
 from ...widgets.component import Component
@@ -15,6 +15,21 @@ from ...widgets.explorer import TensorExplorer
 from ...widgets.layout import card, toolbar
 from ...widgets.text import Text
 from ...workspace.state import Workspace
+
+_HEATMAP_HEIGHT = "clamp(200px, 100vh - 420px, 440px)"
+_WIDER = ":host { flex: 1.7 1 0 !important; }"
+
+
+def _most_telling(results: Mapping[str, Propagation]) -> tuple[str, int]:
+    """The colour and layer of a signal's first overflow, or else the first scheme's last layer."""
+    overflows = (
+        (colour, mark.layer)
+        for colour, result in results.items()
+        for mark in result.marks
+        if (mark.direction, mark.fault) == (Direction.FORWARD, Fault.OVERFLOW)
+    )
+    colour, first = next(iter(results.items()))
+    return next(overflows, (colour, first.network.depth - 1))
 
 
 def scheme_names(results: Mapping[str, Propagation]) -> dict[str, str]:
@@ -27,38 +42,38 @@ def scheme_names(results: Mapping[str, Propagation]) -> dict[str, str]:
 
 
 class LayerCard(Component):
-    """The card for one layer's values, hidden until a layer is asked for."""
+    """The card for one layer's values: until another is asked for, the first to go wrong."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._results: Mapping[str, Propagation] = {}
         self._shown: tuple[Propagation, Direction, int] | None = None
-        self._scheme = pn.widgets.Select(label="Of scheme", width=210)
+        self._is_chosen = False
+        self._scheme = pn.widgets.Select(width=170)
         self._direction = pn.widgets.RadioButtonGroup(options={d.title(): d for d in Direction})
-        self._layer = pn.widgets.IntSlider(label="Layer", width=260)
-        close = pn.widgets.Button(label="Close")
+        self._layer = pn.widgets.IntSlider(label="Layer", width=110)
         self._facts = Text()
-        self.explorer = TensorExplorer(workspace, compact=True)
+        self.explorer = TensorExplorer(workspace, compact=True, height=_HEATMAP_HEIGHT)
         controls = (self._scheme, self._direction, self._layer)
-        self._layout = card(
-            "One layer's values", toolbar(*controls, close), self._facts, visible=False
+        line = toolbar(*controls, css_classes=["ns-small"])
+        self._layout = card("", line, self._facts, self.explorer, stylesheets=[_WIDER])
+        self._watch(
+            lambda: self.open(self._direction.value, self._scheme.value, self._layer.value or 0),
+            *controls,
         )
-        close.on_click(lambda _: setattr(self._layout, "visible", False))
-        self._watch(self._show, *controls)
 
     def offer(self, results: Mapping[str, Propagation]) -> None:
         """Take new results to choose from, each under its colour."""
         self._results = results
-        if not results:
-            self._layout.visible = False
-            return
-        colour = self._scheme.value if self._scheme.value in results else next(iter(results))
-        self._select(self._direction.value, colour, self._layer.value or 0)
+        self._layout.visible = bool(results)
+        if self._is_chosen and self._scheme.value in results:
+            self._select(self._direction.value, self._scheme.value, self._layer.value or 0)
+        elif results:
+            self._select(Direction.FORWARD, *_most_telling(results))
 
     def open(self, direction: Direction, colour: str, layer: int) -> None:
-        if self._shown is None:  # the explorer is slow to draw, so it waits until it is wanted
-            self._layout.append(self.explorer)
-        self._layout.visible = True
-        self._select(direction, colour, layer)
+        if colour in self._results:
+            self._is_chosen = True
+            self._select(direction, colour, layer)
 
     def _select(self, direction: Direction, colour: str, layer: int) -> None:
         last = self._results[colour].network.depth - 1
@@ -70,8 +85,6 @@ class LayerCard(Component):
         self._show()
 
     def _show(self) -> None:
-        if not self._layout.visible:
-            return
         result = self._results[self._scheme.value]
         direction = self._direction.value
         index = min(self._layer.value or 0, len(result.layers) - 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import panel as pn
@@ -45,23 +46,20 @@ class SchemeColumn(Component, param.Parameterized):
     def __init__(self, colour: str, scheme: str) -> None:
         super().__init__()
         self.colour = colour
-        self.trial: Trial | None = None
         names = {initialiser(name).label: name for name in (*SCHEMES, *PRESETS)}
+        # It stands at the top of the tab, as the legend.
         self.scheme = pn.widgets.Select(
-            label="Scheme",
             options={**names, "None": _OFF},
             value=scheme,
-            sizing_mode="stretch_width",
-            margin=0,
+            width=200,
+            stylesheets=[f"select {{ border-left: 6px solid {colour} !important; }}"],
         )
         self.gain_for = pn.widgets.Select(
             label="Gain for", options=[*ACTIVATIONS, _CUSTOM], width=100
         )
         self.gain = pn.widgets.FloatSlider(label="Gain", start=0.05, end=3, step=0.01, width=140)
         self.fields: dict[str, pn.widgets.Widget] = {
-            "mode": pn.widgets.Select(
-                label="Fan", options=[*map(str, FanMode)], width=88, margin=(0, 0, 0, 8)
-            ),
+            "mode": pn.widgets.Select(label="Fan", options=[*map(str, FanMode)], width=88),
             **{
                 name: pn.widgets.FloatInput(
                     label=label, value=getattr(Options(), name), step=0.01, width=76
@@ -69,8 +67,9 @@ class SchemeColumn(Component, param.Parameterized):
                 for name, label in _NUMBERS.items()
             },
         }
-        fan, *numbers = self.fields.values()
-        self._formula, self._last_layer, self._line = Text(min_height=56), Text(), Text()
+        self._title, self._formula = Text(), Text(min_height=56)
+        self._last_layer, self._line = Text(), Text()
+        self._drawn: Trial | None = None
         self._weights, self._ridges = LivePlot(), LivePlot()
         self._results = stack(
             self._weights,
@@ -81,8 +80,8 @@ class SchemeColumn(Component, param.Parameterized):
         )
         self._layout = card(
             "",
-            pn.Row(self.scheme, fan, sizing_mode="stretch_width", margin=0),
-            toolbar(self.gain_for, self.gain, *numbers, min_height=48),
+            self._title,
+            toolbar(*self.fields.values(), self.gain_for, self.gain, min_height=48),
             self._formula,
             self._results,
             styles={"border-top": f"3px solid {colour}"},
@@ -93,6 +92,12 @@ class SchemeColumn(Component, param.Parameterized):
         self.gain_for.param.watch(self._adopt_gain, "value")
         self.gain.param.watch(self._move_gain, "value")
         self._watch(lambda: self.param.trigger("changed"), *self.fields.values())
+
+    def named_widgets(self) -> Iterator[tuple[str, pn.widgets.Widget]]:
+        """Each setting, after those that change it. A named gain needs no number."""
+        yield from (("scheme", self.scheme), ("gain_for", self.gain_for), *self.fields.items())
+        if self.gain_for.value == _CUSTOM:
+            yield "gain", self.gain
 
     def chosen(self, convention: Convention) -> Initialiser | None:
         if (name := self.scheme.value) == _OFF:
@@ -107,16 +112,22 @@ class SchemeColumn(Component, param.Parameterized):
         return initialiser(name, **{key: options[key] for key in takes if key in options})
 
     def draw(self, outcome: Trial | UsageError | None) -> None:
-        before, self.trial = self.trial, outcome if isinstance(outcome, Trial) else None
-        self._results.visible = self.trial is not None
+        before, self._drawn = self._drawn, outcome if isinstance(outcome, Trial) else None
+        self._results.visible = self._drawn is not None
+        self._layout.visible = self.scheme.value != _OFF
+        label = self.scheme.labels[self.scheme.values.index(self.scheme.value)]
+        self._title.object = html('<h2 class="ns-title">{}</h2>', label)
         if not isinstance(outcome, Trial):
             self._formula.object = notice(str(outcome), Tone.BAD) if outcome else ""
             return
         weights, result = outcome.weights, outcome.propagation
-        self._formula.object = formula(weights.law)
-        self._line.object = _wrapping_code(weights.line)
         self._last_layer.object = last_layer(result)
-        if before is None or before.weights != weights:
+        if isinstance(weights, UsageError):
+            self._formula.object, self._line.object = notice(str(weights), Tone.BAD), ""
+            self._weights.draw(None)
+        elif before is None or before.weights != weights:
+            self._formula.object = formula(weights.law)
+            self._line.object = _wrapping_code(weights.line)
             laws = {self.colour: weights.law.distribution}
             self._weights.draw(weights_plot(weights.sample, laws, fill=self.colour))
         if before is None or before.propagation is not result:

@@ -38,7 +38,7 @@ class WeightCard(Component):
         self._schemes: Mapping[str, Initialiser] = {}
         self._convention = Convention.PYTORCH
         self._task = Task(workspace)
-        self.table = Table(["Weight", "Shape"], searchable=True, max_height=380)
+        self.table = Table(["Weight", "Node", "Shape"], searchable=True, max_height=380)
         self.summary, self.growth = Text(), Text()
         self.stored_as = pn.widgets.RadioButtonGroup(options=_LAYOUTS)
         self._switch = toolbar(Text(muted("Stored as"), width=70), self.stored_as, visible=False)
@@ -46,7 +46,7 @@ class WeightCard(Component):
         self._layout = card(
             "A real weight beside these schemes",
             row(
-                stack(self.table, width=400),
+                stack(self.table),
                 stack(self._task, self.summary, self._switch, self._plot, self.growth),
             ),
         )
@@ -73,7 +73,7 @@ class WeightCard(Component):
 
     def _show_list(self, weights: list[Weight]) -> None:
         self._weights = weights
-        rows = ([w.name, " × ".join(map(str, w.shape))] for w in weights)
+        rows = ([w.name, w.use and w.use.node, "×".join(map(str, w.shape))] for w in weights)
         self.table.show(rows, selected=first_to_show(weights))
         if not weights:
             hint = "Open a model or a checkpoint that has a float tensor of two axes or more."

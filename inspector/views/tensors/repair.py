@@ -9,6 +9,7 @@ from typing import Any
 
 import panel as pn
 
+from nanscope.assets.examples import is_example
 from nanscope.engine.errors import FileError, UsageError
 from nanscope.engine.files.repair import Repair, can_repair, repair_file
 from nanscope.engine.wording import counted
@@ -21,6 +22,7 @@ from ...widgets.download import Download
 from ...widgets.layout import card, stack, toolbar
 from ...widgets.task import Task
 from ...widgets.text import Text
+from ...workspace.scratch import is_temporary
 from ...workspace.state import Workspace
 from ...workspace.work import Request
 
@@ -74,12 +76,15 @@ class RepairForm(Component):
                 muted(". To keep a mask, let −Inf become -inf."),
             )
             if self._workspace.policy.allowed is None:
-                # An upload's folder is removed with the tab, so nothing should be saved there.
-                uploaded = source.is_relative_to(self._workspace.scratch())
-                folder = Path.cwd() if uploaded else source.absolute().parent
-                self.target.value = str(folder / _repaired_name(source))
+                self.target.value = str(self._home(source) / _repaired_name(source))
         else:
             self._about.object = muted("Only .npy, .npz, .safetensors and .onnx can be rewritten.")
+
+    @staticmethod
+    def _home(source: Path) -> Path:
+        """Where a plain name is saved: beside the source, unless that is not the user's folder."""
+        is_ours = is_temporary(source) or is_example(source)
+        return Path.cwd() if is_ours else source.absolute().parent
 
     def _replacements(self) -> dict[str, Any]:
         values = {}
@@ -102,7 +107,11 @@ class RepairForm(Component):
         def work(_: Request) -> Repair:
             if not typed:
                 raise UsageError("Name a file to save the copy as.")
-            target = source.parent / os.path.expanduser(typed)  # noqa: PTH111
+            target = self._home(source) / os.path.expanduser(typed)  # noqa: PTH111
+            if is_temporary(target):
+                raise UsageError(
+                    "That folder goes when its page closes: name another, or download the copy."
+                )
             try:
                 return self._repair(source, target)
             except FileError as error:  # the page has no such flag

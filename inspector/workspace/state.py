@@ -65,6 +65,7 @@ class Workspace(param.Parameterized):
     margin: float = _watchable(64)
     mistyped_dims: str = _watchable("")  # what stands in their field, if it made no sense
     inherits_inputs: bool = _watchable(False)  # the last model's, not yet known to fit this one
+    settings: Mapping[Tab, Mapping[str, str]] = _watchable({})  # as the address has them
 
     def __init__(self, policy: AccessPolicy = ANY_FILE, *, root: Path | None = None) -> None:
         super().__init__()

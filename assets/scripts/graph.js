@@ -27,6 +27,16 @@ function panAndZoom(viewport, sheet) {
     zoom(Math.max(smallest, Math.min(1, whole)) / scale);
     centre(target);
   };
+  // Leave no empty room on one side while the sheet runs over on the other.
+  const fill = () => {
+    const [box, frame] = [sheet, viewport].map((one) => one.getBoundingClientRect());
+    const shift = (before, after) => (before + after > 0
+      ? (after - before) / 2 : Math.max(after, 0) - Math.max(before, 0));
+    move(
+      shift(box.left - frame.left, frame.right - box.right),
+      shift(box.top - frame.top, frame.bottom - box.bottom),
+    );
+  };
   const shows = (target) => {
     const [box, frame] = [target, viewport].map((one) => one.getBoundingClientRect());
     return box.left >= frame.left && box.right <= frame.right
@@ -47,7 +57,7 @@ function panAndZoom(viewport, sheet) {
     move(dx, dy);
   });
   viewport.addEventListener("pointerup", () => { press = null; });
-  return { move, zoom, centre, fit, shows };
+  return { move, zoom, centre, fit, fill, shows };
 }
 
 // The server finds the matches, so that the page never holds the names of a whole model.
@@ -130,9 +140,10 @@ export function render({ model }) {
   function place() {
     if (isPlaced || !viewport.clientWidth || !viewport.clientHeight) return;
     isPlaced = true;
-    view.fit(sheet, 0.85);
+    view.fit(sheet, 0.9);
     const chosen = sheet.querySelector("[aria-current=true]");
-    if (chosen && !view.shows(sheet)) view.centre(chosen);
+    if (chosen) view.centre(chosen);
+    view.fill();
   }
 
   function draw() {

@@ -21,7 +21,8 @@ from ..plots.graph.drawing import TONES, Drawing
 from ..plots.graph.groups import Grouping
 from .content import Section
 
-_MARKED_SUSPECTS = 3
+_MARKED_SUSPECTS = 5
+_MINOR_EFFECT = 0.1  # of the main suspect's
 
 
 def traced(outline: Outline, timeline: Sequence[Record]) -> Outline:
@@ -81,7 +82,9 @@ def checked(outline: Outline, result: SetCheck) -> Outline:
 def compared(outline: Outline, result: SetDiff) -> Outline:
     """Each node of A with the error of its worst output in B. The main suspects stand out."""
     rows = {row.name: row for row in result.tensors}
-    suspects = {site_of(one.address): one for one in result.suspects[:_MARKED_SUSPECTS]}
+    main = result.suspects[:_MARKED_SUSPECTS]
+    major = (one for one in main if not one.output_error < _MINOR_EFFECT * main[0].output_error)
+    suspects = {site_of(one.address): one for one in major}
 
     def mark_of(node: OutlineNode) -> Mark | None:
         row = max(filter(None, map(rows.get, node.outputs)), key=TensorDiff.badness, default=None)

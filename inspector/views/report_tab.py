@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, TypeVar
 
 import panel as pn
@@ -29,12 +29,13 @@ from ..widgets.layout import card, row, stack, toolbar
 from ..widgets.model_form import ModelForm, job_summary
 from ..widgets.pair import PairPart
 from ..widgets.table import Table
+from ..workspace.examples import report_of
 from ..workspace.state import Tab, Workspace
 from .result_view import ResultView
 
 R = TypeVar("R", bound=SetsReport[Any])
 
-_SHARES = (26, 32, 42)  # of the width: the findings, the browser, and the chosen node
+_SHARES = (26, 29, 45)  # of the width: the findings, the browser, and the chosen node
 
 
 class ReportTab(ResultView[R]):
@@ -53,7 +54,7 @@ class ReportTab(ResultView[R]):
         self.again = pn.widgets.Button(label=self.WORDS[1], on_click=lambda _: self._refresh())
         self.save = SavePage(workspace, self.page)
         self.browser, self.chosen = ModelBrowser(self.choose), Chosen(workspace, self._tensor_shown)
-        self._browser_card = card("", self.browser, css_classes=["ns-browser-card"])
+        self._browser_card = card("", self.browser)
         self._results = stack(visible=False)
         self._watch(self._show_chosen_set, self.set_choice)
 
@@ -147,7 +148,7 @@ class ReportTab(ResultView[R]):
         """Lay the tab out, and follow the workspace from now on."""
         columns = (findings, self._browser_card, self.chosen.__panel__())
         for column, share in zip(columns, _SHARES, strict=True):
-            column.styles = {"flex": f"{share} 1 0"}
+            column.styles = {"flex": f"{share} 1 0", "align-self": "stretch"}
         self._results.objects = [row(*columns), *below]
         controls = toolbar(self.fold.line, *switches, self.set_choice, self.again, self.save)
         self._layout = stack(self._banner, controls, self.fold, self.task, self._results, *others)
@@ -165,7 +166,8 @@ class ReportTab(ResultView[R]):
         elif workspace.inherits_inputs:
             self.task.call(workspace.job.takes_its_inputs, workspace.settle_inputs, label="Reading")
         else:
-            self.task.call(command.run, self._accept, label=self.WORDS[0], failed=self._failed)
+            work = partial(report_of, command)
+            self.task.start(work, self._accept, label=self.WORDS[0], failed=self._failed)
 
     def _clear(self) -> None:
         super()._clear()

@@ -13,7 +13,7 @@ from nanscope.engine.tensors.dtypes import dtype_name, is_numeric
 from nanscope.engine.tensors.picture import Picture
 from nanscope.engine.tensors.results import format_coordinates
 
-from ..markup.elements import code, html, join, muted
+from ..markup.elements import html, join, muted
 from ..plots.heatmap import heatmap
 from ..present.content import Section
 from ..workspace.state import Workspace
@@ -136,7 +136,7 @@ class Chosen(Component):
                 '<button data-choice="tensor-{}" aria-pressed="{}" title="{}">{}{}{}</button>',
                 *(i, str(one is self.tensor).lower(), one.name, muted(one.role)),
                 *(
-                    html('<span class="ns-name"><bdi>{}</bdi></span>', code(one.name)),
+                    html('<code class="ns-name"><bdi>{}</bdi></code>', one.name),
                     muted(one.form),
                 ),
             )

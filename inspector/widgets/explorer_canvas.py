@@ -63,7 +63,8 @@ class Canvas(Component):
 
     def dim(self) -> None:
         """Show that the picture is about to be replaced."""
-        self._layout.styles = self._box | _DIMMED
+        if self.scene is not None:
+            self._layout.styles = self._box | _DIMMED
 
     def hide(self) -> None:
         self._layout.visible = False

@@ -18,6 +18,7 @@ from nanscope.engine.reports.tensors import Fetched
 
 from ..markup.elements import Tone, for_page, notice
 from ..markup.resources import script
+from ..workspace.examples import tensors_of
 from ..workspace.state import Workspace
 from ..workspace.work import Request
 from .component import Component
@@ -86,16 +87,9 @@ class Task(Component, param.Parameterized):
             slow.start()
             threading.Thread(target=run, name=f"nanscope: {label}", daemon=True).start()
 
-    def call(
-        self,
-        task: Callable[[], T],
-        then: Callable[[T], None],
-        *,
-        label: str,
-        failed: Callable[[], None] | None = None,
-    ) -> None:
+    def call(self, task: Callable[[], T], then: Callable[[T], None], *, label: str) -> None:
         """`start`, for a task that runs in the worker process."""
-        self.start(lambda request: request.call(task), then, label=label, failed=failed)
+        self.start(lambda request: request.call(task), then, label=label)
 
     def refuse(self, reason: str) -> None:
         """Show why no work can be started."""
@@ -116,8 +110,8 @@ class Task(Component, param.Parameterized):
     ) -> None:
         """Get the tensors at an address from a report's source."""
         if report.source is not None:
-            task = partial(report.source.tensors, address, set_index)
-            self.call(task, then, label="Fetching the tensors", failed=failed)
+            work = partial(tensors_of, report.source, address, set_index)
+            self.start(work, then, label="Fetching the tensors", failed=failed)
 
     def cancel(self) -> None:
         if self._request is not None:

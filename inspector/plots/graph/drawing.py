@@ -58,7 +58,7 @@ class Drawing:
         present = {self._nodes[i].mark.state for i in self._grouping.root.members}
         parts = [badge(state, tone) for state, tone in TONES.items() if state in present]
         if State.COMPARED in present:
-            parts.append(muted("more colour, more error"))
+            parts.append(muted("shaded by error"))
         return join(parts, " ")
 
     def _inside(

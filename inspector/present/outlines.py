@@ -112,7 +112,7 @@ def around(outline: Outline, position: int | None) -> list[Section]:
     return [Section(f"Around {outline.nodes[position].address.label}", blocks)]
 
 
-def node_heading(node: OutlineNode, address: Address) -> Markup:
+def node_heading(node: OutlineNode, address: Address, remark: str = "") -> Markup:
     """What a node is, and its attributes. `address` is the execution that is shown."""
     turn = [] if address.iteration is None else [f"iteration {address.iteration}"]
     kind = " in ".join([address.op_type or address.kind, *reversed(address.within)])
@@ -122,6 +122,7 @@ def node_heading(node: OutlineNode, address: Address) -> Markup:
     state = badge(mark.state, TONES[mark.state]) if is_marked else ""
     words = muted(", ".join([kind, *turn]))
     heading = html("<p><b>{}</b> {} {} {}</p>", code(address.label), words, state, note)
+    heading += html("<p>{}</p>", remark) if remark else ""
     pairs = [html("{}&nbsp;{}", muted(name), value) for name, value in node.attributes]
     return heading + (html('<p class="ns-attributes">{}</p>', join(pairs, " · ")) if pairs else "")
 

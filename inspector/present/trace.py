@@ -9,7 +9,7 @@ from nanscope.engine.analysis.trace.report import TraceReport
 from nanscope.engine.analysis.trace.results import Fate, Forecast, Origin, SetTrace, fate_rank
 from nanscope.engine.wording import number
 
-from ..markup.elements import TableCell, Tone, code, grid, html, join, muted, notice
+from ..markup.elements import TableCell, Tone, breakable, code, grid, html, join, muted, notice
 from .content import Section
 from .outlines import around, traced
 
@@ -66,9 +66,9 @@ def origin_row(origin: Origin) -> tuple[object, ...]:
 
 def story(origin: Origin, trace: SetTrace, provider: str | None) -> Markup:
     lines = [
-        html("<b>{}</b>: {}", text.action(origin), origin.detail),
+        html("<b>{}</b>: {}", breakable(text.action(origin)), origin.detail),
         text.place_sentence(origin),
-        text.fate_sentence(origin),
+        breakable(text.fate_sentence(origin)),
         text.plain_run_sentence(trace, provider) if origin is trace.primary else "",
         html("<b>Advice:</b> {}", text.advice(origin)),
         text.whereabouts(origin) and muted(text.whereabouts(origin)),

@@ -12,7 +12,7 @@ import panel as pn
 from markupsafe import Markup
 
 from nanscope.engine.onnx.address import Address
-from nanscope.engine.reports.outline import Outline
+from nanscope.engine.reports.outline import Outline, State
 from nanscope.engine.reports.sets import SetsReport
 from nanscope.engine.reports.tensors import Fetched
 from nanscope.engine.wording import printable
@@ -72,17 +72,20 @@ class ReportTab(ResultView[R]):
         stored = [outline.nodes[i] for i in node.sources if outline.nodes[i].is_stored]
         weights = {name for one in [*stored, *[node] * node.is_stored] for name in one.outputs}
 
+        differs = bool(node.mark.error) or node.mark.state is State.DIVERGES
+        shown = tensor or next(iter(node.outputs), None)
+
         def role(one: Fetched) -> str:
             is_input = one.is_input or not address.op_type
             return "weight" if one.name in weights else "input" if is_input else "output"
 
         def offer(tensors: list[Fetched]) -> None:
             listed = [Listed.of(one, role(one), self.SIDES) for one in tensors]
-            self.chosen.offer(listed, tensor, self._first_side(node.mark.error))
+            self.chosen.offer(listed, tensor, self._first_side(differs))
 
         self.browser.go_to(position)
-        self._node_chosen(address, tensor or next(iter(node.outputs), None))
-        self.chosen.begin(node_heading(node, address))
+        self._node_chosen(address, shown)
+        self.chosen.begin(node_heading(node, address, self._remark(address, shown)))
         self.chosen.task.fetch(
             self.report, address, self.set_choice.value, offer, self._not_fetched
         )
@@ -128,6 +131,10 @@ class ReportTab(ResultView[R]):
     def _summary(self) -> list[Markup]:
         return job_summary(self._workspace.job)
 
+    def _remark(self, address: Address, tensor: str | None) -> str:
+        """What is wrong with the chosen node, if the tab does not say so elsewhere."""
+        return ""
+
     def _tensor_shown(self, tensor: Listed | None) -> None:
         """Follow the heatmap to another tensor."""
 
@@ -139,8 +146,8 @@ class ReportTab(ResultView[R]):
         if not self.task.was_cancelled:
             self.fold.unfold()
 
-    def _first_side(self, error: float | None) -> str:
-        return next(k for k, part in self.SIDES.items() if part is PairPart.ERROR) if error else ""
+    def _first_side(self, differs: bool) -> str:
+        return next(k for k, part in self.SIDES.items() if part is PairPart.ERROR) * differs
 
     def _start(
         self, switches: list[Any], findings: Any, below: list[Any], others: Iterable[Any] = ()
@@ -161,10 +168,10 @@ class ReportTab(ResultView[R]):
         self._clear()
         if report:
             self._accept(report)  # type: ignore[arg-type]
-        elif (command := self._command()) is None:
-            self.fold.unfold()
         elif workspace.inherits_inputs:
             self.task.call(workspace.job.takes_its_inputs, workspace.settle_inputs, label="Reading")
+        elif (command := self._command()) is None:
+            self.fold.unfold()
         else:
             work = partial(report_of, command)
             self.task.start(work, self._accept, label=self.WORDS[0], failed=self._failed)

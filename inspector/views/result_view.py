@@ -20,6 +20,9 @@ from ..workspace.state import Workspace
 R = TypeVar("R", bound=Report)
 W = TypeVar("W", bound=Widget)
 
+# Long warnings must not push the heatmap off the screen.
+_FEW_LINES = ".ns-banner ul { max-height: 5.4em; overflow: auto; }"
+
 
 class ResultView(Component, ABC, Generic[R]):
     """It keeps no setting and no report of its own, so `Result` can keep the two in step."""
@@ -28,7 +31,7 @@ class ResultView(Component, ABC, Generic[R]):
         self._workspace = workspace
         self._result = Result[R](workspace, make_command)
         self._settings: dict[str, Widget] = {}
-        self.task, self._banner = Task(workspace), Text()
+        self.task, self._banner = Task(workspace), Text(stylesheets=[_FEW_LINES])
 
     @property
     def report(self) -> R | None:

@@ -182,7 +182,7 @@ class CompareView(ReportTab[DiffReport]):
 
             def offer(found: list[Fetched]) -> None:
                 listed = [Listed.of(one, tensor.role, SIDES) for one in found]
-                self.chosen.offer(listed, side=self._first_side(tensor.distance))
+                self.chosen.offer(listed, side=self._first_side(tensor.distance > 0))
 
             self._node_chosen(tensor.address, name)
             self.chosen.begin(html("<p>{} {}</p>", code(tensor.address.label), tensor.summary))
@@ -198,6 +198,11 @@ class CompareView(ReportTab[DiffReport]):
         rows = (i for i, row in enumerate(self._rows) if row.name == tensor)
         with self._quietly():
             self.suspects.selected, self.tensors.selected = next(suspects, None), next(rows, None)
+
+    def _remark(self, address: Address, tensor: str | None) -> str:
+        suspect, row = self.suspects.selected, self.tensors.selected
+        of_weights = None if suspect is None else self._set.suspects[suspect].reason
+        return of_weights or (row is not None and self._rows[row].reason) or ""
 
     def _not_fetched(self) -> None:
         """Show the report's pictures of its worst tensor, which outlive the files."""

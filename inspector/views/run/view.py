@@ -134,6 +134,11 @@ class RunView(ReportTab[RunReport]):
         with self._quietly():
             self.nodes.selected, self.outputs.selected = next(rows, None), None
 
+    def _remark(self, address: Address, tensor: str | None) -> str:
+        result = self.report.sets[self.set_choice.value] if self.report else None
+        findings = (*result.divergences, *result.unchecked) if result else ()
+        return next((x.reason for x in findings if site_of(x.address) == site_of(address)), "")
+
     def _select_node(self) -> None:
         if self.report is not None and self.nodes.selected is not None:
             self.go_to(self._nodes[self.nodes.selected].address)

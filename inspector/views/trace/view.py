@@ -75,7 +75,8 @@ class TraceView(ReportTab[TraceReport]):
         self.show_harmless.param.update(label=label, visible=len(every) > len(harmful))
         self._rows = every if self.show_harmless.value else harmful
         self.origins.visible = bool(self._rows)
-        self.origins.show(origin_row(origin)[:3] for origin in self._rows)
+        columns = [counted(len(self._rows), "origin"), *ORIGIN_COLUMNS[1:3]]
+        self.origins.show((origin_row(one)[:3] for one in self._rows), columns=columns)
 
     def _select_origin(self) -> None:
         if self.report is None:

@@ -58,3 +58,11 @@ def test_a_suspect_stands_at_the_place_of_its_tensor():
     assert list(chart.Points.I["order"]) == [0, 1, 2, 1]
     assert heights(chart) == ["0", pytest.approx(-3), "∞", pytest.approx(1)]
     assert set(chart.Curve.I["level"]) == {-2}
+
+
+def test_the_axis_spans_the_errors_and_not_a_few_specks_of_rounding():
+    errors = [1e-12, *(0.01 * step for step in range(1, 40))]
+    chart = node_errors([node(error, tolerance=1e-2) for error in errors])
+    low, high = chart.opts.get(backend="bokeh").kwargs["ylim"]
+    assert -4 < low < high < 2
+    assert heights(chart)[:2] == ["≤ 1e-3", pytest.approx(-2)]

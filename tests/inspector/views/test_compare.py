@@ -2,14 +2,19 @@ import numpy as np
 import onnx
 import pytest
 
-from nanscope.engine.errors import UsageError
+from nanscope.engine.errors import CancelledError, UsageError
 from nanscope.engine.models.job import Job
 from nanscope.engine.tensors.view import View, Window
 from nanscope.present.diff import sections
+from nanscope.present.page import page_of, render
 from nanscope.views.compare.view import CompareView
 from nanscope.workspace.state import Tab, Workspace
+from nanscope.workspace.work import Request
 from support.commands import diff
 from support.layers import batch, damaged, dense, weights
+from support.models import parse
+from support.quantising import conv_stack, pictures, quantised, worst_error
+from support.views import column, find, listed, pick, text_of
 
 
 @pytest.fixture(scope="module")
@@ -32,10 +37,6 @@ def models(opened, tmp_path):
 
 def shown(view):
     return [explorer.picture.extreme for explorer in view.heatmaps.explorers]
-
-
-def column(table):
-    return [cells[0][0] for cells in table.cells]
 
 
 def test_it_opens_on_the_examples_with_float32_as_the_reference(opened):
@@ -100,3 +101,66 @@ def test_the_saved_page_lists_what_was_not_compared():
     page = {section.title: section.blocks for section in sections(report)}
     assert "&lt;b&gt;" in page["Not compared"][0]
     assert list(page)[-1] == "w1"
+
+
+def test_any_node_shows_its_inputs_and_weights_in_both_models(models):
+    find(models, "second")
+    roles = [role for role, _ in listed(models)]
+    assert roles == ["output", "input", "weight"]
+    np.testing.assert_array_equal(pick(models, "w2", "A").extreme, weights()["w2"])
+    np.testing.assert_array_equal(pick(models, "w2", "B").extreme, damaged("w2")["w2"])
+    assert models.page().sections[0].title == "Chosen: w2"
+
+
+def test_a_tensor_that_b_lacks_is_shown_for_a_alone(opened):
+    workspace, view, _ = opened
+    a = parse("g (float[2] x) => (float[2] y) { [flip] n = Neg(x)  y = Neg(n) }")
+    b = parse("g (float[2] x) => (float[2] y) { y = Identity(x) }")
+    workspace.param.update(job=Job(a, ({"x": np.float32([1, 2])},)), other=b, files=())
+    find(view, "flip")
+    np.testing.assert_array_equal(view.chosen.picture.extreme, [[-1, -2]])
+    assert "Only A has this tensor" in text_of(view.chosen)
+
+
+def test_a_cancelled_comparison_leaves_no_result_and_can_be_started_again(models, monkeypatch):
+    def cancel(*_):
+        raise CancelledError
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Request, "call", cancel)
+        models.sides.swap()
+    assert (models.report, models.task.error) == (None, "Cancelled.")
+    assert "data-verdict" not in text_of(models)
+    assert models.again.visible
+    models.again.clicks += 1
+    assert models.report.labels[0].endswith("b.onnx")
+
+
+def test_a_fix_after_a_swap_is_of_the_side_that_is_shown_as_a(models):
+    models.mode.value = "Fix or repair"
+    models.fix.start()
+    assert models.fix.report.provenance.files[0].endswith("a.onnx")
+    models.sides.swap()
+    assert (models.fix.report, models.fix.download.visible) == (None, False)
+    models.fix.start()
+    assert models.fix.report.provenance.files[0].endswith("b.onnx")
+    assert not models.fix.repair.visible
+    models.mode.value = "Differences"
+
+
+def test_a_quantised_b_can_be_repaired_and_downloaded(opened, tmp_path):
+    workspace, view, _ = opened
+    sets = pictures(1, count=1)
+    a, b = quantised(tmp_path, conv_stack(1, 3, 1), sets, "dynamic")
+    np.savez(tmp_path / "x.npz", **sets[0])
+    workspace.open([a, b], [tmp_path / "x.npz"])
+    assert "Fix or repair puts" in text_of(view)
+    view.mode.value = "Fix or repair"
+    view.fix.tolerance.value = 0.1
+    assert view.fix.repair.visible
+    view.fix.repair.clicks += 1
+    assert "Nodes back in float" in text_of(view.fix)
+    assert "float16" not in render(page_of(view.fix.report)).partition("<main>")[2]
+    name, content = view.fix._file(None)
+    assert name == "b_repaired.onnx"
+    assert worst_error(a, content, sets) < 0.1 < worst_error(a, b, sets)

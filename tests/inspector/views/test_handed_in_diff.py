@@ -47,5 +47,5 @@ def test_its_heatmaps_are_of_the_reports_own_inputs(report):
 def test_its_sides_keep_their_order():
     report = ns.diff(TRANSFORMER_FP16.path, TRANSFORMER_FP32.path, TRANSFORMER_FP16.inputs)
     with inspected(report).workspace(trusted=True) as workspace:
-        job, other = CompareView(workspace).sides.current()
-        assert (job.model, other) == (TRANSFORMER_FP16.path, TRANSFORMER_FP32.path)
+        assert CompareView(workspace).report is report
+        assert workspace.pair[:2] == (TRANSFORMER_FP16.path, TRANSFORMER_FP32.path)

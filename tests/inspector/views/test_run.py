@@ -9,6 +9,7 @@ from nanscope.views.run.view import RunView
 from nanscope.workspace.state import Tab, Workspace
 from support.commands import check
 from support.models import CASES, parse
+from support.views import find, listed, pick
 
 REDUCEMAX = CASES / "reducemax_drops_nan_only_in_onnxruntime"
 DIVERGENT = Job(REDUCEMAX / "model.onnx", (REDUCEMAX / "inputs.npz",))
@@ -26,8 +27,8 @@ def opened():
 def test_a_divergent_node_is_chosen_and_its_error_drawn(opened):
     workspace, view = opened
     workspace.job = DIVERGENT
-    assert view.nodes.table.cells[0][0][0] == "/pool/ReduceMax"
-    assert view.nodes.explorer.errors.picture.counts.nan_count == 1
+    assert view.nodes.cells[0][0][0] == "/pool/ReduceMax"
+    assert view.chosen.picture.counts.nan_count == 1
 
 
 def test_a_refused_input_takes_the_old_verdict_away_until_dimensions_are_loose(opened):
@@ -60,9 +61,9 @@ def test_expected_shapes_are_judged_by_axis(opened):
 def test_the_worst_set_is_shown_first_and_any_other_can_be_chosen(opened):
     workspace, view = opened
     workspace.job = Job(SUM, ({"a": ONES, "b": ONES}, {"a": ONES, "b": ONES * np.nan}))
-    assert view.explorer.values.picture.counts.nan_count == 6
+    assert view.chosen.picture.counts.nan_count == 6
     view.set_choice.value = 0
-    assert view.explorer.values.picture.counts.nan_count == 0
+    assert view.chosen.picture.counts.nan_count == 0
 
 
 def test_outputs_without_numbers_are_shown_without_an_error(opened):
@@ -73,8 +74,8 @@ def test_outputs_without_numbers_are_shown_without_an_error(opened):
     for row in (0, 1):
         view.outputs.selected = row
         for side in ("Error", "Reference", "Values"):
-            view.explorer.side.value = side
-            assert view.explorer.values.picture is view.explorer.errors.picture is None
+            pick(view, side=side)
+            assert view.chosen.picture is None
     assert view.report.verdict == "agrees"
 
 
@@ -93,10 +94,37 @@ def test_expected_outputs_are_compared_drawn_and_forgotten_with_the_model(opened
     np.save(tmp_path / "torch.npy", ONES * 5)
     view.expected.use([tmp_path / "torch.npy"])
     assert "the export is at fault" in view.report.headline
-    assert view.explorer.side.value == "Error from expected"
-    assert view.explorer.errors.picture is not None
+    assert view.chosen.side == "Error from expected"
+    assert view.chosen.picture is not None
     assert "Its error against the expected output" in render(page_of(view.report))
     workspace.job = replace(workspace.job, seed=1)
     assert view.report.verdict == "differs"
     workspace.job = Job(parse("g (float[2] x) => (float[2] y) {y = Neg(x)}"))
-    assert (view.report.verdict, view.expected.value) == ("agrees", None)
+    assert (view.report.verdict, workspace.expect) == ("agrees", None)
+
+
+def test_any_node_shows_its_inputs_weights_and_both_executors_outputs(opened):
+    workspace, view = opened
+    text = """g (float[2, 3] a) => (float[2, 3] y) <float[3] w = {1, 2, 3}> {
+        [flip] n = Neg(a)  [scale] m = Mul(n, w)  y = Abs(m) }"""
+    workspace.job = Job(parse(text), ({"a": ONES},))
+    find(view, "scale")
+    assert listed(view) == [("output", "m"), ("input", "n"), ("weight", "w")]
+    for side in ("Values", "Reference"):
+        np.testing.assert_array_equal(pick(view, "m", side).extreme, [[-1, -2, -3]] * 2)
+    np.testing.assert_array_equal(pick(view, "n").extreme, -ONES)
+    for name, role, values in (("w", "weight", [[1, 2, 3]]), ("a", "input", ONES)):
+        find(view, name)
+        assert listed(view) == [(role, name)]
+        np.testing.assert_array_equal(pick(view).extreme, values)
+
+
+def test_the_saved_page_has_the_chosen_tensor_and_a_failed_shape_check(opened):
+    workspace, view = opened
+    workspace.job = Job(SUM, ({"a": ONES, "b": ONES},))
+    view.shapes.input.text.value, view.shapes.output.text.value = "", "n, 4"
+    find(view, "b")
+    page = view.page()
+    assert [section.title for section in page.sections[:2]] == ["Expected shapes", "Chosen: b"]
+    assert "y does not have the expected shape" in page.warnings[0]
+    assert "axis 1: 3 ≠ 4" in render(page)

@@ -14,6 +14,7 @@ from nanscope.widgets.text import Text
 from nanscope.workspace.inspected import inspected
 from nanscope.workspace.state import Tab, Workspace
 from support.models import parse
+from support.views import find, listed, pick, text_of
 
 TWO_ORIGINS = parse("""g (float[n, 3] x) => (float[n, 3] y) <float[3] mask = {0, 0, -inf}> {
     [root] r = Sqrt(x)  [scores] s = Add(x, mask)
@@ -44,27 +45,12 @@ def traced(opened):
     view.show_harmless.value, view.precision.value = False, ""
 
 
-def text_of(part):
-    """The HTML of the texts that are in sight."""
-    part = pn.panel(part)
-    if not part.visible:
-        return ""
-    if isinstance(part, Text):
-        return str(part.object)
-    return " ".join(map(text_of, getattr(part, "objects", [])))
-
-
 def origins(view):
     return [[text for text, _, _ in cells] for cells in view.origins.cells]
 
 
-def choose(view, name):
-    timeline = view.report.sets[view.set_choice.value].timeline
-    view.choose([record.name for record in timeline].index(name))
-
-
-def assert_drawn(card, expected):
-    picture, expected = card.explorer.picture, np.atleast_2d(expected)
+def assert_drawn(picture, expected):
+    expected = np.atleast_2d(expected)
     np.testing.assert_array_equal(picture.nan, np.isnan(expected))
     np.testing.assert_array_equal(picture.pos_inf, np.isposinf(expected))
     np.testing.assert_array_equal(picture.neg_inf, np.isneginf(expected))
@@ -80,10 +66,10 @@ def sqrt(x):
 def test_it_opens_on_the_verdict_and_the_primary_origins_tensors(traced):
     view = traced(FAULTY)
     assert 'data-verdict="non_finite"' in text_of(view)
-    assert origins(view) == [["root", "domain", "reaches the output", "1"]]
-    assert_drawn(view.node.input, X)
-    assert_drawn(view.node.output, sqrt(X))
-    assert view.node.input.explorer.picture.axis_names == ("n", None)
+    assert origins(view) == [["root", "domain", "reaches the output"]]
+    assert_drawn(pick(view), sqrt(X))
+    assert_drawn(pick(view, "x"), X)
+    assert view.chosen.picture.axis_names == ("n", None)
 
 
 def test_harmless_origins_are_listed_only_when_asked_for(traced):
@@ -94,8 +80,8 @@ def test_harmless_origins_are_listed_only_when_asked_for(traced):
     assert [name for name, *_ in origins(view)] == ["root", "mask"]
     view.origins.selected = 1
     assert "weights makes it harmless" in text_of(view)
-    assert_drawn(view.node.output, [0, 0, -np.inf])
-    assert text_of(view.node.input) == ""  # a stored tensor has none
+    assert_drawn(pick(view), [0, 0, -np.inf])
+    assert listed(view) == [("weight", "mask")]
     view.show_harmless.value = False
     assert [name for name, *_ in origins(view)] == ["root"]
 
@@ -104,25 +90,23 @@ def test_any_step_can_be_chosen_and_each_of_its_inputs(traced):
     view = traced(FAULTY)
     powers = np.exp(X + np.float32([0, 0, -np.inf]))
     weights = powers / powers.sum(axis=1, keepdims=True)
-    choose(view, "mix")
-    assert_drawn(view.node.output, weights * sqrt(X))
-    assert view.node.input.choice.options == {"1. w": 0, "2. r": 1}
-    assert_drawn(view.node.input, weights)
-    view.node.input.choice.value = 1
-    assert_drawn(view.node.input, sqrt(X))
-    choose(view, "weights")
-    assert not view.node.input.choice.visible
-    assert_drawn(view.node.output, weights)
+    find(view, "mix")
+    assert_drawn(pick(view), weights * sqrt(X))
+    assert listed(view) == [("output", "y"), ("input", "w"), ("input", "r")]
+    assert_drawn(pick(view, "w"), weights)
+    assert_drawn(pick(view, "r"), sqrt(X))
+    find(view, "weights")
+    assert_drawn(pick(view), weights)
 
 
 def test_choosing_an_origins_step_selects_its_row_and_a_step_that_is_not_there_does_nothing(traced):
     view = traced(FAULTY)
     view.show_harmless.value = True
-    choose(view, "mask")
+    find(view, "mask")
     assert view.origins.selected == 1
     for position in (-1, 99):
-        view.choose(position)
-        assert_drawn(view.node.output, [0, 0, -np.inf])
+        view.browser._handle_msg({"node": position})
+        assert_drawn(pick(view), [0, 0, -np.inf])
 
 
 def test_a_clean_model_shows_the_step_nearest_to_its_limit(traced):
@@ -131,16 +115,16 @@ def test_a_clean_model_shows_the_step_nearest_to_its_limit(traced):
     assert "No node has made a harmful NaN or Inf." in text_of(view)
     assert not view.origins.visible
     assert not view.show_harmless.visible
-    assert_drawn(view.node.output, [9, 1e6])
+    assert_drawn(pick(view), [9, 1e6])
 
 
 def test_the_switch_forecasts_each_narrow_type_and_goes_back(traced):
     view = traced(Job(SQUARE, (LARGE,)))
     view.precision.value = "float16"
-    assert origins(view) == [["square", "overflow", "reaches the output", "1"]]
+    assert origins(view) == [["square", "overflow", "reaches the output"]]
     assert f"{65504 / 1e6:.4g}×" in text_of(view)
     assert "Fix, in the Compare tab" in text_of(view)
-    assert_drawn(view.node.output, [9, np.inf])
+    assert_drawn(pick(view), [9, np.inf])
     view.precision.value = "bfloat16"
     assert 'data-verdict="clean"' in text_of(view)
     assert "Headroom in bfloat16" in text_of(view)
@@ -153,11 +137,11 @@ def test_the_worst_set_is_shown_first_and_any_other_can_be_chosen(traced):
     assert view.set_choice.visible
     assert list(view.set_choice.options) == ["1. clean: set 1", "2. non_finite: set 2"]
     assert view.set_choice.value == 1
-    assert_drawn(view.node.output, sqrt(X))
+    assert_drawn(pick(view), sqrt(X))
     view.set_choice.value = 0
     assert origins(view) == []
-    choose(view, "root")
-    assert_drawn(view.node.output, sqrt(abs(X)))
+    find(view, "root")
+    assert_drawn(pick(view), sqrt(abs(X)))
     assert not traced(FAULTY).set_choice.visible
 
 
@@ -167,8 +151,8 @@ def test_a_refused_input_takes_the_old_result_away(traced):
     assert view.report is None
     assert "axis 1" in view.task.error
     assert "data-verdict" not in text_of(view)
-    assert "Origins" not in text_of(view)
-    assert view.node.output.explorer.picture is None
+    assert "Advice" not in text_of(view)
+    assert view.chosen.picture is None
 
 
 def test_a_node_that_fails_is_named_and_the_steps_before_it_can_be_seen(traced):
@@ -179,7 +163,7 @@ def test_a_node_that_fails_is_named_and_the_steps_before_it_can_be_seen(traced):
     (alert,) = (p.object for p in pn.panel(view).select(Text) if 'role="alert"' in p.object)
     assert "pick" in alert
     assert alert in text_of(view)
-    assert_drawn(view.node.output, sqrt(X))
+    assert_drawn(pick(view), sqrt(X))
 
 
 def test_a_report_that_is_handed_in_sets_the_switch_and_is_not_traced_again():
@@ -188,10 +172,10 @@ def test_a_report_that_is_handed_in_sets_the_switch_and_is_not_traced_again():
         view = TraceView(workspace)
         assert view.report is report
         assert view.precision.value == "float16"
-        assert_drawn(view.node.output, [9, np.inf])
+        assert_drawn(pick(view), [9, np.inf])
         view.precision.value = ""
         assert view.report.verdict == "clean"
-        assert_drawn(view.node.output, [9, 1e6])
+        assert_drawn(pick(view), [9, 1e6])
 
 
 def test_setting_the_switch_for_a_report_starts_no_run(monkeypatch):
@@ -199,14 +183,14 @@ def test_setting_the_switch_for_a_report_starts_no_run(monkeypatch):
     monkeypatch.setattr(Task, "start", lambda *_, label, **__: labels.append(label))
     with inspected(report).workspace(trusted=False) as workspace:
         TraceView(workspace)
-    assert labels == ["Providers", "Fetching the tensors"]
+    assert labels == ["Fetching the tensors"]
 
 
 def test_empty_inputs_are_incomplete_and_draw_nothing(traced):
     view = traced(Job(parse("g (float[n, 3] x) => (float[n, 3] y) {y = Sqrt(x)}"), ({"x": X[:0]},)))
     assert 'data-verdict="incomplete"' in text_of(view)
-    assert "This tensor is empty" in text_of(view.node.output)
-    assert view.node.output.explorer.picture is None
+    assert "This tensor is empty" in text_of(view.chosen)
+    assert view.chosen.picture is None
     assert view.task.error == ""
 
 
@@ -216,10 +200,8 @@ def test_an_origin_of_classical_ml_shows_its_coefficients_apart_from_its_output(
     view = traced(Job(parse(text, imports='"ai.onnx.ml": 3'), ({"x": X},)))
     scale = np.float32([2, np.nan, 3])
     assert [row[:2] for row in origins(view)] == [["learnt", "stored"]]
-    assert_drawn(view.node.output, X * scale)
-    menu = view.node.input.choice
-    (menu.value,) = (index for name, index in menu.options.items() if "scale" in name)
-    assert_drawn(view.node.input, scale)
+    assert_drawn(pick(view), X * scale)
+    assert_drawn(pick(view, "learnt.scale"), scale)
 
 
 def test_a_node_from_pytorchs_default_exporter_is_named_with_its_module(traced):
@@ -230,8 +212,46 @@ def test_a_node_from_pytorchs_default_exporter_is_named_with_its_module(traced):
     view.precision.value = "float16"
     label = "node_mul in block.norm"
     assert origins(view)[0][0] == label
-    assert label in text_of(view.node.drawing)
+    assert label in text_of(view.chosen)
     assert label in text_of(view).partition("Headroom in float16")[2]
     plots = (pane.object for pane in pn.panel(view).select(pn.pane.HoloViews))
     (chart,) = (plot for plot in plots if isinstance(plot, hv.Overlay))
     assert label in list(chart.Points.I["title"])
+
+
+def test_the_origin_can_be_chosen_again_after_another_node(traced):
+    view = traced(FAULTY)
+    find(view, "weights")
+    assert view.origins.selected is None
+    view.origins.selected = 0  # a click, which does nothing on a row that is selected
+    assert_drawn(pick(view), sqrt(X))
+
+
+def test_the_banner_is_that_of_the_chosen_set_and_still_names_the_worst(traced):
+    view = traced(replace(FAULTY, inputs=({"x": abs(X)}, {"x": X})))
+    view.set_choice.value = 0
+    assert 'data-verdict="clean"' in text_of(view)
+    assert "The worst set is set 2: non_finite" in text_of(view)
+    view.set_choice.value = 1
+    assert 'data-verdict="non_finite"' in text_of(view)
+
+
+def test_the_saved_page_has_the_chosen_tensor_and_the_groups_around_both_nodes(traced):
+    view = traced(FAULTY)
+    find(view, "mix")
+    pick(view, "w")
+    page = view.page()
+    titles = [section.title for section in page.sections]
+    assert titles[:4] == ["Chosen: w", "Around mix", "Primary origin", "Around root"]
+    assert "input · float32 [2, 3]" in page.sections[0].blocks
+
+
+def test_a_node_shows_its_attributes_even_in_a_branch_that_did_not_run(traced):
+    text = """g (float[2, 3] x) => (float[2, 3] y) <bool no = {0}> {
+        y = If(no) <then_branch = a () => (float[2, 3] p) { [skipped] p = Softmax<axis = 0>(x) },
+                    else_branch = b () => (float[2, 3] q) { q = Neg(x) }> }"""
+    view = traced(Job(parse(text), ({"x": X},)))
+    find(view, "skipped")
+    assert "axis</span>&nbsp;0" in text_of(view.chosen)
+    assert "not measured" in text_of(view.chosen)
+    assert "did not run" in view.chosen.task.error

@@ -6,9 +6,11 @@ from queue import Queue
 import panel as pn
 import pytest
 
+from nanscope.engine.errors import UsageError
 from nanscope.widgets import model_form
 from nanscope.widgets.model_form import ModelForm
-from nanscope.widgets.text import Text
+from nanscope.workspace.commands import trace_command
+from nanscope.workspace.result import Result
 from nanscope.workspace.state import Workspace
 
 
@@ -42,7 +44,9 @@ def test_a_wrong_dimension_is_explained_and_not_run(workspace, text):
     form, job = ModelForm(workspace), workspace.job
     controls(form)["Dimensions"].value = text
     assert workspace.job is job
-    assert any("is not a dimension" in pane.object for pane in form.__panel__().select(Text))
+    assert controls(ModelForm(workspace))["Dimensions"].value == text
+    with pytest.raises(UsageError, match="is not a dimension"):
+        Result(workspace, trace_command).command()
 
 
 def test_the_menu_gains_the_installed_providers_without_waiting_for_them(workspace, monkeypatch):

@@ -43,7 +43,7 @@ def test_each_kind_of_file_opens_in_its_tab(workspace, tensor, tmp_path):
     assert (workspace.tab, workspace.job.model, workspace.other) == (Tab.TRACE, a, None)
     assert workspace.job.inputs == (tensor,)
     workspace.open([a, b])
-    assert (workspace.tab, workspace.other, workspace.job.inputs) == (Tab.COMPARE, b, ())
+    assert (workspace.tab, workspace.other, workspace.job.inputs) == (Tab.COMPARE, b, (tensor,))
 
 
 def test_a_failed_open_changes_nothing(workspace, tensor, tmp_path):

@@ -1,0 +1,120 @@
+"""No result stands beside settings that did not make it."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+
+from nanscope.assets.examples import TRANSFORMER_FP16, TRANSFORMER_FP32
+from nanscope.views.compare.fix_panel import FixPanel
+from nanscope.views.compare.view import CompareView
+from nanscope.views.run.view import RunView
+from nanscope.views.trace.view import TraceView
+from nanscope.workspace.state import Tab, Workspace
+from nanscope.workspace.work import Request
+from support.models import save
+from support.views import text_of
+
+SQUARE = "g (float[n] x) => (float[n] y) { [square] y = Mul(x, x) }"
+NEGATE = "g (float[n] x) => (float[n] y) { y = Neg(x) }"
+EVERYWHERE = ["job", "mistyped_dims"]
+OF_A_PAIR = [*EVERYWHERE, "other", "files", "swapped"]
+
+
+@pytest.fixture(scope="module")
+def opened():
+    with Workspace() as workspace:
+        yield workspace, TraceView(workspace)
+
+
+@pytest.fixture
+def square(opened, tmp_path):
+    workspace, view = opened
+    np.savez(tmp_path / "x.npz", x=np.float32([3, 1000]))
+    workspace.open([save(SQUARE, tmp_path / "square.onnx")], [tmp_path / "x.npz"])
+    return workspace, view
+
+
+@pytest.mark.parametrize(
+    ("kind", "tab", "settings"),
+    [
+        (TraceView, Tab.TRACE, [*EVERYWHERE, "as_dtype"]),
+        (RunView, Tab.RUN, [*EVERYWHERE, "every_node", "expect"]),
+        (CompareView, Tab.COMPARE, [*OF_A_PAIR, "tolerance"]),
+    ],
+)
+def test_each_setting_takes_the_result_away_even_while_its_tab_is_hidden(kind, tab, settings):
+    with Workspace() as workspace:
+        workspace.tab = tab
+        view = kind(workspace)
+        for name in settings:
+            assert "data-verdict" in text_of(view)
+            workspace.tab = Tab.INIT
+            setattr(workspace, name, getattr(workspace, name))
+            assert (view.report, view.page()) == (None, None), name
+            assert "data-verdict" not in text_of(view)
+            workspace.tab = tab
+
+
+@pytest.mark.parametrize(("field", "value"), [("tolerance", 0.5), ("margin", 8)])
+def test_a_fix_and_its_download_go_when_the_tolerance_or_margin_changes(square, field, value):
+    panel = FixPanel(square[0])
+    panel.start()
+    assert (panel.report.verdict, panel.download.visible) == ("verified", True)
+    getattr(panel, field).value = value
+    assert (panel.report, panel.download.visible) == (None, False)
+    assert "data-verdict" not in text_of(panel)
+    panel.start()
+    assert getattr(panel.report, field) == value
+
+
+def test_the_next_model_is_traced_as_stored_and_on_the_same_inputs(square, tmp_path):
+    workspace, view = square
+    view.precision.value = "float16"
+    assert view.report.verdict == "non_finite"
+    workspace.job = replace(workspace.job, seed=1)
+    assert view.precision.value == "float16"
+    workspace.open([save(SQUARE, tmp_path / "fixed.onnx")])
+    assert (view.precision.value, view.report.verdict) == ("", "clean")
+    assert view.report.provenance.input_files == (str(tmp_path / "x.npz"),)
+
+
+def test_inputs_that_do_not_fit_the_next_model_give_way_to_generated_ones(square, tmp_path):
+    workspace, view = square
+    workspace.open([save(NEGATE.replace("[n]", "[2, 2]"), tmp_path / "other.onnx")])
+    assert "generated inputs: x" in view.report.headline
+    assert "generated" in text_of(view.fold.line)
+
+
+def test_the_examples_inputs_go_only_with_a_model_that_was_made_from_it(opened, tmp_path):
+    workspace, _ = opened
+    for name, inputs in (("transformer_fp32_mixed", (TRANSFORMER_FP16.inputs,)), ("mine", ())):
+        workspace.open_example(TRANSFORMER_FP16)
+        workspace.open([shutil.copy(TRANSFORMER_FP32.path, tmp_path / f"{name}.onnx")])
+        assert workspace.job.inputs == inputs
+
+
+def test_a_mistyped_dimension_takes_the_result_away_until_it_is_mended(square):
+    workspace, view = square
+    workspace.job = replace(workspace.job, inputs=())
+    (field,) = view.form.__panel__().select(lambda w: getattr(w, "label", "") == "Dimensions")
+    field.value = "n=five"
+    assert view.report is None
+    assert "'n=five' is not a dimension" in view.task.error
+    field.value = "n=5"
+    assert view.chosen.picture.shape == (5,)
+
+
+def test_the_example_runs_once_for_all_visitors_but_a_users_file_for_each(monkeypatch, tmp_path):
+    with Workspace() as first, Workspace() as second:
+        TraceView(first)
+        calls, call = [], Request.call
+        monkeypatch.setattr(Request, "call", lambda *both: calls.append(1) or call(*both))
+        view = TraceView(second)
+        assert (calls, view.chosen.picture.counts.pos_inf_count) == ([], 6)
+        assert view.report.source.job.policy == second.policy
+        onnx.save(onnx.load(TRANSFORMER_FP16.path), tmp_path / "copy.onnx")
+        second.open([tmp_path / "copy.onnx"], [TRANSFORMER_FP16.inputs])
+        assert len(calls) == 2

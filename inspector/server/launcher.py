@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import gc
 import signal
+import socket
 import sys
 import threading
 import webbrowser
@@ -14,12 +14,16 @@ from typing import TYPE_CHECKING
 
 from nanscope.engine.access import PathLike
 
-from . import listening
+from ..workspace.commands import trace_command
+from ..workspace.scratch import ScratchFolder
+from ..workspace.state import Tab
+from ..workspace.work import warm_up
+from . import listening, memory
 from .startup import Startup
 from .window import open_window
 
 if TYPE_CHECKING:
-    from panel.io.server import Server
+    from bokeh.server.server import BaseServer
 
 _POLL_SECONDS = 0.25
 
@@ -43,17 +47,24 @@ def serve(
 
 def _run(startup: Startup, address: str, port: int | None, *, browser: bool, window: bool) -> None:
     async def main() -> None:
-        server, url = _start(startup, address, listening.free_port(address, port))
-        print(f"nanscope is at {url}  (Ctrl-C stops it)", flush=True)
-        try:
-            if window:
-                await _until_window_closes(server, url)
-                return
-            if browser:
+        # A browser's request waits at the socket, so it can start while the libraries load.
+        with socket.create_server((address, listening.free_port(address, port))) as listener:
+            origins = listening.origins(address, listener.getsockname()[1])
+            url = f"http://{origins[0]}/"
+            opened = open_window(url) if window else None
+            if opened is None and (browser or window):
                 _open_in_browser(url)
-            await asyncio.Event().wait()
-        finally:
-            server.stop()
+            try:
+                _warm_up(startup)
+                server = _start(startup, listener, origins)
+                print(f"nanscope is at {url}  (Ctrl-C stops it)", flush=True)
+                try:
+                    await (_until_closed(server, url, opened) if window else asyncio.Event().wait())
+                finally:
+                    server.stop()
+            finally:
+                if opened is not None:
+                    opened.close()
 
     # A shell starts a background job with Ctrl-C ignored.
     if threading.current_thread() is threading.main_thread():
@@ -62,33 +73,44 @@ def _run(startup: Startup, address: str, port: int | None, *, browser: bool, win
         asyncio.run(main())
 
 
-def _start(startup: Startup, address: str, port: int) -> tuple[Server, str]:
-    """Begin serving on the running event loop. Returns the server and its URL."""
-    # Imported late, so that a wrong file or port is reported without seconds of waiting.
-    from bokeh.core.validation import silence
-    from bokeh.core.validation.warnings import EMPTY_LAYOUT
-    from panel.io.application import build_applications
-    from panel.io.resources import DIST_DIR
-    from panel.io.server import Server, get_static_routes
+def _warm_up(startup: Startup) -> None:
+    with startup.workspace() as workspace:
+        if workspace.tab is not Tab.TENSORS:
+            warm_up(trace_command(workspace.job, workspace.as_dtype).run)
 
-    from .visit import TITLE, whole_page
+
+def _start(startup: Startup, listener: socket.socket, origins: list[str]) -> BaseServer:
+    """Begin serving on the running event loop."""
+    # Imported late, so that a wrong file or port is reported without seconds of waiting.
+    with memory.loading_for_good():
+        from bokeh.core.validation import silence
+        from bokeh.core.validation.warnings import EMPTY_LAYOUT
+        from bokeh.server.server import BaseServer
+        from bokeh.server.tornado import BokehTornado
+        from panel.io.application import build_applications
+        from panel.io.resources import DIST_DIR
+        from panel.io.server import get_static_routes
+        from tornado.httpserver import HTTPServer
+        from tornado.ioloop import IOLoop
+
+        from .visit import TITLE, whole_page
 
     silence(EMPTY_LAYOUT)  # the place of a tab that is not built yet
-    origins = listening.origins(address, port)
-    server = Server(
+    application = BokehTornado(
         build_applications({"/": lambda: whole_page(startup.workspace)}, title=TITLE),
-        port=port,
-        address=address,
-        allow_websocket_origin=origins,
+        extra_websocket_origins=origins,
         extra_patterns=get_static_routes({}),
-        ico_path=DIST_DIR / "images" / "favicon.ico",
+        ico_path=str(DIST_DIR / "images" / "favicon.ico"),
         # A closed tab's worker and uploads go within seconds.
         check_unused_sessions_milliseconds=1000,
         unused_session_lifetime_milliseconds=10_000,
     )
-    gc.freeze()  # or each full collection walks the libraries' 200,000 objects, and stalls the page
+    http = HTTPServer(application)
+    listener.setblocking(False)
+    http.add_socket(listener)
+    server = BaseServer(IOLoop.current(), application, http)
     server.start()
-    return server, f"http://{origins[0]}/"
+    return server
 
 
 def _open_in_browser(url: str) -> None:
@@ -96,22 +118,15 @@ def _open_in_browser(url: str) -> None:
     threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
 
 
-async def _until_window_closes(server: Server, url: str) -> None:
-    window = open_window(url)
-    if window is None:
-        _open_in_browser(url)
+async def _until_closed(server: BaseServer, url: str, window: ScratchFolder | None) -> None:
     visited = False
-    try:
-        # The page's end counts too: some browsers outlive their last window.
-        while not visited or server.get_sessions("/"):
-            await asyncio.sleep(_POLL_SECONDS)
-            visited = visited or any(s.connection_count for s in server.get_sessions("/"))
-            if window is not None and (code := window.exit_code) is not None:
-                if visited or code == 0:
-                    return
-                print("No window could be opened; trying the default browser.", file=sys.stderr)
-                window = None
-                _open_in_browser(url)
-    finally:
-        if window is not None:
-            window.close()
+    # The page's end counts too: some browsers outlive their last window.
+    while not visited or server.get_sessions("/"):
+        await asyncio.sleep(_POLL_SECONDS)
+        visited = visited or any(s.connection_count for s in server.get_sessions("/"))
+        if window is not None and (code := window.exit_code) is not None:
+            if visited or code == 0:
+                return
+            print("No window could be opened; trying the default browser.", file=sys.stderr)
+            window = None
+            _open_in_browser(url)

@@ -55,7 +55,6 @@ class Workspace(param.Parameterized):
     report: Report | None = _watchable()
     tab: Tab = _watchable(Tab.TRACE)
     lesson: int | None = _watchable()
-    settings: Mapping[Tab, Mapping[str, str]] = _watchable({})  # as the address has them
     # The settings of the tabs' commands, which `commands.py` reads by name.
     as_dtype: str = _watchable("")
     every_node: bool = _watchable(False)
@@ -66,6 +65,7 @@ class Workspace(param.Parameterized):
     margin: float = _watchable(64)
     mistyped_dims: str = _watchable("")  # what stands in their field, if it made no sense
     inherits_inputs: bool = _watchable(False)  # the last model's, not yet known to fit this one
+    settings: Mapping[Tab, Mapping[str, str]] = _watchable({})  # as the address has them
 
     def __init__(self, policy: AccessPolicy = ANY_FILE, *, root: Path | None = None) -> None:
         super().__init__()

@@ -8,9 +8,11 @@ import os
 import platform
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 _QUIET_SECONDS = 1.0
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 _M_ARENA_MAX = -8  # from glibc's malloc.h
 _ALLOCATOR = "PYTHONMALLOC"
 _RESTARTED = "_NANSCOPE_RESTARTED"
@@ -30,6 +32,21 @@ def restart_on_malloc() -> None:
         environment = {**os.environ, _ALLOCATOR: "malloc", _RESTARTED: "1"}
         with suppress(OSError):
             os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
+
+
+@contextmanager
+def loading_for_good() -> Iterator[None]:
+    """Keep the collector off what is made meanwhile, and have it run less often from now on.
+
+    The libraries are 200,000 objects, and a page thousands more, with hardly any garbage.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        gc.enable()
 
 
 def keep_to_one_heap() -> None:

@@ -4,6 +4,19 @@
 class NanscopeError(Exception):
     """The base of every error that nanscope raises."""
 
+    lines: tuple[str, ...] = ()  # of code, to show under the message
+
+    def __str__(self) -> str:
+        return "\n    ".join((super().__str__(), *self.lines))
+
+
+class VerdictError(NanscopeError):
+    """A report's verdict is not a good one. The message is the report's text."""
+
+    def __init__(self, report: object) -> None:
+        super().__init__(report)
+        self.report = report
+
 
 class UsageError(NanscopeError, ValueError):
     """An argument or option makes no sense."""

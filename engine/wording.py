@@ -61,6 +61,20 @@ def first_lines(lines: Sequence[str], limit: int, noun: str = "") -> list[str]:
     return [*lines[:limit], f"{rest} (--json lists them)"] if lines[limit:] else [*lines]
 
 
+def without_repeats(lines: Sequence[str], limit: int = 3) -> list[str]:
+    """Each line once. Of many that differ only in names and figures, the first stands for all."""
+    kinds: dict[str, list[str]] = {}
+    for line in dict.fromkeys(lines):
+        kinds.setdefault(re.sub(r"'[^' ]*'|\d+", "", line), []).append(line)
+    return [
+        line
+        for alike in kinds.values()
+        for line in (
+            [f"{alike[0]} (and {len(alike) - 1:,} more like it)"] if alike[limit:] else alike
+        )
+    ]
+
+
 def first_line(error: BaseException) -> str:
     """A library's exception as a reason short enough to list."""
     return str(error).strip().partition("\n")[0][:300] or type(error).__name__

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, Unpack, cast
 
 from nanscope.engine.access import PathLike, named_path
 from nanscope.engine.errors import UsageError
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
 
 _R = TypeVar("_R")
 _InputSet: TypeAlias = Mapping[str, Any] | PathLike
-_Inputs: TypeAlias = _InputSet | Sequence[_InputSet] | None
+_Inputs: TypeAlias = _InputSet | Iterable[_InputSet] | None
 
 
 class _ModelKeywords(TypedDict, total=False):
@@ -37,6 +39,10 @@ class _ModelKeywords(TypedDict, total=False):
     timeout: float | None
     provider: str
     loose_dims: bool
+    no_generate: bool
+    outputs: str | Iterable[str]
+    steps: int | None
+    carry: Mapping[str, str]
 
 
 class _PrecisionKeywords(_ModelKeywords, total=False):
@@ -168,9 +174,23 @@ def fix(
 def _job(model: object, inputs: _Inputs, options: _PrecisionKeywords) -> Job:
     if unknown := options.keys() - _PrecisionKeywords.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    source, generates = _source(model), not options.get("no_generate", False)
+    # One at a time, and copied where a loader may fill the same buffers again.
+    copies = not isinstance(inputs, list | tuple | Mapping)
+    sets = tuple(deepcopy(one) if copies else one for one in map(_input_set, _listed(inputs)))
+    if inputs is not None and not sets and generates:
+        warnings.warn(
+            "`inputs` holds no input set, so the inputs are generated: pass None if that is "
+            "meant, or no_generate=True to make it an error",
+            stacklevel=3,
+        )
     return Job(
-        _source(model),
-        tuple(map(_input_set, _listed(inputs))),
+        source,
+        sets,
+        generates=generates,
+        outputs=_patterns(options.get("outputs")),
+        steps=options.get("steps"),
+        carry=dict(_pairs(options, "carry")),
         feeds={name: _path(file, f"feed[{name!r}]") for name, file in _pairs(options, "feed")},
         dims=dict(_pairs(options, "dim")),
         seed=options.get("seed", 0),
@@ -195,6 +215,14 @@ def _pairs(options: Mapping[str, object], keyword: str) -> Iterable[tuple[str, A
     return (given or {}).items()
 
 
+def _patterns(given: object) -> tuple[str, ...]:
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    patterns = () if given is None else tuple(cast("Any", given)) if several else (given,)
+    if not all(isinstance(pattern, str) for pattern in patterns):
+        raise UsageError(f"outputs takes a name or pattern, or a list of those, not {given!r}")
+    return patterns
+
+
 def _path(path: object, keyword: str) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise UsageError(f"{keyword} takes a path, not {type(path).__name__}")
@@ -213,10 +241,15 @@ def _source(source: object) -> Any:
     raise UsageError(f"a model is a path, bytes or a ModelProto, not {type(source).__name__}")
 
 
-def _listed(inputs: _Inputs) -> Sequence[object]:
+def _listed(inputs: _Inputs) -> Iterable[object]:
     if inputs is None:
         return []
-    return inputs if isinstance(inputs, list | tuple) else [inputs]
+    if isinstance(inputs, str | bytes | os.PathLike | Mapping) or hasattr(inputs, "__array__"):
+        return [inputs]
+    try:
+        return iter(inputs)  # a dataset may have only __getitem__
+    except TypeError:
+        return [inputs]
 
 
 def _input_set(source: object) -> Path | dict[str, Any]:

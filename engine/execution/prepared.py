@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from ..models.carrying import Carrier, carrier_for
 from ..models.choosing import resolve_provider
 from ..models.inputs import InputSet, input_sets
 from ..models.job import Job
+from ..models.outputs import OutputRoles, is_cache, output_roles
+from ..models.signature import read_signature
+from ..tensors.values import Value
+from .steps import Checked, run_steps
 from ..onnx.model import Model, load_model
 from ..reports.base import Provenance
 from ..reports.sets import NodeFinding, SetResult
@@ -16,6 +21,7 @@ from ..wording import counted, some
 from .executors import Executor, executor_for
 
 S = TypeVar("S", bound=SetResult)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,30 @@ class PreparedJob:
     model: Model
     executor: Executor
     sets: Sequence[InputSet]
+    roles: OutputRoles = field(default_factory=OutputRoles)
+    carrier: Carrier | None = None  # with `--steps`
+    steps: int = 1
+
+    def each_step(
+        self,
+        inputs: InputSet,
+        check: Callable[[InputSet], Checked[S, T]],
+        on_step: Callable[[S], None] | None = None,
+    ) -> tuple[S, T]:
+        """Check one set at every step; the result that stands for them all, and its evidence."""
+        if self.carrier is None:
+            result, _, evidence = check(inputs)
+            return result, evidence
+        return run_steps(self.carrier, self.steps, inputs, check, on_step)
+
+    def inputs_at(
+        self, index: int, shown: Sequence[int], run: Callable[[InputSet], Mapping[str, Value]]
+    ) -> InputSet:
+        """A set's inputs at the step that a report shows, by running the earlier ones again."""
+        inputs = self.sets[index]
+        while self.carrier and index < len(shown) and inputs.step < shown[index]:
+            inputs = self.carrier.following(inputs, run(inputs))
+        return inputs
 
     @property
     def input_files(self) -> tuple[str, ...]:
@@ -48,10 +78,15 @@ class PreparedJob:
     def warnings(self, notes: Iterable[str], results: Sequence[SetResult]) -> tuple[str, ...]:
         """A report's warnings, each once. One that holds for only some sets says for which."""
         found = [*self.executor.provider.notes, *self._placement_warnings(), *notes]
+        if self.carrier and not self.carrier.tokens and any(map(is_cache, self.roles.carried.values())):
+            found.append("no token ids and logits were found, so each step got the same input")
+        labels: dict[str, list[str]] = {}
         for one in results:
-            for warning in one.warnings:
-                is_clear = one.label in warning or all(warning in r.warnings for r in results)
-                found.append(warning if is_clear else f"{one.label}: {warning}")
+            for warning in dict.fromkeys(one.warnings):
+                labels.setdefault(warning, []).append(one.label)
+        for warning, where in labels.items():
+            is_clear = len(where) == len(results) or all(label in warning for label in where)
+            found.append(warning if is_clear else f"{some(where, 3)}: {warning}")
         return tuple(dict.fromkeys(found))
 
     def _placement_warnings(self) -> Iterator[str]:
@@ -66,7 +101,18 @@ def prepare(job: Job) -> PreparedJob:
     """Load and check all that a job names, so that a mistake is reported before any run."""
     model = load_model(job.model, job.policy)
     executor = executor_for(resolve_provider(job.provider, tf32=job.tf32), job.seed)
-    return PreparedJob(model, executor, input_sets(model, job))
+    return with_roles(PreparedJob(model, executor, input_sets(model, job)), job)
+
+
+def with_roles(prepared: PreparedJob, job: Job) -> PreparedJob:
+    """The job, knowing which of its model's outputs are judged and which are carried."""
+    signature = read_signature(prepared.model.proto.graph)
+    roles = output_roles(signature, job.outputs, job.carry)
+    if job.steps is None:
+        return replace(prepared, roles=roles)
+    carrier = carrier_for(signature, roles)
+    roles = replace(roles, logits=carrier.logits or roles.logits)
+    return replace(prepared, roles=roles, carrier=carrier, steps=int(job.steps))
 
 
 def on_inputs(inputs: InputSet, result: S) -> S:

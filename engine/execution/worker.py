@@ -47,7 +47,8 @@ class Worker:
     ) -> T:
         """Return `task()`, which is pickled: a command's `run`, say.
 
-        `cancel` stops this call alone, even while it waits for its turn.
+        `cancel` stops this call alone, even while it waits for its turn. At the timeout, the
+        task's last checkpoint is returned, if it has made one.
         """
         seconds = math.inf if timeout is None else as_timeout(timeout)
         request = _request(task)
@@ -119,10 +120,14 @@ class Worker:
                 return reply
             check_cancelled()
             if time.monotonic() > deadline:
-                raise ModelError(
+                reason = (
                     f"the run timed out after {timeout:g} s{child.whereabouts()}: "
                     "if it is only slow, raise --timeout"
                 )
+                if (so_far := child.inbox.so_far) is None:
+                    raise ModelError(reason)
+                self._stop_child()
+                return False, so_far.cut_short(reason)
             if progress is not None:
                 progress(child.inbox.activity)
 

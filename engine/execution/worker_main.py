@@ -40,7 +40,7 @@ def main(scratch: str, *preloads: str) -> None:
 
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_read, args=[orders, requests, scratch], daemon=True).start()
-    activity.listen(lambda now: send(pickle.dumps(now)))
+    activity.listen(lambda now: send(pickle.dumps(now, pickle.HIGHEST_PROTOCOL)))
     # The parent starts us before it has loaded its own libraries, so these load side by side.
     with suppress(Exception):  # a task that needs them says what is wrong
         for module in preloads:
@@ -88,7 +88,8 @@ def _answer(request: bytes) -> bytes:
 def _portable(error: NanscopeError) -> NanscopeError:
     """The same message in a class from `errors`, which the parent can always rebuild."""
     kind = next(k for k in type(error).__mro__ if k.__module__ == NanscopeError.__module__)
-    portable: NanscopeError = kind(str(error))
+    portable: NanscopeError = kind(Exception.__str__(error))
+    portable.lines = error.lines
     return portable
 
 

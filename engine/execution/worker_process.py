@@ -20,7 +20,7 @@ from typing import IO, Any
 
 from ..access import PRIVATE_PREFIX
 from ..errors import ModelError
-from .activity import Activity
+from .activity import Activity, Checkpoint, Unfinished
 
 _GRACE_SECONDS = 0.5
 _CHILD_DEFAULTS = {
@@ -60,6 +60,7 @@ class _Inbox:
 
     def __init__(self) -> None:
         self.activity = Activity()
+        self.so_far: Unfinished | None = None
         self.replies: queue.SimpleQueue[tuple[bool, Any] | None] = queue.SimpleQueue()
 
     def drain(self, pipe: IO[bytes]) -> None:
@@ -73,7 +74,10 @@ class _Inbox:
     def _take(self, message: Any) -> None:
         if isinstance(message, Activity):
             self.activity = message
+        elif isinstance(message, Checkpoint):
+            self.so_far = message.report
         else:
+            self.so_far = None
             self.replies.put(message)
 
 

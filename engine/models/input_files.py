@@ -15,6 +15,7 @@ from ..access import AccessPolicy
 from ..errors import FileError, ShapeError
 from ..files.reading import read_arrays
 from ..tensors.values import Value
+from .media import media_error
 from .signature import Declared, Signature, ValueKind
 from .validation import from_untyped
 
@@ -29,17 +30,29 @@ def set_paths(path: Path, policy: AccessPolicy) -> list[Path]:
     return [found for _, found in _numbered(policy.check(path), _DATA_SET)] or [path]
 
 
+def is_data_set(path: Path, policy: AccessPolicy) -> bool:
+    """Whether `path` is one set in ONNX's test data layout."""
+    has_files = bool(_numbered(policy.check(path), _DATA_FILE))
+    return has_files or (path.is_dir() and bool(_DATA_SET.fullmatch(path.name)))
+
+
+def is_unnamed(names: Sequence[str], path: Path, signature: Signature) -> bool:
+    """Whether a file's tensors are one array that nobody named."""
+    known = {declared.name for declared in (*signature.inputs, *signature.overridable)}
+    return len(names) == 1 and names[0] in {path.stem, "arr_0"} - known
+
+
 def read_set(path: Path, signature: Signature, policy: AccessPolicy) -> dict[str, Value]:
-    files = _numbered(policy.check(path), _DATA_FILE)
-    if files or (path.is_dir() and _DATA_SET.fullmatch(path.name)):
+    if is_data_set(path, policy):
+        files = _numbered(path, _DATA_FILE)
         inputs = (*signature.inputs, *signature.overridable)
         return dict(_read_data_set(files, inputs, "input", policy))
-    arrays = read_arrays(path, policy=policy)
+    largest = max(signature.inputs, key=_likeness_to_media, default=None)
+    arrays = _read_inputs(path, largest, policy)
     if not arrays:
         raise FileError(f"{path} holds no tensors")
-    known = {declared.name for declared in (*signature.inputs, *signature.overridable)}
     # A lone array that nobody named belongs to the model's only input.
-    if len(arrays) == 1 and arrays.keys() <= {path.stem, "arr_0"} - known:
+    if is_unnamed(list(arrays), path, signature):
         if len(signature.inputs) != 1:
             raise ShapeError(
                 f"its array has no name, and the model has {len(signature.inputs)} inputs: "
@@ -61,10 +74,26 @@ def stored_outputs(path: Path, signature: Signature, policy: AccessPolicy) -> di
 def read_feed(path: Path, declared: Declared, policy: AccessPolicy) -> Value:
     if path.suffix == ".pb" and not _is_plain_tensor(declared):
         return _read_container(policy.check(path), declared)
-    arrays = read_arrays(path, policy=policy)
+    arrays = _read_inputs(path, declared, policy)
     if len(arrays) != 1 and declared.name not in arrays:
         raise FileError(f"{path} holds {len(arrays)} tensors, and none is {declared.name!r}")
     return _typed(declared, arrays.get(declared.name, next(iter(arrays.values()))), path)
+
+
+def _read_inputs(
+    path: Path, declared: Declared | None, policy: AccessPolicy
+) -> dict[str, NDArray[Any]]:
+    """A file's arrays. Advice for `scan` would mislead here, as no other command has --dtype."""
+    policy.check(path)
+    try:
+        return read_arrays(path, policy=policy)
+    except FileError as error:
+        advice = re.sub(r"pass --dtype.*", "save it as an .npz with np.savez", str(error))
+        raise media_error(path, declared) or FileError(advice) from error
+
+
+def _likeness_to_media(declared: Declared) -> tuple[bool, int]:
+    return "float" in (declared.dtype or ""), bool(declared.dims)
 
 
 def _numbered(folder: Path, pattern: re.Pattern[str]) -> list[tuple[int, Path]]:

@@ -16,8 +16,9 @@ from ..tensors.values import Value, holds_values
 from ..wording import some
 from .axes import Bindings, format_dims
 from .generation import generate_inputs
-from .input_files import read_feed, read_set, set_paths
+from .input_files import read_feed, read_set
 from .job import Job
+from .set_paths import input_paths
 from .signature import Signature, read_signature, suggest
 from .validation import check_inputs
 
@@ -36,6 +37,12 @@ class InputSet:
     files: tuple[str, ...]
     bindings: Bindings
     empty: tuple[str, ...] = ()  # the inputs without values, but for caches, which start so
+    step: int = 0  # from 1 on, the values are those that `--steps` has carried
+
+    @property
+    def place(self) -> str:
+        """The label, with the step if there has been one before."""
+        return f"{self.label} at step {self.step}" if self.step else self.label
 
     @property
     def present(self) -> list[Value]:
@@ -48,7 +55,7 @@ class InputSet:
             f"{name} {format_dims(getattr(self.values[name], 'shape', None))}"
             for name in self.generated
         ]
-        advice = f"generated inputs may not suit the model ({some(shapes)}): use --dim or --inputs"
+        advice = f"generated inputs may not suit the model ({some(shapes, 3)}): use --dim or --inputs"
         return f"{failure}; {advice}" if shapes else failure
 
     @property
@@ -87,7 +94,7 @@ def input_sets(model: Model, job: Job) -> list[InputSet]:
         for name, path in job.feeds.items()
     }
     sets = []
-    for label, source in list(_sources(job)) or [("fed" if fed else "generated", {})]:
+    for label, source in list(_sources(job, signature)) or [("fed" if fed else "generated", {})]:
         origins = (source, *job.feeds.values())
         files = [str(path) for path in origins if not isinstance(path, Mapping)]
         try:
@@ -97,7 +104,7 @@ def input_sets(model: Model, job: Job) -> list[InputSet]:
             if isinstance(source, Path) or len(job.inputs) > 1:
                 raise ShapeError(f"{label}: {error}") from error
             raise
-        if replaced := ", ".join(repr(name) for name in fed if name in given):
+        if replaced := some([repr(name) for name in fed if name in given], 3):
             warning = f"--feed replaces {replaced}, so the values in {label} were not used for it"
             label = f"{label} with {replaced} replaced"
             one = replace(one, label=label, warnings=(warning, *one.warnings))
@@ -105,17 +112,22 @@ def input_sets(model: Model, job: Job) -> list[InputSet]:
     return sets
 
 
-def _sources(job: Job) -> Iterator[tuple[str, Path | Mapping[str, object]]]:
+def _sources(job: Job, signature: Signature) -> Iterator[tuple[str, Path | Mapping[str, object]]]:
     for number, source in enumerate(job.inputs, 1):
         if isinstance(source, Mapping):
             yield f"set {number}", source
         else:
-            yield from ((str(path), path) for path in set_paths(Path(source), job.policy))
+            paths = input_paths(Path(source), signature, job.policy)
+            yield from ((str(path), path) for path in paths)
 
 
 def _check_options(signature: Signature, job: Job) -> None:
     if not isinstance(job.seed, Integral) or job.seed < 0:
         raise UsageError(f"the seed must be a whole number from 0 up, not {job.seed!r}")
+    if job.steps is not None and (not isinstance(job.steps, Integral) or job.steps < 1):
+        raise UsageError(f"--steps must be a whole number from 1 up, not {job.steps!r}")
+    if job.carry and job.steps is None:
+        raise UsageError("--carry needs --steps, to say how often the model runs")
     for name, size in job.dims.items():
         if name not in signature.dimension_names:
             hint = suggest(name, signature.dimension_names, noun="named dimension")
@@ -142,6 +154,9 @@ def _complete(
             checked.warnings.append(message)
     absent = [declared for declared in signature.inputs if declared.name not in given]
     missing = [declared for declared in absent if not declared.optional]
+    if missing and not job.generates:
+        names = some([f"{declared.name!r} ({declared})" for declared in missing], 3)
+        raise ShapeError(f"--no-generate was given, and there is no value for input {names}")
     sizes = {name: bound.size for name, bound in checked.bindings.items()}
     sizes |= {name: int(size) for name, size in job.dims.items()}
     generated: dict[str, Value] = {}

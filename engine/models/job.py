@@ -31,6 +31,10 @@ class Job:
     policy: AccessPolicy = ANY_FILE
     loose_dims: bool = False  # a dimension name that takes two sizes only warns
     tf32: bool = False
+    generates: bool = True  # whether a missing input is made up, or an error
+    outputs: tuple[str, ...] = ()  # patterns of those to judge; none means all
+    steps: int | None = None  # how often the model runs on its own outputs
+    carry: Mapping[str, str] = field(default_factory=dict)  # the input that an output goes back to
 
     def arguments(self) -> list[str] | None:
         """The words after a command that run this job again; None if some of it is in memory."""
@@ -39,9 +43,12 @@ class Job:
             return None
         model, *inputs = (re.sub("^-", "./-", os.fspath(file)) for file in files)
         words = [model, *(word for file in inputs for word in ("--inputs", file))]
-        for flag, given in (("--feed", self.feeds), ("--dim", self.dims)):
+        for flag, given in (("--feed", self.feeds), ("--dim", self.dims), ("--carry", self.carry)):
             words += [word for name, value in given.items() for word in (flag, f"{name}={value}")]
         words += ["--loose-dims"] * self.loose_dims + ["--tf32"] * self.tf32
+        words += ["--steps", str(self.steps)] if self.steps else []
+        words += [word for pattern in self.outputs for word in ("--outputs", pattern)]
+        words += [] if self.generates else ["--no-generate"]
         words += ["--seed", str(self.seed)] if self.seed else []
         return words + (["--provider", self.provider] if self.provider != "cpu" else [])
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import ModelError, ShapeError, UsageError
 from ..onnx.model import Model, load_model
 from ..tensors.values import Value
+from ..wording import and_more, some
 from .choosing import resolve_provider
 from .job import Job, ModelSource
 from .providers import Optimisation, Provider, ResourceError, make_session
@@ -61,12 +62,13 @@ class Session:
     def run(self, inputs: Mapping[str, object]) -> dict[str, Any]:
         """Every output by name: an array, or a list for a sequence."""
         if not isinstance(inputs, Mapping):
-            names = ", ".join(f"{name!r}: …" for name in self.input_names)
+            names = some([f"{name!r}: …" for name in self.input_names])
             raise UsageError(f"run takes a dict, {{{names}}}, not {type(inputs).__name__}")
         checked = check_inputs(self._signature, inputs, loose_dims=self._job.loose_dims)
         missing = [d for d in self._signature.inputs if d.name not in inputs and not d.optional]
         if missing:
-            raise ShapeError("; ".join(f"input {d.name!r} is missing: {d}" for d in missing))
+            named = "; ".join(f"input {d.name!r} is missing: {d}" for d in missing[:3])
+            raise ShapeError(named + and_more(len(missing) - 3))
         outputs = named_outputs(self._session, checked.values)
         contradictions = output_warnings(self._signature, outputs, checked.bindings)
         for message in (*checked.warnings, *contradictions):

@@ -6,6 +6,7 @@ import json
 import math
 import platform
 import sys
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -15,10 +16,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..errors import VerdictError
 from ..version import VERSION
-from ..wording import printable
+from ..wording import printable, without_repeats
 
 JSON_FORMAT = 1
+# These ask whether there is a report at all.
+_OWN_CALLERS = ("nanscope", "param", "panel", "bokeh", "IPython")
 
 
 class Verdict(StrEnum):
@@ -91,6 +95,27 @@ class Report(ABC):
     def _json_fields(self) -> dict[str, Any]:
         """The JSON keys of this command alone."""
 
+    @property
+    def ok(self) -> bool:
+        """Whether the verdict is a good one, for which the exit code is 0."""
+        return self.verdict.is_good
+
+    def raise_for_verdict(self) -> None:
+        """Unless the report is `ok`, raise a `NanscopeError` with its text and `.report`."""
+        __tracebackhide__ = True
+        if not self.ok:
+            raise VerdictError(self)
+
+    def __bool__(self) -> bool:
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if not self.ok and caller.partition(".")[0] not in _OWN_CALLERS:
+            warnings.warn(
+                f"a report is always true, though this one's verdict is {self.verdict}: "
+                "test `report.ok`, or call `report.raise_for_verdict()`",
+                stacklevel=2,
+            )
+        return True
+
     def to_json(self) -> str:
         """The report as strict JSON text."""
         document = {
@@ -105,7 +130,7 @@ class Report(ABC):
         return json.dumps(_strict(document), indent=2, allow_nan=False)
 
     def _text(self, details: list[str]) -> str:
-        body = [*details, *(f"warning: {warning}" for warning in self.warnings)]
+        body = [*details, *(f"warning: {warning}" for warning in without_repeats(self.warnings))]
         lines = [f"{self.verdict.upper()}  {self.headline}"]
         if body:
             lines += ["", *(f"  {line}".rstrip() for line in body)]

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 from ..onnx.address import Addressed
-from ..wording import some
+from ..wording import counted, first_lines, some
 from .base import Report, Verdict, json_of
+from .steps import Steps, TopChoice, summed
 from .tensors import TensorSource
 
 EMPTY_INPUTS = "the inputs are empty, so this says nothing of what the model does with data"
+FEW_SETS = 8  # so many always keep every detail
+_DETAIL_BYTES = 32 << 20  # and further ones do, until all take this much
+_SETS_NAMED, _SETS_LISTED = 3, 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +38,28 @@ class SetResult(ABC):
     generated_inputs: tuple[str, ...] = ()
     has_empty_inputs: bool = False
     warnings: tuple[str, ...] = ()
+    steps: Steps | None = None
+    top_choice: TopChoice | None = None
+    state: frozenset[str] = frozenset()  # the outputs that are only carried, and do not lead
+
+    @property
+    def step(self) -> int | None:
+        """The first step with the worst verdict; None without `--steps`."""
+        return self.steps and self.steps.first
+
+    @property
+    def tokens(self) -> list[list[int]] | None:
+        """For each sequence of a decoder's batch, the likeliest token of each step."""
+        return [*map(list, self.steps.tokens)] if self.steps and self.steps.tokens else None
+
+    @property
+    def detail_bytes(self) -> int:
+        """About how much `summarised` would free."""
+        return 0
+
+    def summarised(self) -> Self:
+        """The same findings, without what only a closer look at this set needs."""
+        return self
 
     @property
     @abstractmethod
@@ -60,6 +86,34 @@ class SetResult(ABC):
 S = TypeVar("S", bound=SetResult)
 
 
+class SetResults(list[S]):
+    """The results of many sets, of which only the first few and the worst keep their details."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.worst_index = 0
+        self._bytes, self._detailed = 0, 0
+
+    def add(self, result: S) -> bool:
+        """Append a result, and tell whether it is the worst so far."""
+        index = len(self)
+        self.append(result)
+        self._bytes += result.detail_bytes
+        if index < FEW_SETS or self._bytes <= _DETAIL_BYTES:
+            self._detailed = len(self)
+        loser = index
+        if worst_of([self[self.worst_index], result]) is result:
+            loser, self.worst_index = self.worst_index, index
+        if loser >= self._detailed:
+            self[loser] = self[loser].summarised()
+        return self.worst_index == index
+
+    @property
+    def shown_steps(self) -> tuple[int, ...]:
+        """The step that each result describes; nothing without `--steps`."""
+        return tuple(one.steps.shown for one in self if one.steps)
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
 class SetsReport(Report, Generic[S]):
     """A report whose attributes describe the worst input set; `sets` holds them all."""
@@ -67,6 +121,8 @@ class SetsReport(Report, Generic[S]):
     sets: tuple[S, ...]
     source: TensorSource | None = None
     cpu_nodes: tuple[NodeFinding, ...] = ()  # those that the provider left to the CPU
+    unfinished: str | None = None  # why the work ended early
+    sets_left: int = 0  # that it did not come to
 
     @cached_property
     def worst(self) -> S:
@@ -74,7 +130,25 @@ class SetsReport(Report, Generic[S]):
 
     @property
     def verdict(self) -> Verdict:
-        return self.worst.verdict
+        verdict = self.worst.verdict
+        return Verdict.INCOMPLETE if self.unfinished and verdict.is_good else verdict
+
+    @property
+    def step(self) -> int | None:
+        return self.worst.step if self.sets else None
+
+    @property
+    def tokens(self) -> list[list[int]] | None:
+        return self.worst.tokens if self.sets else None
+
+    @property
+    def top_choice(self) -> TopChoice | None:
+        """Over all sets and steps."""
+        return summed(one.top_choice for one in self.sets)
+
+    def cut_short(self, reason: str) -> Self:
+        """This report on the work so far, as the last word."""
+        return replace(self, unfinished=reason)
 
     @property
     def headline(self) -> str:
@@ -83,10 +157,35 @@ class SetsReport(Report, Generic[S]):
         text = EMPTY_INPUTS if is_vacuous else self._answer()
         if EMPTY_INPUTS in text and self.sets[1:]:
             text = f"{worst.label}: {text}"
+        if self.unfinished and worst.verdict.is_good:
+            text = f"time ran out; so far, {text}"
+        text += self._steps_note() + self._sets_note()
         others = [one for one in self.sets if one is not worst and one.generated_inputs]
         elsewhere = (name for one in others for name in one.generated_inputs)
         where = f" in {some([one.label for one in others], 2)}"
         return text + generated_note(worst.generated_inputs) + generated_note(elsewhere, where)
+
+    def _steps_note(self) -> str:
+        if not self.sets or (steps := self.worst.steps) is None:
+            return ""
+        if self.worst.verdict.is_good:
+            return f", over {counted(steps.run, 'step')}"
+        return f", at step {steps.first}"
+
+    def _sets_note(self) -> str:
+        total = len(self.sets) + self.sets_left
+        if total < 2 or not self.sets:
+            return ""
+        if failing := [one.label for one in self._failing]:
+            return f"; in {len(failing):,} of {total:,} sets: {some(failing, _SETS_NAMED)}"
+        count = f"{len(self.sets):,} of" if self.sets_left else "all"
+        return f"; in {count} {total:,} sets"
+
+    @property
+    def _failing(self) -> list[S]:
+        """The sets without a good verdict: the worst, and then by verdict and in order."""
+        failing = (one for one in self.sets if not one.verdict.is_good)
+        return sorted(failing, key=lambda one: (one is not self.worst, -one.verdict.severity))
 
     @abstractmethod
     def _answer(self) -> str:
@@ -101,15 +200,33 @@ class SetsReport(Report, Generic[S]):
         return ""
 
     def _set_lines(self) -> list[str]:
-        lines = [
-            f"{one.label}: {one.verdict}{self._set_remark(one)}"
+        """The end of every text report: the steps, the top choice, and the sets."""
+        lines = [*self.worst.steps.lines()] if self.sets and self.worst.steps else []
+        lines += [str(self.top_choice)] if self.top_choice else []
+        if len(self.sets) > 1:
+            lines += first_lines([*map(self._set_line, self._failing)], _SETS_LISTED)
+            good = [one for one in self.sets if one.verdict.is_good]
+            if len(good) == len(self.sets):
+                remark = self._set_remark(self.worst)
+                lines.append(f"Of {len(good):,} sets, the above is {self.worst.label}{remark}")
+            elif good:
+                lines.append(f"{counted(len(good), 'other set')}: {worst_of(good).verdict}")
+        lines += [f"Unfinished: {self.unfinished}"] if self.unfinished else []
+        return ["", *lines] if lines else []
+
+    def _set_line(self, one: S) -> str:
+        step = "" if one.step is None else f" at step {one.step}"
+        return (
+            f"{one.label}: {one.verdict}{step}{self._set_remark(one)}"
             f"{generated_note(one.generated_inputs)}{' (shown above)' * (one is self.worst)}"
-            for one in self.sets
-        ]
-        return ["", *lines] if len(lines) > 1 else []
+        )
 
     def _set_json(self, result: S) -> dict[str, Any]:
-        return {"generated_inputs": result.generated_inputs, **self._set_fields(result)}
+        return {
+            "generated_inputs": result.generated_inputs,
+            **_steps_json(result),
+            **self._set_fields(result),
+        }
 
     def _sets_json(self) -> list[dict[str, Any]]:
         return [{"label": s.label, "verdict": s.verdict, **self._set_json(s)} for s in self.sets]
@@ -118,12 +235,24 @@ class SetsReport(Report, Generic[S]):
         return {
             "provider": self.provenance.provider,
             **self._top_json(),
+            **_steps_json(self.worst if self.sets else None),
+            "top_choice_agreement": self.top_choice and self.top_choice.share,
+            "unfinished": self.unfinished,
             "cpu_nodes": [node.json() for node in self.cpu_nodes],
             "sets": self._sets_json(),
         }
 
     def _top_json(self) -> dict[str, Any]:
         return self._set_json(self.worst)
+
+
+def _steps_json(result: SetResult | None) -> dict[str, Any]:
+    return {
+        "step": result and result.step,
+        "steps": result and result.steps and result.steps.run,
+        "tokens": result and result.tokens,
+        "top_choice_agreement": result and result.top_choice and result.top_choice.share,
+    }
 
 
 def worst_of(sets: Iterable[S]) -> S:
@@ -133,5 +262,5 @@ def worst_of(sets: Iterable[S]) -> S:
 
 def generated_note(names: Iterable[str], where: str = "") -> str:
     """' (generated inputs: x, mask)', or nothing."""
-    listed = some(list(dict.fromkeys(names)))
+    listed = some(list(dict.fromkeys(names)), 4)
     return listed and f" (generated inputs{where}: {listed})"

@@ -10,6 +10,7 @@ from typing import Any
 from nanscope.engine.access import named_path
 from nanscope.engine.errors import FileError
 from nanscope.engine.version import VERSION
+from nanscope.engine.wording import and_more
 
 _EXIT_CODES = (
     "Exit codes: 0 for clean, agrees and verified; 2 for incomplete, bad input and bad usage; "
@@ -51,8 +52,8 @@ def parse(arguments: Sequence[str] | None) -> dict[str, Any]:
     options, extra = parser.parse_known_args(arguments)
     if extra:
         is_a_set = "inputs" in options and not extra[0].startswith("-")
-        hint = " (repeat --inputs before each input set)" if is_a_set else ""
-        parser.error(f"unrecognized arguments: {' '.join(extra)}{hint}")
+        hint = " (repeat --inputs before each input set, or quote a pattern)" if is_a_set else ""
+        parser.error(f"unrecognized arguments: {' '.join(extra[:5])}{and_more(len(extra) - 5)}{hint}")
     return vars(options)
 
 
@@ -158,7 +159,23 @@ def _lessons(parser: argparse.ArgumentParser) -> None:
 
 def _model_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("inputs and execution").add_argument
-    add("--inputs", action="append", type=_path, metavar="FILE", help="one input set; repeatable")
+    add(
+        "--inputs",
+        action="append",
+        type=_path,
+        metavar="PATH",
+        help="an input set, or a folder or quoted pattern of many; repeatable",
+    )
+    add("--no-generate", action="store_true", help="make a missing input an error")
+    add("--outputs", action="append", metavar="PATTERN", help="judge only these; repeatable")
+    add("--steps", type=int, metavar="N", help="run N times, feeding the outputs back")
+    add(
+        "--carry",
+        action=_Pairs,
+        const=str,
+        metavar="OUTPUT=INPUT",
+        help="state for --steps to feed back, besides a decoder's cache; repeatable",
+    )
     add("--feed", action=_Pairs, const=_path, metavar="NAME=FILE", help="one input tensor")
     add("--dim", action=_Pairs, const=int, metavar="NAME=N", help="a size for generated inputs")
     add("--loose-dims", action="store_true", help="only warn if a dimension takes two sizes")

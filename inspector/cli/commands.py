@@ -26,17 +26,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         from ..server.memory import restart_on_malloc
 
         restart_on_malloc()
+    lines: tuple[str, ...] = ()
     try:
         return _dispatch(command, options)
     except NanscopeError as error:
-        message = str(error)
+        message, lines = Exception.__str__(error), error.lines
     except ImportError as error:
         message = broken_install(error)
     except MemoryError:
         message = "ran out of memory"
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    complain(printable(message))
+    complain("\n    ".join(map(printable, (message, *lines))))
     return TROUBLE
 
 

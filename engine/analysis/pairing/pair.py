@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...errors import NanscopeError, ShapeError
-from ...execution.prepared import PreparedJob, prepare
+from ...execution.prepared import PreparedJob, prepare, with_roles
 from ...models.job import Job, ModelSource
 from ...onnx.model import Model, load_model
 from ...onnx.traits import Trait
@@ -49,6 +49,13 @@ class ModelPair:
         """One of A's input sets, as each model takes it."""
         return Feeds(values, feeds_for(self.b.model, self.boundary, values))
 
+    @property
+    def carried_in_b(self) -> dict[str, str]:
+        """The input of B that each of its outputs goes back to, as A's do."""
+        outputs, inputs = self.boundary.outputs, self.boundary.inputs
+        carried = self.job.roles.carried.items()
+        return {outputs[x]: inputs[to] for x, to in carried if x in outputs and to in inputs}
+
     def weights(self, name: str) -> tuple[Array, Array]:
         """A's weight and B's, less any axes of length 1 that an optimiser gave it."""
         link = self.weight_links[name]
@@ -76,9 +83,9 @@ def load_pair(job: Job, other: ModelSource) -> ModelPair:
 
 def _prepared_through(job: Job, other: ModelSource) -> PreparedJob:
     """A's job, with inputs that were read for B and then given A's dtypes."""
-    a, for_b = load_model(job.model, job.policy), prepare(replace(job, model=other))
+    a, for_b = load_model(job.model, job.policy), prepare(replace(job, model=other, outputs=(), carry={}, steps=None))
     boundary = match_boundary(for_b.model, a)
     if boundary.warnings:  # other names are a mistake, which A's own error explains
         raise ShapeError(boundary.warnings[0])
     sets = [replace(one, values=feeds_for(a, boundary, one.values)) for one in for_b.sets]
-    return replace(for_b, model=a, sets=sets)
+    return with_roles(replace(for_b, model=a, sets=sets), job)

@@ -1,0 +1,86 @@
+"""The input sets that a folder or a pattern stands for."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
+from pathlib import Path
+
+from ..access import AccessPolicy
+from ..errors import FileError
+from ..files.options import NO_OPTIONS
+from ..files.reading import open_source
+from ..files.sources import list_sources
+from .input_files import is_data_set, is_unnamed, set_paths
+from .signature import Signature
+
+_WILDCARD = re.compile(r"[*?[]")
+
+
+def input_paths(path: Path, signature: Signature, policy: AccessPolicy) -> list[Path]:
+    """A file or folder for each set, in natural order."""
+    is_pattern = _WILDCARD.search(str(path)) and not os.path.lexists(path)
+    named = _matches(path, policy) if is_pattern else [path]
+    folders = (found for one in named for found in set_paths(one, policy))
+    return [found for one in folders for found in _sets_at(one, signature, policy)]
+
+
+def _matches(pattern: Path, policy: AccessPolicy) -> list[Path]:
+    fixed = takewhile(lambda part: not _WILDCARD.search(part), pattern.parts)
+    policy.check(Path(*fixed), shown=pattern)
+    found = [Path(name) for name in glob.glob(str(pattern), recursive=True)]  # noqa: PTH207
+    if not found:
+        raise FileError(f"no file matches {pattern}")
+    parents = {parent for path in found for parent in path.parents}  # `**` gives those too
+    matches = [policy.check(path, shown=pattern) for path in found if path not in parents]
+    return sorted(matches, key=_natural)
+
+
+def _sets_at(path: Path, signature: Signature, policy: AccessPolicy) -> list[Path]:
+    if not path.is_dir() or is_data_set(path, policy):
+        return [path]
+    listing = list_sources([path], policy, NO_OPTIONS)
+    problems = [problem for _, part in listing.unread() for problem in part.problems]
+    gives: dict[Path, Sequence[str]] = {}
+    for source in listing.sources:
+        contents = open_source(source, policy, NO_OPTIONS)
+        problems += contents.problems
+        names = [tensor.name for tensor in contents.tensors]
+        if len(signature.inputs) == 1 and is_unnamed(names, source.path, signature):
+            names = [signature.inputs[0].name]
+        if names:
+            gives[source.path] = names
+    if problems:  # a set that is skipped would pass for one that was checked
+        raise FileError(problems[0].message)
+    if not all(file.is_relative_to(path) for file in gives):
+        return [path]
+    if len(gives) == 1 and not signature.inputs[1:]:
+        return list(gives)
+    return _split(path, gives, {declared.name for declared in signature.inputs}, policy)
+
+
+def _split(
+    folder: Path, gives: Mapping[Path, Sequence[str]], inputs: set[str], policy: AccessPolicy
+) -> list[Path]:
+    """A folder is one set, unless two of its files give the same input."""
+    counts = Counter(name for names in gives.values() for name in names if name in inputs)
+    if max(counts.values(), default=0) < 2 or is_data_set(folder, policy):
+        return [folder]
+    sets = []
+    for entry in sorted({folder / f.relative_to(folder).parts[0] for f in gives}, key=_natural):
+        if entry in gives:
+            sets.append(entry)
+        else:
+            inside = {file: names for file, names in gives.items() if file.is_relative_to(entry)}
+            sets += _split(entry, inside, inputs, policy) if len(inside) > 1 else list(inside)
+    return sets
+
+
+def _natural(path: Path) -> list[str | int]:
+    """A key that puts 2.npz before 10.npz."""
+    parts = re.split(r"(\d+)", str(path))
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]

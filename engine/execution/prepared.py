@@ -12,13 +12,14 @@ from ..models.inputs import InputSet, input_sets
 from ..models.job import Job
 from ..models.outputs import OutputRoles, is_cache, output_roles
 from ..models.signature import read_signature
-from ..tensors.values import Value
-from .steps import Checked, run_steps
 from ..onnx.model import Model, load_model
 from ..reports.base import Provenance
-from ..reports.sets import NodeFinding, SetResult
+from ..reports.sets import FEW_SETS, NodeFinding, SetResult, SetResults, SetsReport
+from ..tensors.values import Value, count_bad
 from ..wording import counted, some
+from .activity import checkpoint
 from .executors import Executor, executor_for
+from .steps import Checked, StepLog, run_steps
 
 S = TypeVar("S", bound=SetResult)
 T = TypeVar("T")
@@ -35,17 +36,40 @@ class PreparedJob:
     carrier: Carrier | None = None  # with `--steps`
     steps: int = 1
 
-    def each_step(
+    def each_set(
         self,
-        inputs: InputSet,
         check: Callable[[InputSet], Checked[S, T]],
-        on_step: Callable[[S], None] | None = None,
-    ) -> tuple[S, T]:
-        """Check one set at every step; the result that stands for them all, and its evidence."""
-        if self.carrier is None:
-            result, _, evidence = check(inputs)
-            return result, evidence
-        return run_steps(self.carrier, self.steps, inputs, check, on_step)
+        report: Callable[[Sequence[S]], SetsReport[S]],
+        *,
+        finish: Callable[[S, T], S] = lambda result, _: result,
+        favoured: int | None = None,
+    ) -> tuple[SetResults[S], T]:
+        """Check every set at every step. Gives a result for each set, and the worst one's evidence.
+
+        `finish` completes the step that stands for a set. `report` words the results so far, in
+        case time runs out.
+        """
+        results, worst = SetResults[S](), list[T]()
+        log = StepLog[S, T](self.steps, favoured)
+
+        def so_far(*unfinished: S) -> SetsReport[S]:
+            done = [*results, *unfinished]
+            return replace(report(done), sets_left=len(self.sets) - len(done))
+
+        def on_step() -> None:
+            checkpoint(lambda: so_far(log.outcome[0]), skippable=True)
+
+        for inputs in self.sets:
+            if self.carrier is None:
+                result, _, evidence = check(inputs)
+            else:
+                log = StepLog[S, T](self.steps, favoured)
+                result, evidence = run_steps(self.carrier, log, inputs, check, on_step)
+            if results.add(finish(result, evidence)):
+                worst = [evidence]
+            if len(results) < len(self.sets):
+                checkpoint(so_far, skippable=results[-1].verdict.is_good or len(results) > FEW_SETS)
+        return results, worst[0]
 
     def inputs_at(
         self, index: int, shown: Sequence[int], run: Callable[[InputSet], Mapping[str, Value]]
@@ -78,7 +102,11 @@ class PreparedJob:
     def warnings(self, notes: Iterable[str], results: Sequence[SetResult]) -> tuple[str, ...]:
         """A report's warnings, each once. One that holds for only some sets says for which."""
         found = [*self.executor.provider.notes, *self._placement_warnings(), *notes]
-        if self.carrier and not self.carrier.tokens and any(map(is_cache, self.roles.carried.values())):
+        if (
+            self.carrier
+            and not self.carrier.tokens
+            and any(map(is_cache, self.roles.carried.values()))
+        ):
             found.append("no token ids and logits were found, so each step got the same input")
         labels: dict[str, list[str]] = {}
         for one in results:
@@ -113,6 +141,13 @@ def with_roles(prepared: PreparedJob, job: Job) -> PreparedJob:
     carrier = carrier_for(signature, roles)
     roles = replace(roles, logits=carrier.logits or roles.logits)
     return replace(prepared, roles=roles, carrier=carrier, steps=int(job.steps))
+
+
+def unjudged_warnings(roles: OutputRoles, outputs: Mapping[str, Value]) -> list[str]:
+    """A word on any NaN or Inf in the outputs that `--outputs` leaves out."""
+    left_out = (name for name in outputs if not roles.is_judged(name))
+    bad = some([repr(name) for name in left_out if count_bad([outputs[name]]).has_issues], 3)
+    return [f"there is NaN or Inf in {bad}, which --outputs leaves out"] * bool(bad)
 
 
 def on_inputs(inputs: InputSet, result: S) -> S:

@@ -29,8 +29,9 @@ class Checked(NamedTuple, Generic[S, T]):
 class StepLog(Generic[S, T]):
     """The steps of one input set so far, of which it holds only the one to show."""
 
-    def __init__(self, asked: int) -> None:
-        self._asked, self._count = asked, 0
+    def __init__(self, asked: int, favoured: int | None) -> None:
+        """Of steps that are all good, it shows the closest call, or else the `favoured` one."""
+        self.asked, self._favoured, self._count = asked, favoured, 0
         self._first = self._shown = 0
         self._worst: tuple[S, T] | None = None
         self._choices: list[list[int]] = []
@@ -39,11 +40,12 @@ class StepLog(Generic[S, T]):
 
     def add(self, result: S, evidence: T, tokens: list[int] | None) -> None:
         worst = self._worst and self._worst[0]
-        if worst is None or result.verdict.severity > worst.verdict.severity:
-            self._worst, self._first, self._shown = (result, evidence), self._count, self._count
-        elif worst.verdict.is_good and result.verdict.is_good:
-            if result.closeness >= worst.closeness:
+        if worst is not None and worst.verdict.is_good and result.verdict.is_good:
+            is_closer = self._favoured is None and result.closeness >= worst.closeness
+            if is_closer or self._count == self._favoured:
                 self._worst, self._shown = (result, evidence), self._count
+        elif worst is None or result.verdict.severity > worst.verdict.severity:
+            self._worst, self._first, self._shown = (result, evidence), self._count, self._count
         self._choices += [] if tokens is None else [tokens]
         self._top_choice = summed([self._top_choice, result.top_choice])
         for warning in result.warnings:
@@ -57,7 +59,7 @@ class StepLog(Generic[S, T]):
         assert self._worst is not None
         result, evidence = self._worst
         steps = Steps(
-            asked=self._asked,
+            asked=self.asked,
             run=self._count,
             first=self._first,
             shown=self._shown,
@@ -73,20 +75,18 @@ class StepLog(Generic[S, T]):
 
 def run_steps(
     carrier: Carrier,
-    asked: int,
+    log: StepLog[S, T],
     inputs: InputSet,
     check: Callable[[InputSet], Checked[S, T]],
-    on_step: Callable[[S], None] | None = None,
+    on_step: Callable[[], None],
 ) -> tuple[S, T]:
     """Check each step in turn. Nothing follows a run that stopped, or that gave NaN or Inf."""
-    log = StepLog[S, T](asked)
     while True:
         result, outputs, evidence = check(inputs)
         goes_on = outputs and result.verdict is not Verdict.NON_FINITE and not inputs.is_empty
         choice = carrier.choice(inputs, outputs) if goes_on else None
         log.add(result, evidence, None if choice is None else choice.tolist())
-        if not goes_on or inputs.step + 1 == asked:
+        if not goes_on or inputs.step + 1 == log.asked:
             return log.outcome
-        if on_step is not None:
-            on_step(log.outcome[0])
+        on_step()
         inputs = carrier.following(inputs, outputs)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..errors import ShapeError, UsageError
 from ..tensors.dtypes import Array, is_float
-from ..tensors.values import Value
+from ..tensors.values import Value, holds_values
 from ..wording import some
 from .inputs import InputSet
 from .outputs import OutputRoles, is_cache
@@ -60,7 +60,7 @@ class Carrier:
             checked = check_inputs(self.signature, values, loose_dims=True)
         except ShapeError as error:
             raise ShapeError(f"step {inputs.step + 1} cannot follow: {error}") from error
-        empty = tuple(name for name in inputs.empty if not np.size(values[name]))
+        empty = tuple(name for name in inputs.empty if not holds_values([values[name]]))
         step = inputs.step + 1
         return replace(inputs, values=values, bindings=checked.bindings, empty=empty, step=step)
 
@@ -185,13 +185,20 @@ def carried_state(
     carried: Mapping[str, str], values: Mapping[str, Value], outputs: Mapping[str, Value]
 ) -> dict[str, Value]:
     """The next step's state by input name, from one step's inputs and outputs."""
-    uses_cache = any(_CACHE_SWITCH.search(name) and np.all(x) for name, x in values.items())
+    uses_cache = any(
+        np.asarray(x).all() for name, x in values.items() if _CACHE_SWITCH.search(name)
+    )
     state: dict[str, Value] = {}
     for output, name in carried.items():
         old, new = values.get(name), outputs[output]
         if isinstance(old, np.ndarray) and isinstance(new, np.ndarray):
             # An encoder's cache is computed once. After that, its output is only a placeholder.
-            if is_cache(name) and old.size and _ENCODER.search(name) and (uses_cache or not new.size):
+            if (
+                is_cache(name)
+                and old.size
+                and _ENCODER.search(name)
+                and (uses_cache or not new.size)
+            ):
                 new = old
             elif is_float(old.dtype) and is_float(new.dtype):
                 with np.errstate(over="ignore"):

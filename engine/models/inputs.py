@@ -55,7 +55,9 @@ class InputSet:
             f"{name} {format_dims(getattr(self.values[name], 'shape', None))}"
             for name in self.generated
         ]
-        advice = f"generated inputs may not suit the model ({some(shapes, 3)}): use --dim or --inputs"
+        advice = (
+            f"generated inputs may not suit the model ({some(shapes, 3)}): use --dim or --inputs"
+        )
         return f"{failure}; {advice}" if shapes else failure
 
     @property

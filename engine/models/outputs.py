@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import TypeVar
@@ -31,6 +31,19 @@ class OutputRoles:
     def is_judged(self, name: str) -> bool:
         return not self.patterns or any(_matches(name, pattern) for pattern in self.patterns)
 
+    def leading(self, names: Iterable[str]) -> list[str]:
+        """The names, with those of state last."""
+        return sorted(names, key=self.state.__contains__)
+
+    def renamed(self, outputs: Mapping[str, str], inputs: Mapping[str, str]) -> OutputRoles:
+        """The roles in a copy of the model that has these names. It judges all that it is given."""
+        carried = self.carried.items()
+        return OutputRoles(
+            carried={outputs[x]: inputs[to] for x, to in carried if x in outputs and to in inputs},
+            state=frozenset(outputs[name] for name in self.state if name in outputs),
+            logits=outputs.get(self.logits or ""),
+        )
+
     def judged(self, outputs: Mapping[str, T]) -> dict[str, T]:
         return {name: value for name, value in outputs.items() if self.is_judged(name)}
 
@@ -51,13 +64,14 @@ def output_roles(
             raise UsageError(f"--carry gives input {target!r} two outputs")
     pasts = {_cache_key(_PAST, d.name): d.name for d in signature.inputs}
     usual = {name: pasts.get(key) for name in names if (key := _cache_key(_PRESENT, name))}
-    carried = {name: to for name, to in usual.items() if to and to not in carry.values()} | {
-        **carry
-    }
+    carried = {name: to for name, to in usual.items() if to and to not in carry.values()}
+    carried |= carry
     # The first half of an exported decoder gives a cache, and takes none.
     state = frozenset({*carried, *usual})
-    others = [name for name in names if name not in state]
+    judged = list(filter(OutputRoles(patterns).is_judged, names))
+    others = [name for name in judged if name not in state]
     logits = [name for name in names if "logit" in name.lower()]
+    logits = [name for name in logits if name in judged] or logits
     return OutputRoles(
         patterns,
         carried,

@@ -17,6 +17,7 @@ from .tensors import TensorSource
 EMPTY_INPUTS = "the inputs are empty, so this says nothing of what the model does with data"
 FEW_SETS = 8  # so many always keep every detail
 _DETAIL_BYTES = 32 << 20  # and further ones do, until all take this much
+ROW_BYTES = 500  # roughly, of the statistics of one tensor
 _SETS_NAMED, _SETS_LISTED = 3, 10
 
 
@@ -45,7 +46,7 @@ class SetResult(ABC):
     @property
     def step(self) -> int | None:
         """The first step with the worst verdict; None without `--steps`."""
-        return self.steps and self.steps.first
+        return self.steps.first if self.steps else None
 
     @property
     def tokens(self) -> list[list[int]] | None:
@@ -108,10 +109,10 @@ class SetResults(list[S]):
             self[loser] = self[loser].summarised()
         return self.worst_index == index
 
-    @property
-    def shown_steps(self) -> tuple[int, ...]:
-        """The step that each result describes; nothing without `--steps`."""
-        return tuple(one.steps.shown for one in self if one.steps)
+
+def shown_steps(results: Iterable[SetResult]) -> tuple[int, ...]:
+    """The step that each result describes; nothing without `--steps`."""
+    return tuple(one.steps.shown for one in results if one.steps)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -177,7 +178,8 @@ class SetsReport(Report, Generic[S]):
         if total < 2 or not self.sets:
             return ""
         if failing := [one.label for one in self._failing]:
-            return f"; in {len(failing):,} of {total:,} sets: {some(failing, _SETS_NAMED)}"
+            left = f" ({self.sets_left:,} not reached)" * bool(self.sets_left)
+            return f"; in {len(failing):,} of {total:,} sets{left}: {some(failing, _SETS_NAMED)}"
         count = f"{len(self.sets):,} of" if self.sets_left else "all"
         return f"; in {count} {total:,} sets"
 
@@ -236,6 +238,7 @@ class SetsReport(Report, Generic[S]):
             "provider": self.provenance.provider,
             **self._top_json(),
             **_steps_json(self.worst if self.sets else None),
+            "step": self.step,
             "top_choice_agreement": self.top_choice and self.top_choice.share,
             "unfinished": self.unfinished,
             "cpu_nodes": [node.json() for node in self.cpu_nodes],

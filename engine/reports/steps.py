@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +29,9 @@ class Steps:
         ran = counted(self.run, "step")
         ran = ran if self.run == self.asked else f"{self.run:,} of {self.asked:,} steps"
         yield f"Ran {ran}, counted from 0. The figures above are of step {self.shown}."
+        yield from self.token_lines()
+
+    def token_lines(self) -> Iterator[str]:
         sequences = self.tokens or ()
         for number, tokens in enumerate(sequences[:_SEQUENCES_SHOWN]):
             which = f" of sequence {number}" if sequences[1:] else ""
@@ -46,8 +49,13 @@ class TopChoice:
     total: int
 
     @classmethod
-    def of(cls, output: str, actual: Value, wanted: Value) -> TopChoice | None:
-        """None unless the two are scores of one shape. A row with NaN never agrees."""
+    def of(
+        cls, output: str | None, ours: Mapping[str, Value], theirs: Mapping[str, Value]
+    ) -> TopChoice | None:
+        """None unless both runs give `output` in one shape. A row with NaN never agrees."""
+        if output is None:
+            return None
+        actual, wanted = ours.get(output), theirs.get(output)
         if not (isinstance(actual, np.ndarray) and isinstance(wanted, np.ndarray)):
             return None
         if actual.shape != wanted.shape or not (wanted.ndim and wanted.size):

@@ -53,7 +53,9 @@ def parse(arguments: Sequence[str] | None) -> dict[str, Any]:
     if extra:
         is_a_set = "inputs" in options and not extra[0].startswith("-")
         hint = " (repeat --inputs before each input set, or quote a pattern)" if is_a_set else ""
-        parser.error(f"unrecognized arguments: {' '.join(extra[:5])}{and_more(len(extra) - 5)}{hint}")
+        parser.error(
+            f"unrecognized arguments: {' '.join(extra[:5])}{and_more(len(extra) - 5)}{hint}"
+        )
     return vars(options)
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeGuard
 
 from ...access import PathLike
@@ -12,10 +13,12 @@ from ...execution import activity
 from ...files.reading import is_onnx_model, open_tensors
 from ...models.job import Job
 from ...reports.base import Provenance
+from ...reports.sets import shown_steps
 from ...tensors.agreement import check_tolerance
 from .command import DiffCommand
 from .files import FilePair, diff_files
 from .report import DiffReport
+from .results import SetDiff
 
 
 def diff(command: DiffCommand) -> DiffReport:
@@ -26,6 +29,8 @@ def diff(command: DiffCommand) -> DiffReport:
     if not are_models(job, other):
         if job.inputs or job.feeds or job.dims:
             raise UsageError(f"{labels[0]} holds tensors, not a model, so it takes no inputs")
+        if job.outputs or job.carry or job.steps is not None:
+            raise UsageError(f"{labels[0]} holds tensors, not a model: it has no outputs or steps")
         with activity.stage("comparison of the tensors"):
             result = diff_files(file_pair(job, other), tolerance)
         return DiffReport(
@@ -41,19 +46,22 @@ def diff(command: DiffCommand) -> DiffReport:
     from .models import diff_models
 
     pair = load_pair(job, other)
-    results = diff_models(pair, tolerance)
-    warnings = [*pair.boundary.warnings, *pair.backend.notes]
-    if pair.has_random_nodes:
-        warnings.append("the random nodes of both models were given the same draws")
-    return DiffReport(
-        labels=labels,
-        of_models=True,
-        sets=results,
-        source=command,
-        cpu_nodes=pair.job.cpu_nodes,
-        warnings=pair.job.warnings(warnings, results),
-        provenance=pair.job.provenance(files),
-    )
+
+    def report(results: Sequence[SetDiff]) -> DiffReport:
+        warnings = [*pair.boundary.warnings, *pair.backend.notes]
+        if pair.has_random_nodes:
+            warnings.append("the random nodes of both models were given the same draws")
+        return DiffReport(
+            labels=labels,
+            of_models=True,
+            sets=tuple(results),
+            source=replace(command, shown_steps=shown_steps(results)),
+            cpu_nodes=pair.job.cpu_nodes,
+            warnings=pair.job.warnings(warnings, results),
+            provenance=pair.job.provenance(files),
+        )
+
+    return report(diff_models(pair, tolerance, report))
 
 
 def file_pair(job: Job, other: Any) -> FilePair:

@@ -18,6 +18,7 @@ class DiffCommand:
     job: Job  # its model is A, the reference
     other: Any  # B: like A, a model, a tensor file or a dict of arrays
     tolerance: float | None = None
+    shown_steps: tuple[int, ...] = ()  # as a source: the step of each set that the report is of
 
     def run(self) -> DiffReport:
         """Do the diff, in this process."""

@@ -3,57 +3,89 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from ...execution import activity
 from ...execution.lineage import ANCESTRY
 from ...execution.prepared import on_inputs
-from ...reports.sets import worst_of
+from ...execution.steps import Checked
+from ...models.inputs import InputSet
+from ...reports.steps import TopChoice
 from ...tensors.agreement import Tolerance
+from ...tensors.values import Value
 from ...wording import counted, figure
 from ..pairing.distance import tensor_diff
 from ..pairing.hybrid import Setup
 from ..pairing.local import local_errors
-from ..pairing.pair import Feeds, ModelPair
+from ..pairing.pair import ModelPair
 from ..pairing.ranking import allowed_runs, is_cheap, measure_effects
-from ..pairing.side_by_side import SideBySide, run_side_by_side
+from ..pairing.regions import Region
+from ..pairing.side_by_side import ModelRun, SideBySide, run_side_by_side
 from ..pairing.tensor_diff import Role, TensorDiff
+from .own_state import OwnState
 from .pictures import pictures
+from .report import DiffReport
 from .results import SetDiff, Skipped
 from .suspects import name_suspects
 
 
-def diff_models(pair: ModelPair, tolerance: float | None) -> tuple[SetDiff, ...]:
+class _Shown(NamedTuple):
+    """What the suspects of one step are found from."""
+
+    inputs: InputSet
+    runs: SideBySide
+    can_explain: bool
+
+
+def diff_models(
+    pair: ModelPair, tolerance: float | None, report: Callable[[Sequence[SetDiff]], DiffReport]
+) -> Sequence[SetDiff]:
     """Compare two models on each input set, and rank the suspects of the worst if it differs.
 
-    Where that costs little, every set gets its suspects.
+    Where that costs little, every set gets its suspects. `report` words the results so far.
     """
-    sets = pair.job.sets
-    feeds = [pair.feeds(one.values) for one in sets]  # so that a bad set is refused at once
+    sets, state = pair.job.sets, OwnState(pair)
+    for one in sets:  # so that a bad set is refused at once
+        pair.feeds(one.values)
     with activity.stage("comparison of the weights"):
         weights = list(_weights(pair))
-    results: list[SetDiff] = []
-    unexplained: tuple[int, SideBySide] | None = None  # the worst set so far
-    for one, fed in zip(sets, feeds, strict=True):
+
+    def check(inputs: InputSet) -> Checked[SetDiff, _Shown]:
+        feeds = state.feeds(inputs)
         with activity.stage("strict run of both models"):
-            runs = run_side_by_side(pair, fed)
+            runs = run_side_by_side(pair, feeds)
         result = _compared(pair, runs, weights, tolerance)
-        can_explain = not result.failures and any(row.distance for row in result.tensors)
-        is_explained = can_explain and is_cheap(runs.a.work * len(sets))
-        if is_explained:
-            result = _explained(result, pair, fed, runs, len(sets))
-        stops = (*map(one.with_advice, result.failures[:1]), *result.failures[1:])
+        has_run = not result.failures
+        if has_run and pair.job.carrier:
+            state.keep(feeds, _values(runs.b))
+        shown = _Shown(inputs, runs, has_run and any(row.distance for row in result.tensors))
+        stops = (*map(inputs.with_advice, result.failures[:1]), *result.failures[1:])
         result = replace(result, failures=(*stops, *_broken_declarations(runs)))
         warnings = (*result.warnings, *_cautions(result), *_not_run(runs))
-        results.append(on_inputs(one, replace(result, warnings=warnings)))
-        if worst_of(results) is results[-1]:
-            is_wanted = can_explain and result.differing and not is_explained
-            unexplained = (len(results) - 1, runs) if is_wanted else None
-    if unexplained is not None:
-        index, runs = unexplained
-        results[index] = _explained(results[index], pair, feeds[index], runs, 1)
-    return tuple(results)
+        result = on_inputs(inputs, replace(result, warnings=warnings))
+        return Checked(result, _values(runs.a) if has_run else {}, shown)
+
+    def is_explained_anyway(shown: _Shown) -> bool:
+        return shown.can_explain and is_cheap(shown.runs.a.work * len(sets))
+
+    def finish(result: SetDiff, shown: _Shown) -> SetDiff:
+        return _explained(result, pair, shown, len(sets)) if is_explained_anyway(shown) else result
+
+    results, worst = pair.job.each_set(check, report, finish=finish)
+    index = results.worst_index
+    if worst.can_explain and results[index].differing and not is_explained_anyway(worst):
+
+        def so_far(result: SetDiff) -> DiffReport:
+            return report([*results[:index], result, *results[index + 1 :]])
+
+        results[index] = _explained(results[index], pair, worst, 1, so_far)
+    return results
+
+
+def _values(side: ModelRun) -> dict[str, Value]:
+    return {name: held.value for name, held in side.outputs.items()}
 
 
 def _weights(pair: ModelPair) -> Iterator[TensorDiff]:
@@ -66,7 +98,8 @@ def _weights(pair: ModelPair) -> Iterator[TensorDiff]:
 def _compared(
     pair: ModelPair, runs: SideBySide, weights: list[TensorDiff], tolerance: float | None
 ) -> SetDiff:
-    outputs = pair.boundary.outputs
+    roles, paired = pair.job.roles, pair.boundary.outputs
+    outputs = roles.judged(paired)
     failures = [
         f"{letter} stopped: {side.failure}"
         for letter, side in (("A", runs.a), ("B", runs.b))
@@ -86,10 +119,14 @@ def _compared(
         elif row.name in pair.b.producers or row.name in pair.b.weights:
             reason = row.reason or f"it is {row.dtype_b} in B and {row.dtype_a} in A"
             skipped.append(Skipped(row.name, reason))
+    twins = set(paired.values())
+    in_b = {} if failures else {name: runs.b.outputs[to].value for name, to in outputs.items()}
     result = SetDiff(
         tensors=tuple(tensors),
-        only_a=tuple(name for name in pair.a.graph.outputs if name not in outputs),
-        only_b=tuple(name for name in pair.b.graph.outputs if name not in outputs.values()),
+        only_a=tuple(filter(roles.is_judged, (x for x in pair.a.graph.outputs if x not in paired))),
+        only_b=tuple(filter(roles.is_judged, (x for x in pair.b.graph.outputs if x not in twins))),
+        state=roles.state,
+        top_choice=TopChoice.of(roles.logits, in_b, _values(runs.a)),
         skipped=tuple(skipped),
         failures=tuple(failures),
     )
@@ -101,22 +138,44 @@ def _compared(
 
 
 def _explained(
-    result: SetDiff, pair: ModelPair, feeds: Feeds, runs: SideBySide, sets: int
+    result: SetDiff,
+    pair: ModelPair,
+    shown: _Shown,
+    sets: int,
+    so_far: Callable[[SetDiff], DiffReport] | None = None,
 ) -> SetDiff:
-    """The result with its suspects, and without the tensors that only share a name."""
-    setup = Setup(pair, feeds, runs.b.dtypes)
+    """The result with its suspects, and without the tensors that only share a name.
+
+    Both sides get A's state here, or the readers of B's would be blamed for earlier steps.
+    """
+    runs = shown.runs
+    setup = Setup(pair, pair.feeds(shown.inputs.values), runs.b.dtypes)
+    if so_far is not None:
+        activity.checkpoint(lambda: so_far(replace(result, is_ranked=False)))
     with activity.stage("comparison of each node"):
         local = local_errors(setup, runs.cuts(pair))
     differs = bool(result.differing)
+    weight_errors = {row.name: row.distance for row in result.tensors if row.role is Role.WEIGHT}
+    unlike = runs.too_wide | {name for name, row in runs.tensors.items() if not row.comparable}
+
+    def with_suspects(alone: Mapping[Region, float]) -> SetDiff:
+        suspects = name_suspects(pair, alone, local.errors, weight_errors, unlike)
+        return replace(result, suspects=suspects)
+
+    def on_effect(alone: Mapping[Region, float]) -> None:
+        if so_far is not None:
+            activity.checkpoint(
+                lambda: so_far(replace(with_suspects(alone), is_ranked=False)), skippable=True
+            )
+
     effects = measure_effects(
         setup,
         local.errors,
-        {name: held.value for name, held in runs.a.outputs.items()},
+        {name: runs.a.outputs[name].value for name in result.leading},
         runs=allowed_runs(runs.a.work * sets, agrees=not differs),
         search=differs,
+        on_effect=on_effect,
     )
-    weight_errors = {row.name: row.distance for row in result.tensors if row.role is Role.WEIGHT}
-    unlike = runs.too_wide | {name for name, row in runs.tensors.items() if not row.comparable}
     warnings = []
     if grouped := sum(len(group.regions) for group in effects.groups):
         warnings.append(
@@ -137,9 +196,8 @@ def _explained(
         if name in local.reused and name in pair.b.producers
     ]
     return replace(
-        result,
+        with_suspects(effects.alone),
         tensors=tuple(row for row in result.tensors if row.name not in local.reused),
-        suspects=name_suspects(pair, effects.alone, local.errors, weight_errors, unlike),
         skipped=(*result.skipped, *reused),
         warnings=(*result.warnings, *warnings),
     )

@@ -37,9 +37,7 @@ class DiffReport(SetsReport[SetDiff]):
         return self.worst.suspects
 
     def _answer(self) -> str:
-        answer = text.headline(self.worst, "output" if self.of_models else "tensor")
-        which = f" (worst of {len(self.sets)} input sets: {self.worst.label})"
-        return answer + (which if len(self.sets) > 1 else "")
+        return text.headline(self.worst, "output" if self.of_models else "tensor")
 
     def _details(self) -> list[str]:
         return text.details(self.worst, of_models=self.of_models) + self._set_lines()

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 from ...onnx.address import Addressed
 from ...reports.base import Verdict
-from ...reports.sets import SetResult
+from ...reports.sets import ROW_BYTES, SetResult
 from ...tensors.picture import Picture
 from ..pairing.tensor_diff import TensorDiff
+
+_PICTURES_BYTES = 1 << 16  # roughly
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -57,11 +60,29 @@ class SetDiff(SetResult):
     skipped: tuple[Skipped, ...] = ()
     failures: tuple[str, ...] = ()  # what could not be run or read
     pictures: Pictures | None = None  # of the worst output or tensor
+    is_ranked: bool = True  # false if time ran out before all suspects were tested
 
     @property
     def judged(self) -> list[TensorDiff]:
-        """The tensors on which the verdict rests, worst first."""
-        return sorted((t for t in self.tensors if t.decides), key=TensorDiff.badness, reverse=True)
+        """The tensors on which the verdict rests: those that differ first, state last, by error."""
+        return sorted(
+            (row for row in self.tensors if row.decides),
+            key=lambda row: (row.reason is not None, row.name not in self.state, row.badness()),
+            reverse=True,
+        )
+
+    @property
+    def leading(self) -> list[str]:
+        """The outputs on which suspects are ranked: state too, only if nothing else differs."""
+        names = [row.name for row in self.judged]
+        return [name for name in names if name not in self.state or names[0] in self.state]
+
+    @property
+    def detail_bytes(self) -> int:
+        return ROW_BYTES * len(self.tensors) + _PICTURES_BYTES * bool(self.pictures)
+
+    def summarised(self) -> Self:
+        return replace(self, tensors=tuple(t for t in self.tensors if t.decides), pictures=None)
 
     @property
     def differing(self) -> list[TensorDiff]:
@@ -73,7 +94,7 @@ class SetDiff(SetResult):
 
     @property
     def closeness(self) -> tuple[float, ...]:
-        return next((row.badness() for row in self.judged), ())
+        return next(((row.name not in self.state, *row.badness()) for row in self.judged), ())
 
     @property
     def finding(self) -> Verdict:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from ...errors import UsageError
 from ...execution import activity
-from ...execution.stepper import Stepper
+from ...execution.stepper import Stepper, strict_run
+from ...models.inputs import InputSet
 from ...onnx.address import Address, Kind
 from ...reports.tensors import Fetched
 from ...tensors.dtypes import is_numeric
@@ -17,6 +18,7 @@ from ..pairing.pair import ModelPair, load_pair
 from ..pairing.tensor_diff import Role
 from .analysis import are_models, file_pair
 from .command import DiffCommand
+from .own_state import OwnState
 
 
 def tensor_pair(command: DiffCommand, address: Address, set_index: int) -> Fetched:
@@ -24,7 +26,7 @@ def tensor_pair(command: DiffCommand, address: Address, set_index: int) -> Fetch
     job, other, name = command.job, command.other, address.key
     if are_models(job, other):
         with activity.stage("recomputation of a tensor"):
-            candidates = _computed(load_pair(job, other), address, set_index)
+            candidates = _computed(load_pair(job, other), address, set_index, command.shown_steps)
             a, b = max(candidates, key=_badness, default=(None, None))
     else:
         a, b = file_pair(job, other).read(name)
@@ -44,13 +46,22 @@ def _badness(twins: tuple[Value, Value]) -> tuple[bool, float, float]:
     return tensor_diff("", Role.ACTIVATION, twins[1], twins[0]).badness()
 
 
-def _computed(pair: ModelPair, address: Address, set_index: int) -> Iterator[tuple[Value, Value]]:
+def _computed(
+    pair: ModelPair, address: Address, set_index: int, shown: Sequence[int]
+) -> Iterator[tuple[Value, Value]]:
     name = address.key
     if name in pair.weight_links:
         return iter([pair.weights(name)])
     if (link := pair.links.get(name)) is None:
         raise UsageError(f"B has no twin of {name!r}")
-    feeds = pair.feeds(pair.job.sets[set_index].values)
+    state = OwnState(pair)
+
+    def step(inputs: InputSet) -> dict[str, Value]:
+        both = state.feeds(inputs)
+        state.keep(both, strict_run(pair.b.model, both.b, pair.fresh_backend(), graph=pair.b.graph))
+        return strict_run(pair.a.model, both.a, pair.fresh_backend(), graph=pair.a.graph)
+
+    feeds = state.feeds(pair.job.inputs_at(set_index, shown, step))
     ours, theirs = _values(pair, pair.a, feeds.a, name), _values(pair, pair.b, feeds.b, link.name)
     return zip(ours, map(link.decoded, theirs), strict=False)
 

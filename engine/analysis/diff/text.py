@@ -17,14 +17,15 @@ def headline(result: SetDiff, noun: str) -> str:
     """The verdict's sentence for one input set. `noun` is "output" or "tensor"."""
     judged, differing = result.judged, result.differing
     if differing:
-        first = differing[0]
-        if len(differing) == 1:
-            text = f"{noun} {first.name!r} {_how(first)}"
+        own = [row for row in judged if row.name not in result.state]
+        state = [row for row in judged if row.name in result.state]
+        if differing[0].name in result.state and own:
+            text = f"{_agree(own, noun)}, but {_differ(state, 'state output')}"
         else:
-            text = f"{len(differing):,} of {counted(len(judged), noun)} differ"
-            text += f"; the worst, {first.name!r}, {_how(first)}"
+            text = _differ(own or state, noun)
         if result.suspects:
-            text += f"; the main suspect is {result.suspects[0].address.label}"
+            so_far = "" if result.is_ranked else " so far"
+            text += f"; the main suspect{so_far} is {result.suspects[0].address.label}"
         return text
     if result.failures:
         return f"not everything could be compared: {result.failures[0]}"
@@ -32,7 +33,8 @@ def headline(result: SetDiff, noun: str) -> str:
         return f"A and B have no {noun} in common, so nothing was compared"
     if not result.has_values:
         return f"every {noun} that A and B share is empty, so no value was compared"
-    error = judged[0].relative_error
+    closest = max(judged, key=TensorDiff.badness)
+    error = closest.relative_error
     subject = f"the {noun}" if len(judged) == 1 else f"all {len(judged):,} {noun}s"
     if result.verdict is Verdict.INCOMPLETE:
         lone = counted(len(result.only_a) + len(result.only_b), noun)
@@ -40,16 +42,37 @@ def headline(result: SetDiff, noun: str) -> str:
     if error == 0:
         return f"{subject} {'is' if len(judged) == 1 else 'are'} identical"
     verb = "agrees" if len(judged) == 1 else "agree"
-    return f"{subject} {verb}: a relative error of {figure(error)}, within {judged[0].tolerance:g}"
+    return f"{subject} {verb}: a relative error of {figure(error)}, within {closest.tolerance:g}"
+
+
+def _differ(rows: Sequence[TensorDiff], noun: str) -> str:
+    """What is wrong with the worst of some judged tensors, which comes first."""
+    first, count = rows[0], sum(row.reason is not None for row in rows)
+    if count == 1:
+        return f"{noun} {first.name!r} {_how(first)}"
+    return (
+        f"{count:,} of {counted(len(rows), noun)} differ; the worst, {first.name!r}, {_how(first)}"
+    )
+
+
+def _agree(rows: Sequence[TensorDiff], noun: str) -> str:
+    return f"{counted(len(rows), noun)} agree" if rows[1:] else f"{noun} {rows[0].name!r} agrees"
 
 
 def details(result: SetDiff, *, of_models: bool) -> list[str]:
     """The lines under the headline: what differs, the suspects, and what was lined up."""
-    differing = [f"{row.name}, B against A: {row.reason}" for row in result.differing]
+    own: list[TensorDiff] = []
+    state: list[TensorDiff] = []
+    for row in result.differing:
+        (state if row.name in result.state else own).append(row)
+    differing = [f"{row.name}, B against A: {row.reason}" for row in own or state]
     lines = [*result.failures, *first_lines(differing, _LISTED, "differ")]
+    if own and state:
+        worst = f"the worst, {state[0].name!r}, {_how(state[0])}"
+        lines.append(f"State differs too, in {counted(len(state), 'output')}: {worst}")
     for letter, names in (("A", result.only_a), ("B", result.only_b)):
         if names:
-            lines.append(f"only in {letter}: {some(names, 2 * _LISTED)}")
+            lines.append(f"only in {letter}: {some(names, _LISTED)}")
     if result.differing and result.suspects:
         lines += ["", *_suspect_table(result.suspects), ""]
     return [*lines, *_coverage(result)] if of_models else lines
@@ -92,5 +115,7 @@ def _coverage(result: SetDiff) -> Iterator[str]:
     if result.skipped:
         names = some([skipped.name for skipped in result.skipped])
         yield f"not lined up, since the name stands for something else in B: {names}"
-    if result.differing and not result.suspects:
+    if not result.is_ranked:
+        yield "time ran out before every suspect was tested"
+    elif result.differing and not result.suspects:
         yield "no node changes the outputs when it alone is computed B's way"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -36,7 +36,7 @@ def fix(command: FixCommand) -> FixReport:
     output = None if command.output is None else Path(command.output)
     destination = Destination(output, command.force, [*files, *job.input_files])
     destination.check(weight_bytes(model) // 2)
-    verifier = Verifier(job.executor, tolerance)
+    verifier = Verifier(job, tolerance)
     report = partial(
         FixReport,
         tolerance=tolerance,
@@ -45,27 +45,32 @@ def fix(command: FixCommand) -> FixReport:
     )
     search: PrecisionSearch | None = None
     notes: list[str] = []
-    try:
-        search = PrecisionSearch(calibrate(job, verifier), verifier, margin)
-        draft, notes = _first_accepted(model, search, verifier, destination)
-    except Unfixable as failure:
-        report = partial(report, failure=str(failure))
-    else:
-        notes += [*_about_inputs(sets), *_about_result(search)]
-        content = draft.source if output is None and isinstance(draft.source, bytes) else None
-        sizes = (model_size(model), draft.size)
-        report = partial(report, output=destination.path, sizes=sizes, content=content)
     # A fix may fail before any set has a result, and the inputs' warnings hold all the same.
     untried = [on_inputs(one, SetVerification(relative_error=0, problem=None)) for one in sets]
-    result = report(
-        cpu_nodes=job.cpu_nodes,
-        warnings=job.warnings([*notes, *verifier.backend.notes], untried),
-        provenance=job.provenance(files),
-    )
-    if search is None:
-        return result
+
+    def so_far() -> FixReport:
+        result = report(
+            cpu_nodes=job.cpu_nodes,
+            warnings=job.warnings([*notes, *verifier.backend.notes], untried),
+            provenance=job.provenance(files),
+        )
+        return result if search is None else _with_plan(result, search)
+
+    try:
+        search = PrecisionSearch(calibrate(job, verifier), verifier, margin)
+        on_attempt = partial(activity.checkpoint, so_far)
+        draft, notes = _first_accepted(model, search, verifier, destination, on_attempt)
+    except Unfixable as failure:
+        return replace(so_far(), failure=str(failure), failed_step=failure.step)
+    notes += [*_about_inputs(sets), *_about_result(search)]
+    content = draft.source if output is None and isinstance(draft.source, bytes) else None
+    sizes = (model_size(model), draft.size)
+    return replace(so_far(), output=destination.path, sizes=sizes, content=content)
+
+
+def _with_plan(report: FixReport, search: PrecisionSearch) -> FixReport:
     return replace(
-        result,
+        report,
         kept=search.kept,
         sets=tuple(outcome.result for outcome in search.outcomes),
         lifted=search.planner.lifting,
@@ -77,13 +82,19 @@ def fix(command: FixCommand) -> FixReport:
 
 
 def _first_accepted(
-    source: Model, search: PrecisionSearch, verifier: Verifier, destination: Destination
+    source: Model,
+    search: PrecisionSearch,
+    verifier: Verifier,
+    destination: Destination,
+    on_attempt: Callable[[], None],
 ) -> tuple[Draft, list[str]]:
     while True:
-        converted = search.verified_model()
+        on_attempt()
+        converted = search.verified_model(on_attempt)
         try:
             with activity.stage("check of the new model"), destination.drafting(converted) as draft:
                 notes = pass_checker(draft, source) + pass_plain_runs(draft, search, verifier)
+                activity.checkpoint(lambda: None)  # the model is about to be written
         except MissingKernel as missing:
             if not search.keep_operator(missing.op_type):
                 raise

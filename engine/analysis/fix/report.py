@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from ...access import PathLike
 from ...errors import UsageError
@@ -24,6 +24,7 @@ class FixReport(SetsReport[SetVerification]):
     tolerance: float
     margin: float
     failure: str | None = None
+    failed_step: int | None = None  # of a failure that left no `sets`
     generated_inputs: tuple[str, ...] = ()
     quantised: str | None = None  # the model that was repaired, if it was a quantised one
     error_before: float | None = None  # of that model
@@ -54,7 +55,18 @@ class FixReport(SetsReport[SetVerification]):
 
     @property
     def headline(self) -> str:
-        return self._answer() + generated_note(self.generated_inputs)
+        if self.failure is None:
+            notes = self._steps_note() + self._sets_note()
+        else:  # which names its own step
+            notes = self._sets_note() if self._failing else ""
+        return self._answer() + notes + generated_note(self.generated_inputs)
+
+    @property
+    def step(self) -> int | None:
+        return self.failed_step if self.failed_step is not None else super().step
+
+    def cut_short(self, reason: str) -> Self:
+        return replace(self, unfinished=reason, failure=text.out_of_time(self))
 
     def _answer(self) -> str:
         return text.headline(self)

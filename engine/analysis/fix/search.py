@@ -10,7 +10,7 @@ from ...convert.converter import Conversion, Converter
 from ...convert.exact_rows import with_exact_rows
 from ...convert.marks import source_key
 from ...convert.schemas import WIDE, element
-from ...errors import ModelError
+from ...errors import ModelError, ShapeError
 from ...execution import activity
 from ...execution.prepared import PreparedJob
 from ...onnx.model import Model
@@ -72,7 +72,7 @@ def calibrate(job: PreparedJob, verifier: Verifier) -> Calibrated:
             seen = Calibration(key_of)
             try:
                 baseline = verifier.calibrate(model, inputs, seen)
-            except Unfixable:
+            except (Unfixable, ShapeError):
                 baseline = None
             # An overflow that no output shows still makes float32 a wrong standard.
             if baseline is None or (seen.first_inf and not calibration.first_inf):
@@ -143,7 +143,7 @@ class PrecisionSearch:
         rows = tuple(self.planner.nodes[key].address.label for key in self._exact)
         return Trial(len(self._varied), self._start.dropped, error, rows)
 
-    def verified_model(self) -> Model:
+    def verified_model(self, on_attempt: Callable[[], None] = lambda: None) -> Model:
         """A conversion whose strict runs match every baseline; `Unfixable` if none is found.
 
         It matches those of the varied inputs too, or else `missed` says where it does not.
@@ -154,6 +154,7 @@ class PrecisionSearch:
             model, self._exact = self._planned(self._plan, self._spent)
             with activity.stage("strict run of the new model"):
                 self.outcomes = [self._verifier.verify(model, s) for s in self.baselines]
+            on_attempt()
             failing = [outcome for outcome in self.outcomes if outcome.problem is not None]
             if failing:
                 self._keep_more(max(failing, key=lambda outcome: outcome.excess), self._excess)
@@ -206,14 +207,14 @@ class PrecisionSearch:
         with activity.stage("strict run of varied inputs"):
             for baseline in self._start.varied:
                 try:
-                    outputs = self._verifier.run(model, baseline.inputs)
+                    runs = list(self._verifier.runs(model, baseline))
                 except ModelError as error:
                     outcomes.append(Outcome.stopped(baseline, error))
                     errors.append(math.inf)
                     continue
-                outcomes.append(self._verifier.compare(outputs, baseline))
-                rows = [math.inf] if outcomes[-1].problem else row_errors(outputs, baseline.outputs)
-                errors.append(max(rows, default=0.0))
+                outcomes.append(self._verifier.compare(runs, baseline))
+                rows = (row for step, outputs in runs for row in row_errors(outputs, step.outputs))
+                errors.append(math.inf if outcomes[-1].problem else max(rows, default=0.0))
         return outcomes, errors
 
     def _changes_for_varied(self, model: Model) -> bool:

@@ -32,9 +32,25 @@ def headline(report: FixReport) -> str:
     return f"the new model matches {baseline} (relative error {error}) {size}"
 
 
+def out_of_time(report: FixReport) -> str:
+    """The headline of a fix that was stopped."""
+    text = "time ran out before a model was verified"
+    if report.error_before is not None:
+        return f"{text}; unrepaired, the relative error is {figure(report.error_before, 2)}"
+    if report.relative_error is not None:
+        return (
+            f"{text}; the last attempt had a relative error of {figure(report.relative_error, 2)}"
+        )
+    return text
+
+
 def details(report: FixReport) -> list[str]:
     """The lines under the headline: how many nodes stay float32 and why, and what was written."""
     lines = list(_repaired(report) if report.quantised is not None else _converted(report))
+    if report.sets and (steps := report.worst.steps):
+        lines += steps.token_lines()
+    lines += [str(report.top_choice)] if report.top_choice else []
+    lines += [f"Unfinished: {report.unfinished}"] if report.unfinished else []
     if report.failure is not None:
         return [*lines, "Nothing was written."]
     sets = counted(len(report.sets), "input set")
@@ -54,8 +70,9 @@ def _repaired(report: FixReport) -> list[str]:
         return []
     layers = {k.effect: k for k in reversed(report.kept) if isinstance(k, KeptName) and k.effect}
     total = counted(len(report.kept) + report.converted, "node")
+    back = f"{len(report.kept):,} of {total} are back in float. " * (report.failure is None)
     return [
-        f"{len(report.kept):,} of {total} are back in float. Quantised alone, these did most harm:",
+        f"{back}Quantised alone, these did most harm:",
         *(f"{e:9.2g}  {layers[e].address}" for e in sorted(layers, reverse=True)[:_LAYERS_SHOWN]),
     ]
 

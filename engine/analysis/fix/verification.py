@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from operator import itemgetter
 from pathlib import Path
 
 from ...convert.marks import source_key
 from ...errors import ModelError
 from ...execution.backend import Backend, WithDraws
 from ...execution.events import Held
-from ...execution.executors import Executor
-from ...execution.prepared import on_inputs
+from ...execution.executors import OpenModel
+from ...execution.prepared import PreparedJob, on_inputs
 from ...execution.stepper import Stepper, strict_run
+from ...models.carrying import carried_state
 from ...models.inputs import InputSet
+from ...models.outputs import OutputRoles
 from ...onnx.graph import Node
 from ...onnx.model import Model
+from ...reports.steps import Steps, TopChoice, summed
 from ...tensors.agreement import Precision, Tolerance, judge, worst_element
 from ...tensors.dtypes import Array
 from ...tensors.values import Value, count_bad, holds_values, paired_leaves
@@ -28,13 +32,28 @@ from .results import SetVerification
 class Unfixable(Exception):
     """The fix ends `failed`. The message is the report's headline."""
 
+    def __init__(self, message: str, *, step: int | None = None) -> None:
+        super().__init__(message)
+        self.step = step  # of `--steps`, at which it failed
+
 
 @dataclass(frozen=True, slots=True)
 class Baseline:
-    """An input set, and the outputs of its float32 run."""
+    """An input set, and the judged outputs of its float32 run."""
 
     inputs: InputSet
     outputs: Mapping[str, Value]
+    roles: OutputRoles = field(default_factory=OutputRoles)
+    later: tuple[Baseline, ...] | None = None  # with `--steps`, those that follow this one
+    tokens: tuple[tuple[int, ...], ...] | None = None  # that float32 chose in them all
+
+    @property
+    def steps(self) -> tuple[Baseline, ...]:
+        return (self, *(self.later or ()))
+
+
+# Each step's baseline, with the outputs that another model gave there.
+Runs = Iterable[tuple[Baseline, Mapping[str, Value]]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +66,8 @@ class Outcome:
     problem: str | None
     is_finite: bool = True  # whether no output holds NaN or Inf
     has_run: bool = True
+    step: int = 0  # the first with a problem, or else the closest call
+    top_choice: TopChoice | None = None
 
     @classmethod
     def stopped(cls, baseline: Baseline, error: ModelError) -> Outcome:
@@ -55,7 +76,16 @@ class Outcome:
 
     @property
     def result(self) -> SetVerification:
-        checked = SetVerification(relative_error=self.relative_error, problem=self.problem)
+        count, first = len(self.baseline.steps), self.step if self.problem else 0
+        steps = Steps(
+            asked=count, run=count, first=first, shown=self.step, tokens=self.baseline.tokens
+        )
+        checked = SetVerification(
+            relative_error=self.relative_error,
+            problem=self.problem,
+            steps=None if self.baseline.later is None else steps,
+            top_choice=self.top_choice,
+        )
         return on_inputs(self.baseline.inputs, checked)
 
 
@@ -63,8 +93,9 @@ class Verifier:
     """Makes the baselines, and holds converted models to them within one tolerance."""
 
     def __init__(
-        self, executor: Executor, tolerance: float, precision: Precision = Precision.FLOAT16
+        self, job: PreparedJob, tolerance: float, precision: Precision = Precision.FLOAT16
     ) -> None:
+        self._job, executor = job, job.executor
         self.backend = executor.backend()
         self._runtime = executor.runtime
         self._tolerance = Tolerance.for_precision(precision, tolerance)
@@ -72,64 +103,105 @@ class Verifier:
 
     def calibrate(self, model: Model, inputs: InputSet, calibration: Calibration) -> Baseline:
         """Run a float32 model under `calibration`; `Unfixable` if it makes no baseline."""
-        try:
-            return self._baseline(model, inputs, calibration)
-        except Unfixable as error:
-            raise Unfixable(inputs.with_advice(str(error))) from error
+        carrier, roles = self._job.carrier, self._job.roles
+        steps, choices = list[Baseline](), list[list[int]]()
+        while True:
+            try:
+                outputs = self._outputs(model, inputs, calibration)
+            except Unfixable as error:
+                step = inputs.step if carrier else None
+                raise Unfixable(inputs.with_advice(str(error)), step=step) from error
+            steps.append(Baseline(inputs, roles.judged(outputs), roles))
+            if carrier is None:
+                return steps[0]
+            if (choice := carrier.choice(inputs, outputs)) is not None:
+                choices.append(choice.tolist())
+            if len(steps) == self._job.steps:
+                tokens = tuple(zip(*choices, strict=True)) or None
+                return replace(steps[0], later=tuple(steps[1:]), tokens=tokens)
+            inputs = carrier.following(inputs, outputs)
 
-    def _baseline(self, model: Model, inputs: InputSet, calibration: Calibration) -> Baseline:
+    def _outputs(
+        self, model: Model, inputs: InputSet, calibration: Calibration
+    ) -> dict[str, Value]:
         stepper = Stepper(model, inputs.values, self._for_one_run())
         try:
             for event in stepper:
                 calibration.watch(event)
         except ModelError as error:
-            raise Unfixable(f"the float32 run on {inputs.label} cannot finish: {error}") from error
+            raise Unfixable(f"the float32 run on {inputs.place} cannot finish: {error}") from error
         calibration.finish(stepper.outputs.values())
-        for name, held in stepper.outputs.items():
-            _require_finite(name, held, inputs.label)
+        for name, held in self._job.roles.judged(stepper.outputs).items():
+            _require_finite(name, held, inputs.place)
         if (node := calibration.first_overflow) is not None:
             # The new model would repeat the overflow, and so agree with a wrong baseline.
             raise Unfixable(
-                f"{node!r} overflows on {inputs.label}, and its 16-bit result cannot be lifted (as "
+                f"{node!r} overflows on {inputs.place}, and its 16-bit result cannot be lifted (as "
                 "in a sequence or a quantiser): fix the float32 original instead"
             )
         outputs = stepper.values
-        if not holds_values(outputs.values()):
-            raise Unfixable(f"every output is empty on {inputs.label}, so nothing can be checked")
+        if not holds_values(self._job.roles.judged(outputs).values()):
+            raise Unfixable(f"every output is empty on {inputs.place}, so nothing can be checked")
         if inputs.is_empty:
-            raise Unfixable(f"the inputs are empty on {inputs.label}, so nothing can be checked")
-        return Baseline(inputs, outputs)
+            raise Unfixable(f"the inputs are empty on {inputs.place}, so nothing can be checked")
+        return outputs
 
-    def run(self, model: Model, inputs: InputSet) -> Mapping[str, Value]:
-        """The outputs of a strict run."""
-        return strict_run(model, inputs.values, self._for_one_run())
+    def runs(self, model: Model, baseline: Baseline) -> Runs:
+        """The strict runs of a model at each step of a baseline."""
+        return _followed(lambda values: strict_run(model, values, self._for_one_run()), baseline)
 
     def verify(self, model: Model, baseline: Baseline) -> Outcome:
-        """How a strict run of a model compares with a baseline."""
+        """How the strict runs of a model compare with a baseline."""
         try:
-            outputs = self.run(model, baseline.inputs)
+            return self.compare(self.runs(model, baseline), baseline)
         except ModelError as error:
             return Outcome.stopped(baseline, error)
-        return self.compare(outputs, baseline)
 
     def verify_plainly(
         self, source: Model | bytes | Path, baselines: Sequence[Baseline]
     ) -> list[Outcome]:
         """How plain runs compare with the baselines; `ModelError` if one cannot be made."""
         whole = self._runtime.open(source)
-        return [self.compare(whole(one.inputs.values), one) for one in baselines]
+        return [self.compare(_followed(whole, one), one) for one in baselines]
 
-    def compare(self, outputs: Mapping[str, Value], baseline: Baseline) -> Outcome:
-        """How a run's outputs compare with a baseline. The worst output decides."""
-        relative_error, excess, problem = 0.0, 0.0, None
+    def compare(self, runs: Runs, baseline: Baseline) -> Outcome:
+        """How a model's runs compare with a baseline. The worst output of any step decides."""
+        steps = [self._compare_step(outputs, step) for step, outputs in runs]
+        failing = (one for one in steps if one.problem)
+        shown = next(failing, None) or max(steps, key=lambda one: one.relative_error)
+        when = "" if baseline.later is None else f"at step {shown.step}, "
+        return Outcome(
+            baseline,
+            max(one.relative_error for one in steps),
+            max(one.excess for one in steps),
+            shown.problem and when + shown.problem,
+            all(one.is_finite for one in steps),
+            step=shown.step,
+            top_choice=summed(one.top_choice for one in steps),
+        )
+
+    def _compare_step(self, outputs: Mapping[str, Value], baseline: Baseline) -> Outcome:
+        relative_error, excess, roles = 0.0, 0.0, baseline.roles
+        problems = []
         for output, expected in baseline.outputs.items():
             for name, actual, wanted in paired_leaves(output, outputs[output], expected):
                 error, over, reason = self._distance(actual, wanted)
-                if reason and (problem is None or over > excess):
-                    problem = f"output {name!r}: {reason}"
+                if reason:
+                    problems.append(
+                        ((output not in roles.state, over), f"output {name!r}: {reason}")
+                    )
                 relative_error, excess = max(relative_error, error), max(excess, over)
-        is_finite = problem is None or not count_bad(outputs.values()).has_issues
-        return Outcome(baseline, relative_error, excess, problem, is_finite)
+        problem = max(problems, key=itemgetter(0))[1] if problems else None
+        judged = (outputs[name] for name in baseline.outputs)
+        return Outcome(
+            baseline,
+            relative_error,
+            excess,
+            problem,
+            is_finite=problem is None or not count_bad(judged).has_issues,
+            step=baseline.inputs.step,
+            top_choice=TopChoice.of(roles.logits, outputs, baseline.outputs),
+        )
 
     def _for_one_run(self) -> Backend:
         # Draws repeat only from a backend that is new.
@@ -151,6 +223,17 @@ class Verifier:
         if agreement.has_lost_slice:  # by itself, such a slice has an error of about 1
             excess = max(excess, 1 / min(bound, 0.5) if bound else math.inf)
         return found.relative_error, excess, agreement.reason
+
+
+def _followed(run: OpenModel, baseline: Baseline) -> Runs:
+    """A model's runs on the baseline's tokens. It keeps its own state, so its errors build up."""
+    state: dict[str, Value] = {}
+    for step in baseline.steps:
+        values = {**step.inputs.values, **state}
+        outputs = run(values)
+        yield step, outputs
+        if baseline.later:
+            state = carried_state(baseline.roles.carried, values, outputs)
 
 
 class _SameDraws(WithDraws):

@@ -10,6 +10,7 @@ import numpy as np
 from ...errors import NanscopeError, ShapeError
 from ...execution.prepared import PreparedJob, prepare, with_roles
 from ...models.job import Job, ModelSource
+from ...models.outputs import OutputRoles
 from ...onnx.model import Model, load_model
 from ...onnx.traits import Trait
 from ...tensors.dtypes import Array
@@ -50,11 +51,8 @@ class ModelPair:
         return Feeds(values, feeds_for(self.b.model, self.boundary, values))
 
     @property
-    def carried_in_b(self) -> dict[str, str]:
-        """The input of B that each of its outputs goes back to, as A's do."""
-        outputs, inputs = self.boundary.outputs, self.boundary.inputs
-        carried = self.job.roles.carried.items()
-        return {outputs[x]: inputs[to] for x, to in carried if x in outputs and to in inputs}
+    def roles_in_b(self) -> OutputRoles:
+        return self.job.roles.renamed(self.boundary.outputs, self.boundary.inputs)
 
     def weights(self, name: str) -> tuple[Array, Array]:
         """A's weight and B's, less any axes of length 1 that an optimiser gave it."""
@@ -83,7 +81,8 @@ def load_pair(job: Job, other: ModelSource) -> ModelPair:
 
 def _prepared_through(job: Job, other: ModelSource) -> PreparedJob:
     """A's job, with inputs that were read for B and then given A's dtypes."""
-    a, for_b = load_model(job.model, job.policy), prepare(replace(job, model=other, outputs=(), carry={}, steps=None))
+    a = load_model(job.model, job.policy)
+    for_b = prepare(replace(job, model=other, outputs=(), carry={}, steps=None))
     boundary = match_boundary(for_b.model, a)
     if boundary.warnings:  # other names are a mistake, which A's own error explains
         raise ShapeError(boundary.warnings[0])

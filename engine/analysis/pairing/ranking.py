@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import NamedTuple
@@ -67,6 +67,7 @@ def measure_effects(
     *,
     runs: int,
     search: bool,
+    on_effect: Callable[[Mapping[Region, float]], None] = lambda _: None,
 ) -> Effects:
     """Measure the regions' effects on the outputs, in about `runs` hybrid runs.
 
@@ -81,6 +82,7 @@ def measure_effects(
     for region, start in resume_points(setup, chosen):
         with activity.stage(f"test of suspect {len(alone) + 1} of {len(chosen)}"):
             alone[region] = _effect(setup, [region], outputs, start)
+        on_effect(alone)
     groups: list[Group] = []
 
     def measure_together(regions: list[Region]) -> Group:

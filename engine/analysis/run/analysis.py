@@ -4,14 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from ...errors import ModelError, UsageError
 from ...execution import activity
+from ...execution.executors import OpenModel
 from ...execution.prepared import PreparedJob, prepare
+from ...execution.steps import Checked
+from ...models.inputs import InputSet
 from ...models.providers import Optimisation, ResourceError, plain_words
 from ...models.signature import read_signature
-from ...reports.sets import worst_of
+from ...reports.sets import shown_steps, worst_of
 from ...tensors.agreement import check_tolerance
 from ...tensors.values import Value
 from ...writing import atomic_write, check_target
@@ -46,27 +50,50 @@ def run(command: RunCommand) -> RunReport:
         check_target(save, force=command.force, sources=[*files, *job.input_files, *answers])
 
     plain, refusal = _runs_as_possible(job)
-    matched = [
-        match(wanted, job.model, inputs, outputs) if wanted else None
-        for wanted, inputs, outputs in zip(expected, job.sets, plain, strict=True)
-    ]
     optimise = refusal is None
-    checker = Checker(job.model, job.executor, tolerance, command.every_node, optimise)
+    checker = Checker(job.model, job.executor, tolerance, command.every_node, optimise, job.roles)
     checks = command.check
     if checks and job.executor.provider.is_reference:
         checks = False
         notes.append("the reference cannot check itself: use another provider, such as cpu")
-    judged = [
-        checker.check(inputs, outputs) if checks else (checker.describe(inputs, outputs), None)
-        for inputs, outputs in zip(job.sets, plain, strict=True)
-    ]
     third_party = ThirdParty(job.model, job.executor, tolerance, optimise=optimise)
-    results = tuple(
-        _completed(third_party.compare(result, inputs, wanted) if wanted else result, refusal)
-        for (result, _), inputs, wanted in zip(judged, job.sets, matched, strict=True)
-    )
+    # The outputs that test data holds are one run's. The user's are the last step's, as --save's.
+    expected_step = 0 if command.expect is None else job.steps - 1
+    whole = cache(lambda: job.executor.open(job.model, optimise=optimise))
+    last_steps: list[SetCheck] = []  # of each set
+    judged: list[tuple[SetCheck, Evidence | None]] = []
+
+    def check(inputs: InputSet) -> Checked[SetCheck, Evidence | None]:
+        index = len(judged)
+        outputs = _plain_run(job, whole(), inputs) if inputs.step else plain[index]
+        wanted = expected[index] if inputs.step == expected_step else None
+        matched = wanted and match(wanted, job.model, inputs, outputs)
+        result, evidence = (
+            checker.check(inputs, outputs) if checks else (checker.describe(inputs, outputs), None)
+        )
+        result = third_party.compare(result, inputs, matched) if matched else result
+        last_steps[index:] = [result]
+        return Checked(_completed(result, refusal), outputs, evidence)
+
+    def finish(result: SetCheck, evidence: Evidence | None) -> SetCheck:
+        judged.append((result, evidence))
+        return result
+
+    def report(results: Sequence[SetCheck]) -> RunReport:
+        return RunReport(
+            sets=tuple(results),
+            source=replace(command, shown_steps=shown_steps(results), optimise=optimise),
+            signature=signature,
+            cpu_nodes=job.cpu_nodes,
+            warnings=job.warnings(notes, results),
+            provenance=job.provenance(files),
+        )
+
+    favoured = expected_step if any(expected) else job.steps - 1
+    results, _ = job.each_set(check, report, finish=finish, favoured=favoured)
 
     written = []
+    activity.checkpoint(lambda: None)  # no report so far knows what is written from here on
     if repro is not None:  # first, while its folder is empty: --save may write there too
         if evidence := _worst_evidence(judged):
             write_repro(repro, evidence.node, evidence.inputs, evidence.expected)
@@ -76,16 +103,9 @@ def run(command: RunCommand) -> RunReport:
             notes.append(f"no node diverges{alone}, so no repro was written to {repro}")
     if save is not None:
         with atomic_write(save, force=command.force) as scratch:
-            written.append(f"Saved {save_outputs(scratch, results)} in {save}.")
-    return RunReport(
-        sets=results,
-        source=command,
-        signature=signature,
-        cpu_nodes=job.cpu_nodes,
-        written=tuple(written),
-        warnings=job.warnings(notes, results),
-        provenance=job.provenance(files),
-    )
+            which = " of the last step" * (job.steps > 1)
+            written.append(f"Saved {save_outputs(scratch, last_steps)}{which} in {save}.")
+    return replace(report(results), written=tuple(written))
 
 
 def _completed(result: SetCheck, refusal: OptimiserFault | None) -> SetCheck:
@@ -121,20 +141,20 @@ def _plain_runs(
 
     One session serves all sets, and is gone before the reference needs the memory.
     """
-    outputs = []
     with activity.stage("reference run" if job.executor.provider.is_reference else "plain run"):
         whole = job.executor.open(job.model, optimise=optimise)
-        for one in job.sets:
-            try:
-                outputs.append(whole(one.values))
-            except ResourceError:
-                raise
-            except ModelError as error:
-                label = f"{one.label}: " if len(job.sets) > 1 else ""
-                raise ModelError(
-                    one.with_advice(f"{label}{_failed_node(job, error)}{error}")
-                ) from error
-    return outputs
+        return [_plain_run(job, whole, one) for one in job.sets]
+
+
+def _plain_run(job: PreparedJob, whole: OpenModel, inputs: InputSet) -> dict[str, Value]:
+    try:
+        with activity.stage("reference run" if job.executor.provider.is_reference else "plain run"):
+            return whole(inputs.values)
+    except ResourceError:
+        raise
+    except ModelError as error:
+        place = f"{inputs.place}: " if job.sets[1:] or inputs.step else ""
+        raise ModelError(inputs.with_advice(f"{place}{_failed_node(job, error)}{error}")) from error
 
 
 def _failed_node(job: PreparedJob, error: ModelError) -> str:

@@ -23,6 +23,8 @@ class RunCommand:
     repro: PathLike | None = None
     force: bool = False
     expect: object = None  # a path, a dict of arrays, an array, or a list of those
+    shown_steps: tuple[int, ...] = ()  # as a source: the step of each set that the report is of
+    optimise: bool = True  # as a source: whether those steps' plain runs were optimised
 
     def run(self) -> RunReport:
         """Do the run and its check, in this process."""

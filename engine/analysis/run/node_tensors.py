@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from itertools import islice
 
 from ...errors import ModelError
@@ -21,7 +22,9 @@ def node_tensors(command: RunCommand, address: Address, set_index: int) -> list[
     """A node's outputs, worst first, as both executors compute them from the same inputs."""
     job = prepare(command.job)
     backend = CheckBackend(job.executor)
-    steps = Stepper(job.model, job.sets[set_index].values, backend).steps_at(address)
+    whole = cache(lambda: job.executor.open(job.model, optimise=command.optimise))
+    given = job.inputs_at(set_index, command.shown_steps, lambda one: whole()(one.values))
+    steps = Stepper(job.model, given.values, backend).steps_at(address)
     with activity.stage("reference run"):
         step = next(islice(steps, address.occurrence, None), None)
     if step is None or step.node.name != address.name:

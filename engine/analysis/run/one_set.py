@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ...errors import ModelError
 from ...execution import activity
 from ...execution.executors import Executor
-from ...execution.prepared import on_inputs
+from ...execution.prepared import on_inputs, unjudged_warnings
 from ...models.inputs import InputSet
+from ...models.outputs import OutputRoles
 from ...models.signature import read_signature
 from ...models.validation import dtype_name, output_warnings
 from ...onnx.model import Model
 from ...onnx.traits import Trait
 from ...reports.base import Verdict
 from ...reports.sets import NodeFinding
+from ...reports.steps import TopChoice
 from ...tensors.agreement import Agreement, Tolerance
-from ...tensors.values import Pair, Value, count_bad, holds_values, paired_leaves
+from ...tensors.values import Pair, Value, count_bad, holds_values, leaves, paired_leaves
 from ...wording import counted
 from .difference import Difference
 from .draws import may_be_random, with_draws_as_inputs
@@ -39,12 +41,15 @@ class Checker:
     tolerance: float | None
     every_node: bool
     optimise: bool = True  # false for a model that runs only without
+    roles: OutputRoles = field(default_factory=OutputRoles)
 
     def describe(self, inputs: InputSet, plain: Mapping[str, Value]) -> SetCheck:
         """The result of a plain run that is not compared with the reference."""
         signature = read_signature(self.model.proto.graph)
-        outputs = _outputs(plain, {}, {})
         warnings = list(output_warnings(signature, plain, inputs.bindings))
+        warnings += unjudged_warnings(self.roles, plain)
+        plain = self._judged(plain)
+        state = (name for name in plain if name in self.roles.state)
         if not holds_values(plain.values()):
             warnings.append("the outputs hold no values")
         result = SetCheck(
@@ -52,7 +57,8 @@ class Checker:
                 (name, v.shape) for name, v in inputs.values.items() if isinstance(v, np.ndarray)
             ),
             sizes=tuple((name, bound.size) for name, bound in inputs.bindings.items()),
-            outputs=outputs,
+            outputs=_outputs(plain, {}, {}),
+            state=frozenset(leaf for name in state for leaf, _ in leaves(name, plain[name])),
             warnings=tuple(warnings),
         )
         return on_inputs(inputs, result)
@@ -74,9 +80,10 @@ class Checker:
             with activity.stage("plain run with shared draws"):
                 again = self.executor.open(shared, optimise=self.optimise)(given)
             # Other draws might not give the NaN that this run gave, so keep a run that has one.
-            if is_finite or count_bad(again.values()).has_issues:
+            if is_finite or count_bad(self._judged(again).values()).has_issues:
                 model, values, plain = shared, given, again
-        tolerances = run.tolerances(with_random=model is not self.model)
+        plain = self._judged(plain)
+        tolerances = self.roles.judged(run.tolerances(with_random=model is not self.model))
         outputs = _outputs(plain, run.values, tolerances, run.borrowed)
         differs = any(output.reason for output in outputs)
         if (differs or run.random_nodes or not run.outputs) and not run.every_node:
@@ -111,9 +118,11 @@ class Checker:
             explanations.append("TF32 is on: CUDA multiplies float32 with 10 bits of mantissa.")
         skipped = run.branches.warnings() if run.outputs else []  # a run that stopped says so
         allowed = half_sums.remarks(usual, tolerances)
+        own = {name: run.values[name] for name in tolerances.keys() - run.borrowed}
         checked = replace(
             result,
             outputs=outputs,
+            top_choice=TopChoice.of(self.roles.logits, plain, own),
             checked=True,
             nodes=tuple(_marked(run.judge.checks.values(), found.divergences)),
             divergences=tuple(found.divergences),
@@ -129,6 +138,10 @@ class Checker:
             hint = "`nanscope trace` finds where the NaN and Inf are born."
             checked = replace(checked, explanations=(*checked.explanations, hint))
         return checked, found.evidence
+
+    def _judged(self, outputs: Mapping[str, Value]) -> dict[str, Value]:
+        """The outputs to judge, with state last."""
+        return {name: outputs[name] for name in self.roles.leading(self.roles.judged(outputs))}
 
     def _reference(self, values: Mapping[str, Value], *, every_node: bool) -> ReferenceRun:
         run = ReferenceRun(self.model, self.executor, self.tolerance, every_node=every_node)

@@ -46,8 +46,7 @@ class RunReport(SetsReport[SetCheck]):
         return self.worst.primary
 
     def _answer(self) -> str:
-        which = f"; worst of {len(self.sets)} input sets: {self.worst.label}"
-        return text.headline(self.worst) + (which if len(self.sets) > 1 else "")
+        return text.headline(self.worst)
 
     def _details(self) -> list[str]:
         lines = [*text.details(self.worst, self.cpu_nodes), *self._set_lines()]

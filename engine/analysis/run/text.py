@@ -12,7 +12,7 @@ from .results import Culprit, DifferenceCause, OptimiserFault, OutputCheck, SetC
 
 _NODES_SHOWN = 5
 _FUSIONS_SHOWN = 3
-_OUTPUTS_SHOWN = 10
+_OUTPUTS_SHOWN, _STATE_SHOWN = 10, 2
 _SIDES = {
     Culprit.EXPORT: "the export is at fault: the reference misses the expected outputs too",
     Culprit.RUNTIME: "the expected outputs side with the reference",
@@ -56,10 +56,11 @@ def headline(result: SetCheck) -> str:
 def details(worst: SetCheck, cpu_nodes: Sequence[NodeFinding]) -> list[str]:
     """The lines under the headline: the outputs, the nodes at fault, and the explanations."""
     outputs = worst.outputs_worst_first
-    shown = outputs[:_OUTPUTS_SHOWN]
+    shown = [output for output in outputs if output.name not in worst.state][:_OUTPUTS_SHOWN]
+    shown += [output for output in outputs if output.name in worst.state][:_STATE_SHOWN]
     lines = [line for output in shown for line in _output_lines(output, checked=worst.checked)]
-    if len(outputs) > _OUTPUTS_SHOWN:
-        lines.append(f"and {len(outputs) - _OUTPUTS_SHOWN:,} more outputs (--json lists them)")
+    if rest := len(outputs) - len(shown):
+        lines.append(f"and {counted(rest, 'more output')} (--json lists them)")
     lines += _listed("Divergent nodes (onnxruntime against the reference):", worst.divergences)
     lines += _listed("Unchecked nodes:", worst.unchecked)
     lines += _listed("Nodes that fell to the CPU:", cpu_nodes)

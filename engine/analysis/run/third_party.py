@@ -48,7 +48,10 @@ class ThirdParty:
                     left.append(f"{name!r} depends on random draws")
         outputs = tuple(replace(output, expected=checks[output.name]) for output in result.outputs)
         if not (left or any(one.expected and one.counts.total_elements for one in outputs)):
-            left.append(f"{some([*map(repr, matched.arrays)]) or 'it'} holds no values")
+            if matched.arrays and checks.keys().isdisjoint(matched.arrays):
+                left.append("it holds nothing for the outputs that --outputs names")
+            else:
+                left.append(f"{some([*map(repr, matched.arrays)]) or 'it'} holds no values")
         expectation = Expectation(
             source=matched.label,
             not_compared=tuple(left),

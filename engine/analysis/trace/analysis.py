@@ -5,17 +5,19 @@ from __future__ import annotations
 import platform
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from ...errors import ModelError, UsageError
 from ...execution.activity import stage
-from ...execution.prepared import on_inputs, prepare
+from ...execution.prepared import on_inputs, prepare, unjudged_warnings
+from ...execution.steps import Checked
 from ...models.inputs import InputSet
 from ...models.job import Job
-from ...onnx.address import Address
-from ...reports.sets import worst_of
+from ...onnx.address import Address, Kind
+from ...reports.sets import shown_steps
 from ...reports.tensors import Fetched
 from ...tensors.detection import has_nan_inf
 from ...tensors.dtypes import is_numeric
@@ -45,19 +47,23 @@ def trace(command: TraceCommand) -> TraceReport:
         repros.check_repro_folder(command.repro)
     job = prepare(command.job)
     with TracedGraphs(job, command.as_dtype) as graphs:
-        sets = [on_inputs(one, _trace_set(graphs, one, command.as_dtype)) for one in job.sets]
-        worst = worst_of(sets)
+        report = partial(_report, command, graphs)
+        sets, inputs = job.each_set(partial(_trace_step, graphs, command.as_dtype), report)
         picture, written = None, None
-        if worst.primary is not None:
-            values = next(i for i, one in zip(job.sets, sets, strict=True) if one is worst).values
-            picture, written = _evidence(graphs, values, worst.primary, command.repro)
+        if (primary := sets[sets.worst_index].primary) is not None:
+            picture, written = _evidence(graphs, inputs.values, primary, command.repro)
         elif command.repro is not None:
             graphs.notes.append("no repro was written, since there is no primary origin")
+    return replace(report(sets), picture=picture, repro=written)
+
+
+def _report(command: TraceCommand, graphs: TracedGraphs, sets: Sequence[SetTrace]) -> TraceReport:
+    job = graphs.job
     return TraceReport(
         sets=tuple(sets),
-        source=command,
-        picture=picture,
-        repro=written,
+        source=replace(command, shown_steps=shown_steps(sets)),
+        picture=None,
+        repro=None,
         next_command=text.fix_command(_without_empty_sets(command.job, job.sets)),
         lists_all=command.lists_all,
         cpu_nodes=job.cpu_nodes,
@@ -70,20 +76,26 @@ def tensors_at(command: TraceCommand, address: Address, set_index: int) -> list[
     """The numeric tensors of one step, computed again."""
     job = prepare(command.job)
     with TracedGraphs(job, command.as_dtype) as graphs, stage("strict run"):
-        found = graphs.values_at(job.sets[set_index].values, address)
+        inputs = job.inputs_at(set_index, command.shown_steps, graphs.strict_run)
+        found = graphs.values_at(inputs.values, address)
         # Copied, since a weight may be a map of a file that is about to be removed.
         return [replace(one, value=np.array(one.value)) for one in _numeric(graphs, found)]
 
 
-def _trace_set(graphs: TracedGraphs, given: InputSet, as_dtype: str | None) -> SetTrace:
-    model, executor = graphs.job.model, graphs.job.executor
+def _trace_step(
+    graphs: TracedGraphs, as_dtype: str | None, given: InputSet
+) -> Checked[SetTrace, InputSet]:
+    """One run's trace. What it carries on is the strict run's, which a plain run might hide."""
+    model, executor, roles = graphs.job.model, graphs.job.executor, graphs.job.roles
     with stage("strict run"):
         tracked = graphs.track(given.values)
-    warnings = []
+    strict = tracked.outputs
+    tracked = replace(tracked, outputs=roles.judged(strict))
+    warnings = unjudged_warnings(roles, strict)
     plain_run_finite = outputs = None
     try:
         with stage("plain run"):
-            outputs = executor.runtime.open(model)(given.values)
+            outputs = roles.judged(graphs.plain_run(given.values))
         plain_run_finite = not count_bad(outputs.values()).has_issues
         is_explained = any(origin.fate is Fate.REACHES_OUTPUT for origin in tracked.origins)
         # A strict run that stopped early does not show that the optimiser is to blame.
@@ -109,11 +121,19 @@ def _trace_set(graphs: TracedGraphs, given: InputSet, as_dtype: str | None) -> S
     if precision.is_narrow(tracked) and not any(r.address.optimised for r in tracked.timeline):
         at_hand = outputs if _is_float32_run(graphs, tracked, as_dtype) else None
         tracked = precision.with_rounding_faults(
-            tracked, given.values, graphs.unrounded, executor.backend, at_hand
+            tracked, given.values, graphs.unrounded, executor.backend, at_hand, roles.state
         )
-    return SetTrace(
-        origins=tracked.origins,
-        primary=tracked.primary,
+    primary = tracked.primary
+    is_input = primary is not None and primary.kind is Kind.INPUT
+    if given.step and primary and is_input and primary.name in roles.carried.values():
+        warnings.append(
+            f"{primary.name!r} is carried state, which an earlier step spoilt: "
+            "trace without --outputs to see where"
+        )
+    origins = {o.id: replace(o, outputs=tuple(roles.leading(o.outputs))) for o in tracked.origins}
+    result = SetTrace(
+        origins=tuple(origins.values()),
+        primary=primary and origins.get(primary.id, primary),
         timeline=tracked.timeline,
         plain_run_finite=plain_run_finite,
         failure=tracked.failure and given.with_advice(tracked.failure),
@@ -123,6 +143,7 @@ def _trace_set(graphs: TracedGraphs, given: InputSet, as_dtype: str | None) -> S
         or all(holds_values([x]) for x in given.present),
         warnings=(*tracked.warnings, *warnings),
     )
+    return Checked(on_inputs(given, result), strict, given)
 
 
 def _is_float32_run(graphs: TracedGraphs, tracked: TrackedRun, as_dtype: str | None) -> bool:

@@ -19,6 +19,7 @@ class TraceCommand:
     as_dtype: str | None = None  # trace the model as if it had been converted to this
     repro: Path | None = None
     lists_all: bool = False
+    shown_steps: tuple[int, ...] = ()  # as a source: the step of each set that the report is of
 
     def run(self) -> TraceReport:
         """Do the trace, in this process."""

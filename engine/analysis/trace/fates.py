@@ -29,6 +29,7 @@ class Fault:
     is_weight: bool
     non_finite_outputs: dict[str, None] = field(default_factory=dict)
     wrong_outputs: dict[str, None] = field(default_factory=dict)  # finite, but wrong
+    unjudged_outputs: dict[str, None] = field(default_factory=dict)  # left out by `--outputs`
     harmed_the_run: bool = False  # its wrong numbers steered the run, or were live when it failed
     undecided: bool = False  # its values were still NaN or Inf when a node failed
     left_unread: bool = False  # a lookup passed over some of its values
@@ -47,6 +48,7 @@ class Fault:
         if self.undecided:
             return None
         unread = (self.left_unread or self.masked_at is None) and not self.is_expected
+        unread &= not self.unjudged_outputs
         return Fate.DORMANT if self.is_nan and self.is_weight and unread else Fate.MASKED
 
 
@@ -121,6 +123,7 @@ def _origin(identifier: str, faults: list[Fault]) -> Origin:
             "later" if worst.origin.iteration is None else f"in iteration {worst.origin.iteration}"
         )
         detail += f"; the harm comes {when}, where {worst.origin.detail}"
+    unjudged = worst.unjudged_outputs if worst.fate is Fate.MASKED else ()
     return replace(
         first,
         id=identifier,
@@ -128,5 +131,5 @@ def _origin(identifier: str, faults: list[Fault]) -> Origin:
         counts=replace(counts, total_elements=first.counts.total_elements),
         detail=detail,
         fate_at=end.address if end else None,
-        outputs=tuple(worst.non_finite_outputs or worst.wrong_outputs),
+        outputs=tuple(worst.non_finite_outputs or worst.wrong_outputs or unjudged),
     )

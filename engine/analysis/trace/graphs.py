@@ -12,8 +12,10 @@ from pathlib import Path
 
 from ...errors import ModelError
 from ...execution.backend import Backend
+from ...execution.executors import OpenModel
 from ...execution.prepared import PreparedJob
-from ...execution.stepper import NodeError, Stepper
+from ...execution.stepper import NodeError, Stepper, strict_run
+from ...models.inputs import InputSet
 from ...onnx.address import Address, Kind
 from ...onnx.graph import Node
 from ...onnx.model import Model
@@ -45,6 +47,7 @@ class TracedGraphs(ExitStack):
         self.job = job
         self.notes: list[str] = []  # of the backends
         self._as_dtype = as_dtype
+        self._whole: OpenModel | None = None
         self.traced = self._converted(rounds=True)
 
     def unrounded(self) -> Model:
@@ -62,9 +65,28 @@ class TracedGraphs(ExitStack):
     def track(self, values: Mapping[str, Value], *, optimised: bool = False) -> TrackedRun:
         """A strict run that follows every NaN and Inf."""
         model, backend = self._graph(optimised)
-        tracked = track(model, values, backend, optimised=optimised)
-        self.notes += backend.notes
+        roles = self.job.roles
+        tracked = track(
+            model,
+            values,
+            backend,
+            optimised=optimised,
+            unjudged={name for name in model.graph.outputs if not roles.is_judged(name)},
+            carried=self.job.carrier.carried if self.job.carrier else (),
+        )
+        self.notes += [note for note in backend.notes if note not in self.notes]
         return tracked
+
+    def strict_run(self, inputs: InputSet) -> dict[str, Value]:
+        """The outputs that `track` gives."""
+        return strict_run(self.traced, inputs.values, self.job.executor.backend())
+
+    def plain_run(self, values: Mapping[str, Value]) -> dict[str, Value]:
+        """An ordinary run of the source. Its session is kept only if more runs may follow."""
+        job = self.job
+        whole = self._whole or job.executor.runtime.open(job.model)
+        self._whole = whole if job.steps * len(job.sets) > 1 else None
+        return whole(values)
 
     def values_at(self, values: Mapping[str, Value], address: Address) -> StepValues:
         """Run again as far as `address`, unless its tensor is stored."""

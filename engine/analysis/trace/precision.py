@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Container, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -41,6 +41,7 @@ def with_rounding_faults(
     unrounded: Callable[[], Model],
     new_backend: Callable[[], Backend],
     at_hand: Mapping[str, Value] | None,
+    state: Container[str] = (),
 ) -> TrackedRun:
     """The run, with an origin or a warning if its outputs are far from float32's.
 
@@ -65,7 +66,9 @@ def with_rounding_faults(
         return _warned(tracked, f"rounding was not checked, as there was no float32 run: {error}")
     errors = {name: _worst_error(tracked.outputs, wide, [name]) for name in names}
     wrong = [name for name in names if errors[name] > _SUSPECT * tolerance]
-    remark = _remark(tracked.outputs, wide, names, tolerance)
+    leading = [name for name in wrong or names if name not in state]
+    remark = _remark(tracked.outputs, wide, leading, tolerance) if state else ""
+    remark = remark or _remark(tracked.outputs, wide, names, tolerance)
     if not wrong:
         return _warned(tracked, f"in {dtype}, {remark}") if remark else tracked
     with stage("search for the rounding at fault"):

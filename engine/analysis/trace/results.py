@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from ...onnx.address import Address, Addressed, Kind
 from ...reports.base import Verdict
-from ...reports.sets import SetResult
+from ...reports.sets import ROW_BYTES, SetResult
 from ...tensors.results import Counted, Counts
 
 
@@ -192,6 +192,15 @@ class SetTrace(SetResult):
         if self.plain_run_finite is False:
             verdicts.append(Verdict.NON_FINITE)
         return max(verdicts, key=lambda verdict: verdict.severity, default=Verdict.CLEAN)
+
+    @property
+    def detail_bytes(self) -> int:
+        return ROW_BYTES * len(self.timeline)
+
+    def summarised(self) -> Self:
+        places = {origin.address for origin in self.origins}
+        kept = (replace(one, sources=()) for one in self.timeline if one.address in places)
+        return replace(self, timeline=tuple(kept))
 
     def position_of(self, origin: Origin) -> int:
         """The index of an origin's record in the timeline."""

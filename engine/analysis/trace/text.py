@@ -166,7 +166,7 @@ def place_sentence(origin: Origin) -> str:
 
 def fate_sentence(origin: Origin) -> str:
     """What becomes of an origin's values, and at which node."""
-    outputs = f"the output{'s' if origin.outputs[1:] else ''} {', '.join(origin.outputs)}"
+    outputs = f"the output{'s' if origin.outputs[1:] else ''} {some(origin.outputs, 3)}"
     end = origin.fate_at and origin.fate_at.label
     if origin.fate is Fate.REACHES_OUTPUT:
         return f"It reaches {outputs}"
@@ -181,6 +181,8 @@ def fate_sentence(origin: Origin) -> str:
         return "They do not come out on these inputs, but a bad threshold may misdirect a row"
     if origin.fate is Fate.DORMANT:
         return "These inputs did not read the bad values; other inputs will"
+    if origin.fate is Fate.MASKED and origin.outputs:
+        return f"It reaches only {outputs}, which --outputs leaves out"
     if origin.fate is Fate.MASKED:
         return f"{end} makes it harmless" if end else "Nothing reads it"
     return "The run stopped before its fate was known"

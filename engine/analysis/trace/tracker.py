@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from weakref import WeakSet
 
@@ -68,10 +68,20 @@ _NOTE = Tag(_Note())
 
 
 def track(
-    model: Model, values: Mapping[str, Value], backend: Backend, *, optimised: bool = False
+    model: Model,
+    values: Mapping[str, Value],
+    backend: Backend,
+    *,
+    optimised: bool = False,
+    unjudged: Container[str] = (),
+    carried: Container[str] = (),
 ) -> TrackedRun:
-    """Step a model on one input set, and find its origins and their fates."""
-    tracker = _Tracker(model, backend, optimised)
+    """Step a model on one input set, and find its origins and their fates.
+
+    Reaching an `unjudged` output does no harm, but for wrong numbers in one that is `carried`:
+    the next step could not tell them from right ones.
+    """
+    tracker = _Tracker(model, backend, optimised, unjudged, carried)
     stepper = Stepper(model, values, backend)
     failure = None
     with np.errstate(all="ignore"):
@@ -87,7 +97,15 @@ def track(
 class _Tracker:
     """Follows the damage of each live value, and notes on each fault what it reaches."""
 
-    def __init__(self, model: Model, backend: Backend, optimised: bool) -> None:
+    def __init__(
+        self,
+        model: Model,
+        backend: Backend,
+        optimised: bool,
+        unjudged: Container[str],
+        carried: Container[str],
+    ) -> None:
+        self._unjudged, self._carried = unjudged, carried
         self._model = model
         self._backend = backend
         self._optimised = optimised
@@ -283,10 +301,12 @@ class _Tracker:
     def _deliver(self, name: str, held: Held) -> None:
         """Note the faults that reach a value, if it is an output of the model."""
         if (damage := _NOTE[held].damage) and name in self._model.graph.outputs:
+            is_judged = name not in self._unjudged
             for fault in self._table.each(faults_in([damage], State.NON_FINITE, State.UNDER_NAN)):
-                fault.non_finite_outputs[name] = None
+                (fault.non_finite_outputs if is_judged else fault.unjudged_outputs)[name] = None
+            is_judged |= name in self._carried
             for fault in self._table.each(faults_in([damage], State.WRONG)):
-                fault.wrong_outputs[name] = None
+                (fault.wrong_outputs if is_judged else fault.unjudged_outputs)[name] = None
 
     def _note(self, records: tuple[int, ...], damage: Damage | None) -> _Note:
         if damage is not None:

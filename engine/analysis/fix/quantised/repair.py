@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ....errors import ModelError, UsageError
@@ -12,6 +13,7 @@ from ....execution.prepared import on_inputs
 from ....onnx.graph import Node
 from ....quantities import as_tolerance
 from ....tensors.agreement import Precision
+from ....tensors.values import Value
 from ....wording import counted, figure
 from ...pairing.pair import ModelPair, load_pair
 from ...pairing.quantised import is_quantised
@@ -42,7 +44,7 @@ def repair(command: FixCommand) -> FixReport:
     output = None if command.output is None else Path(command.output)
     destination = Destination(output, command.force, [*files, *job.input_files])
     destination.check(weight_bytes(quantised))
-    verifier = Verifier(job.executor, tolerance, Precision.FULL)
+    verifier = Verifier(job, tolerance, Precision.FULL)
     report = FixReport(
         tolerance=tolerance,
         margin=command.margin,
@@ -52,16 +54,24 @@ def repair(command: FixCommand) -> FixReport:
     )
     notes = list(pair.boundary.warnings)
     try:
-        baselines = list(_baselines(pair, verifier))
+        in_a = _baselines(pair, verifier)
+        baselines = [_as_for_b(pair, baseline) for baseline in in_a]
         search = RepairSearch(pair, verifier, baselines)
         with activity.stage("strict run of the quantised model"):
             before = [verifier.verify(quantised, baseline) for baseline in baselines]
         report = replace(report, error_before=max(one.relative_error for one in before))
+        ranked = sorted(zip(before, in_a, strict=True), key=lambda entry: -entry[0].excess)
+        worst = [one.steps[outcome.step].inputs.values for outcome, one in ranked]
+
+        def so_far() -> FixReport:
+            harmful = Choice(region for region in search.costs if search.effects.get(region))
+            return replace(report, kept=tuple(_kept(pair, search, harmful)))
+
         choice, draft, outcomes, flaws = _first_accepted(
-            pair, search, verifier, destination, before
+            pair, search, verifier, destination, before, worst, partial(activity.checkpoint, so_far)
         )
     except Unfixable as failure:
-        report = replace(report, failure=str(failure))
+        report = replace(report, failure=str(failure), failed_step=failure.step)
     else:
         notes += [*flaws, *_about_result(pair, choice, len(baselines))]
         report = replace(
@@ -82,15 +92,27 @@ def repair(command: FixCommand) -> FixReport:
     )
 
 
-def _baselines(pair: ModelPair, verifier: Verifier) -> Iterator[Baseline]:
-    """A's outputs on each set, with both inputs and outputs under B's names."""
-    if lone := [name for name in pair.a.graph.outputs if name not in pair.boundary.outputs]:
+def _baselines(pair: ModelPair, verifier: Verifier) -> list[Baseline]:
+    """A's outputs on each set."""
+    judged = filter(pair.job.roles.is_judged, pair.a.graph.outputs)
+    if lone := [name for name in judged if name not in pair.boundary.outputs]:
         raise Unfixable(f"{pair.b.model.label} has no output {lone[0]!r}, so it is no copy")
     with activity.stage("float run"):
-        for one in pair.job.sets:
-            outputs = verifier.calibrate(pair.a.model, one, Calibration(lambda n: n.key)).outputs
-            renamed = {pair.boundary.outputs[name]: value for name, value in outputs.items()}
-            yield Baseline(replace(one, values=dict(pair.feeds(one.values).b)), renamed)
+        return [
+            verifier.calibrate(pair.a.model, one, Calibration(lambda node: node.key))
+            for one in pair.job.sets
+        ]
+
+
+def _as_for_b(pair: ModelPair, baseline: Baseline) -> Baseline:
+    """A baseline with both inputs and outputs under B's names."""
+    return replace(
+        baseline,
+        inputs=replace(baseline.inputs, values=dict(pair.feeds(baseline.inputs.values).b)),
+        outputs={pair.boundary.outputs[name]: x for name, x in baseline.outputs.items()},
+        roles=pair.roles_in_b,
+        later=baseline.later and tuple(_as_for_b(pair, step) for step in baseline.later),
+    )
 
 
 def _first_accepted(
@@ -99,13 +121,16 @@ def _first_accepted(
     verifier: Verifier,
     destination: Destination,
     before: Sequence[Outcome],
+    worst: Sequence[Mapping[str, Value]],
+    on_progress: Callable[[], None],
 ) -> tuple[Choice, Draft, list[Outcome], list[str]]:
     """Search by strict runs. Only if plain runs then fail is each choice given those too."""
     baselines = [outcome.baseline for outcome in before]
-    ranked = sorted(zip(before, pair.job.sets, strict=True), key=lambda entry: -entry[0].excess)
+    on_progress()
     while True:
         if not search.costs and (search.checks_plainly or any(one.problem for one in before)):
-            search.measure([one.values for _, one in ranked])
+            search.measure(worst)
+            on_progress()
         choice = search.smallest()
         model = search.model(choice)
         with activity.stage("strict run of the new model"):
@@ -122,6 +147,7 @@ def _first_accepted(
                 except ModelError as error:
                     raise Unfixable(f"the new model passes a strict run, but {error}") from error
                 _require(plain, "in a plain run", _PlainRunFails)
+                activity.checkpoint(lambda: None)  # the model is about to be written
         except _PlainRunFails:
             if search.checks_plainly:
                 raise
@@ -136,7 +162,8 @@ def _require(outcomes: Sequence[Outcome], where: str, failure: type[Unfixable]) 
         worst = max(failing, key=lambda outcome: outcome.excess)
         label = worst.baseline.inputs.label
         raise failure(
-            f"no mix that was tried meets the tolerance; {where}, on {label}, {worst.problem}"
+            f"no mix that was tried meets the tolerance; {where}, on {label}, {worst.problem}",
+            step=None if worst.baseline.later is None else worst.step,
         )
 
 

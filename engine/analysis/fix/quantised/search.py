@@ -65,6 +65,7 @@ class RepairSearch:
                 known = {region.last: region for region in local.regions}
                 self._dtypes = (runs.a.dtypes, runs.b.dtypes)
             outputs = {name: held.value for name, held in runs.a.outputs.items()}
+            outputs = pair.job.roles.judged(outputs)
             allowed = max(int(_MEASURING / runs.a.work / len(sets)), _FEWEST_RUNS)
             effects = selection.squared_effects(setup, local, outputs, allowed)
             for size, cure in ((h.size, h.cure) for h in selection.harms(setup, local, effects)):

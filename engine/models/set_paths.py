@@ -6,7 +6,7 @@ import glob
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path
 
@@ -23,10 +23,23 @@ _WILDCARD = re.compile(r"[*?[]")
 
 def input_paths(path: Path, signature: Signature, policy: AccessPolicy) -> list[Path]:
     """A file or folder for each set, in natural order."""
+    return [found for one in _named(path, policy) for found in _sets_at(one, signature, policy)]
+
+
+def output_paths(path: Path, sets: int, policy: AccessPolicy) -> list[Path]:
+    """The same for expected outputs: a folder is split if it has an entry for each set."""
+    named = _named(path, policy)
+    if sets == 1 or named != [path] or not path.is_dir() or is_data_set(path, policy):
+        return named
+    files = (source.path for source in list_sources([path], policy, NO_OPTIONS).sources)
+    entries = _entries(path, (file for file in files if file.is_relative_to(path)))
+    return entries if len(entries) == sets else named
+
+
+def _named(path: Path, policy: AccessPolicy) -> list[Path]:
     is_pattern = _WILDCARD.search(str(path)) and not os.path.lexists(path)
     named = _matches(path, policy) if is_pattern else [path]
-    folders = (found for one in named for found in set_paths(one, policy))
-    return [found for one in folders for found in _sets_at(one, signature, policy)]
+    return [found for one in named for found in set_paths(one, policy)]
 
 
 def _matches(pattern: Path, policy: AccessPolicy) -> list[Path]:
@@ -71,13 +84,18 @@ def _split(
     if max(counts.values(), default=0) < 2 or is_data_set(folder, policy):
         return [folder]
     sets = []
-    for entry in sorted({folder / f.relative_to(folder).parts[0] for f in gives}, key=_natural):
+    for entry in _entries(folder, gives):
         if entry in gives:
             sets.append(entry)
         else:
             inside = {file: names for file, names in gives.items() if file.is_relative_to(entry)}
             sets += _split(entry, inside, inputs, policy) if len(inside) > 1 else list(inside)
     return sets
+
+
+def _entries(folder: Path, files: Iterable[Path]) -> list[Path]:
+    """What a folder holds directly, of these files and the folders that they are in."""
+    return sorted({folder / file.relative_to(folder).parts[0] for file in files}, key=_natural)
 
 
 def _natural(path: Path) -> list[str | int]:

@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
+from itertools import dropwhile
 from pathlib import PurePath
 from typing import Any, ClassVar
 
@@ -131,6 +132,7 @@ class Report(ABC):
 
     def _text(self, details: list[str]) -> str:
         body = [*details, *(f"warning: {warning}" for warning in without_repeats(self.warnings))]
+        body = list(dropwhile(lambda line: not line, body))
         lines = [f"{self.verdict.upper()}  {self.headline}"]
         if body:
             lines += ["", *(f"  {line}".rstrip() for line in body)]

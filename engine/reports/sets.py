@@ -180,8 +180,9 @@ class SetsReport(Report, Generic[S]):
         if failing := [one.label for one in self._failing]:
             left = f" ({self.sets_left:,} not reached)" * bool(self.sets_left)
             return f"; in {len(failing):,} of {total:,} sets{left}: {some(failing, _SETS_NAMED)}"
-        count = f"{len(self.sets):,} of" if self.sets_left else "all"
-        return f"; in {count} {total:,} sets"
+        if self.sets_left:
+            return f"; {self.sets_left:,} of the {total:,} sets were not reached"
+        return f"; in all {total:,} sets"
 
     @property
     def _failing(self) -> list[S]:
@@ -210,7 +211,7 @@ class SetsReport(Report, Generic[S]):
             good = [one for one in self.sets if one.verdict.is_good]
             if len(good) == len(self.sets):
                 remark = self._set_remark(self.worst)
-                lines.append(f"Of {len(good):,} sets, the above is {self.worst.label}{remark}")
+                lines.append(f"Of {len(good):,} sets, this report is of {self.worst.label}{remark}")
             elif good:
                 lines.append(f"{counted(len(good), 'other set')}: {worst_of(good).verdict}")
         lines += [f"Unfinished: {self.unfinished}"] if self.unfinished else []

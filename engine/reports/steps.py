@@ -28,7 +28,7 @@ class Steps:
     def lines(self) -> Iterator[str]:
         ran = counted(self.run, "step")
         ran = ran if self.run == self.asked else f"{self.run:,} of {self.asked:,} steps"
-        yield f"Ran {ran}, counted from 0. The figures above are of step {self.shown}."
+        yield f"Ran {ran}, counted from 0. This report is of step {self.shown}."
         yield from self.token_lines()
 
     def token_lines(self) -> Iterator[str]:

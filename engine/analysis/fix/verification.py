@@ -131,8 +131,9 @@ class Verifier:
         except ModelError as error:
             raise Unfixable(f"the float32 run on {inputs.place} cannot finish: {error}") from error
         calibration.finish(stepper.outputs.values())
-        for name, held in self._job.roles.judged(stepper.outputs).items():
-            _require_finite(name, held, inputs.place)
+        roles = self._job.roles
+        for name in roles.leading(roles.judged(stepper.outputs)):
+            _require_finite(name, stepper.outputs[name], inputs.place)
         if (node := calibration.first_overflow) is not None:
             # The new model would repeat the overflow, and so agree with a wrong baseline.
             raise Unfixable(
@@ -140,7 +141,7 @@ class Verifier:
                 "in a sequence or a quantiser): fix the float32 original instead"
             )
         outputs = stepper.values
-        if not holds_values(self._job.roles.judged(outputs).values()):
+        if not holds_values(roles.judged(outputs).values()):
             raise Unfixable(f"every output is empty on {inputs.place}, so nothing can be checked")
         if inputs.is_empty:
             raise Unfixable(f"the inputs are empty on {inputs.place}, so nothing can be checked")

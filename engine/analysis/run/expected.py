@@ -15,8 +15,9 @@ from ...access import AccessPolicy
 from ...errors import FileError, UsageError
 from ...files.reading import is_onnx_model, read_arrays
 from ...models.axes import format_dims
-from ...models.input_files import set_paths, stored_outputs
+from ...models.input_files import stored_outputs
 from ...models.inputs import InputSet
+from ...models.set_paths import output_paths
 from ...models.signature import Signature
 from ...onnx.model import Model
 from ...tensors.dtypes import is_numeric
@@ -55,7 +56,7 @@ def read_expected(
     if given is None:
         return _stored(sets, signature, policy)
     items = given if isinstance(given, list) and _is_one_each(given, len(sets)) else [given]
-    paths = [set_paths(item, policy) if isinstance(item, Path) else [item] for item in items]
+    paths = [output_paths(x, len(sets), policy) if isinstance(x, Path) else [x] for x in items]
     found = [_read(item, signature, policy) for several in paths for item in several]
     if len(found) > 1 and len(sets) == 1:
         found = [_joined(found)]

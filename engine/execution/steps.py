@@ -35,6 +35,7 @@ class StepLog(Generic[S, T]):
         self._first = self._shown = 0
         self._worst: tuple[S, T] | None = None
         self._choices: list[list[int]] = []
+        self._peak: tuple[int, float] | None = None
         self._top_choice: TopChoice | None = None
         self._warnings: dict[str, dict[int, str]] = {}  # by their words, less the figures
 
@@ -46,6 +47,8 @@ class StepLog(Generic[S, T]):
                 self._worst, self._shown = (result, evidence), self._count
         elif worst is None or result.verdict.severity > worst.verdict.severity:
             self._worst, self._first, self._shown = (result, evidence), self._count, self._count
+        if result.leading_error > (self._peak[1] if self._peak else 0):
+            self._peak = (self._count, result.leading_error)
         self._choices += [] if tokens is None else [tokens]
         self._top_choice = summed([self._top_choice, result.top_choice])
         for warning in result.warnings:
@@ -64,6 +67,7 @@ class StepLog(Generic[S, T]):
             first=self._first,
             shown=self._shown,
             tokens=tuple(zip(*self._choices, strict=False)) or None,
+            peak=self._peak,
         )
         warnings = []
         for by_step in self._warnings.values():

@@ -54,6 +54,11 @@ class SetResult(ABC):
         return [*map(list, self.steps.tokens)] if self.steps and self.steps.tokens else None
 
     @property
+    def leading_error(self) -> float:
+        """Where two runs are compared, the largest relative error of the outputs that lead."""
+        return 0.0
+
+    @property
     def detail_bytes(self) -> int:
         """About how much `summarised` would free."""
         return 0

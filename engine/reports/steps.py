@@ -9,7 +9,7 @@ import numpy as np
 
 from ..tensors.dtypes import is_float
 from ..tensors.values import Value
-from ..wording import counted, some
+from ..wording import counted, figure, some
 
 _TOKENS_SHOWN = 40
 _SEQUENCES_SHOWN = 3
@@ -24,11 +24,14 @@ class Steps:
     first: int  # with the worst verdict
     shown: int  # that one, or under a good verdict the closest call
     tokens: tuple[tuple[int, ...], ...] | None  # of each sequence, one for each step
+    peak: tuple[int, float] | None = None  # the step with the largest error, and that error
 
     def lines(self) -> Iterator[str]:
         ran = counted(self.run, "step")
         ran = ran if self.run == self.asked else f"{self.run:,} of {self.asked:,} steps"
         yield f"Ran {ran}, counted from 0. This report is of step {self.shown}."
+        if self.peak and self.peak[0] != self.shown:
+            yield f"The relative error is largest at step {self.peak[0]}: {figure(self.peak[1])}."
         yield from self.token_lines()
 
     def token_lines(self) -> Iterator[str]:

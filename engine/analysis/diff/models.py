@@ -51,6 +51,10 @@ def diff_models(
         pair.feeds(one.values)
     with activity.stage("comparison of the weights"):
         weights = list(_weights(pair))
+    if any(row.distance for row in weights):
+        unrun = SetDiff(tensors=tuple(weights), failures=("time ran out in the first run",))
+        early = [on_inputs(sets[0], unrun)]
+        activity.checkpoint(lambda: replace(report(early), sets_left=len(sets) - 1))
 
     def check(inputs: InputSet) -> Checked[SetDiff, _Shown]:
         feeds = state.feeds(inputs)

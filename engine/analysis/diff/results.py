@@ -78,6 +78,10 @@ class SetDiff(SetResult):
         return [name for name in names if name not in self.state or names[0] in self.state]
 
     @property
+    def leading_error(self) -> float:
+        return max((row.distance for row in self.judged if row.name not in self.state), default=0.0)
+
+    @property
     def detail_bytes(self) -> int:
         return ROW_BYTES * len(self.tensors) + _PICTURES_BYTES * bool(self.pictures)
 

@@ -229,6 +229,10 @@ class SetCheck(SetResult):
         return Verdict.AGREES if self.checked or self.expectation else Verdict.CLEAN
 
     @property
+    def leading_error(self) -> float:
+        return self.largest_error
+
+    @property
     def largest_error(self) -> float:
         return max((output.relative_error or 0.0 for output in self.outputs), default=0.0)
 

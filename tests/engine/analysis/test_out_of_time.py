@@ -46,9 +46,11 @@ def test_sets_and_steps_that_were_fine_so_far_are_incomplete(monkeypatch, comman
 
 def test_a_diff_gives_its_verdict_and_then_the_suspects_so_far(monkeypatch):
     monkeypatch.setattr("nanscope.engine.analysis.diff.models.is_cheap", lambda _: False)
-    first, *_, last = answers(
+    unrun, first, *_, last = answers(
         monkeypatch, partial(diff, Job(decoder(), (PROMPT,)), decoder(keys=2))
     )
+    assert unrun.verdict == "incomplete"
+    assert "of the weights, keys differs most" in str(unrun)
     assert (first.verdict, first.suspects) == ("differs", ())
     assert "no node changes" not in str(first)
     assert "the main suspect so far is key" in last.headline

@@ -1,6 +1,7 @@
 """`--steps`, `--carry` and `--outputs`, in every command."""
 
 import json
+import tracemalloc
 
 import numpy as np
 import onnx
@@ -72,6 +73,21 @@ def test_a_trace_carries_the_strict_run_which_a_plain_run_would_hide():
     assert (source.shown_steps, seen.value.item()) == ((3,), 503)
 
 
+def test_a_trace_holds_only_a_step_or_two_however_many_it_runs():
+    model = parse("g (float[n] h) => (float[n] next) { next = Neg(h) }")
+    state = {"h": np.ones(1 << 18, np.float32)}
+
+    def peak(steps):
+        tracemalloc.start()
+        try:
+            trace(Job(model, (state,), steps=steps, carry={"next": "h"}, provider="reference"))
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(4) + 5 * state["h"].nbytes > peak(40)
+
+
 def test_a_forecast_sees_the_step_at_which_state_would_overflow():
     report = trace(recurrent(2.0, 30), as_dtype="float16")
     assert (report.verdict, report.step, report.primary.name) == ("non_finite", 15, "grow")  # 2¹⁶
@@ -91,6 +107,7 @@ def test_in_a_diff_each_side_keeps_its_own_state():
     report = diff(recurrent(1.0, 9), other)
     assert (report.verdict, report.step) == ("differs", 3)  # 1.00003⁴ is past 1 + 1e-4
     assert report.headline.startswith("output 'y' agrees, but state output 'h_out' is off")
+    assert "largest at step 8: 0.00024" in str(report)
     assert [suspect.name for suspect in report.suspects] == ["grow"]
     (shown,) = report.source.tensors(Address(Kind.TENSOR, "h_out", "h_out"))
     assert shown.value == pytest.approx(1.00003**4, abs=1e-6)

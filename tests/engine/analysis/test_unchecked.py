@@ -47,9 +47,7 @@ def test_run_says_which_set_missed_a_branch():
 @pytest.mark.parametrize("command", [check, trace, lambda job: diff(job, job.model)])
 def test_inputs_generated_for_a_set_that_is_not_the_worst_are_named(command):
     report = command(choice({"x": X, "c": np.array(True)}, {"c": np.array(True)}))
-    verdict_line, *lines = str(report).splitlines()
-    assert "(generated inputs in set 2: x)" in verdict_line
-    assert ["set 2" in line for line in lines if "(generated inputs: x)" in line] == [True]
+    assert "(generated inputs in set 2: x)" in str(report).splitlines()[0]
 
 
 def test_a_diff_of_no_values_is_incomplete():

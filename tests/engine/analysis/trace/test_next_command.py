@@ -27,16 +27,19 @@ def files(tmp_path, monkeypatch):
 
 def test_the_suggested_fix_repeats_every_option_of_the_job_and_works():
     options = {"dim": {"k": 5}, "seed": 7, "provider": "reference", "loose_dims": True}
+    options |= {"steps": 2, "carry": {"a": "other"}, "outputs": ["y", "a"]}
     feed = {"other": "other.npy"}
     report = ns.trace("-my model.onnx", "in.npz", as_="float16", feed=feed, **options)
     (line,) = (line for line in str(report).splitlines() if "Next: " in line)
     words = shlex.split(line)[2:]
     assert options.items() <= parse_arguments(words).items()
     assert main(words) == 0
+    assert "--no-generate" in Job("m.onnx", generates=False).arguments()
 
 
 def test_every_field_of_a_job_has_been_considered_for_its_command_line():
     spelled = {"model", "inputs", "feeds", "dims", "seed", "provider", "loose_dims", "tf32"}
+    spelled |= {"generates", "outputs", "steps", "carry"}
     assert {field.name for field in fields(Job)} == spelled | {"policy"}
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
 import panel as pn
@@ -29,7 +29,6 @@ from ..widgets.layout import card, row, stack, toolbar
 from ..widgets.model_form import ModelForm, job_summary
 from ..widgets.pair import PairPart
 from ..widgets.table import Table
-from ..workspace.examples import report_of
 from ..workspace.state import Tab, Workspace
 from .result_view import ResultView
 
@@ -173,8 +172,7 @@ class ReportTab(ResultView[R]):
         elif (command := self._command()) is None:
             self.fold.unfold()
         else:
-            work = partial(report_of, command)
-            self.task.start(work, self._accept, label=self.WORDS[0], failed=self._failed)
+            self.task.call(command.run, self._accept, label=self.WORDS[0], failed=self._failed)
 
     def _clear(self) -> None:
         super()._clear()

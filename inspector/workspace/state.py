@@ -133,7 +133,7 @@ class Workspace(param.Parameterized):
         # The example's inputs go only with the example, and with a model that was made from it.
         if any(map(is_example, job.inputs)) and not source_name(model).startswith(examples):
             job = _without_inputs(job)
-        inherits = bool(job.inputs or job.feeds or job.dims)
+        inherits = bool(job.inputs or job.feeds or job.dims or job.steps)
         inherits &= self.inherits_inputs or not _is_same(model, job.model)
         return {"job": replace(job, model=model, policy=self.policy), "inherits_inputs": inherits}
 

@@ -12,7 +12,8 @@ CALLS = """g (float[2] x) => (float[2] y) {
     <domain: "local", opset_import: ["": 18]>
     twice (a) => (b) { [sum] s = Add(a, a)  [copy] b = Identity(s) }"""
 LOOP = """g (float[2] x) => (float[2] y) <int64 n = {3}, bool yes = {1}, float w = {FACTOR}> {
-    ["/rnn/Loop"] y = Loop(n, yes, x) <body = b (int64 i, bool go, float[2] s) => (bool on, float[2] t) {
+    ["/rnn/Loop"] y = Loop(n, yes, x)
+    <body = b (int64 i, bool go, float[2] s) => (bool on, float[2] t) {
         on = Identity(go)  ["/rnn/cell/Mul"] t = Mul(s, w) }> }"""
 X = {"x": np.float32([1, 2])}
 

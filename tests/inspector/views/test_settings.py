@@ -4,7 +4,6 @@ import shutil
 from dataclasses import replace
 
 import numpy as np
-import onnx
 import pytest
 
 from nanscope.assets.examples import TRANSFORMER_FP16, TRANSFORMER_FP32
@@ -13,7 +12,6 @@ from nanscope.views.compare.view import CompareView
 from nanscope.views.run.view import RunView
 from nanscope.views.trace.view import TraceView
 from nanscope.workspace.state import Tab, Workspace
-from nanscope.workspace.work import Request
 from support.models import save
 from support.views import text_of
 
@@ -105,16 +103,3 @@ def test_a_mistyped_dimension_takes_the_result_away_until_it_is_mended(square):
     assert "'n=five' is not a dimension" in view.task.error
     field.value = "n=5"
     assert view.chosen.picture.shape == (5,)
-
-
-def test_the_example_runs_once_for_all_visitors_but_a_users_file_for_each(monkeypatch, tmp_path):
-    with Workspace() as first, Workspace() as second:
-        TraceView(first)
-        calls, call = [], Request.call
-        monkeypatch.setattr(Request, "call", lambda *both: calls.append(1) or call(*both))
-        view = TraceView(second)
-        assert (calls, view.chosen.picture.counts.pos_inf_count) == ([], 6)
-        assert view.report.source.job.policy == second.policy
-        onnx.save(onnx.load(TRANSFORMER_FP16.path), tmp_path / "copy.onnx")
-        second.open([tmp_path / "copy.onnx"], [TRANSFORMER_FP16.inputs])
-        assert len(calls) == 2

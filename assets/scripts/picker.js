@@ -1,6 +1,6 @@
 export function render({ model }) {
   let answer = () => {};
-  let sending = false;
+  let turn = Promise.resolve();
   const path = element("input", {
     class: "ns-input", type: "text", spellcheck: false,
     placeholder: model.placeholder, "aria-label": model.placeholder,
@@ -40,27 +40,26 @@ export function render({ model }) {
     if (reply.error) throw new Error(reply.error);
   }
 
-  async function converse(talk) {
-    if (sending) return;
-    sending = true;
-    try {
-      await talk();
-      path.value = "";
-      say("");
-    } catch (error) {
-      say(error.message, true);
-    } finally {
-      sending = false;
-      chooser.value = "";
-    }
+  // What is asked during another opening waits for it, and so is what ends up open.
+  function converse(talk) {
+    const typed = path.value;
+    turn = turn.then(talk).then(
+      () => {
+        if (path.value === typed) path.value = "";
+        say("");
+      },
+      (error) => say(error.message, true),
+    );
   }
 
   function openPath() {
-    if (path.value.trim()) converse(() => ask({ kind: "path", path: path.value }));
+    const request = { kind: "path", path: path.value };
+    if (request.path.trim()) converse(() => ask(request));
     else chooser.click();
   }
 
   function upload(files) {
+    chooser.value = ""; // or the same file could not be chosen again
     if (files.length === 0) return;
     converse(async () => {
       await ask({ kind: "begin", files: files.map(({ name, size }) => [name, size]) });

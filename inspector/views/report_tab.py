@@ -207,6 +207,6 @@ def _banner_of(report: SetsReport[Any], index: int) -> Markup:
     shown, worst = report.sets[index], report.worst
     if shown is worst:
         return banner(report)
-    alone = replace(report, sets=(shown,))
+    alone = replace(report, sets=(shown,), sets_left=0, unfinished=None)
     note = f"This is only {shown.label}. The worst set is {worst.label}: {report.verdict}."
     return verdict_banner(alone.verdict, alone.headline, [note, *shown.warnings])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -28,28 +29,36 @@ _NAMES_SHOWN = 3
 
 
 class ModelForm(Component):
-    """The form for the input files, dimensions, seed and provider of the workspace's job."""
+    """The form for the input sets, dimensions, seed, steps and provider of the workspace's job."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._accelerators: tuple[str, ...] = ()
         self._files = FilePicker(
-            workspace, self._use_inputs, placeholder="Path to inputs (.npz)", width=350
+            workspace,
+            self._use_inputs,
+            placeholder="Path to inputs (.npz), a folder or a pattern",
+            takes_patterns=True,
+            width=450,
         )
         self._label = Text()
         self._generate = pn.widgets.Button(label="Generate instead")
         self._dims = pn.widgets.TextInput(label="Dimensions", width=170)
         self._seed = pn.widgets.IntInput(label="Seed", start=0, width=70)
+        self._steps = pn.widgets.IntInput(
+            label="Steps", value=None, placeholder="once", start=1, width=80
+        )
         self._provider = pn.widgets.Select(label="Provider", width=100)
         self._tf32 = pn.widgets.Checkbox(label="TF32", width=60)
-        inputs = pn.Column(self._label, self._files, width=350)
-        settings = (self._dims, self._seed, self._provider, self._tf32)
+        inputs = pn.Column(self._label, self._files, width=450)
+        settings = (self._dims, self._seed, self._steps, self._provider, self._tf32)
         self._layout = toolbar(inputs, self._generate, *settings)
         self.suggest_dims({})
         self._show_job()
         self._generate.on_click(lambda _: self._edit(inputs=(), feeds={}))
         self._watch(self._use_dims, self._dims)
         self._watch(lambda: self._edit(seed=max(0, self._seed.value or 0)), self._seed)
+        self._watch(self._use_steps, self._steps)
         self._watch(self._use_provider, self._provider, self._tf32)
         workspace.param.watch(self._show_job, ["job", "mistyped_dims"])
         Task(workspace).start(lambda _: installed_accelerators(), self._offer, label="Providers")
@@ -64,7 +73,7 @@ class ModelForm(Component):
             self._label.object = html('<span class="ns-label">Inputs:</span> {}', _input_names(job))
             self._generate.visible = bool(job.inputs or job.feeds)
             self._dims.value = self._workspace.mistyped_dims or _format_dims(job.dims)
-            self._seed.value = job.seed
+            self._seed.value, self._steps.value = job.seed, job.steps
         self._show_provider()
 
     def _offer(self, accelerators: tuple[str, ...]) -> None:
@@ -93,6 +102,10 @@ class ModelForm(Component):
             job=replace(self._workspace.job, **changes), inherits_inputs=False
         )
 
+    def _use_steps(self) -> None:
+        steps = self._steps.value
+        self._edit(steps=steps, carry=self._workspace.job.carry if steps else {})
+
     def _use_inputs(self, paths: list[Path]) -> None:
         self._edit(inputs=tuple(paths))
 
@@ -111,6 +124,8 @@ def job_summary(job: Job) -> list[Markup]:
         "inputs": _input_names(job),
         "dimensions": _format_dims(job.dims) + " (loose)" * job.loose_dims,
         "seed": job.seed,
+        "steps": job.steps,
+        "judging": ", ".join(job.outputs),
         "on": job.provider + " with TF32" * job.tf32,
     }
     return [html("{} {}", muted(label), value) for label, value in said.items() if value]
@@ -118,9 +133,14 @@ def job_summary(job: Job) -> list[Markup]:
 
 def _input_names(job: Job) -> Markup:
     given = [*job.inputs, *job.feeds.values()]
-    names = [code(item.name) if isinstance(item, Path) else "arrays" for item in given]
+    names = [code(_short(item)) if isinstance(item, Path) else "arrays" for item in given]
     more = and_more(len(names) - _NAMES_SHOWN)
     return join([join(names[:_NAMES_SHOWN], ", "), more]) if names else Markup("generated")
+
+
+def _short(path: Path) -> str:
+    """A pattern says little without its folder."""
+    return f"{path.parent.name}/{path.name}" if glob.has_magic(path.name) else path.name
 
 
 def _format_dims(sizes: Mapping[str, int]) -> str:

@@ -33,6 +33,7 @@ class FilePicker(JSComponent):
         on_open: Callable[[list[Path]], None],
         *,
         placeholder: str = "Path to a file",
+        takes_patterns: bool = False,
         **params: Any,
     ) -> None:
         sizing = {} if "sizing_mode" in params else {"width": 380}
@@ -40,6 +41,7 @@ class FilePicker(JSComponent):
         super().__init__(**{"margin": 0, **texts, **sizing, **params})
         self._workspace = workspace
         self._on_open = on_open
+        self._locate = workspace.locate_sets if takes_patterns else workspace.locate
         self._upload: Upload | None = None
 
     def _handle_msg(self, data: Any) -> None:
@@ -58,7 +60,7 @@ class FilePicker(JSComponent):
         match message, self._upload:
             case {"kind": "path", "path": str(path)}, _:
                 # File managers put quotes around a copied path.
-                self._on_open([self._workspace.locate(path.strip().strip("\"'"))])
+                self._on_open([self._locate(path.strip().strip("\"'"))])
             case {"kind": "begin", "files": list(files)}, _:
                 self._drop_upload()
                 announced = [(str(name), int(size)) for name, size in files]

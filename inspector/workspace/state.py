@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from enum import StrEnum
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -99,6 +101,16 @@ class Workspace(param.Parameterized):
             raise FileError(f"{path} is a pipe or a device, not a file")
         return found
 
+    def locate_sets(self, path: PathLike) -> Path:
+        """The same for input sets, which may also be a pattern. A run checks each match."""
+        parts = Path(path).parts
+        fixed = len(list(takewhile(lambda part: not glob.has_magic(part), parts)))
+        return (
+            self.locate(Path(*parts[:fixed])).joinpath(*parts[fixed:])
+            if parts[fixed:]
+            else self.locate(path)
+        )
+
     @cached_property
     def suggestions(self) -> list[str]:
         """Paths that can be typed: those of the files under the root."""
@@ -107,7 +119,7 @@ class Workspace(param.Parameterized):
     def open(self, paths: Iterable[PathLike], inputs: Iterable[PathLike] = ()) -> None:
         """Show tensor files in Tensors, a model in Trace, and two models in Compare."""
         files = tuple(self.locate(path) for path in paths)
-        sets = tuple(self.locate(path) for path in inputs)
+        sets = tuple(self.locate_sets(path) for path in inputs)
         models = [path for path in files if is_onnx_model(path, policy=self.policy)]
         changes: dict[str, Any] = {"report": None}
         if files:

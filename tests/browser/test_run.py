@@ -1,6 +1,14 @@
 import numpy as np
 
-from support.browser import expect, open_path, save_page, show_tab, shown_banner
+from support.browser import (
+    chosen_card,
+    expect,
+    open_path,
+    save_page,
+    show_tab,
+    shown_banner,
+    unfold,
+)
 from support.models import save
 
 POOL = """g (float[batch, 4] x, float[batch, 4] mask) => (float[batch, 1] "<b>level</b>")
@@ -37,10 +45,12 @@ def test_from_a_model_through_its_shapes_to_a_divergent_nodes_heatmap(visit, ser
     def visible(text):
         return page.get_by_text(text).filter(visible=True).first
 
+    unfold(page)
     inputs = page.get_by_placeholder("Path to inputs")
     fill(inputs, served / "good.npz")
     expect(shown_banner(page)).to_have_attribute("data-verdict", "agrees")
-    expect(visible("<b>level</b> float32 (2, 1)")).to_be_visible()
+    expect(chosen_card(page)).to_contain_text("<b>level</b>float32 [2, 1]")
+    page.mouse.wheel(0, 3000)
     fill(page.get_by_label("Expected input shape"), "batch, 5")
     expect(visible("axis 1: 4 ≠ 5")).to_be_visible()
 
@@ -50,10 +60,13 @@ def test_from_a_model_through_its_shapes_to_a_divergent_nodes_heatmap(visit, ser
 
     fill(inputs, served / "negative.npz")
     expect(shown_banner(page)).to_contain_text("part at a{b} (ReduceMax)")
-    chosen = page.locator(".ns-card", has=page.get_by_role("heading", name="Chosen node"))
+    chosen = chosen_card(page)
     expect(chosen.get_by_text("✕ 1 NaN").first).to_be_visible()
     expect(chosen.locator("canvas").filter(visible=True).first).to_be_visible()
-    page.get_by_role("heading", name="Error by node").evaluate("e => e.scrollIntoView()")
+    page.mouse.wheel(0, 500)
+    plot = page.locator(".ns-card", has=page.get_by_role("heading", name="Error by node"))
+    expect(plot.locator("canvas").first).to_be_visible()
+    plot.evaluate("e => e.scrollIntoView()")
     page.mouse.click(*page.evaluate(FIRST_POINT))
     expect(chosen.get_by_text("m Mul")).to_be_visible()
     assert "a{b}" in save_page(page, tmp_path / "run.html").read_text()
@@ -68,6 +81,7 @@ def test_expected_outputs_are_a_third_party_and_obey_the_access_policy(visit, se
     open_path(page, save("g (float[3, 4] x) => (float[3, 4] y) {y = Neg(x)}", served / "neg.onnx"))
     expect(page.get_by_role("tab", name="Trace")).to_have_attribute("aria-selected", "true")
     show_tab(page, "Run")
+    unfold(page)
     fill(page.get_by_placeholder("Path to inputs"), served / "x.npz")
     expect(shown_banner(page)).not_to_contain_text("generated")
     field = page.get_by_placeholder("Path to expected outputs")

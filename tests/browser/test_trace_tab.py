@@ -1,6 +1,6 @@
 import numpy as np
 
-from support.browser import expect, open_path, show_tab, shown_banner, visible_text
+from support.browser import chosen_card, expect, open_path, show_tab, shown_banner, visible_text
 from support.models import save
 
 TWO_ORIGINS = """g (float[3,4] x) => (float[3,4] y) <float[4] mask = {0, 0, 0, -inf}> {
@@ -18,13 +18,16 @@ def test_from_a_model_through_its_origin_to_a_heatmap(visit, served):
     open_path(page, save(TWO_ORIGINS, served / "m.onnx"))
     expect(shown_banner(page)).to_contain_text("<b>ratio</b> divides zero by zero")
     expect(visible_text(page, "0 ÷ 0 is NaN")).to_be_visible()
-    output = page.locator(".ns-card", has=page.get_by_role("heading", name="Output", exact=True))
+    output = chosen_card(page)
     expect(output).to_contain_text("12 NaN")
     expect(output.locator("canvas").first).to_be_visible()
 
     page.get_by_role("button", name="zero", exact=True).click()
     expect(output).to_contain_text("zeros")
     expect(output).to_contain_text("all finite")
+
+    page.locator("tbody tr", has_text="ratio").filter(visible=True).click()
+    expect(output).to_contain_text("12 NaN")
 
     page.get_by_text("Show 1 harmless origin").click()
     page.locator("tbody tr", has_text="mask").filter(visible=True).click()
@@ -34,7 +37,7 @@ def test_from_a_model_through_its_origin_to_a_heatmap(visit, served):
 # Where on the page the first plot of points draws its last one.
 LAST_POINT = """() => {
   for (const view of Bokeh.index.all_views()) {
-    const { data } = view.model.renderers?.find((r) => r.data_source?.data.note)?.data_source ?? {};
+    const { data } = view.model.renderers?.find?.((r) => r.data_source?.data.note)?.data_source ?? {};
     if (data?.title.at(-1) !== "mix" || !view.frame?.bbox.width) continue;
     const { left, top } = view.el.getBoundingClientRect(), { x_scale, y_scale } = view.frame;
     const x = data.order.at(-1), y = data.level.at(-1);
@@ -46,11 +49,14 @@ LAST_POINT = """() => {
 def test_a_tap_on_the_plot_chooses_that_node(visit, served):
     page = visit("tab=trace")
     open_path(page, save(TWO_ORIGINS, served / "m.onnx"))
-    output = page.locator(".ns-card", has=page.get_by_role("heading", name="Output", exact=True))
+    output = chosen_card(page)
     expect(output).to_contain_text("12 NaN")
     expect(output.locator("canvas").first).to_be_visible()
+    page.mouse.wheel(0, 2000)
+    page.wait_for_function(LAST_POINT)
+    page.get_by_role("heading", name="Largest magnitude").evaluate("e => e.scrollIntoView()")
     page.mouse.click(*page.wait_for_function(LAST_POINT).json_value())
-    expect(output.locator("code")).to_have_text("y")
+    expect(output.locator("[aria-pressed=true] code")).to_have_text("y")
 
 
 def test_the_precision_switch_forecasts_an_overflow(visit, served):
@@ -61,6 +67,7 @@ def test_the_precision_switch_forecasts_an_overflow(visit, served):
     expect(shown_banner(page)).to_have_attribute("data-verdict", "clean")
     page.get_by_role("button", name="As float16").click()
     expect(shown_banner(page)).to_contain_text("square overflows float16")
+    page.mouse.wheel(0, 2000)
     expect(visible_text(page, f"{np.finfo(np.float16).max.item() / 1e6:.4g}×")).to_be_visible()
 
 
@@ -84,5 +91,7 @@ def test_the_plot_is_drawn_though_a_warm_worker_answers_while_the_tab_is_being_b
     page = visit("tab=compare")
     expect(visible_text(page, "Each cell is one value")).to_be_visible()
     show_tab(page, "Trace")
+    expect(chosen_card(page).locator("canvas").first).to_be_visible()
+    page.mouse.wheel(0, 2000)
     plot = page.locator(".ns-card", has=page.get_by_role("heading", name="Largest magnitude of"))
     expect(plot.locator("canvas").first).to_be_visible()

@@ -165,6 +165,24 @@ def show_tab(page, name):
     expect(page.locator(f".ns-tab-{name.lower()}")).to_be_visible()
 
 
+def unfold(page):
+    """Open the form of the tab that is showing."""
+    line = page.locator(".ns-fold").filter(visible=True)
+    if line.get_attribute("aria-expanded") == "false":
+        line.click()
+    expect(line).to_have_attribute("aria-expanded", "true")
+
+
+def find_node(page, query):
+    box = page.get_by_placeholder("Find a node or tensor").filter(visible=True)
+    box.fill(query)
+    box.press("Enter")
+
+
+def chosen_card(page):
+    return page.locator(".ns-card", has=page.locator(".ns-chosen")).filter(visible=True)
+
+
 def visible_text(page, text):
     return page.get_by_text(text).filter(visible=True).first
 

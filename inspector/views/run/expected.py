@@ -21,7 +21,13 @@ class ExpectedOutputs(Component):
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._label = Text()
-        picker = FilePicker(workspace, self.use, placeholder="Path to expected outputs", width=350)
+        picker = FilePicker(
+            workspace,
+            self.use,
+            placeholder="Path to expected outputs",
+            takes_patterns=True,
+            width=350,
+        )
         self.forget = pn.widgets.Button(label="Forget them", on_click=lambda _: self.use(None))
         self._layout = toolbar(pn.Column(self._label, picker, width=350), self.forget)
         workspace.param.watch(self._show, ["expect", "job", "report"])

@@ -165,7 +165,11 @@ class RunView(ReportTab[RunReport]):
             side = side or _FROM_EXPECTED * bool(output.unexpected)
         reason = output.reason or (output.unexpected and f"Not as expected: {output.unexpected}")
         where = muted(f"as the whole run on {self.report.provider} gave it")
-        self.browser.go_to(self.browser.outline.writer_of(output.name))
+        writer = self.browser.outline.writer_of(output.name)
+        if not listed.sides and writer is not None:  # of many sets, a report keeps only a few
+            self.choose(writer, output.name)
+            return
+        self.browser.go_to(writer)
         self.chosen.begin(html("<p>{} {}</p><p>{}</p>", code(output.name), where, reason or ""))
         self.chosen.offer(
             [listed] * bool(listed.sides), side="" if output.counts.has_issues else side

@@ -7,13 +7,16 @@ import numpy as np
 import pytest
 
 from nanscope.assets.examples import TRANSFORMER_FP16, TRANSFORMER_FP32
+from nanscope.engine.access import NO_FILE
+from nanscope.engine.errors import FileError
 from nanscope.views.compare.fix_panel import FixPanel
 from nanscope.views.compare.view import CompareView
 from nanscope.views.run.view import RunView
 from nanscope.views.trace.view import TraceView
+from nanscope.widgets.picker import FilePicker
 from nanscope.workspace.state import Tab, Workspace
 from support.models import save
-from support.views import text_of
+from support.views import pick, text_of
 
 SQUARE = "g (float[n] x) => (float[n] y) { [square] y = Mul(x, x) }"
 NEGATE = "g (float[n] x) => (float[n] y) { y = Neg(x) }"
@@ -103,3 +106,34 @@ def test_a_mistyped_dimension_takes_the_result_away_until_it_is_mended(square):
     assert "'n=five' is not a dimension" in view.task.error
     field.value = "n=5"
     assert view.chosen.picture.shape == (5,)
+
+
+@pytest.mark.parametrize(("typed", "sets"), [("sets", 3), ("sets/*[01].npz", 2)])
+def test_the_form_takes_a_folder_or_a_pattern_of_input_sets(square, tmp_path, typed, sets):
+    _, view = square
+    (tmp_path / "sets").mkdir()
+    for number in range(3):
+        np.savez(tmp_path / "sets" / f"{number}.npz", x=np.float32([number]))
+    (picker,) = view.form.__panel__().select(FilePicker)
+    picker._handle_msg({"kind": "path", "path": str(tmp_path / typed)})
+    assert len(view.report.sets) == sets
+    assert typed in text_of(view.fold.line)
+
+
+def test_a_pattern_outside_the_root_is_refused(tmp_path):
+    with Workspace(NO_FILE) as workspace, pytest.raises(FileError, match="may open"):
+        workspace.locate_sets(tmp_path / "*.npz")
+
+
+def test_the_form_takes_a_number_of_steps_and_the_heatmap_is_of_the_worst(square, tmp_path):
+    workspace, view = square
+    text = "g (float[1] past_x) => (float[1] present_x) { present_x = Mul(past_x, past_x) }"
+    np.savez(tmp_path / "past.npz", past_x=np.float32([2**20]))
+    workspace.open([save(text, tmp_path / "grows.onnx")], [tmp_path / "past.npz"])
+    assert view.report.verdict == "clean"
+    (field,) = view.form.__panel__().select(lambda w: getattr(w, "label", "") == "Steps")
+    field.value = 5
+    assert (view.report.verdict, view.report.step) == ("non_finite", 2)
+    assert pick(view, "past_x").extreme.item() == 2**80
+    field.value = None
+    assert view.report.verdict == "clean"

@@ -8,6 +8,7 @@ import pytest
 import nanscope as ns
 from nanscope.assets.examples import CHECKPOINT, TRANSFORMER_FP16, TRANSFORMER_FP32
 from support import public_reports
+from support.decoders import decoder, prompt
 from support.models import parse
 
 SCHEMA = json.loads(files("nanscope.assets").joinpath("report.schema.json").read_text())
@@ -25,6 +26,8 @@ REPORTS = {
     "trace": lambda: ns.trace(SINGLE, [INPUTS, {}], as_="float16"),
     "trace that failed": lambda: ns.trace(UNKNOWN, ZERO),
     "diff": lambda: ns.diff(SINGLE, HALF, INPUTS),
+    "diff in steps": lambda: ns.diff(decoder(), decoder(keys=2), prompt([1, 2]), steps=2),
+    "fix in steps": lambda: ns.fix(decoder(), prompt([1, 2]), steps=2),
     "diff of tensors": lambda: ns.diff({"a": [1.0], "b": [0.0]}, {"a": [1.0, 2.0], "b": [np.nan]}),
     "fix": lambda: ns.fix(SINGLE, INPUTS),
     "fix that failed": lambda: ns.fix(LOG, ZERO),

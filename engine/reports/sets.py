@@ -175,7 +175,8 @@ class SetsReport(Report, Generic[S]):
         if not self.sets or (steps := self.worst.steps) is None:
             return ""
         if self.worst.verdict.is_good:
-            return f", over {counted(steps.run, 'step')}"
+            is_uneven = self.unfinished and self.sets[1:]  # the last set may have had fewer
+            return "" if is_uneven else f", over {counted(steps.run, 'step')}"
         return f", at step {steps.first}"
 
     def _sets_note(self) -> str:
@@ -186,7 +187,9 @@ class SetsReport(Report, Generic[S]):
             left = f" ({self.sets_left:,} not reached)" * bool(self.sets_left)
             return f"; in {len(failing):,} of {total:,} sets{left}: {some(failing, _SETS_NAMED)}"
         if self.sets_left:
-            return f"; {self.sets_left:,} of the {total:,} sets were not reached"
+            return f"; of {total:,} sets, it did not reach {self.sets_left:,}"
+        if self.unfinished:
+            return f"; of {total:,} sets, it did not finish the last"
         return f"; in all {total:,} sets"
 
     @property

@@ -40,7 +40,8 @@ def test_sets_and_steps_that_were_fine_so_far_are_incomplete(monkeypatch, comman
     found = [one for one in answers(monkeypatch, partial(command, job)) if one is not None]
     assert [one.verdict for one in found] == ["incomplete"] * 3
     assert "time ran out" in found[1].headline
-    assert "in 1 of 2 sets" not in found[1].headline  # which would say that one is bad
+    assert found[1].headline.endswith("of 2 sets, it did not reach 1")
+    assert found[2].headline.endswith("of 2 sets, it did not finish the last")
     assert json.loads(found[1].to_json())["unfinished"] == "too slow"
 
 

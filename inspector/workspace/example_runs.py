@@ -27,6 +27,6 @@ def as_shared(task: Callable[[], T]) -> tuple[Hashable, Callable[[], T]] | None:
     for job in _JOBS:
         same = TraceCommand(job, command.as_dtype)
         if replace(command, job=replace(command.job, policy=_POLICY)) == same:
-            key = (job.model, command.as_dtype, method.__name__, arguments)
+            key = (str(job.model), command.as_dtype, method.__name__, arguments)
             return key, partial(getattr(same, method.__name__), *arguments)
     return None

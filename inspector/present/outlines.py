@@ -21,7 +21,8 @@ from ..plots.graph.drawing import TONES, Drawing
 from ..plots.graph.groups import Grouping
 from .content import Section
 
-_MARKED_SUSPECTS = 3
+_MARKED_SUSPECTS = 5
+_MINOR_EFFECT = 0.1  # of the main suspect's
 
 
 def traced(outline: Outline, timeline: Sequence[Record]) -> Outline:
@@ -81,7 +82,9 @@ def checked(outline: Outline, result: SetCheck) -> Outline:
 def compared(outline: Outline, result: SetDiff) -> Outline:
     """Each node of A with the error of its worst output in B. The main suspects stand out."""
     rows = {row.name: row for row in result.tensors}
-    suspects = {site_of(one.address): one for one in result.suspects[:_MARKED_SUSPECTS]}
+    main = result.suspects[:_MARKED_SUSPECTS]
+    major = (one for one in main if not one.output_error < _MINOR_EFFECT * main[0].output_error)
+    suspects = {site_of(one.address): one for one in major}
 
     def mark_of(node: OutlineNode) -> Mark | None:
         row = max(filter(None, map(rows.get, node.outputs)), key=TensorDiff.badness, default=None)
@@ -109,7 +112,7 @@ def around(outline: Outline, position: int | None) -> list[Section]:
     return [Section(f"Around {outline.nodes[position].address.label}", blocks)]
 
 
-def node_heading(node: OutlineNode, address: Address) -> Markup:
+def node_heading(node: OutlineNode, address: Address, remark: str = "") -> Markup:
     """What a node is, and its attributes. `address` is the execution that is shown."""
     turn = [] if address.iteration is None else [f"iteration {address.iteration}"]
     kind = " in ".join([address.op_type or address.kind, *reversed(address.within)])
@@ -119,6 +122,7 @@ def node_heading(node: OutlineNode, address: Address) -> Markup:
     state = badge(mark.state, TONES[mark.state]) if is_marked else ""
     words = muted(", ".join([kind, *turn]))
     heading = html("<p><b>{}</b> {} {} {}</p>", code(address.label), words, state, note)
+    heading += html("<p>{}</p>", remark) if remark else ""
     pairs = [html("{}&nbsp;{}", muted(name), value) for name, value in node.attributes]
     return heading + (html('<p class="ns-attributes">{}</p>', join(pairs, " · ")) if pairs else "")
 

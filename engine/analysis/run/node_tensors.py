@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cache
 from itertools import islice
 
 import numpy as np
@@ -17,7 +18,7 @@ from ...onnx.address import Address, Kind
 from ...onnx.model import Model
 from ...reports.tensors import Fetched
 from ...tensors.agreement import Precision, Tolerance
-from ...tensors.values import Value, paired_leaves
+from ...tensors.values import Value, leaves
 from .backend import CheckBackend
 from .command import RunCommand
 from .pairs import judge_pair, output_pairs
@@ -26,7 +27,9 @@ from .pairs import judge_pair, output_pairs
 def node_tensors(command: RunCommand, address: Address, set_index: int) -> list[Fetched]:
     """A node's outputs, worst first, as both executors compute them from the inputs that follow."""
     job = prepare(command.job)
-    values, backend = job.sets[set_index].values, CheckBackend(job.executor)
+    backend = CheckBackend(job.executor)
+    whole = cache(lambda: job.executor.open(job.model, optimise=command.optimise))
+    values = job.inputs_at(set_index, command.shown_steps, lambda one: whole()(one.values)).values
     stepper = Stepper(job.model, values, backend)
     with activity.stage("reference run"):
         if address.kind is not Kind.NODE:
@@ -72,6 +75,5 @@ def _given(model: Model, values: Mapping[str, Value], stepper: Stepper, address:
 
 def _alone(name: str, value: Value, *, is_input: bool = False) -> list[Fetched]:
     """The arrays of a value that has nothing to be compared with."""
-    leaves = paired_leaves(name, value, value) if name and value is not None else ()
     # Copied, since a weight may be a map of a file.
-    return [Fetched(one.name, np.array(one.value), is_input=is_input) for one in leaves]
+    return [Fetched(leaf, np.array(x), is_input=is_input) for leaf, x in leaves(name, value)]

@@ -86,6 +86,10 @@ def test_a_model_uploaded_with_an_archive_is_traced_on_it(visit, tmp_path):
     upload(page, save(LOG, tmp_path / "log.onnx"), tmp_path / "silence.npz")
     expect(visible_text(page, "culprit")).to_be_visible()
     expect(visible_text(page, "silence.npz")).to_be_visible()
+    for name in ("Run", "Compare", "Tensors", "Trace"):
+        show_tab(page, name)
+        expect(visible_text(page, "log.onnx")).to_be_visible()
+        assert page.get_by_text("upload-").count() == 0
     expect(shown_banner(page)).to_have_attribute("data-verdict", "non_finite")
 
 
@@ -121,6 +125,30 @@ def test_a_table_searches_and_sorts_without_losing_which_row_is_which(visit, ser
     rows.first.click()
     page.keyboard.press("ArrowDown")
     expect(page.locator(".ns-name, .ns-title").get_by_text("layer398").first).to_be_visible()
+
+    np.savez(served / "other.npz", first=np.ones(2), second=np.ones(2))
+    open_path(page, served / "other.npz")
+    expect(rows).to_have_count(2)
+    expect(page.get_by_role("searchbox")).to_have_value("")
+
+
+CLICK_AS_IT_OPENS = """(box) => {
+  const tabs = [...Bokeh.index.all_views()]
+    .flatMap((view) => [...view.shadow_el?.querySelectorAll("[role=tab]") ?? []]);
+  box.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter" }));
+  tabs.find((tab) => tab.textContent === "Lessons").click();
+}"""
+
+
+def test_a_click_on_a_tab_while_a_model_opens_leaves_the_bar_on_what_is_shown(visit, served):
+    page = visit("tab=tensors")
+    expect(shown_banner(page)).to_be_visible()
+    box = page.get_by_placeholder("Path to a model or tensor file")
+    box.fill(str(save(LOG, served / "log.onnx")))
+    box.evaluate(CLICK_AS_IT_OPENS)  # both are sent before either is answered
+    expect(box).to_have_value("")
+    expect(page.locator(".ns-question")).to_be_visible()
+    expect(page.get_by_role("tab", selected=True)).to_have_text("Lessons")
 
 
 CHANGE_BEFORE_DRAWING = """async ([type, given, change]) => {

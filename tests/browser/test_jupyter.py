@@ -10,6 +10,7 @@ CELLS = [
     "ns.inspect({'first': np.array([np.nan, 1.0]), 'second': np.arange(777.0)})",
     "from nanscope.assets.examples import TRANSFORMER_FP16 as example\n"
     "ns.inspect(ns.trace(example.path, example.inputs))",
+    "x = np.ones((900, 900))\nx[800, 7] = np.nan\nns.inspect(x)",
 ]
 SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
@@ -55,4 +56,12 @@ def test_inspect_is_live_in_jupyterlab_with_no_other_line(lab, browse):
     expect(visible_text(arrays, "388")).to_be_visible()
     show_tab(report, "Tensors")
     expect(visible_text(report, "mlp.down.weight")).to_be_visible()
+
+    alone = page.locator(".jp-CodeCell").nth(2)
+    alone.scroll_into_view_if_needed()
+    expect(alone.locator(".bk-Figure")).to_be_visible()
+    assert 300 < alone.locator(".ns-frame").bounding_box()["height"] < 430
+    alone.get_by_role("button", name="Show more").click()
+    alone.get_by_role("button", name="Next bad value").click()
+    expect(visible_text(alone, "NaN at [800, 7]")).to_be_visible()
     assert page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count() == 0

@@ -41,6 +41,26 @@ def test_settings_go_into_the_address_and_come_back_from_it(visit):
     expect(page).to_have_url(address)
 
 
+def test_back_changes_the_page_and_a_slider_adds_none(visit):
+    page = visit("tab=lessons&theme=dark")
+    expect(page).to_have_url(re.compile(r"\?lesson=1&theme=dark$"))
+    pages = page.evaluate("history.length")
+    page.get_by_role("combobox").filter(has_text=LESSONS[3].title).select_option(index=2)
+    expect(page.get_by_role("heading", name=LESSONS[3].steps[0].title)).to_be_visible()
+    for largest in (13, 14):
+        page.get_by_role("slider").press("ArrowRight")
+        expect(page).to_have_url(re.compile(f"largest={largest}"))
+    page.get_by_role("button", name="Step 2").click()
+    expect(page).to_have_url(re.compile("step=2"))
+    assert page.evaluate("history.length") == pages + 2
+    page.go_back()
+    expect(page.get_by_role("slider")).to_have_attribute("aria-valuenow", "14.0")
+    page.go_back()
+    expect(page.get_by_role("heading", name=LESSONS[1].steps[0].title)).to_be_visible()
+    page.go_forward()
+    expect(page.get_by_role("heading", name=LESSONS[3].steps[0].title)).to_be_visible()
+
+
 def test_a_damaged_address_still_opens_a_lesson(visit):
     page = visit("lesson=9&step=2&row=1e9&value=<b>")
     expect(page.get_by_text("There is no lesson 9")).to_contain_text("row is ignored")

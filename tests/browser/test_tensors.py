@@ -53,6 +53,8 @@ def test_zooming_to_a_planted_nan_and_reading_its_coordinates(visit, served):
 def test_the_heatmap_gets_the_width_of_a_narrow_page(visit, served):
     page = open_checkpoint(visit, served, {name: np.ones((9, 9), np.float32) for name in "ab"})
     heatmap_when(page, "map.frame[0] > 500")  # beside the table
+    page.set_viewport_size({"width": 1280, "height": 720})
+    heatmap_when(page, "map.frame[1] + map.frame[3] < 660 && map.frame[3] > 300")
     page.set_viewport_size({"width": 950, "height": 900})
     heatmap_when(page, "map.frame[0] < 200 && map.frame[2] > 600")
 

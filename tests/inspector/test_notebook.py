@@ -1,4 +1,5 @@
 import numpy as np
+import panel as pn
 import pytest
 
 import nanscope as ns
@@ -20,6 +21,22 @@ def text_of(inspector):
 @pytest.mark.parametrize("thing", [BAD, BAD.tolist(), {"a": {"b": BAD}}])
 def test_arrays_show_their_verdict_at_once(thing):
     assert 'data-verdict="non_finite"' in text_of(ns.inspect(thing))
+
+
+def test_one_array_is_compact_until_more_is_asked_for():
+    view = ns.inspect(BAD).__panel__()
+    (more,) = view.select(pn.widgets.Widget)
+    assert view.select(pn.pane.Bokeh)
+    more.clicks += 1
+    assert "Finite values" in " ".join(pane.object for pane in view.select(Text))
+
+
+def test_each_display_scans_the_array_as_it_is_then():
+    x = np.ones(3)
+    inspector = ns.inspect(x)
+    assert 'data-verdict="clean"' in text_of(inspector)
+    x[1] = np.inf
+    assert 'data-verdict="non_finite"' in text_of(inspector)
 
 
 def test_nested_names_are_joined_with_dots():

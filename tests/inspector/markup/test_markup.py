@@ -4,6 +4,7 @@ import pytest
 
 from nanscope.engine.reports.base import Verdict
 from nanscope.engine.tensors.results import Counts
+from nanscope.markup import elements
 from nanscope.markup import elements as markup
 from nanscope.markup.elements import TableCell
 from nanscope.present.content import Page, Section
@@ -78,3 +79,8 @@ def test_counts_show_only_the_kinds_that_are_present():
 def test_only_a_good_verdict_looks_good(verdict):
     looks_good = "ns-tone-good" in markup.verdict_banner(verdict, "")
     assert looks_good == (verdict in ("clean", "agrees", "verified"))
+
+
+def test_a_long_name_may_break_after_its_dots_and_slashes_but_not_in_a_number():
+    shown = elements.breakable("/encoder/block.10/<b>.weight*0.125")
+    assert shown == "/<wbr>encoder/<wbr>block.<wbr>10/<wbr>&lt;b&gt;.<wbr>weight*0.125"

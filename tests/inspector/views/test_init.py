@@ -1,9 +1,11 @@
 import queue
 import threading
+from urllib.parse import parse_qsl
 
 import holoviews as hv
 import numpy as np
 import onnx
+import panel as pn
 import pytest
 
 from nanscope.engine.init import lab
@@ -11,6 +13,7 @@ from nanscope.engine.init.results import Direction
 from nanscope.engine.init.schemes import PRESETS, SCHEMES
 from nanscope.views.init.view import InitView
 from nanscope.widgets.text import Text
+from nanscope.workspace.address import go_to, query_of
 from nanscope.workspace.state import Tab, Workspace
 from support.models import parse
 
@@ -34,11 +37,13 @@ def words(viewer):
 
 
 def test_a_mark_is_one_click_from_the_layer_that_overflowed(view):
-    button = next(b for b in view.marks[Direction.FORWARD] if "overflows" in b.label)
-    result = view.columns[3].trial.propagation
+    marks = view.marks[Direction.FORWARD].actions
+    result = view.outcomes[3].propagation
     first_bad = int(np.flatnonzero(~np.isfinite(result.forward_rms))[0])
-    assert button.label == f"▲ Normal overflows at layer {first_bad}"
-    button.clicks += 1
+    assert view.layer.explorer.picture.counts.has_issues  # unasked
+    view.layer.open(Direction.FORWARD, view.columns[0].colour, 0)
+    assert not view.layer.explorer.picture.counts.has_issues
+    marks[f"▲ Normal overflows at layer {first_bad}"]()
     picture = view.layer.explorer.picture
     assert (picture.shape, picture.dtype) == ((32, 32), "float16")
     assert picture.counts == result.layers[first_bad].forward.counts
@@ -66,10 +71,47 @@ def test_bad_settings_are_explained_and_leave_no_stale_result(view):
     normal.fields["std"].value = -1
     assert "std must not be negative" in words(normal)
     assert "overflows" not in view.headline.object
-    assert view.columns[0].trial is not None
-    view.shape.value = "wide"
-    assert "is not a shape" in view.task.error
-    assert [column.trial for column in view.columns] == [None] * 4
+    assert "He (Kaiming) normal" in view.headline.object
+
+
+@pytest.mark.parametrize(("shape", "cause"), [("64", "64"), ("wide", "is not a shape")])
+def test_a_weight_shape_that_fits_no_scheme_leaves_the_depth_plots(view, shape, cause):
+    before = view.headline.object
+    view.shape.value = shape
+    assert view.headline.object == before
+    assert all(pn.panel(plot).visible for plot in view._plots.values())
+    assert cause in words(view.columns[0])
+    assert "kaiming_normal_" not in words(view.columns[0])
+    assert str(view.outcomes[0].weights) in view._page().sections[3].blocks
+    view.shape.value = ""
+    assert "kaiming_normal_" in words(view.columns[0])
+
+
+def test_the_settings_go_into_the_address_and_come_back_from_it(view, workspace):
+    view.network["residual"].value = True
+    view.columns[0].gain.value = 2
+    view.columns[1].scheme.value = ""
+    view.columns[2].scheme.value = "kaiming_uniform"
+    view.columns[3].fields["std"].value = 0.0
+    query = dict(parse_qsl(query_of(workspace)))
+    assert {"tab": "init", "width": "32", "gain1": "2", "scheme2": "none"}.items() <= query.items()
+    assert "depth" not in query
+    with Workspace() as other:
+        go_to(other, query, home=Tab.TRACE)
+        twin = InitView(other)
+        chosen = [[c.chosen(one.framework.value) for c in one.columns] for one in (view, twin)]
+        assert chosen[0] == chosen[1]
+        assert twin.headline.object == view.headline.object
+        go_to(other, {"tab": "init", "width": "32", "depth": "2"}, home=Tab.TRACE)
+        assert query_of(other) == "tab=init&depth=2&width=32"
+
+
+@pytest.mark.parametrize("text", ["-1", "nan", "1e999", "<b>", "9" * 30])
+def test_nonsense_in_the_address_is_named_and_ignored(view, workspace, text):
+    names = ("depth", "seed", "dtype", "residual")
+    go_to(workspace, {"width": "32", **dict.fromkeys(names, text)}, home=Tab.INIT)
+    assert all(f"{name} is ignored" in words(view) for name in names)
+    assert query_of(workspace) == "tab=init&width=32"
 
 
 def test_every_scheme_can_be_drawn_even_where_nothing_survives(view):
@@ -79,7 +121,7 @@ def test_every_scheme_can_be_drawn_even_where_nothing_survives(view):
     root = view.__panel__().get_root()
     for name in (*SCHEMES, *PRESETS):
         view.columns[0].scheme.value = name
-        assert view.columns[0].trial.propagation.initialiser.label in view.headline.object
+        assert view.outcomes[0].propagation.initialiser.label in view.headline.object
     view.__panel__()._cleanup(root)
 
 
@@ -109,13 +151,14 @@ def test_dragging_a_slider_abandons_the_work_for_each_place_passed(view, workspa
 
 
 def test_a_real_weight_takes_its_fans_from_its_node(view, workspace, tmp_path):
-    model = parse("g (float[1, 200] x) => (float[1, 50] y) { y = MatMul(x, w) }")
+    model = parse("g (float[1, 200] x) => (float[1, 50] y) { [project] y = MatMul(x, w) }")
     trained = np.resize(np.float32([0.3, -0.3]), (200, 50))  # He would give a deviation of 0.1
     model.graph.initializer.append(onnx.numpy_helper.from_array(trained, "w"))
     onnx.save(model, tmp_path / "m.onnx")
     workspace.files = (tmp_path / "m.onnx",)
     assert "<dt>Fan in</dt><dd>200</dd>" in view.weight.summary.object
     assert "MatMul" in view.weight.summary.object
+    assert [cell[0] for cell in view.weight.table.cells[0]] == ["w", "project", "200×50"]
     assert ">3</td>" in view.weight.growth.object
 
     np.savez(tmp_path / "c.npz", **{"<b>w</b>": trained, "bias": trained[0]})

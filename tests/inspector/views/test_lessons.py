@@ -2,6 +2,7 @@ import threading
 
 from nanscope.lessons.source import LessonStep
 from nanscope.views.lessons import LessonsView
+from nanscope.workspace.address import query_of
 from nanscope.workspace.state import Tab, Workspace
 
 
@@ -27,4 +28,4 @@ def test_a_dragged_slider_computes_no_place_that_it_has_left(monkeypatch):
         for thread in threads:
             thread.join()
     assert computed == [10, 19]
-    assert view.query == "?lesson=2&power=19"
+    assert query_of(workspace) == "lesson=2&power=19"

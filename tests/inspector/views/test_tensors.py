@@ -11,10 +11,12 @@ import nanscope as ns
 from nanscope.engine.access import NO_FILE
 from nanscope.engine.analysis.scan.memory import scan_arrays
 from nanscope.engine.analysis.scan.overview import layers
+from nanscope.engine.tensors.view import Window
 from nanscope.plots.overview import bad_share_by_layer
 from nanscope.present.page import page_of, render
 from nanscope.views.tensors.view import TensorsView
 from nanscope.workspace.state import Tab, Workspace
+from nanscope.workspace.uploads import Upload
 from nanscope.workspace.work import Request
 
 
@@ -80,6 +82,23 @@ def test_arrays_in_memory_are_explored(workspace):
     assert not pn.panel(view.repair).visible
 
 
+def test_an_array_changed_in_place_is_never_drawn_under_its_old_verdict(workspace):
+    first, second = np.full((40, 40), 2.0), np.ones((40, 40))
+    workspace.param.update(files=(), arrays={"first": first, "second": second})
+    view = TensorsView(workspace)
+    first[3, 3] = second[5, 6] = np.nan
+    view.explorer.zoom(Window(range(9), range(9)))
+    assert 'data-verdict="clean"' in view.banner.object
+    assert not view.explorer.picture.counts.has_issues
+    view.table.selected = 1
+    assert "2 NaN in 2 of 2 tensors" in view.banner.object
+    assert np.argwhere(view.explorer.picture.nan).tolist() == [[5, 6]]
+    first[:] = second[:] = 0
+    view.again.clicks += 1
+    assert 'data-verdict="clean"' in view.banner.object
+    assert names(view)[view.table.selected] == "second"
+
+
 def test_a_closed_tab_lets_go_of_its_arrays():
     x = np.full((3, 3), np.nan)
     alive = weakref.ref(x)
@@ -141,6 +160,29 @@ def test_a_bad_replacement_writes_nothing(workspace, checkpoint, typed, cause):
     form.button.clicks += 1
     assert cause in form.task.error
     assert list(checkpoint.parent.iterdir()) == [checkpoint]
+
+
+def test_the_repair_of_an_upload_outlasts_its_tab(checkpoint, tmp_path, monkeypatch):
+    (home := tmp_path / "home").mkdir()
+    monkeypatch.chdir(home)
+    with Workspace() as workspace:
+        upload = Upload(workspace.scratch(), [("model.npz", checkpoint.stat().st_size)])
+        upload.append(0, checkpoint.read_bytes())
+        (uploaded,) = upload.finish()
+        form = opened(workspace, uploaded).repair
+        form.target.value = str(uploaded.with_name("lost.npz"))
+        form.button.clicks += 1
+        assert "goes when its page closes" in form.task.error
+        form.target.value = "plain.npz"
+        form.button.clicks += 1
+        assert str(home / "plain.npz") in form.outcome.object
+    assert not ns.scan_files(home / "plain.npz").counts.has_issues
+
+
+def test_the_saved_page_holds_the_chosen_tensor_though_it_is_clean(workspace, checkpoint):
+    view = opened(workspace, checkpoint)
+    view.table.selected = 1
+    assert [section.title for section in view._page().sections[:2]] == ["h.0.w", "h.1.w"]
 
 
 def test_a_visitor_gets_a_download_and_cannot_write(checkpoint):

@@ -41,6 +41,17 @@ def test_zooming_pools_again_down_to_single_values(explorer):
     assert np.argwhere(explorer.picture.nan).tolist() == [[10, 7]]
 
 
+def test_no_zoom_into_a_large_tensor_loses_its_nan(explorer):
+    explorer.show(planted((3000, 3000), (1500, 1507)))
+    for reach in (1400, 900, 400, 100, 10):
+        near = range(1500 - reach, 1500 + reach)
+        explorer.zoom(Window(near, near))
+        picture = explorer.picture
+        ((row, column),) = np.argwhere(picture.nan)
+        assert abs(picture.row_centres[row] - 1500) <= picture.row_step / 2
+        assert abs(picture.column_centres[column] - 1507) <= picture.column_step / 2
+
+
 def test_next_and_previous_visit_each_bad_value_and_move_the_axes(explorer):
     explorer.show(planted((3, 400, 500), (0, 5, 499), (2, 300, 100)))
     figure = pn.panel(explorer).get_root(Document()).select_one({"type": Plot})

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import partial
 from itertools import pairwise
+from typing import NamedTuple
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from nanscope.engine.reports.outline import State
 from nanscope.engine.wording import counted, figure
 
-from ...markup.elements import Tone, badge, html, join, muted
+from ...markup.elements import Tone, badge, for_page, join, muted
 from .groups import Group, Grouping, members_of
 from .layout import Point, Size, lay_out
 
@@ -29,9 +30,14 @@ TONES = {
     State.UNMEASURED: Tone.MUTED,
 }
 _NODE, _CLOSED = (128, 38), (176, 42)
-_PADDING, _HEADING = 10, 28
+_BORDER, _PADDING, _LID = 4, 10, 28
 _LETTER = 7  # the width of one, in a box's first line
 _SHADED_DECADES = 4  # below the largest error
+
+
+class _Drawn(NamedTuple):
+    svg: str
+    size: Size
 
 
 class Drawing:
@@ -45,13 +51,8 @@ class Drawing:
     def svg(self, opened: Collection[int], chosen: int | None) -> Markup:
         """A box has its node's position as `data-node`, or its group's number as `data-group`."""
         content, (width, height) = self._inside(self._grouping.root, opened, chosen)
-        return html(
-            '<svg class="ns-graph" width="{}" height="{}">'
-            '<g transform="translate(4 4)">{}</g></svg>',
-            math.ceil(width + 8),
-            math.ceil(height + 8),
-            content,
-        )
+        size = f'width="{width + 2 * _BORDER:.0f}" height="{height + 2 * _BORDER:.0f}"'
+        return Markup(f'<svg class="ns-graph" {size}>{_moved(content, _BORDER, _BORDER)}</svg>')
 
     def key(self) -> Markup:
         """The states that occur."""
@@ -61,9 +62,7 @@ class Drawing:
             parts.append(muted("shaded by error"))
         return join(parts, " ")
 
-    def _inside(
-        self, group: Group, opened: Collection[int], chosen: int | None
-    ) -> tuple[Markup, Size]:
+    def _inside(self, group: Group, opened: Collection[int], chosen: int | None) -> _Drawn:
         children = group.children
         if chosen is not None and self._grouping.home(chosen) is group and chosen not in children:
             children = [chosen, *children]
@@ -77,72 +76,45 @@ class Drawing:
         boxes = [
             self._group(child, opened, chosen)
             if isinstance(child, Group)
-            else self._node(child, child == chosen)
+            else _Drawn(self._node(child, child == chosen), _NODE)
             for child in children
         ]
-        layout = lay_out([size for _, size in boxes], edges)
-        placed = (
-            html('<g transform="translate({} {})">{}</g>', round(x), round(y), boxes[index][0])
-            for index, (x, y) in sorted(layout.corners.items())
-        )
-        lines = Markup(" ".join(map(_curve, layout.routes)))  # only numbers
-        return html('<path d="{}"/>{}', lines, join(placed)), layout.size
+        layout = lay_out([box.size for box in boxes], edges)
+        placed = "".join(_moved(box.svg, *layout.corners[i]) for i, box in enumerate(boxes))
+        return _Drawn(f'<path d="{" ".join(map(_curve, layout.routes))}"/>{placed}', layout.size)
 
-    def _group(
-        self, group: Group, opened: Collection[int], chosen: int | None
-    ) -> tuple[Markup, Size]:
-        states = Counter(self._nodes[i].mark.state for i in group.members)
+    def _group(self, group: Group, opened: Collection[int], chosen: int | None) -> _Drawn:
+        is_open, states = group.number in opened, group.states
         found = ", ".join(f"{states[state]:,} {state}" for state in State if state in states)
-        hint = f"{group.title}: {found}"
-        handle = html(
-            'data-group="{}" aria-expanded="{}"',
-            group.number,
-            Markup(str(group.number in opened).lower()),
-        )
+        handle = f'data-group="{group.number}" aria-expanded="{str(is_open).lower()}"'
         look = self._look(group.state, group.error)
-        if group.number not in opened:
-            note = str(group.state)
-            if group.state is State.COMPARED and group.error is not None:
-                note = f"error {figure(group.error, 2)}"
-            elif group.state is State.CLEAN and states[State.UNMEASURED]:
-                note = f"{states[State.UNMEASURED]:,} {State.UNMEASURED}"
-            lines = (
-                f"▸ {_tail(group.title, 20)}",
-                f"{counted(len(group.members), 'node')} · {note}",
-            )
-            return _box(handle, look, "ns-closed", _CLOSED, group.title, hint, lines), _CLOSED
+        box = partial(_box, handle, look, group.title, f"{group.title}: {found}")
+        if not is_open:
+            lines = f"▸ {_tail(group.title, 20)}", _contents(group)
+            return _Drawn(box("ns-closed", _CLOSED, lines), _CLOSED)
         content, (inner, depth) = self._inside(group, opened, chosen)
-        size = round(max(inner + 2 * _PADDING, _CLOSED[0])), round(depth + _HEADING + _PADDING)
-        title = f"▾ {_tail(group.title, size[0] // _LETTER - 5)}"
-        heading = _box(handle, look, "ns-lid", (size[0], _HEADING - 4), group.title, hint, [title])
-        frame = html(
-            '<rect class="ns-opened ns-tone-{}" width="{}" height="{}" rx="8"/>',
-            TONES[group.state],
-            *size,
-        )
-        shift = round((size[0] - inner) / 2), _HEADING
-        return html(
-            '{}{}<g transform="translate({} {})">{}</g>', frame, heading, *shift, content
-        ), size
+        width, height = round(max(inner + 2 * _PADDING, _CLOSED[0])), round(depth + _LID + _PADDING)
+        lid = box("ns-lid", (width, _LID - 4), [f"▾ {_tail(group.title, width // _LETTER - 5)}"])
+        tone = TONES[group.state]
+        frame = f'<rect class="ns-opened ns-tone-{tone}" width="{width}" height="{height}" rx="8"/>'
+        return _Drawn(frame + lid + _moved(content, (width - inner) / 2, _LID), (width, height))
 
-    def _node(self, position: int, is_chosen: bool) -> tuple[Markup, Size]:
+    def _node(self, position: int, is_chosen: bool) -> str:
         node = self._nodes[position]
         address, mark = node.address, node.mark
         letters = _NODE[0] // _LETTER - 2
         title = _head(address.op_type, letters) if address.op_type else _tail(address.name, letters)
-        if address.op_type and (module := self._grouping.modules.get(position)):
-            room = letters - len(title)
-            title += (
-                f" {_tail(module.rpartition('.')[2] if len(module) > room else module, room)}"
-                * (room > 3)
-            )
-        note = mark.note or (str(mark.state) if address.op_type else str(address.kind))
-        handle = html('data-node="{}" aria-current="{}"', position, Markup(str(is_chosen).lower()))
+        module, room = self._grouping.modules.get(position), letters - len(title)
+        if module and address.op_type and room > 3:
+            title += f" {_tail(module, room)}"
+        note = mark.note or (mark.state if address.op_type else address.kind)
+        handle = f'data-node="{position}" aria-current="{str(is_chosen).lower()}"'
         hint = f"{address}: {', '.join(filter(None, [mark.state, mark.note]))}"
-        lines = title, _head(note, letters + 4)
         kind = "ns-computed" if address.op_type and not node.is_stored else "ns-given"
         look = self._look(mark.state, mark.error)
-        return _box(handle, look, kind, _NODE, address.name, hint, lines), _NODE
+        return _box(
+            handle, look, address.name, hint, kind, _NODE, (title, _head(note, letters + 4))
+        )
 
     def _look(self, state: State, error: float | None) -> tuple[State, int]:
         """The state, and how many percent of its colour fill the box."""
@@ -155,24 +127,38 @@ class Drawing:
         return state, round(4 + 36 * min(1, max(0, 1 - below / _SHADED_DECADES)))
 
 
+def _contents(group: Group) -> str:
+    """A closed group's second line. It says clean only of nodes that were all measured."""
+    note, unmeasured = str(group.state), group.states[State.UNMEASURED]
+    if group.state is State.COMPARED and group.error is not None:
+        note = f"error {figure(group.error, 2)}"
+    elif group.state is State.CLEAN and unmeasured:
+        note = f"{unmeasured:,} {State.UNMEASURED}"
+    return f"{counted(len(group.members), 'node')} · {note}"
+
+
 def _box(
-    handle: Markup,
+    handle: str,
     look: tuple[State, int],
-    kind: str,
-    size: Size,
     name: str,
     hint: str,
+    kind: str,
+    size: Size,
     lines: Sequence[str],
-) -> Markup:
+) -> str:
+    """Every name passes through here, and is escaped. `html` would take most of the time."""
     state, fill = look
-    texts = (
-        html('<text x="9" y="{}">{}</text>', 16 + 15 * i, line) for i, line in enumerate(lines)
+    name, hint, *lines = (str(escape(for_page(text))) for text in (name, hint, *lines))
+    texts = "".join(f'<text x="9" y="{16 + 15 * i}">{line}</text>' for i, line in enumerate(lines))
+    return (
+        f'<g {handle} class="ns-box {kind} ns-tone-{TONES[state]}" data-state="{state}" '
+        f'style="--fill: {fill}%" role="button" tabindex="0" aria-label="{name}">'
+        f'<title>{hint}</title><rect width="{size[0]}" height="{size[1]}"/>{texts}</g>'
     )
-    return html(
-        '<g {} class="ns-box {} ns-tone-{}" data-state="{}" style="--fill: {}%" role="button" '
-        'tabindex="0" aria-label="{}"><title>{}</title><rect width="{}" height="{}"/>{}</g>',
-        *(handle, kind, TONES[state], state, fill, name, hint, *size, join(texts)),
-    )
+
+
+def _moved(content: str, x: float, y: float) -> str:
+    return f'<g transform="translate({x:.0f} {y:.0f})">{content}</g>'
 
 
 def _curve(route: list[Point]) -> str:

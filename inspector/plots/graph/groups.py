@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -19,10 +20,14 @@ class Group:
     title: str
     children: list[Group | int]
     members: list[int]  # the positions of all the nodes that it draws, however deep
-    state: State
+    states: Counter[State]  # of those nodes
     error: float | None
     number: int = 0
     parent: Group | None = field(default=None, repr=False)
+
+    @property
+    def state(self) -> State:
+        return min(self.states, key=lambda state: state.rank, default=State.UNMEASURED)
 
     def outward(self) -> Iterator[Group]:
         """This group, and those around it."""
@@ -68,7 +73,7 @@ class Grouping:
     def _child(self, members: list[int], depth: int) -> Group | int:
         path = self.nodes[members[0]].path
         if len(members) == 1:
-            self.modules[members[0]] = ".".join(path[depth:])
+            self.modules[members[0]] = "".join(path[depth:][-1:])
             return members[0]
         # Modules that hold nothing but the next one are one group.
         end = depth + 1
@@ -86,10 +91,10 @@ class Grouping:
     def _group(self, title: str, children: list[Group | int]) -> Group:
         members = [i for child in children for i in members_of(child)]
         marks = [x if isinstance(x, Group) else self.nodes[x].mark for x in children]
-        state = min((one.state for one in marks), key=lambda s: s.rank, default=State.UNMEASURED)
+        states = Counter(self.nodes[i].mark.state for i in members)
         errors = (one.error for one in marks if one.error is not None)
         error = max(errors, key=lambda x: math.inf if math.isnan(x) else x, default=None)
-        group = Group(title, children, members, state, error, len(self.groups))
+        group = Group(title, children, members, states, error, len(self.groups))
         self.groups.append(group)
         for child in children:
             if isinstance(child, Group):

@@ -40,8 +40,7 @@ def traced(outline: Outline, timeline: Sequence[Record]) -> Outline:
             nodes.append(_step(record.address, tuple(i for i in read if i is not None)))
         worst[position] = min(worst.get(position, record), record, key=_mildness)
     for position, record in worst.items():
-        size = f"up to {number(record.largest)}" if record.limit else record.dtype
-        mark = Mark(State[record.health.name], list_kinds(record.counts) or size, at=record.address)
+        mark = Mark(State[record.health.name], _held(record), at=record.address)
         nodes[position] = nodes[position]._replace(mark=mark)
     return Outline(tuple(nodes))
 
@@ -131,6 +130,14 @@ def _step(address: Address, sources: tuple[int, ...]) -> OutlineNode:
     path = ("as optimised",) * address.optimised + address.within + module_path(address.module)
     is_stored = address.kind is Kind.INITIALIZER or address.op_type == "Constant"
     return OutlineNode(address, path, sources, is_stored=is_stored)
+
+
+def _held(record: Record) -> str:
+    if record.counts.has_issues or not record.limit:
+        return list_kinds(record.counts) or record.dtype
+    if record.largest:
+        return f"up to {number(record.largest)}"
+    return "all zero" if record.counts.total_elements else "empty"
 
 
 def _mildness(record: Record) -> tuple[int, float]:

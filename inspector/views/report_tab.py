@@ -154,7 +154,7 @@ class ReportTab(ResultView[R]):
         """Lay the tab out, and follow the workspace from now on."""
         columns = (findings, self._browser_card, self.chosen.__panel__())
         for column, share in zip(columns, _SHARES, strict=True):
-            column.styles = {"flex": f"{share} 1 0", "align-self": "stretch"}
+            column.styles = {"flex": f"{share} 1 0"}
         self._results.objects = [row(*columns), *below]
         controls = toolbar(self.fold.line, *switches, self.set_choice, self.again, self.save)
         self._layout = stack(self._banner, controls, self.fold, self.task, self._results, *others)

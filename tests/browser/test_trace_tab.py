@@ -37,7 +37,7 @@ def test_from_a_model_through_its_origin_to_a_heatmap(visit, served):
 # Where on the page the first plot of points draws its last one.
 LAST_POINT = """() => {
   for (const view of Bokeh.index.all_views()) {
-    const { data } = view.model.renderers?.find?.((r) => r.data_source?.data.note)?.data_source ?? {};
+    const data = view.model.renderers?.find?.((r) => r.data_source?.data.note)?.data_source.data;
     if (data?.title.at(-1) !== "mix" || !view.frame?.bbox.width) continue;
     const { left, top } = view.el.getBoundingClientRect(), { x_scale, y_scale } = view.frame;
     const x = data.order.at(-1), y = data.level.at(-1);

@@ -97,6 +97,12 @@ class TraceView(ReportTab[TraceReport]):
         if self.origins.selected is not None:  # or else the last story stays, and names its node
             self._tell(self._rows[self.origins.selected])
 
+    def _remark(self, address: Address, tensor: str | None) -> str:
+        """A heatmap marks only NaN and Inf, so it would not show that anything is wrong."""
+        origins = (one for one in self._trace.origins if one.address == address and one.is_finite)
+        wrong = sum(origin.wrong_count for origin in origins)
+        return f"It makes {counted(wrong, 'finite but wrong value')}." if wrong else ""
+
     def _tell(self, origin: Origin | None) -> None:
         trace = self._trace
         provider = self.report.provenance.provider if self.report else None

@@ -21,6 +21,10 @@ class FileError(NanscopeError):
     """A file cannot be read or written."""
 
 
+class FileChangedError(FileError):
+    """A file was rewritten, replaced or deleted after it was opened: open it again."""
+
+
 class ProviderError(NanscopeError):
     """The execution provider that was asked for cannot be used."""
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import secrets
+import shutil
 import stat
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from .access import PathLike
@@ -14,7 +15,9 @@ from .errors import FileError, UsageError
 
 FORCE_HINT = ", or pass --force"
 
-_unfinished: set[Path] = set()
+_JOURNAL_SUFFIX = ".unfinished"
+
+_journal: Path | None = None
 
 
 def check_target(path: PathLike, *, force: bool = False, sources: Iterable[PathLike] = ()) -> Path:
@@ -50,24 +53,63 @@ def atomic_write(
 ) -> Iterator[Path]:
     """Yield a scratch path beside `path`, which takes its name only if the block succeeds."""
     target = check_target(path, force=force, sources=sources)
-    scratch = target.with_name(f".nanscope-{secrets.token_hex(6)}{target.suffix}")
-    _unfinished.add(scratch)
-    try:
+    with _scratch(target.parent, target) as scratch:
         yield scratch
         check_target(target, force=force)
         scratch.replace(target)
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """Yield a scratch folder, whose entries move to the empty `path` only if the block succeeds."""
+    with ExitStack() as undo:
+        if not os.path.lexists(path):
+            undo.callback(_remove, path, Path.rmdir)
+        # It lies inside, since `path` may be a mount, or the one place where we may write.
+        with _scratch(path, path) as scratch:
+            scratch.mkdir(parents=True)
+            yield scratch
+            for entry in list(scratch.iterdir()):
+                undo.callback(_remove, entry.rename(path / entry.name))
+        undo.pop_all()
+
+
+def keep_journal(folder: Path) -> None:
+    """List this process's half-written files in `folder`, in case it is killed."""
+    global _journal
+    _journal = folder
+
+
+def discard_unfinished(folder: Path) -> None:
+    """Remove the half-written files of the process that kept its journal in `folder`."""
+    for entry in folder.glob(f"*{_JOURNAL_SUFFIX}"):
+        with suppress(OSError):
+            scratch = Path(os.fsdecode(entry.read_bytes()))
+            if scratch.name.startswith(entry.stem):  # or else the entry itself is half-written
+                _remove(scratch)
+
+
+@contextmanager
+def _scratch(folder: Path, target: Path) -> Iterator[Path]:
+    name = f".nanscope-{secrets.token_hex(6)}"
+    scratch = folder / f"{name}{target.suffix}"
+    entry = _journal and _journal / f"{name}{_JOURNAL_SUFFIX}"
+    if entry:
+        with suppress(OSError):  # a full temporary folder must not stop a write elsewhere
+            entry.write_bytes(os.fsencode(scratch.absolute()))
+    try:
+        yield scratch
     except OSError as error:
         raise _unwritable(target, error) from error
     finally:
-        with suppress(OSError):  # on a read-only disk this fails too, and would hide the cause
-            scratch.unlink()
-        _unfinished.discard(scratch)
+        _remove(scratch)
+        if entry:
+            _remove(entry)
 
 
-def discard_unfinished() -> None:
-    """Remove half-written files, for a process that is about to exit without unwinding."""
-    for scratch in list(_unfinished):
-        scratch.unlink(missing_ok=True)
+def _remove(path: Path, remove_folder: Callable[[Path], None] = shutil.rmtree) -> None:
+    with suppress(OSError):  # on a read-only disk this fails too, and would hide the cause
+        (remove_folder if path.is_dir() else Path.unlink)(path)
 
 
 def _unwritable(target: Path, error: OSError) -> FileError:

@@ -14,7 +14,7 @@ from ..errors import FileError
 from ..onnx.graph import Node
 from ..onnx.one_node import one_node_model, type_of
 from ..tensors.values import Value
-from ..writing import atomic_write
+from ..writing import atomic_folder
 
 DATA_SET = "test_data_set_0"
 
@@ -66,17 +66,14 @@ def _write(
     path = check_repro_folder(folder)
     needed = helper.find_min_ir_version_for(model.opset_import, ignore_unknown=True)
     model.ir_version = max(model.ir_version, needed)
-    files = {path / "model.onnx": model.SerializeToString()}
+    files = {"model.onnx": model.SerializeToString()}
     for prefix, values in (("input", inputs), ("output", outputs)):
         for index, (name, value) in enumerate(values.items()):
-            files[path / DATA_SET / f"{prefix}_{index}.pb"] = _serialise(name, value)
-    try:
-        (path / DATA_SET).mkdir(parents=True)
-    except OSError as error:
-        raise FileError(f"cannot write {path}: {error.strerror}") from error
-    for target, content in files.items():
-        with atomic_write(target) as scratch:
-            scratch.write_bytes(content)
+            files[f"{DATA_SET}/{prefix}_{index}.pb"] = _serialise(name, value)
+    with atomic_folder(path) as scratch:
+        (scratch / DATA_SET).mkdir()
+        for name, content in files.items():
+            (scratch / name).write_bytes(content)
 
 
 def _serialise(name: str, value: Value) -> bytes:

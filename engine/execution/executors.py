@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
+from ..file_versions import recording
 from ..models.providers import CPU, Optimisation, Provider, placement, runtime, seed_next_session
 from ..models.session import named_outputs, open_session
 from ..onnx.address import Address, Kind
@@ -85,7 +86,8 @@ class OnnxRuntime(Executor):
             "session.optimized_model_external_initializers_file_name", "optimised.data"
         )
         open_session(model, self.provider, optimise=optimise, options=options)
-        return load_model(path)
+        with recording():  # this file is ours, and no report rests on its staying
+            return load_model(path)
 
     def _stepped(self, node: Node, elsewhere: str) -> None:
         self._ran(node.address, elsewhere)

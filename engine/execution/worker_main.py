@@ -16,12 +16,15 @@ from pathlib import Path
 from typing import IO, Any
 
 from ..errors import ModelError, NanscopeError, broken_install
-from ..writing import discard_unfinished
+from ..file_versions import allow_maps
+from ..writing import discard_unfinished, keep_journal
 from . import activity
 
 
 def main(scratch: str, *preloads: str) -> None:
     tempfile.tempdir = scratch
+    keep_journal(Path(scratch))
+    allow_maps()
     # Whatever a library prints must not land among the replies.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
@@ -60,7 +63,7 @@ def _read(pipe: IO[bytes], requests: queue.SimpleQueue[bytes], scratch: str) -> 
 
 def _leave(scratch: str) -> None:
     try:
-        discard_unfinished()
+        discard_unfinished(Path(scratch))
         shutil.rmtree(scratch, ignore_errors=True)
     finally:
         os._exit(0)

@@ -20,6 +20,7 @@ from typing import IO, Any
 
 from ..access import PRIVATE_PREFIX
 from ..errors import ModelError
+from ..writing import discard_unfinished
 from .activity import Activity
 
 _GRACE_SECONDS = 0.5
@@ -156,6 +157,7 @@ def _end(process: subprocess.Popen[bytes], scratch: str, parent: int) -> None:
     except subprocess.TimeoutExpired:
         process.kill()
         process.wait()
+    discard_unfinished(Path(scratch))
     shutil.rmtree(scratch, ignore_errors=True)
 
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from ..errors import FileError, NanscopeError
 from ..wording import first_line
@@ -37,3 +39,15 @@ def truncated(path: Path, needed: int, size: int) -> FileError:
         f"{path} is truncated, or its header lies about sizes: "
         f"it needs {needed:,} bytes and has {size:,}"
     )
+
+
+def missing_extra(module: str, extra: str, subject: str) -> FileError:
+    return FileError(f"{subject}, which needs {module}: pip install 'nanscope[{extra}]'")
+
+
+def import_extra(module: str, extra: str, subject: str) -> Any:
+    """The library of an optional format. `subject` says which file needs it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise missing_extra(module, extra, subject) from error

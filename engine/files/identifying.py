@@ -7,28 +7,25 @@ import re
 from contextlib import suppress
 from pathlib import Path, PurePath
 
-from ..access import LFS_POINTER
+from ..access import LFS_POINTER, NO_FILE
 from ..errors import FileError
-from .failures import NotTensorsError
+from ..file_versions import FileVersion
+from ..foreign import foreign_format
+from .failures import NotTensorsError, reading
 from .formats.table import BY_SUFFIX, Format, format_by_content
-from .options import ReadOptions
+from .options import NO_OPTIONS, ReadOptions
 
 _HEAD_BYTES = 16_384
 
-_PICKLE = rb"\x80[\x02-\x05][\x95\]}()cXU\x8c]"
+_PICKLE = (
+    rb"\x80[\x02-\x05][\x95\]}()cXU\x8c]"
+    rb"|\([dl]p[01]\n|[}\]]q[\0\1][(XU]|c[a-z_][\w.]+\n\w+\n(p[01]\n|q[\0\1])"  # protocols 0, 1
+)
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".ods")
-_FOREIGN = {
-    b"\x89HDF\r\n": "an HDF5 file: export its arrays as .npz or .safetensors",
-    b"GGUF": "a GGUF file: scan the checkpoint that it was made from",
-    b"PAR1": "a Parquet file: export its columns as .npz or .csv",
-    b"MATLAB ": "a MATLAB file: export its arrays as .npz",
-    b"\xd0\xcf\x11\xe0": "an Office document: save the sheet as CSV",
-    b"\x1f\x8b\x08": "compressed with gzip: unpack it first",
-    b"\xfd7zXZ\0": "compressed with xz: unpack it first",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd: unpack it first",
-}
-TENSOR_SUFFIXES = (*BY_SUFFIX, *_PICKLE_SUFFIXES, ".bin", ".raw", ".h5", ".gguf", ".msgpack")
+_RANK_SUFFIX = ".distcp"  # what one rank wrote of a torch.distributed checkpoint
+_WEB_PAGE = re.compile(r"\s*<(!doctype|html|\?xml)", re.IGNORECASE)
+TENSOR_SUFFIXES = (*BY_SUFFIX, *_PICKLE_SUFFIXES, ".bin", ".raw", ".msgpack")
 # Pictures, sound, documents, logs, code and tokenizers: what lies beside a checkpoint.
 _HARMLESS = re.compile(
     r".*\.(png|jpe?g|gif|webp|bmp|ico|svg|mp[34]|wav|flac|ogg|webm|pdf|docx|pptx|md|rst|html?"
@@ -51,7 +48,14 @@ def identify(path: Path, options: ReadOptions, *, named: bool = True) -> Format:
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
     suffix = path.suffix.lower()
+    if suffix == _RANK_SUFFIX and (head or named):
+        raise FileError(
+            f"{path} is one rank's part of a torch.distributed checkpoint: "
+            "name its folder, which needs a sound .metadata file that lists it"
+        )
     found = format_by_content(head)
+    if found == Format.NPZ and suffix == ".keras":
+        return Format.KERAS
     if found == Format.NPZ and suffix in _WORKBOOK_SUFFIXES:
         raise FileError(f"{path} is a workbook: save the sheet as CSV")
     if found and (named or found != Format.NPZ or not _HARMLESS.fullmatch(path.name)):
@@ -64,19 +68,19 @@ def identify(path: Path, options: ReadOptions, *, named: bool = True) -> Format:
     # Fixed-width exports pad a table's labels with NULs.
     is_padded = BY_SUFFIX.get(suffix) == Format.TABLE and encoding_of(head).startswith("utf-8")
     text = _as_text(head.replace(b"\0", b"") or head if is_padded else head)
-    if options.dtype and suffix not in BY_SUFFIX and not (text and _looks_like_data(path, text)):
-        return Format.RAW
     if re.match(_PICKLE, head, re.DOTALL) or suffix in _PICKLE_SUFFIXES:
         raise FileError(
             f"{path} is a pickle, which could run any code and is never opened: "
             "save the tensors as .safetensors or .npz"
         )
+    if text is None and (description := foreign_format(head)):
+        raise FileError(f"{path} is {description}")
+    likely = format_by_content(head, certain=False)
+    if options.dtype and suffix not in BY_SUFFIX and not (text and _is_document(path, text)):
+        return likely if likely and _reads_as(likely, path) else Format.RAW
     if text is not None:
         return _identify_text(path, text)
-    for magic, description in _FOREIGN.items():
-        if head.startswith(magic):
-            raise FileError(f"{path} is {description}")
-    found = format_by_content(head, certain=False) or BY_SUFFIX.get(suffix, Format.RAW)
+    found = likely or BY_SUFFIX.get(suffix, Format.RAW)
     if found == Format.TABLE:
         raise FileError(f"{path} is damaged, or is not a text table: it holds binary data")
     return found
@@ -94,10 +98,10 @@ def is_harmless(path: PurePath, head: bytes) -> bool:
     return text is not None and not _looks_like_data(path, text)
 
 
-def has_signature(path: Path) -> bool:
-    """Whether the file's first bytes prove its format."""
+def stands_alone(path: Path) -> bool:
+    """Whether the file's first bytes prove a format that needs no other file to describe it."""
     with suppress(OSError), path.open("rb") as file:
-        return format_by_content(file.read(_HEAD_BYTES)) is not None
+        return path.suffix != _RANK_SUFFIX and format_by_content(file.read(_HEAD_BYTES)) is not None
     return False
 
 
@@ -130,6 +134,20 @@ def _is_index(path: PurePath, text: str) -> bool:
     )
 
 
+def _is_document(path: PurePath, text: str) -> bool:
+    """Text of a kind that we know, and so no raw dump whose bytes happen to be printable."""
+    return bool(_WEB_PAGE.match(text) or re.match(r'\s*\{\s*"\w', text)) or _looks_like_data(path, text)
+
+
+def _reads_as(likely: Format, path: Path) -> bool:
+    """A raw dump may start as protobuf does, but does not go on so."""
+    with suppress(FileError), reading(path):
+        # This only parses: no external data is opened.
+        likely.reader().read(FileVersion.of(path), NO_FILE, NO_OPTIONS)
+        return True
+    return False
+
+
 def _looks_like_data(path: PurePath, text: str) -> bool:
     """An index, or text with many lines of numbers, or of labels and measurements."""
     if _is_index(path, text):
@@ -148,7 +166,7 @@ def _looks_like_data(path: PurePath, text: str) -> bool:
 
 
 def _identify_text(path: Path, text: str) -> Format:
-    if re.match(r"\s*<(!doctype|html|\?xml)", text, re.IGNORECASE):
+    if _WEB_PAGE.match(text):
         raise FileError(f"{path} is a web page, not tensors: its download probably failed")
     if _is_index(path, text):
         return Format.SHARD_INDEX

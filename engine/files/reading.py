@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 
 from ..access import ANY_FILE, AccessPolicy, PathLike
 from ..errors import FileError
+from ..file_versions import FileVersion
 from ..wording import some
 from .failures import NotTensorsError, reading
 from .formats.npz import members
 from .formats.table import Format
-from .identifying import has_signature, identify
+from .identifying import stands_alone, identify
 from .options import NO_OPTIONS, ReadOptions
 from .sources import Source, list_sources, real
 from .tensor import Contents, Problem
@@ -34,16 +35,14 @@ def open_tensors(
     contents = Contents.joined([part for file, part in opened if not is_claimed(file)])
     if contents.tensors:
         return contents
-    raise FileError(
-        contents.problems[0].message if contents.problems else f"{path} holds no tensor files"
-    )
+    raise contents.problems[0].error() if contents.problems else FileError(f"{path} holds no tensor files")
 
 
 def read_arrays(path: PathLike, *, policy: AccessPolicy = ANY_FILE) -> dict[str, NDArray[Any]]:
     """Every tensor at `path` by name, aligned and in native byte order."""
     if format_of(path, policy=policy) == Format.NPZ:
         with reading(Path(path)):
-            if not any(members(Path(path))):
+            if not any(members(FileVersion.of(Path(path)))):
                 return {}  # the inputs of a model that has none
     arrays = {name: t.read() for name, t in open_tensors(path, policy=policy).by_name().items()}
     return {name: np.require(x, x.dtype.newbyteorder("="), "A") for name, x in arrays.items()}
@@ -66,18 +65,20 @@ def is_onnx_model(path: PathLike, *, policy: AccessPolicy = ANY_FILE) -> bool:
 
 def open_source(source: Source, policy: AccessPolicy, options: ReadOptions) -> Contents:
     """Read one file's header. Whatever is wrong with the file comes back as a problem."""
-    path = source.path
-    # Imported on use, since the readers of ONNX and PyTorch load those libraries.
-    reader = import_module(f".formats.{source.format.value.reader}", __package__)
+    path, reader = source.path, source.format.reader()
     try:
         with reading(path):
-            contents: Contents = reader.read(path, policy, options)
+            version = source.version or FileVersion.of(path)
+            try:
+                contents: Contents = reader.read(version, policy, options)
+            finally:
+                version.check()  # a file that is being written seems damaged, or seems sound
         if not contents.tensors and not contents.problems:
             raise NotTensorsError(f"{path} holds no tensors")
     except FileError as error:
         if isinstance(error, NotTensorsError) and not source.named:
             return Contents(passed_over=(path,))
-        return Contents(problems=(Problem(path, str(error)),))
+        return Contents(problems=(Problem.of(path, error),))
     if absent := sorted(set(source.promised) - {tensor.name for tensor in contents.tensors}):
         message = f"{path} is missing {some([*map(repr, absent)], 1)}, which its index places there"
         return replace(contents, problems=(*contents.problems, Problem(path, message)))
@@ -89,5 +90,5 @@ def claimed_by(opened: Iterable[Contents]) -> Callable[[Path], bool]:
 
     External data may also lie in a checkpoint, which can hold tensors that the model leaves out.
     """
-    claimed = {real(file) for part in opened for file in part.companions}
-    return lambda file: bool(claimed) and real(file) in claimed and not has_signature(file)
+    claimed = {real(file.path) for part in opened for file in part.companions}
+    return lambda file: bool(claimed) and real(file) in claimed and not stands_alone(file)

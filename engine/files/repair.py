@@ -12,6 +12,8 @@ import numpy as np
 
 from ..access import ANY_FILE, AccessPolicy, PathLike
 from ..errors import FileError
+from ..file_versions import FileVersion
+from .failures import reading
 from ..tensors.detection import has_nan_inf
 from ..writing import atomic_write, check_target
 from .formats.npz import members
@@ -49,12 +51,14 @@ def repair_file(
     """Replace as `replace_nan_inf` does. `policy` guards the source; the caller guards `target`."""
     source = policy.check(source)
     target = check_target(target, force=force, sources=[source])
+    with reading(source):
+        version = FileVersion.of(source)
     contents = open_tensors(source, policy=policy)
     tensors = list(contents.by_name().values())
     found = format_of(source, policy=policy)
     if found not in _REPAIRABLE:
         raise FileError(f"cannot repair {source}: only .npy, .npz, .safetensors and .onnx can be")
-    sources = [source, *contents.companions]
+    sources = [source, *(file.path for file in contents.companions)]
     replacer = Replacer(nan=nan, pos_inf=pos_inf, neg_inf=neg_inf)
     companions: tuple[Path, ...] = ()
     if found == Format.ONNX:
@@ -65,7 +69,8 @@ def repair_file(
         _refuse_unrepairable(tensors)
         write = _write_zip if found == Format.NPZ else _write_patched
         with atomic_write(target, force=force, sources=sources) as scratch:
-            write(source, scratch, tensors, replacer)
+            write(version, scratch, tensors, replacer)
+            version.check()
     return Repair(target, replacer.replaced, replacer.tensors, companions)
 
 
@@ -80,10 +85,10 @@ def _refuse_unrepairable(tensors: list[NamedTensor]) -> None:
 
 
 def _write_patched(
-    source: Path, scratch: Path, tensors: list[NamedTensor], replacer: Replacer
+    source: FileVersion, scratch: Path, tensors: list[NamedTensor], replacer: Replacer
 ) -> None:
     """Every byte but the bad values stays as it was, metadata and padding too."""
-    shutil.copyfile(source, scratch)
+    shutil.copyfile(source.path, scratch)
     with scratch.open("r+b") as file:
         for tensor in tensors:
             if isinstance(tensor.storage, Extent) and tensor.is_numeric:
@@ -91,7 +96,7 @@ def _write_patched(
                 file.writelines(replacer.chunks(tensor, tensor.storage))
 
 
-def _write_zip(source: Path, scratch: Path, tensors: list[NamedTensor], replacer: Replacer) -> None:
+def _write_zip(source: FileVersion, scratch: Path, tensors: list[NamedTensor], replacer: Replacer) -> None:
     arrays = {
         tensor.storage.info.header_offset: (tensor, tensor.storage)
         for tensor in tensors
@@ -110,6 +115,6 @@ def _write_zip(source: Path, scratch: Path, tensors: list[NamedTensor], replacer
                 written.writelines(replacer.chunks(tensor, storage))
 
 
-def _member_bytes(path: Path, info: zipfile.ZipInfo, offset: int, count: int) -> Iterator[bytes]:
-    whole = ZipMember(path=path, offset=offset, carrier=np.dtype("u1"), info=info, header_bytes=0)
+def _member_bytes(file: FileVersion, info: zipfile.ZipInfo, offset: int, count: int) -> Iterator[bytes]:
+    whole = ZipMember(file=file, offset=offset, carrier=np.dtype("u1"), info=info, header_bytes=0)
     return (chunk.tobytes() for chunk in whole.chunks(0, count))

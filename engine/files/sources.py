@@ -10,8 +10,9 @@ from pathlib import Path
 
 from ..access import AccessPolicy, PathLike, named_path
 from ..errors import FileError
+from ..file_versions import FileVersion
 from .failures import NotTensorsError, reading
-from .formats.shard_index import gaps_among, shards_of
+from .formats.shard_index import gaps_among, is_numbered, series_of, shards_of
 from .formats.table import Format
 from .identifying import identify
 from .limits import MAX_NESTING
@@ -30,6 +31,7 @@ class Source:
     size: int
     named: bool  # asked for, by the user or an index, not merely met in a folder
     promised: tuple[str, ...] = ()  # the tensors that an index places in it
+    version: FileVersion | None = None  # a shard's, since all must be of one moment
 
 
 @dataclass(slots=True)
@@ -66,6 +68,7 @@ class _Lister:
         self._sources: dict[str, Source] = {}
         self._seen: set[str] = set()
         self._met: list[Path] = []
+        self._splits: list[Path] = []
 
     def add(self, name: PathLike) -> None:
         path = Path(name)
@@ -81,7 +84,8 @@ class _Lister:
             with self._noting(path):
                 self._add_file(path, named=False)
         reported = [problem.file for problem in self._listing.problems]
-        self._listing.problems += gaps_among([*self._met, *reported] if self._met else [])
+        present = [*self._met, *self._splits]
+        self._listing.problems += gaps_among([*present, *reported] if present else [])
         self._listing.sources = list(self._sources.values())
         return self._listing
 
@@ -117,6 +121,9 @@ class _Lister:
         if not self._is_new(path):
             return
         found = identify(path, self._options, named=named)
+        if found == Format.GGUF and is_numbered(path):
+            self._add_splits(path)
+            return
         if found != Format.SHARD_INDEX:
             self._keep(path, found, named=named)
             return
@@ -129,14 +136,26 @@ class _Lister:
             with self._noting(shard):
                 self._add_shard(path, shard, names)
 
+    def _add_splits(self, one: Path) -> None:
+        """A split GGUF model has no index: any of its files stands for all."""
+        for path in series_of(one):
+            self._splits.append(path)
+            self._seen.add(real(path))
+            with self._noting(path):
+                if path != one:
+                    identify(self._policy.follow(one, path.name), self._options)
+                self._keep(path, Format.GGUF, named=True)
+
     def _add_shard(self, index: Path, shard: Path, names: list[str]) -> None:
         earlier = self._sources.get(real(shard))
         self._seen.add(real(shard))
         if not shard.exists():
             raise FileError(f"{shard} is missing: {index.name} lists it as a shard")
         found = identify(shard, self._options)
-        if found not in (Format.SAFETENSORS, Format.PYTORCH, Format.NPZ):
+        if found not in (Format.SAFETENSORS, Format.PYTORCH, Format.NPZ, Format.HDF5):
             raise FileError(f"{shard} is not a checkpoint, though {index.name} lists it as a shard")
+        if found == Format.HDF5:
+            names = []  # Keras lists groups, not tensors
         promised = (*earlier.promised, *names) if earlier else tuple(names)
         self._keep(shard, found, named=True, promised=promised)
 
@@ -144,5 +163,6 @@ class _Lister:
         self, path: Path, found: Format, *, named: bool, promised: tuple[str, ...] = ()
     ) -> None:
         self._sources[real(path)] = Source(
-            path=path, format=found, size=path.stat().st_size, named=named, promised=promised
+            path=path, format=found, size=path.stat().st_size, named=named, promised=promised,
+            version=FileVersion.of(path) if promised or is_numbered(path) else None,
         )

@@ -6,32 +6,39 @@ import math
 import re
 import zipfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import FileError
+from ..file_versions import FileVersion, allocate
 from ..tensors.chunks import CHUNK_BYTES
 from ..tensors.dtypes import FLOAT_FORMATS, dtype_named
 from .failures import reading
 from .limits import MAX_UNPACKED_BYTES
 
+if TYPE_CHECKING:
+    from .tensor import NamedTensor
+
 Shape: TypeAlias = tuple[int, ...]
 
-# A map holds a file descriptor, which thousands of small tensors would exhaust.
-_MAP_FROM_BYTES = 4 << 20
-# A map also skips a zip's checksum, so only members too large to copy get one.
-_MAP_MEMBER_FROM_BYTES = 64 << 20
+# Only a member that is too large to copy cheaply is read without testing its checksum.
+_UNCHECKED_MEMBER_BYTES = 64 << 20
 
 
 def is_packed(dtype: str) -> bool:
     """Whether files keep several values of this type in a byte. None of them has NaN or Inf."""
     return bool(re.match(r"float[46]_|u?int[124]$", dtype))
+
+
+def unpack_bits(packed: NDArray[np.uint8], bits: int, dtype: str) -> NDArray[Any]:
+    """One byte for each value of a packed type, whose first value is in the lowest bits."""
+    single = np.unpackbits(packed.reshape(-1), bitorder="little").reshape(-1, bits)
+    return np.packbits(single, axis=1, bitorder="little").view(dtype_named(dtype))
 
 
 def check_unpacked(nbytes: int, what: str) -> None:
@@ -49,11 +56,24 @@ def carrier_of(dtype: str) -> np.dtype[Any]:
     return layout.unsigned_dtype if layout else dtype_named(dtype)
 
 
+def _vector(data: memoryview, dtype: np.dtype[Any], size: int) -> NDArray[Any]:
+    return np.frombuffer(data, dtype) if len(data) else np.zeros(size, dtype)
+
+
+def _joined(chunks: Iterable[NDArray[Any]], dtype: np.dtype[Any], size: int) -> NDArray[Any]:
+    values = _vector(allocate(size * dtype.itemsize), dtype, size)
+    filled = 0
+    for chunk in chunks:
+        values[filled : filled + chunk.size] = chunk.reshape(-1)
+        filled += chunk.size
+    return values
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Stream(ABC):
     """Values that follow one another in a file."""
 
-    path: Path
+    file: FileVersion
     offset: int
     carrier: np.dtype[Any]  # the dtype on disk, or unsigned integers of its width
     order: Literal["C", "F"] = "C"
@@ -62,28 +82,17 @@ class Stream(ABC):
     def chunks(self, start: int, stop: int) -> Iterator[NDArray[Any]]:
         """Elements `start` to `stop` in stored order. A chunk is valid until the next is taken."""
 
-    @abstractmethod
-    def _is_mapped(self, nbytes: int) -> bool: ...
-
     @property
     def _chunk_length(self) -> int:
         return max(1, CHUNK_BYTES // max(1, self.carrier.itemsize))
 
     def read(self, shape: Shape) -> NDArray[Any]:
-        size = math.prod(shape)
-        if self._is_mapped(size * self.carrier.itemsize):
-            return np.asarray(
-                np.memmap(self.path, self.carrier, "r", self.offset, shape, self.order)
-            )
-        check_unpacked(
-            size * self.carrier.itemsize, f"{self.path}: an array of shape {list(shape)}"
-        )
-        values = np.empty(size, self.carrier)
-        filled = 0
-        for chunk in self.chunks(0, size):
-            values[filled : filled + chunk.size] = chunk
-            filled += chunk.size
-        return values.reshape(shape, order=self.order)
+        return self._flat(math.prod(shape)).reshape(shape, order=self.order)
+
+    def _flat(self, size: int) -> NDArray[Any]:
+        with reading(self.file.path):
+            data = self.file.read(self.offset, size * self.carrier.itemsize)
+        return _vector(data, self.carrier, size)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -91,19 +100,16 @@ class Extent(Stream):
     """A plain run of bytes, any part of which can be read alone."""
 
     def chunks(self, start: int, stop: int) -> Iterator[NDArray[Any]]:
-        # Unlike a map, one reused buffer neither grows nor kills the process if the file shrinks.
         width = self.carrier.itemsize
         buffer = np.empty(min(self._chunk_length, stop - start) * width, np.uint8)
-        with reading(self.path), self.path.open("rb") as file:
+        with reading(self.file.path), self.file.open() as file:
             file.seek(self.offset + start * width)
             for first in range(start, stop, self._chunk_length):
                 part = buffer[: (stop - first) * width]
                 if file.readinto(part.data) != part.size:
-                    raise FileError(f"{self.path} was cut short while it was being read")
+                    raise FileError(f"{self.file.path} is truncated: it ends inside a tensor")
+                self.file.verify(file)  # the caller may stop at this chunk
                 yield part.view(self.carrier)
-
-    def _is_mapped(self, nbytes: int) -> bool:
-        return nbytes >= _MAP_FROM_BYTES
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -114,24 +120,30 @@ class ZipMember(Stream):
     header_bytes: int  # between the start of the member and its values
 
     def chunks(self, start: int, stop: int) -> Iterator[NDArray[Any]]:
-        width = self.carrier.itemsize
-        with open_member(self.path, self.info, self.offset - self.header_bytes) as member:
-            member.read(self.header_bytes + start * width)
+        width, path = self.carrier.itemsize, self.file.path
+        with open_member(self.file, self.info, self.offset - self.header_bytes) as member:
+            member.seek(self.header_bytes + start * width)
             for first in range(start, stop, self._chunk_length):
                 wanted = min(self._chunk_length, stop - first) * width
                 data = member.read(wanted)
                 if len(data) != wanted:
-                    raise FileError(f"{self.path} is damaged: {self.info.filename} ends early")
+                    raise FileError(f"{path} is damaged: {self.info.filename} ends early")
                 yield np.frombuffer(data, self.carrier)
 
-    def _is_mapped(self, nbytes: int) -> bool:
-        return self.info.compress_type == zipfile.ZIP_STORED and nbytes >= _MAP_MEMBER_FROM_BYTES
+    def _flat(self, size: int) -> NDArray[Any]:
+        nbytes = size * self.carrier.itemsize
+        if self.info.compress_type == zipfile.ZIP_STORED and nbytes >= _UNCHECKED_MEMBER_BYTES:
+            return Stream._flat(self, size)
+        check_unpacked(nbytes, f"{self.file.path}: {self.info.filename!r}")
+        return _joined(self.chunks(0, size), self.carrier, size)
 
 
 @contextmanager
-def open_member(path: Path, info: zipfile.ZipInfo, offset: int) -> Iterator[zipfile.ZipExtFile]:
+def open_member(
+    version: FileVersion, info: zipfile.ZipInfo, offset: int
+) -> Iterator[zipfile.ZipExtFile]:
     """Open the member whose data is at `offset`, without listing the whole zip again."""
-    with reading(path), path.open("rb") as file:
+    with reading(version.path), version.open() as file:
         file.seek(offset)
         with zipfile.ZipExtFile(file, "r", info) as member:
             yield member
@@ -174,4 +186,44 @@ class Sparse:
         return dense.reshape(shape)
 
 
-Storage: TypeAlias = Extent | ZipMember | Computed | Sparse
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Quantised:
+    """Blocks of small integers that share a scale, and stand for float32 values in C order."""
+
+    blocks: Extent  # each of its elements is the bytes of one block
+    block_length: int  # in values
+    dequantise: Callable[[NDArray[np.uint8]], NDArray[np.float32]]  # a row for each block
+    # Of some blocks, in ascending order: all that may hold NaN or Inf, and the largest of the rest.
+    telling: Callable[[NDArray[np.uint8]], NDArray[np.intp]]
+
+    def rows(self, start: int, stop: int) -> Iterator[NDArray[np.uint8]]:
+        """The blocks that hold values `start` to `stop`, as rows of bytes, a chunk at a time."""
+        for chunk in self.blocks.chunks(start // self.block_length, stop // self.block_length):
+            yield chunk.view(np.uint8).reshape(len(chunk), -1)
+
+    def read(self, shape: Shape) -> NDArray[Any]:
+        size = math.prod(shape)
+        chunks = map(self.dequantise, self.rows(0, size))
+        return _joined(chunks, np.dtype(np.float32), size).reshape(shape)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Tiled:
+    """Boxes that cover a tensor once: its shards, or groups of its chunks."""
+
+    tiles: Callable[[], Iterable[tuple[Shape, NamedTensor]]]  # each with the place of its corner
+    dtype: np.dtype[Any]
+    is_compressed: bool = False
+
+    def read(self, shape: Shape) -> NDArray[Any]:
+        size = math.prod(shape)
+        if self.is_compressed:
+            check_unpacked(size * self.dtype.itemsize, f"a tensor of shape {list(shape)}")
+        values = _vector(allocate(size * self.dtype.itemsize), self.dtype, size).reshape(shape)
+        for corner, tile in self.tiles():
+            box = (slice(at, at + length) for at, length in zip(corner, tile.shape, strict=True))
+            values[(*box, ...)] = tile.read()
+        return values
+
+
+Storage: TypeAlias = Extent | ZipMember | Computed | Sparse | Quantised | Tiled

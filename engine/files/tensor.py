@@ -10,7 +10,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ..errors import FileError
+from ..errors import FileChangedError, FileError
+from ..file_versions import FileVersion
 from ..naming import numbered_apart
 from ..tensors.dtypes import dtype_named
 from .failures import reading
@@ -53,7 +54,7 @@ class NamedTensor:
         return self.size * (carrier_of(self.dtype).itemsize if self.is_numeric else 1)
 
     def read(self) -> NDArray[Any]:
-        """The values; large ones are memory-mapped and read-only where the format allows."""
+        """The values, perhaps read-only; a `FileChangedError` if they are no longer on disk."""
         with reading(self.file):
             values = self.storage.read(self.shape)
         return self.typed(values) if isinstance(self.storage, Stream) else values
@@ -71,6 +72,14 @@ class Problem:
 
     file: Path
     message: str
+    changed: bool = False  # whether the cause is that the file changed
+
+    @classmethod
+    def of(cls, file: Path, error: FileError) -> Problem:
+        return cls(file, str(error), isinstance(error, FileChangedError))
+
+    def error(self) -> FileError:
+        return (FileChangedError if self.changed else FileError)(self.message)
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +89,7 @@ class Contents:
     tensors: tuple[NamedTensor, ...] = ()
     problems: tuple[Problem, ...] = ()
     notes: tuple[str, ...] = ()  # what the user should know about how it was read
-    companions: tuple[Path, ...] = ()  # other files that hold its values
+    companions: tuple[FileVersion, ...] = ()  # other files that hold its values
     passed_over: tuple[Path, ...] = ()  # files in a folder that were not read as tensors
 
     @classmethod
@@ -96,7 +105,7 @@ class Contents:
     def by_name(self) -> dict[str, NamedTensor]:
         """Every tensor, for callers that can do nothing with only some of them."""
         if self.problems:
-            raise FileError(self.problems[0].message)
+            raise self.problems[0].error()
         return {tensor.name: tensor for tensor in named_apart(self.tensors)}
 
 

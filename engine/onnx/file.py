@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-import mmap
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,10 @@ from onnx.numpy_helper import to_array
 
 from ..access import ANY_FILE, LFS_POINTER, AccessPolicy, PathLike
 from ..errors import FileError
+from ..file_versions import FileVersion
+from ..foreign import foreign_format
 from .weights import stored_tensors
-from .wire import without_weights
+from .wire import FileBytes, without_weights
 
 _KNOWN_TYPES = frozenset(helper.get_all_tensor_dtypes())
 _PACKED_TYPES = frozenset(
@@ -31,27 +34,30 @@ class OnnxFile:
     """A model's structure, and the way to its tensors. `path` is None for one held in memory."""
 
     def __init__(
-        self, proto: ModelProto, path: Path | None = None, policy: AccessPolicy = ANY_FILE
+        self, proto: ModelProto, version: FileVersion | None = None, policy: AccessPolicy = ANY_FILE
     ) -> None:
         self.proto = proto
-        self.path = path
+        self.version = version
+        self.path = path = None if version is None else version.path
         self.label = "the model" if path is None else str(path)
         self.edited = False  # whether `proto` differs from what is on disk
         self._policy = policy
-        self._files: dict[str, Path] = {}  # by location, once the policy has allowed them
-        self._maps: dict[Path, memoryview] = {}
+        self._files: dict[str, FileVersion] = {}  # by location, once the policy has allowed them
+        if version is not None:
+            self._files[own_location(version.path)] = version
         if not (proto.HasField("graph") and proto.ir_version):
             raise FileError(f"{self.label} is not an ONNX model: it has no graph or no version")
         if proto.ir_version >= 3 and not proto.opset_import:
             raise FileError(f"{self.label} is truncated or damaged: it names no opset")
 
     def with_proto(self, proto: ModelProto) -> OnnxFile:
-        other = OnnxFile(proto, self.path, self._policy)
+        other = OnnxFile(proto, self.version, self._policy)
+        other._files = self._files
         other.edited = True
         return other
 
     def read(self, tensor: TensorProto | SparseTensorProto) -> NDArray[Any]:
-        """The tensor's values. Large ones are read-only maps of the file, perhaps unaligned."""
+        """The tensor's values. Large ones may be read-only and unaligned."""
         name = tensor.name if isinstance(tensor, TensorProto) else tensor.values.name
         if isinstance(tensor, TensorProto) and tensor.data_type not in _KNOWN_TYPES:
             raise FileError(
@@ -94,7 +100,7 @@ class OnnxFile:
             if tensor.data_location == TensorProto.EXTERNAL:
                 tensor.CopyFrom(self.inline(tensor))
 
-    def extent(self, tensor: TensorProto) -> tuple[Path, int, int]:
+    def extent(self, tensor: TensorProto) -> tuple[FileVersion, int, int]:
         """The file, offset and length of a tensor that was left on disk."""
         entries = {entry.key: entry.value for entry in tensor.external_data}
         location = entries.get("location", "")
@@ -102,14 +108,12 @@ class OnnxFile:
         if self.path is None:
             raise FileError(f"{about} is stored in {location!r}: pass the model's path instead")
         if location not in self._files:
-            own = location == own_location(self.path)
-            self._files[location] = (
-                self.path if own else self._policy.follow(self.path, str(location))
-            )
-        path = self._files[location]
-        if not path.is_file():
-            raise FileError(f"{about} is stored in {path}, which is missing")
-        size = path.stat().st_size
+            path = self._policy.follow(self.path, str(location))
+            if not path.is_file():
+                raise FileError(f"{about} is stored in {path}, which is missing")
+            self._files[location] = FileVersion.of(path)
+        holder = self._files[location]
+        path, size = holder.path, holder.size
         try:
             offset = int(entries.get("offset") or 0)
             length = int(entries.get("length") or _byte_size(tensor) or size - offset)
@@ -120,15 +124,14 @@ class OnnxFile:
                 f"{about} needs bytes {offset:,} to {offset + length:,} of {path}, "
                 f"which has {size:,}: that file is truncated, or a git-lfs pointer"
             )
-        return path, offset, length
+        return holder, offset, length
 
     def _bytes(self, tensor: TensorProto) -> memoryview:
         if 0 in tensor.dims:
             return memoryview(b"")
-        path, offset, length = self.extent(tensor)
-        if path not in self._maps:
-            self._maps[path] = _map(path)
-        return self._maps[path][offset : offset + length]
+        holder, offset, length = self.extent(tensor)
+        with _reading(holder.path):
+            return holder.read(offset, length)
 
     def _densify(self, sparse: SparseTensorProto) -> NDArray[Any]:
         values = self.read(sparse.values)
@@ -146,18 +149,36 @@ class OnnxFile:
 def open_onnx(path: PathLike, policy: AccessPolicy = ANY_FILE) -> OnnxFile:
     """Read a model's structure. Its large tensors become references into the file itself."""
     path = policy.check(path)
-    data = _map(path)
-    if data[: len(LFS_POINTER)] == LFS_POINTER:
-        raise FileError(f"{path} is a git-lfs pointer, not a model: run `git lfs pull`")
+    with _reading(path):
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise FileError(f"{path} is {'a folder' if path.is_dir() else 'not an ordinary file'}")
+        return read_onnx(FileVersion.of(path), policy)
+
+
+def read_onnx(version: FileVersion, policy: AccessPolicy) -> OnnxFile:
+    """`open_onnx`, for a file that the policy has allowed."""
+    path = version.path
     try:
-        proto = ModelProto.FromString(without_weights(data, own_location(path)))
+        with version.open() as file:
+            _refuse_others(path, file.read(len(LFS_POINTER)))
+            structure = without_weights(FileBytes(file, version.size), own_location(path))
+        proto = ModelProto.FromString(structure)
     except EOFError as error:
         raise FileError(f"{path} is truncated, or is not an ONNX model") from error
     except RecursionError as error:
         raise FileError(f"{path} cannot be read: {error}") from error
     except (ValueError, DecodeError) as error:
         raise FileError(f"{path} is not an ONNX model, or is damaged: {error}") from error
-    return OnnxFile(proto, path, policy)
+    return OnnxFile(proto, version, policy)
+
+
+def _refuse_others(path: Path, head: bytes) -> None:
+    if not head:
+        raise FileError(f"{path} is empty")
+    if head == LFS_POINTER:
+        raise FileError(f"{path} is a git-lfs pointer, not a model: run `git lfs pull`")
+    if description := foreign_format(head):
+        raise FileError(f"{path} is {description}")
 
 
 def own_location(path: Path) -> str:
@@ -171,15 +192,10 @@ def _byte_size(tensor: TensorProto) -> int | None:
     return math.prod(tensor.dims) * int(helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize)
 
 
-def _map(path: Path) -> memoryview:
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode):
-            raise FileError(f"{path} is {'a folder' if path.is_dir() else 'not an ordinary file'}")
-        if status.st_size == 0:
-            raise FileError(f"{path} is empty")
-        with path.open("rb") as file:
-            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        yield
     except FileNotFoundError as error:
         raise FileError(f"{path} does not exist") from error
     except OSError as error:

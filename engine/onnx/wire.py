@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from io import BufferedReader
 
 from onnx import TensorProto
 
@@ -11,6 +12,7 @@ from .external_data import point_at
 LARGE = 2048  # bytes; smaller messages are left as they are
 MAX_DEPTH = 100  # protobuf's own limit on nested messages
 
+_LONGEST_VARINT = 10
 _VARINT, _FIXED64, _SIZED, _FIXED32 = 0, 1, 2, 5
 _FLOAT_DATA, _RAW_DATA, _DOUBLE_DATA = 4, 9, 10
 
@@ -24,17 +26,29 @@ _LEADS = {
 }
 
 
-def without_weights(data: memoryview, location: str) -> bytes:
+class FileBytes:
+    """Slices of an open file. Unlike those of a map, they cannot fault if the file shrinks."""
+
+    def __init__(self, file: BufferedReader, size: int) -> None:
+        self._file = file
+        self.size = size
+
+    def __getitem__(self, part: slice) -> bytes:
+        self._file.seek(part.start)
+        return self._file.read(part.stop - part.start)
+
+
+def without_weights(data: FileBytes, location: str) -> bytes:
     """The model in `data`, with each large tensor turned into a reference into `location`."""
-    return _slim(data, 0, len(data), "model", location, 0)
+    return _slim(data, 0, data.size, "model", location, 0)
 
 
-def _slim(data: memoryview, start: int, end: int, message: str, location: str, depth: int) -> bytes:
+def _slim(data: FileBytes, start: int, end: int, message: str, location: str, depth: int) -> bytes:
     if depth > MAX_DEPTH:
         raise RecursionError(f"its parts are nested more than {MAX_DEPTH} deep")
     if message == "tensor":
         return _slim_tensor(data, start, end, location)
-    parts: list[bytes | memoryview] = []
+    parts: list[bytes] = []
     for number, head, body, tail in _fields(data, start, end):
         inner = _LEADS[message].get(number)
         if inner is None or tail - body < LARGE:
@@ -45,7 +59,7 @@ def _slim(data: memoryview, start: int, end: int, message: str, location: str, d
     return b"".join(parts)
 
 
-def _slim_tensor(data: memoryview, start: int, end: int, location: str) -> bytes:
+def _slim_tensor(data: FileBytes, start: int, end: int, location: str) -> bytes:
     # Packed float_data and double_data have the same bytes as raw_data.
     payloads = [
         field
@@ -53,7 +67,7 @@ def _slim_tensor(data: memoryview, start: int, end: int, location: str) -> bytes
         if field[0] in (_FLOAT_DATA, _RAW_DATA, _DOUBLE_DATA)
     ]
     if len(payloads) != 1 or payloads[0][3] - payloads[0][2] < LARGE:
-        return bytes(data[start:end])
+        return data[start:end]
     _, head, body, tail = payloads[0]
     tensor = TensorProto.FromString(b"".join([data[start:head], data[tail:end]]))
     if tensor.data_location != TensorProto.EXTERNAL:
@@ -61,7 +75,7 @@ def _slim_tensor(data: memoryview, start: int, end: int, location: str) -> bytes
     return bytes(tensor.SerializeToString())
 
 
-def _fields(data: memoryview, position: int, end: int) -> Iterator[tuple[int, int, int, int]]:
+def _fields(data: FileBytes, position: int, end: int) -> Iterator[tuple[int, int, int, int]]:
     """Each field's number, and where its key starts, its value starts and it ends."""
     while position < end:
         key, body = _decode(data, position, end)
@@ -83,16 +97,15 @@ def _fields(data: memoryview, position: int, end: int) -> Iterator[tuple[int, in
         position = tail
 
 
-def _decode(data: memoryview, position: int, end: int) -> tuple[int, int]:
+def _decode(data: FileBytes, position: int, end: int) -> tuple[int, int]:
     value = 0
-    for shift in range(0, 70, 7):
-        if position >= end:
-            raise EOFError
-        byte = data[position]
-        position += 1
-        value |= (byte & 0x7F) << shift
+    encoded = data[position : min(position + _LONGEST_VARINT, end)]
+    for count, byte in enumerate(encoded):
+        value |= (byte & 0x7F) << 7 * count
         if byte < 0x80:
-            return value, position
+            return value, position + count + 1
+    if len(encoded) < _LONGEST_VARINT:
+        raise EOFError
     raise ValueError("not a protobuf integer")
 
 

@@ -95,7 +95,7 @@ def model_files(model: Model) -> list[Path]:
     if model.path is None:
         return []
     outside = (t for t in stored_tensors(model.proto) if t.data_location == TensorProto.EXTERNAL)
-    return list(dict.fromkeys([model.path, *(model.file.extent(t)[0] for t in outside)]))
+    return list(dict.fromkeys([model.path, *(model.file.extent(t)[0].path for t in outside)]))
 
 
 def model_size(model: Model) -> int:

@@ -19,7 +19,7 @@ from ...files.sources import Source, list_sources
 from ...files.tensor import Contents, Problem, holds_numbers
 from ...reports.base import Provenance
 from ...wording import counted, some
-from .one_file import FileScan, scan_opened
+from .one_file import FileScan, scan_source
 from .remote import scan_on
 from .report import ScanReport, TensorScan
 
@@ -115,7 +115,7 @@ def _scan_here(
             meter.show(done + share * source.size, source.path.name)
 
         show(0)
-        yield scan_opened(source.path, open_source(source, policy, options), fail_fast, show)
+        yield scan_source(source, policy, options, fail_fast, show)
         done += source.size
 
 
@@ -133,6 +133,7 @@ def _report(
         passed_over=rest.passed_over,
         early_termination=fail_fast and any(result.has_issues for result in scanned),
         read_options=options,
+        versions={result.file: result.versions for result in scanned},
         warnings=(*rest.notes, *_caveats(tensors, options)),
         provenance=Provenance(files=tuple(os.fspath(path) for path in named)),
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ...access import AccessPolicy
 from ...errors import FileError
+from ...file_versions import check_all
 from ...files.reading import open_tensors
 from ...files.tensor import NamedTensor
 from .report import ScanReport, TensorScan
@@ -18,17 +19,26 @@ class Reopener:
         self._named = [Path(file) for file in report.provenance.files]
         self._policy = policy
         self._options = report.read_options
+        self._versions = report.versions
         self._open: dict[tuple[Path, str], NamedTensor] = {}
 
     def tensor(self, scan: TensorScan) -> NamedTensor:
         """The tensor behind a row; a `FileError` if it is no longer what was scanned."""
-        found = self._find(scan)
+        self.check(scan)
+        try:
+            found = self._find(scan)
+        finally:
+            self.check(scan)
         if (found.dtype, found.shape) != (scan.dtype, scan.shape):
             raise FileError(
                 f"{scan.file}: {scan.name!r} now reads as {found.dtype} {list(found.shape)}, "
                 f"but was scanned as {scan.dtype} {list(scan.shape)}"
             )
         return found
+
+    def check(self, scan: TensorScan) -> None:
+        """Raise `FileChangedError` if the row's file, or one that holds its values, has changed."""
+        check_all(self._versions.get(scan.file, ()))
 
     def _find(self, scan: TensorScan) -> NamedTensor:
         key = (scan.file, scan.name)

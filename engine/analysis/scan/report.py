@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
+from ...file_versions import FileVersion
 from ...files.options import NO_OPTIONS, ReadOptions
 from ...files.tensor import Problem, holds_numbers
 from ...reports.base import Report, Verdict
@@ -41,6 +43,8 @@ class ScanReport(Report):
     passed_over: tuple[Path, ...] = ()
     early_termination: bool = False
     read_options: ReadOptions = NO_OPTIONS  # with which its tensors can be opened again
+    # For each file, what was read of it and of the files that hold its values.
+    versions: Mapping[Path, tuple[FileVersion, ...]] = field(default_factory=dict, compare=False)
 
     @cached_property
     def counts(self) -> Counts:

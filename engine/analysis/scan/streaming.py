@@ -6,14 +6,14 @@ import heapq
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, takewhile
 from operator import attrgetter
 
 import numpy as np
 
 from ...errors import FileError
 from ...files.failures import reading
-from ...files.storage import Extent, Shape, Sparse, Stream, ZipMember
+from ...files.storage import Extent, Quantised, Shape, Sparse, Stream, Tiled, ZipMember
 from ...files.tensor import NamedTensor, Problem
 from ...tensors.arrays import Stored, as_stored, from_bits
 from ...tensors.chunks import flattened, fold, pieces
@@ -25,16 +25,18 @@ from .report import TensorScan
 
 # Long enough to read in sequence, short enough for threads to share one large tensor.
 _SPAN_BYTES = 16 << 20
+_DEQUANTISED_VALUES = 1 << 18  # at a time
 
 
 @dataclass(frozen=True, slots=True)
 class _Span:
-    """A run of one tensor's elements, in stored order."""
+    """A run of the elements of one tensor, or of one of its tiles, in stored order."""
 
     number: int
     tensor: NamedTensor
     start: int
     stop: int
+    corner: Shape | None = None  # of a tile, in its tensor
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,29 +45,32 @@ class _Found:
     counts: Counts
     largest: float
     locations: list[Location]
-    error: str | None = None
+    error: FileError | None = None
 
 
 def scan_tensors(
     tensors: Sequence[NamedTensor], *, fail_fast: bool, advance: Callable[[int], None]
 ) -> tuple[list[TensorScan], list[Problem]]:
     """Scan tensors as they are read. `advance` is told each chunk's bytes, from any thread."""
-    hit = False
+    hit: set[int] = set()
 
     def work(span: _Span) -> list[_Found]:
-        nonlocal hit
         found = _scan_span(span, fail_fast, advance)
-        hit |= fail_fast and found.counts.has_issues
-        return [found]
+        if fail_fast and found.counts.has_issues:
+            hit.add(span.number)
+        return [_in_whole(found, tensors[span.number].shape)]
+
+    def is_wanted(span: _Span) -> bool:
+        # A later tile may hold an earlier value.
+        return not hit or (span.corner is not None and span.number in hit)
 
     # Spans start in order and all finish, so the first bad value does not depend on timing.
     results: list[_Found] = fold(
         work,
-        _spans(tensors),
+        takewhile(is_wanted, _spans(tensors)),
         _extended,
         [],
         nbytes=sum(tensor.nbytes for tensor in tensors),
-        until=lambda _: hit,
     )
     parts = defaultdict(list)
     for found in results:
@@ -75,7 +80,7 @@ def scan_tensors(
     for number in sorted(parts):
         tensor = tensors[number]
         if error := next((found.error for found in parts[number] if found.error), None):
-            problems.append(Problem(tensor.file, error))
+            problems.append(Problem.of(tensor.file, error))
             continue
         scans.append(_merged(tensor, parts[number]))
         if fail_fast and scans[-1].counts.has_issues:
@@ -92,16 +97,27 @@ def _extended(found: list[_Found], more: list[_Found]) -> list[_Found]:
 
 def _spans(tensors: Iterable[NamedTensor]) -> Iterator[_Span]:
     for number, tensor in enumerate(tensors):
-        storage, size = tensor.storage, tensor.size
-        length = max(1, size)
-        if isinstance(storage, Extent) and storage.order == "C" and tensor.is_numeric:
-            length = _SPAN_BYTES // storage.carrier.itemsize
-        for start in range(0, max(1, size), length):
-            yield _Span(number, tensor, start, min(start + length, size))
+        if isinstance(tensor.storage, Tiled) and tensor.size:
+            for corner, tile in tensor.storage.tiles():
+                yield from (_Span(number, tile, *run, corner) for run in _runs(tile))
+        else:
+            yield from (_Span(number, tensor, *run) for run in _runs(tensor))
+
+
+def _runs(tensor: NamedTensor) -> Iterator[tuple[int, int]]:
+    storage, size = tensor.storage, tensor.size
+    length = max(1, size)
+    if isinstance(storage, Extent) and storage.order == "C" and tensor.is_numeric:
+        length = _SPAN_BYTES // storage.carrier.itemsize
+    elif isinstance(storage, Quantised):
+        length = _SPAN_BYTES // storage.blocks.carrier.itemsize * storage.block_length
+    return ((start, min(start + length, size)) for start in range(0, max(1, size), length))
 
 
 def _scan_span(span: _Span, fail_fast: bool, advance: Callable[[int], None]) -> _Found:
     tensor = span.tensor
+    if isinstance(tensor.storage, Quantised):
+        return _scan_blocks(span, tensor.storage, advance)
     is_fortran = isinstance(tensor.storage, Stream) and tensor.storage.order == "F"
     counts, largest = Counts(), 0.0
     first: list[Location] = []
@@ -118,8 +134,43 @@ def _scan_span(span: _Span, fail_fast: bool, advance: Callable[[int], None]) -> 
             if first and fail_fast and not is_fortran:
                 break
     except FileError as error:
-        return _Found(span, counts, largest, first, str(error))
+        return _Found(span, counts, largest, first, error)
     return _Found(span, counts, largest, first)
+
+
+def _scan_blocks(span: _Span, storage: Quantised, advance: Callable[[int], None]) -> _Found:
+    """Dequantises only the blocks whose scales say that they matter."""
+    counts, largest = Counts(), 0.0
+    first: list[Location] = []
+    start, length = span.start, storage.block_length
+    try:
+        with reading(span.tensor.file):
+            for rows in storage.rows(span.start, span.stop):
+                telling = storage.telling(rows)
+                for at in range(0, len(telling), step := _DEQUANTISED_VALUES // length):
+                    chosen = telling[at : at + step]
+                    values = as_stored(storage.dequantise(rows[chosen]).reshape(-1))
+                    found, magnitude = survey(values)
+                    counts, largest = counts + found, max(largest, magnitude)
+                    if found.has_issues and len(first) < SHOWN_LOCATIONS:
+                        bad = list(islice(locations(values), SHOWN_LOCATIONS))
+                        block, within = np.divmod([one.flat_index for one in bad], length)
+                        places = start + chosen[block] * length + within
+                        first += _moved(bad, places, span.tensor.shape)
+                start += len(rows) * length
+                advance(len(rows) * length * values.data.itemsize)
+    except FileError as error:
+        return _Found(span, counts, largest, first, error)
+    return _Found(span, counts, largest, first)
+
+
+def _in_whole(found: _Found, shape: Shape) -> _Found:
+    """What was found in a tile, at its coordinates in the whole tensor."""
+    if not (found.span.corner and found.locations):
+        return found
+    coordinates = np.array([one.coordinates for one in found.locations]) + found.span.corner
+    places = np.asarray(np.ravel_multi_index(tuple(coordinates.T), shape))
+    return replace(found, locations=_moved(found.locations, places, shape))
 
 
 def _chunks(span: _Span) -> Iterator[Stored]:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from ...access import AccessPolicy
 from ...errors import FileError
+from ...file_versions import FileVersion
 from ..failures import truncated
 from ..limits import MAX_NPY_HEADER_BYTES
 from ..options import ReadOptions
@@ -52,10 +53,11 @@ class Header:
         return None
 
 
-def read(path: Path, policy: AccessPolicy, options: ReadOptions) -> Contents:
-    size = path.stat().st_size
+def read(version: FileVersion, policy: AccessPolicy, options: ReadOptions) -> Contents:
+    path = version.path
+    size = version.size
     tensors: list[NamedTensor] = []
-    with path.open("rb") as file:
+    with version.open() as file:
         while (start := file.tell()) < size:
             if start and file.peek(1)[:1] != MAGIC[:1]:
                 raise FileError(
@@ -67,7 +69,7 @@ def read(path: Path, policy: AccessPolicy, options: ReadOptions) -> Contents:
             if end > size:
                 raise truncated(path, end, size)
             extent = Extent(
-                path=path,
+                file=version,
                 offset=start + header.length,
                 carrier=header.carrier(options),
                 order=header.order,
@@ -113,7 +115,7 @@ def tensors_of(
     name: str, header: Header, storage: Extent | ZipMember, options: ReadOptions
 ) -> list[NamedTensor]:
     """The array itself, or each field of a structured one."""
-    whole = NamedTensor(storage.path, name, header.dtype_name(options), header.shape, storage)
+    whole = NamedTensor(storage.file.path, name, header.dtype_name(options), header.shape, storage)
     return _fields(whole, header.dtype)
 
 

@@ -9,10 +9,12 @@ from pathlib import Path, PurePosixPath
 
 from ...access import AccessPolicy
 from ...errors import FileError
+from ...file_versions import FileVersion
 from ..identifying import is_harmless
 from ..options import ReadOptions
 from ..storage import ZipMember, open_member
 from ..tensor import Contents, NamedTensor, Problem, named_apart
+from ..window import Window
 from . import npy
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
@@ -21,54 +23,59 @@ _LONGEST_DESCRIPTOR = 24  # the sizes that a streaming writer puts after a membe
 _ENCRYPTED = 0x1
 
 
-def read(path: Path, policy: AccessPolicy, options: ReadOptions) -> Contents:
+def read(version: FileVersion, policy: AccessPolicy, options: ReadOptions) -> Contents:
+    path = version.path
     tensors: list[NamedTensor] = []
     problems = []
-    for info, offset in members(path):
+    for info, offset in members(version):
         try:
-            tensors += _read_member(path, info, offset, options)
+            tensors += _read_member(version, info, offset, options)
         except FileError as error:
             problems.append(Problem(path, str(error)))
     return Contents(named_apart(tensors), tuple(problems))
 
 
-def open_zip(path: Path) -> zipfile.ZipFile:
+def members(
+    version: FileVersion, start: int = 0, length: int | None = None
+) -> list[tuple[zipfile.ZipInfo, int]]:
+    """Each member and the offset of its data, in a zip that is the file or a part of it."""
+    with version.open() as file:
+        window = Window(file, start, version.size if length is None else length)
+        return [(info, start + at) for info, at in _members(version.path, window)]
+
+
+def _members(path: Path, file: Window) -> Iterator[tuple[zipfile.ZipInfo, int]]:
+    """Makes sure that the directory hides no member."""
     try:
-        return zipfile.ZipFile(path)
+        with zipfile.ZipFile(file) as archive:
+            listed = sorted(archive.infolist(), key=lambda info: info.header_offset)
+            directory = archive.start_dir
     except zipfile.BadZipFile as error:
         raise FileError(
             f"{path} is truncated or damaged: the zip directory at its end cannot be read"
         ) from error
-
-
-def members(path: Path) -> Iterator[tuple[zipfile.ZipInfo, int]]:
-    """Each member and the offset of its data, making sure that the directory hides none."""
-    with open_zip(path) as archive:
-        listed = sorted(archive.infolist(), key=lambda info: info.header_offset)
-        directory = archive.start_dir
     mismatch = FileError(f"{path} is damaged: its zip directory does not match its members")
     end = 0
-    with path.open("rb") as file:
-        for info in listed:
-            if not 0 <= info.header_offset - end <= _LONGEST_DESCRIPTOR:
-                raise mismatch
-            file.seek(info.header_offset)
-            magic, name_bytes, extra_bytes = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
-            name = file.read(name_bytes)
-            spellings = (name.decode(errors="replace"), name.decode("cp437"))
-            if magic != _LOCAL_MAGIC or info.orig_filename not in spellings:
-                raise mismatch
-            offset = file.tell() + extra_bytes
-            end = offset + info.compress_size
-            yield info, offset
+    for info in listed:
+        if not 0 <= info.header_offset - end <= _LONGEST_DESCRIPTOR:
+            raise mismatch
+        file.seek(info.header_offset)
+        magic, name_bytes, extra_bytes = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
+        name = file.read(name_bytes)
+        spellings = (name.decode(errors="replace"), name.decode("cp437"))
+        if magic != _LOCAL_MAGIC or info.orig_filename not in spellings:
+            raise mismatch
+        offset = file.tell() + extra_bytes
+        end = offset + info.compress_size
+        yield info, offset
     if not 0 <= directory - end <= _LONGEST_DESCRIPTOR:
         raise mismatch
 
 
 def _read_member(
-    path: Path, info: zipfile.ZipInfo, offset: int, options: ReadOptions
+    version: FileVersion, info: zipfile.ZipInfo, offset: int, options: ReadOptions
 ) -> list[NamedTensor]:
-    label = f"{path}: {info.filename!r}"
+    label = f"{version.path}: {info.filename!r}"
     if info.is_dir():
         return []
     if info.flag_bits & _ENCRYPTED:
@@ -76,7 +83,7 @@ def _read_member(
     # zipfile unpacks the other methods without a bound on memory.
     if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise FileError(f"{label} is compressed in a way that numpy never is: unpack the zip first")
-    with open_member(path, info, offset) as member:
+    with open_member(version, info, offset) as member:
         head = member.peek(len(npy.MAGIC))
         if not head.startswith(npy.MAGIC):
             if is_harmless(PurePosixPath(info.filename), head):
@@ -92,7 +99,7 @@ def _read_member(
             f"it needs {header.total_bytes:,} bytes and has {info.file_size:,}"
         )
     storage = ZipMember(
-        path=path,
+        file=version,
         offset=offset + header.length,
         carrier=header.carrier(options),
         order=header.order,

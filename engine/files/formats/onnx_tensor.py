@@ -10,6 +10,7 @@ from onnx import IR_VERSION, GraphProto, ModelProto, OperatorSetIdProto, TensorP
 
 from ...access import AccessPolicy
 from ...errors import FileError
+from ...file_versions import FileVersion
 from ...onnx.file import OnnxFile
 from ..options import ReadOptions
 from ..tensor import Contents
@@ -18,9 +19,10 @@ from .onnx_weights import contents_of
 _PROTOBUF_LIMIT = 1 << 31
 
 
-def read(path: Path, policy: AccessPolicy, options: ReadOptions) -> Contents:
+def read(version: FileVersion, policy: AccessPolicy, options: ReadOptions) -> Contents:
+    path = version.path
     mistake = FileError(f"{path} is truncated, or is not an ONNX tensor")
-    if path.stat().st_size >= _PROTOBUF_LIMIT:
+    if version.size >= _PROTOBUF_LIMIT:
         raise mistake
     try:
         tensor = TensorProto.FromString(path.read_bytes())
@@ -32,4 +34,4 @@ def read(path: Path, policy: AccessPolicy, options: ReadOptions) -> Contents:
     holder = ModelProto(
         ir_version=IR_VERSION, graph=GraphProto(), opset_import=[OperatorSetIdProto()]
     )
-    return contents_of(path, OnnxFile(holder, path, policy), [(tensor.name or path.stem, tensor)])
+    return contents_of(path, OnnxFile(holder, version, policy), [(tensor.name or path.stem, tensor)])

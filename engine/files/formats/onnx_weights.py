@@ -12,7 +12,8 @@ from onnx import AttributeProto, SparseTensorProto, TensorProto, helper
 
 from ...access import AccessPolicy
 from ...errors import FileError
-from ...onnx.file import OnnxFile, open_onnx, own_location
+from ...file_versions import FileVersion
+from ...onnx.file import OnnxFile, read_onnx, own_location
 from ...onnx.protos import axis_names
 from ...onnx.weights import StoredWeight, floats_of, model_weights
 from ...tensors.dtypes import dtype_name
@@ -22,8 +23,9 @@ from ..storage import Computed, Extent, Sparse, Storage, is_packed
 from ..tensor import Contents, NamedTensor, Problem, named_apart
 
 
-def read(path: Path, policy: AccessPolicy, options: ReadOptions) -> Contents:
-    file = open_onnx(path, policy)
+def read(version: FileVersion, policy: AccessPolicy, options: ReadOptions) -> Contents:
+    path = version.path
+    file = read_onnx(version, policy)
     axes = axis_names(file.proto.graph)
     contents = contents_of(path, file, model_weights(file.proto))
     tensors = (
@@ -38,13 +40,13 @@ def read(path: Path, policy: AccessPolicy, options: ReadOptions) -> Contents:
 def contents_of(path: Path, file: OnnxFile, named: Iterable[tuple[str, StoredWeight]]) -> Contents:
     tensors = []
     problems: dict[str, Problem] = {}
-    companions: dict[str, Path] = {}
+    companions: dict[str, FileVersion] = {}
     for name, weight in named:
         location = external_location(path, weight)
         try:
             if location and isinstance(weight, TensorProto) and location not in companions:
                 companions[location] = file.extent(weight)[0]
-                refuse_lfs_pointer(companions[location])
+                refuse_lfs_pointer(companions[location].path)
             tensors.append(named_tensor(path, file, name, weight))
         except FileError as error:
             # A missing data file gets one line, not one for each tensor in it.
@@ -92,7 +94,7 @@ def named_tensor(path: Path, file: OnnxFile, name: str, weight: StoredWeight) ->
             f"{path} is damaged: it gives {name!r} a size of {length:,} bytes, "
             f"but {tensor.dtype} {list(shape)} needs {tensor.nbytes:,}"
         )
-    return replace(tensor, storage=Extent(path=holder, offset=offset, carrier=dtype))
+    return replace(tensor, storage=Extent(file=holder, offset=offset, carrier=dtype))
 
 
 def _sparse(path: Path, file: OnnxFile, name: str, sparse: SparseTensorProto) -> Sparse:

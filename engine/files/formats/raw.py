@@ -7,12 +7,14 @@ from pathlib import Path
 
 from ...access import AccessPolicy
 from ...errors import FileError
+from ...file_versions import FileVersion
 from ..options import ReadOptions
 from ..storage import Extent, carrier_of
 from ..tensor import Contents, NamedTensor
 
 
-def read(path: Path, policy: AccessPolicy, options: ReadOptions) -> Contents:
+def read(version: FileVersion, policy: AccessPolicy, options: ReadOptions) -> Contents:
+    path = version.path
     if options.dtype is None:
         raise FileError(
             f"{path} is in no format that nanscope knows: "
@@ -21,7 +23,7 @@ def read(path: Path, policy: AccessPolicy, options: ReadOptions) -> Contents:
     carrier = carrier_of(options.dtype)
     if options.big_endian:
         carrier = carrier.newbyteorder(">")
-    nbytes = path.stat().st_size
+    nbytes = version.size
     count, spare = divmod(nbytes, carrier.itemsize)
     if spare:
         raise FileError(
@@ -36,5 +38,5 @@ def read(path: Path, policy: AccessPolicy, options: ReadOptions) -> Contents:
             f"{path} holds {count:,} {options.dtype} values ({nbytes:,} bytes), which do not fit "
             f"the shape {list(wanted)}: it is truncated, or --shape or --dtype is wrong"
         )
-    extent = Extent(path=path, offset=0, carrier=carrier)
+    extent = Extent(file=version, offset=0, carrier=carrier)
     return Contents((NamedTensor(path, path.stem, options.dtype, shape, extent),))

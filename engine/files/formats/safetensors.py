@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 
 from ...access import AccessPolicy
 from ...errors import FileError
+from ...file_versions import FileVersion
 from ...tensors.dtypes import dtype_named
 from ...wording import first_line
 from ..failures import truncated
 from ..limits import MAX_JSON_BYTES
 from ..options import ReadOptions
-from ..storage import Computed, Extent, Storage, carrier_of
+from ..storage import Computed, Extent, Storage, carrier_of, unpack_bits
 from ..tensor import Contents, NamedTensor, Problem
 
 _LENGTH_BYTES = 8
@@ -43,15 +44,16 @@ _DTYPES = {
 }
 
 
-def read(path: Path, policy: AccessPolicy, options: ReadOptions) -> Contents:
-    size = path.stat().st_size
+def read(version: FileVersion, policy: AccessPolicy, options: ReadOptions) -> Contents:
+    path = version.path
+    size = version.size
     entries, start = _read_header(path, size)
     _check_coverage(path, entries, start, size)
     tensors = []
     problems = []
     for name, entry in entries:
         if entry["dtype"] in _DTYPES:
-            tensors.append(_tensor(path, name, entry, start))
+            tensors.append(_tensor(version, name, entry, start))
         else:
             message = f"{path}: {name!r} has the unknown dtype {entry['dtype']!r}"
             problems.append(Problem(path, message))
@@ -122,13 +124,14 @@ def _check_coverage(path: Path, entries: list[tuple[str, Any]], start: int, size
         raise FileError(f"{path} is damaged: {size - needed:,} bytes belong to no tensor")
 
 
-def _tensor(path: Path, name: str, entry: dict[str, Any], start: int) -> NamedTensor:
+def _tensor(version: FileVersion, name: str, entry: dict[str, Any], start: int) -> NamedTensor:
+    path = version.path
     dtype, bits = _DTYPES[entry["dtype"]]
     first, last = entry["data_offsets"]
-    extent = Extent(path=path, offset=start + first, carrier=carrier_of(dtype))
+    extent = Extent(file=version, offset=start + first, carrier=carrier_of(dtype))
     storage: Storage = extent
     if bits < 8:
-        storage = Computed(partial(_unpacked, extent, last - first, bits, dtype))
+        storage = Computed(lambda: unpack_bits(extent.read((last - first,)), bits, dtype))
     tensor = NamedTensor(path, name, dtype, tuple(entry["shape"]), storage)
     if tensor.size * bits != (last - first) * 8:
         raise FileError(
@@ -136,8 +139,3 @@ def _tensor(path: Path, name: str, entry: dict[str, Any], start: int) -> NamedTe
             f"{dtype} {entry['shape']} needs {math.ceil(tensor.size * bits / 8):,}"
         )
     return tensor
-
-
-def _unpacked(extent: Extent, nbytes: int, bits: int, dtype: str) -> NDArray[Any]:
-    single = np.unpackbits(extent.read((nbytes,)), bitorder="little").reshape(-1, bits)
-    return np.packbits(single, axis=1, bitorder="little").view(dtype_named(dtype))

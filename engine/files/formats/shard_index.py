@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -24,11 +25,25 @@ def shards_of(path: Path) -> dict[str, list[str]]:
     if not isinstance(weight_map, dict) or not weight_map:
         raise FileError(f"{path} is damaged: its weight_map lists no tensors")
     shards = defaultdict(list)
-    for name, location in weight_map.items():
-        if not isinstance(location, str):
-            raise FileError(f"{path} is damaged: it names no file for {name!r}")
-        shards[location].append(name)
+    for name, held in weight_map.items():
+        for location in held if isinstance(held, list) and held else [held]:  # Keras gives lists
+            if not isinstance(location, str):
+                raise FileError(f"{path} is damaged: it names no file for {name!r}")
+            shards[location].append(name)
     return dict(sorted(shards.items()))
+
+
+def is_numbered(path: Path) -> bool:
+    """Whether the file has a name such as model-00002-of-00003.gguf."""
+    return bool(_NUMBERED.fullmatch(path.name))
+
+
+def series_of(path: Path) -> list[Path]:
+    """A numbered file, and those beside it whose names differ only in the first number."""
+    found = _NUMBERED.fullmatch(path.name)
+    assert found is not None
+    names = (f"{found[1]}{number:05}{found[3]}" for number in range(1, int(found[4]) + 1))
+    return sorted({path, *filter(os.path.lexists, map(path.with_name, names))})
 
 
 def gaps_among(files: Iterable[Path]) -> Iterator[Problem]:

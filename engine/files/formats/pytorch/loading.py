@@ -1,145 +1,145 @@
-"""From a checkpoint's bytes to Python values, through torch's restricted loader alone."""
+"""From the bytes that torch.save wrote to Python values, in which the tensors are not read yet."""
 
 from __future__ import annotations
 
-import pickle
-import re
-import threading
-import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from importlib import import_module
-from io import BufferedReader
-from pathlib import Path
-from types import ModuleType
+import io
+from collections.abc import Callable
+from functools import partial
 from typing import Any
+from zipfile import ZIP_DEFLATED, ZIP_STORED
 
-import numpy as np
-
-from ....errors import FileError
-from ....wording import first_line, some
-from ...failures import reading
-from ...storage import open_member
+from ....errors import FileChangedError, FileError
+from ....file_versions import FileVersion
+from ....wording import some
+from ...failures import import_extra, truncated
+from ...storage import check_unpacked, open_member
 from ...tensor import Problem
 from ..npz import members
-from .numpy_values import NUMPY_STAND_INS
-from .objects import StandIns, names_in
+from .objects import StandIns
+from .saved import Builders, Place, SavedStorage
+from .unpickling import ADVICE, InertUnpickler, unpickling
 
-_LEGACY_START = b"\x80"
-_LEGACY_PICKLES = 4  # a magic number, a version and a description of the machine come first
-_ALLOWING = threading.Lock()  # torch keeps one list of allowed names for the whole process
-_ADVICE = (
-    "if you trust the file, open it with torch.load(path, weights_only=False), "
-    "torch.save its tensors alone, and scan that"
-)
+_LEGACY_STARTS = (b"\x80", b"L")  # a pickle's, under the newer protocols and under the first
+_LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+_COUNT_BYTES = 8
 
 
 class Checkpoint:
-    """A file that torch.save wrote. Its container is tested before torch is imported."""
+    """What torch.save wrote, as a file or a part of one.
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        with path.open("rb") as file:
-            start = file.read(2)
-        self._is_legacy = start.startswith(_LEGACY_START)
-        if not self._is_legacy and start != b"PK":
-            raise FileError(f"{path} is damaged, or is not a PyTorch checkpoint")
-        listed = [] if self._is_legacy else list(members(path))
-        if any(info.filename.endswith("/constants.pkl") for info, _ in listed):
+    torch.load would map the file, and so kill the process if it shrinks, or else read it whole.
+    """
+
+    def __init__(self, version: FileVersion, start: int = 0, length: int | None = None) -> None:
+        self._version, self._path, self._start = version, version.path, start
+        self._end = version.size if length is None else start + length
+        if self._end > version.size:
+            raise truncated(self._path, self._end, version.size)
+        with version.open() as file:
+            file.seek(start)
+            head = file.read(2)
+        self._is_legacy = head.startswith(_LEGACY_STARTS)
+        if not self._is_legacy and head != b"PK":
+            raise FileError(f"{self._path} is damaged, or is not a PyTorch checkpoint")
+        listed = [] if self._is_legacy else members(version, start, length)
+        self._members = {info.filename.partition("/")[2]: (info, at) for info, at in listed}
+        if "constants.pkl" in self._members:
             raise FileError(
-                f"{path} is a TorchScript program, whose pickle is never run: "
+                f"{self._path} is a TorchScript program, whose pickle is never run: "
                 "save its state_dict() instead"
             )
-        self._pickles = [(info, at) for info, at in listed if info.filename.endswith("/data.pkl")]
-        self._test_checksums()
-        # torch would map the compressed bytes of a repacked file and take them for values.
-        self._is_mappable = {info.compress_type for info, _ in listed} == {zipfile.ZIP_STORED}
-        self.torch: Any = _import_torch(path)
+        # The container is tested first, since torch takes seconds to import.
+        self.torch: Any = import_extra("torch", "torch", f"{self._path} is a PyTorch pickle")
         self._stand_ins = StandIns()
 
     def load(self) -> tuple[list[object], list[Problem]]:
         """Each saved object; in the format from before 1.6, several may follow one another."""
-        path, messages = self._path, []
-        with path.open("rb") as file:
-            saved = [self._next(file)]
-            try:
-                while self._is_legacy and (following := file.peek(1)):
-                    if not following.startswith(_LEGACY_START):
-                        raise FileError(f"{path} is damaged: other data follows its checkpoint")
-                    with reading(path):
-                        saved.append(self._next(file))
-            except FileError as error:
-                messages.append(str(error))
+        path, messages = self._path, list[str]()
+        saved = self._load_legacy(messages) if self._is_legacy else [self._load_zip()]
         if unread := self._stand_ins.unread:
             messages.append(
                 f"{path} is a pickle that calls {some(sorted(unread), 1)}, and is never run, "
-                f"so only the plain tensors and numbers in it were checked: {_ADVICE}"
+                f"so only the plain tensors and numbers in it were checked: {ADVICE}"
             )
         return saved, [Problem(path, message) for message in messages]
 
-    def _test_checksums(self) -> None:
-        """torch tests none."""
-        for info, offset in self._pickles:
-            if info.CRC:
-                with open_member(self._path, info, offset) as member:
-                    while member.read(1 << 20):
-                        pass
+    def _load_zip(self) -> object:
+        order = self._record("byteorder") if "byteorder" in self._members else b"little"
+        if order not in (b"little", b"big"):
+            raise FileError(f"{self._path} is damaged: it names no byte order")
 
-    def _next(self, file: BufferedReader) -> object:
-        start = file.tell()
-        try:
-            return self._unpickle(file, {})
-        except pickle.UnpicklingError as error:
-            # Listing the names takes as long as loading, so only a refused file pays for it.
-            file.seek(start)
-            stand_ins = self._stand_ins.for_names(self._names(file))
-            file.seek(start)
-            with suppress(Exception):  # torch may raise anything at a stand-in that it cannot use
-                return self._unpickle(file, stand_ins)
-            wanted = re.search(r"GLOBAL (\S+)", str(error))
-            found = f"calls {wanted[1]}" if wanted else "is damaged or holds more than tensors"
-            raise FileError(
-                f"{self._path} is a pickle that {found}, and is never run: {_ADVICE}"
-            ) from error
-        except (EOFError, RuntimeError) as error:
-            raise FileError(f"{self._path} is truncated or damaged: {first_line(error)}") from error
+        def place(key: str, nbytes: int) -> Place:
+            if f"data/{key}" not in self._members:
+                raise ValueError("its storage is missing, so the file is damaged")
+            info, offset = self._members[f"data/{key}"]
+            if info.compress_type == ZIP_STORED and info.compress_size >= nbytes:
+                return Place(self._version, offset, nbytes, order == b"big")
+            if info.compress_type == ZIP_DEFLATED and info.file_size >= nbytes:
+                return Place(self._version, offset, nbytes, order == b"big", info)
+            raise ValueError("its storage is damaged, or is compressed in a way that torch cannot read")
 
-    def _names(self, file: BufferedReader) -> set[str]:
-        if self._is_legacy:
-            return names_in(file, count=_LEGACY_PICKLES)
-        with open_member(self._path, *self._pickles[0]) as member:
-            return names_in(member)
+        return self._unpickle(io.BytesIO(self._record("data.pkl")), place, {})
 
-    def _unpickle(self, file: BufferedReader, stand_ins: Mapping[str, object]) -> object:
-        torch, source = self.torch, file if self._is_legacy else self._path
-        with torch.sparse.check_sparse_tensor_invariants(), _allowing(torch, stand_ins):
-            return torch.load(source, map_location="cpu", weights_only=True, mmap=self._is_mappable)
+    def _record(self, name: str) -> bytes:
+        if name not in self._members:
+            raise FileError(f"{self._path} is damaged, or is not a checkpoint: it has no {name}")
+        info, offset = self._members[name]
+        check_unpacked(info.file_size, f"{self._path}: {name}")
+        info.CRC = info.CRC or None  # type: ignore[assignment]  # torch can be told to write none
+        with open_member(self._version, info, offset) as member:
+            return member.read()
 
+    def _load_legacy(self, messages: list[str]) -> list[object]:
+        with self._version.open() as file:
+            file.seek(self._start)
+            saved = [self._next_legacy(file)]
+            try:
+                while file.tell() < self._end:
+                    if not file.peek(1).startswith(_LEGACY_STARTS):
+                        raise FileError(f"{self._path} is damaged: other data follows its checkpoint")
+                    saved.append(self._next_legacy(file))
+            except FileChangedError:
+                raise
+            except FileError as error:
+                messages.append(str(error))
+        return saved
 
-def _import_torch(path: Path) -> ModuleType:
-    try:
-        return import_module("torch")
-    except ImportError as error:
-        raise FileError(
-            f"{path} is a PyTorch pickle, which needs torch's safe loader: "
-            "pip install 'nanscope[torch]'"
-        ) from error
+    def _next_legacy(self, file: io.BufferedReader) -> object:
+        """Five pickles, and then each storage after its number of elements."""
+        widths: dict[str, int] = {}
+        places: dict[str, Place] = {}
 
+        def place(key: str, nbytes: int) -> Place:
+            if key not in places or places[key].nbytes != nbytes:
+                raise ValueError("its storage is missing or of another size, so the file is damaged")
+            return places[key]
 
-@contextmanager
-def _allowing(torch: Any, stand_ins: Mapping[str, object]) -> Iterator[None]:
-    with _ALLOWING:
-        allowed = torch.serialization.get_safe_globals()
-        # What the caller has allowed stays theirs, and numpy's own types do not mix with ours.
-        taken = set(map(_name_of, allowed))
-        if any(known is np.dtype for known in allowed):
-            taken |= NUMPY_STAND_INS.keys()
-        offered = {**stand_ins, **NUMPY_STAND_INS}
-        with torch.serialization.safe_globals(
-            [(stand_in, name) for name, stand_in in offered.items() if name not in taken]
-        ):
-            yield
+        pickles = (self._unpickle(file, place, widths) for _ in range(5))
+        if next(pickles) != _LEGACY_MAGIC:
+            raise FileError(f"{self._path} is damaged, or is not a PyTorch checkpoint")
+        _, _, saved, keys = pickles
+        with unpickling(self._path):
+            for key in keys:
+                nbytes = int.from_bytes(file.read(_COUNT_BYTES), "little") * widths[key]
+                if (end := file.tell() + nbytes) > self._end:
+                    raise truncated(self._path, end, self._end)
+                places[key] = Place(self._version, file.tell(), nbytes)
+                file.seek(end)
+        return saved
 
+    def _unpickle(self, file: Any, place: Callable[[str, int], Place], widths: dict[str, int]) -> Any:
+        """`widths` is told the bytes in an element of each storage."""
 
-def _name_of(known: Any) -> str:
-    return known[1] if isinstance(known, tuple) else f"{known.__module__}.{known.__qualname__}"
+        def persistent_load(reference: Any) -> object:
+            if reference[0] == "module":  # a class, with its source text
+                return reference[1]
+            _, dtype, key, _, length, *view = reference
+            widths.setdefault(key, width := dtype.itemsize)
+            find = partial(place, key, length * width)
+            _, start, length = view[0] if view and view[0] else (None, 0, length)
+            return SavedStorage(dtype, start * width, length, find)
+
+        unpickler = InertUnpickler(file, self._stand_ins, Builders(self.torch, self._stand_ins))
+        unpickler.persistent_load = persistent_load  # type: ignore[assignment, method-assign]
+        with unpickling(self._path):
+            return unpickler.load()

@@ -1,6 +1,6 @@
 """Plain numpy scalars and arrays in a PyTorch checkpoint.
 
-numpy's own unpickling trusts the file, even with pointers. So torch's restricted loader gets these
+numpy's own unpickling trusts the file, even with pointers. So our unpickler gets these
 stand-ins under numpy's names, and they do nothing but view bytes as numbers or text.
 """
 
@@ -38,6 +38,14 @@ def _scalar(kind: _Dtype, data: bytes) -> object:
     return np.frombuffer(data, kind.dtype)[0] if data else ""
 
 
+def _from_buffer(data: bytes, kind: _Dtype, shape: Any, order: Any, axes: Any = None) -> object:
+    """Protocol 5's way. `axes` gives the order of an array that is packed in neither usual one."""
+    flat = np.frombuffer(data, kind.dtype)
+    array = PickledArray()
+    array.values = flat.reshape(shape).transpose(axes) if axes else flat.reshape(shape, order=order)
+    return array
+
+
 def _no_bytes() -> bytes:
     return b""
 
@@ -49,5 +57,7 @@ NUMPY_STAND_INS: dict[str, Callable[..., object]] = {
     "numpy._core.multiarray._reconstruct": PickledArray,
     "numpy.core.multiarray.scalar": _scalar,
     "numpy._core.multiarray.scalar": _scalar,
+    "numpy.core.numeric._frombuffer": _from_buffer,
+    "numpy._core.numeric._frombuffer": _from_buffer,
     "builtins.bytes": _no_bytes,  # how an empty array's data is pickled
 }

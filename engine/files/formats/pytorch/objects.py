@@ -1,6 +1,6 @@
 """Objects other than tensors in a PyTorch checkpoint, such as a training run's settings.
 
-Nothing that the file names is imported or called. torch's restricted loader gets a stand-in under
+Nothing that the file names is imported or called. The unpickler gets a stand-in under
 each name, which only keeps what it is handed, so that the tensors in and around it can be scanned.
 """
 
@@ -21,7 +21,7 @@ from ...limits import MAX_PICKLED_NAMES
 _PLAIN = re.compile(
     r"argparse\.Namespace|types\.SimpleNamespace|collections\.(defaultdict|deque)"
     r"|builtins\.(frozenset|range|slice)|datetime\.(date|datetime|time|timedelta|timezone)"
-    r"|pathlib(\._local)?\.\w*Path|torch\.torch_version\.TorchVersion|easydict\.EasyDict"
+    r"|pathlib(\._local)?\.\w*Path|torch\.torch_version\.TorchVersion|torch\.device|easydict\.EasyDict"
     r"|(pytorch_)?lightning[\w.]*\.AttributeDict"
     r"|omegaconf\.\w+\.(DictConfig|ListConfig|\w*Metadata|\w+Node)"
 )
@@ -38,22 +38,21 @@ class StandIns:
     def __init__(self) -> None:
         self.unread: set[str] = set()
 
-    def for_names(self, names: Iterable[str]) -> dict[str, type]:
-        return {name: self._class_for(name) for name in names}
-
-    def _class_for(self, name: str) -> type:
+    def class_for(self, name: str) -> type:
         unread = self.unread
 
         class StandIn:
-            def __new__(cls, *arguments: object) -> Any:
+            stands_for = name
+
+            def __new__(cls, *arguments: object, **keywords: object) -> Any:
                 if not _PLAIN.fullmatch(name):
                     unread.add(name)
-                # torch puts items into nothing but its own few containers.
+                # Only a real container takes the items that follow.
                 if name == "collections.deque":
                     return list(cast(Any, arguments[0]) if arguments else ())
                 is_mapping = name.lower().endswith("dict")
                 made: object = OrderedDict() if is_mapping else super().__new__(cls)
-                vars(made)["arguments"] = arguments
+                vars(made)["arguments"] = (*arguments, *keywords.values())
                 return made
 
             def __setstate__(self, state: object) -> None:
@@ -66,14 +65,7 @@ class StandIns:
         return StandIn
 
 
-def names_in(pickled: BufferedIOBase, *, count: int = 1) -> set[str]:
-    """The classes and functions that the next `count` pickles name, as torch spells them."""
-    names: set[str] = set()
-    with suppress(ValueError):  # damage, which the loader reports
-        for _ in range(count):
-            for opcode, argument, _ in pickletools.genops(cast(IO[bytes], pickled)):
-                if opcode.name == "GLOBAL" and len(names) < MAX_PICKLED_NAMES:
-                    name = str(argument).replace(" ", ".")
-                    name = _PYTHON_2_NAMES.get(name, name).replace("__builtin__.", "builtins.")
-                    names.add(name.replace("copy_reg.", "copyreg."))
-    return names
+def modern_name(name: str) -> str:
+    """Protocol 2 spells built-in names as Python 2 did."""
+    name = _PYTHON_2_NAMES.get(name, name)
+    return re.sub(r"^copy_reg\.", "copyreg.", re.sub(r"^__builtin__\.", "builtins.", name))

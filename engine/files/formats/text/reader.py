@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....access import AccessPolicy
+from ....file_versions import FileVersion
 from ....errors import FileError
 from ...failures import NotTensorsError
 from ...identifying import encoding_of
@@ -38,7 +39,8 @@ _EMPTY_CELL = re.compile(r'(^|[,;\t])[,;\t]|([,;\t]|^"")$')
 _BRACKETS = re.compile(r"^\s*(\w+\()?\[[\[\s]*|\][\]\s]*[,)]?\s*$")
 
 
-def read(path: Path, policy: AccessPolicy, options: ReadOptions) -> Contents:
+def read(version: FileVersion, policy: AccessPolicy, options: ReadOptions) -> Contents:
+    path = version.path
     with path.open("rb") as file:
         encoding = encoding_of(file.read(4))
     try:

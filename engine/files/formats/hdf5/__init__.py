@@ -1,0 +1,1 @@
+"""HDF5 and Keras files, read by h5py in a process of its own."""

@@ -1,0 +1,44 @@
+"""Tying a report to the versions of the files that gave its verdict."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ..errors import CancelledError
+from ..file_versions import FileVersion, check_all, recording
+from .sets import SetsReport
+
+R = TypeVar("R", bound=SetsReport[Any])
+
+
+def tied_to_files(analyse: Callable[[], R]) -> R:
+    """The report, whose source knows what was read; an error if any of that changed meanwhile."""
+    with unchanged() as read:
+        report = analyse()
+        # Inputs that are no tensor files, such as ONNX sequences, are read by other means.
+        for name in report.provenance.input_files:
+            if Path(name).is_file():
+                FileVersion.of(Path(name))
+    source: Any = report.source
+    return replace(report, source=source and replace(source, versions=tuple(read)))
+
+
+@contextmanager
+def unchanged(versions: Sequence[FileVersion] = ()) -> Iterator[dict[FileVersion, None]]:
+    """Raise `FileChangedError` unless these files, and all that the block reads, stay as they are."""
+    check_all(versions)
+    with recording() as read:
+        try:
+            yield read
+        except CancelledError:
+            raise
+        except Exception:
+            check_all([*versions, *read])  # the likelier cause
+            raise
+    check_all([*versions, *read])
+    if versions and (added := [version for version in read if version not in versions]):
+        raise added[0].changed()  # a folder of inputs has gained a file

@@ -74,8 +74,16 @@ class FileVersion:
             raise self.changed()
 
     def changed(self) -> FileChangedError:
-        how = "" if self.absolute.exists() else " (it was deleted or moved)"
-        return FileChangedError(f"{self.path} changed after it was opened{how}: open it again")
+        now, then, how = _Stamp.of(self.absolute), self._stamp, "rewritten"
+        if now is None:
+            how = "deleted or moved"
+        elif then is None or now.inode != then.inode:
+            how = "replaced"
+        elif now.size < then.size:
+            how = "cut short"
+        return FileChangedError(
+            f"{self.path} changed after it was opened (it was {how}): open it again"
+        )
 
     @contextmanager
     def held(self, readers: int) -> Iterator[None]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 
 _FORMATS = {
-    rb".{4}ORTM": "a model in onnxruntime's own .ort format: use the .onnx that it was made from",
-    rb".{4}TFL3": "a TensorFlow Lite model: use the checkpoint that it was made from",
-    rb".{4}ET\d\d": "an ExecuTorch program: use the checkpoint that it was made from",
+    rb"..\0\0ORTM": "a model in onnxruntime's own .ort format: use the .onnx that it was made from",
+    rb"..\0\0TFL3": "a TensorFlow Lite model: use the checkpoint that it was made from",
+    rb"..\0\0ET\d\d": "an ExecuTorch program: use the checkpoint that it was made from",
     rb"lmgg|fmgg|tjgg|algg": "in a GGML format from before GGUF: convert it to GGUF",
     rb"PAR1": "a Parquet file: export its columns as .npz or .csv",
     rb"ARROW1": "an Arrow file: export its columns as .npz or .csv",
@@ -18,15 +18,17 @@ _FORMATS = {
     rb"\x89PNG\r\n|\xff\xd8\xff[\xdb\xe0\xe1\xee]|GIF8[79]a": "a picture, not tensors",
     rb"RIFF.{4}(WAVE|WEBP|AVI )|fLaC|OggS": "a sound, picture or film, not tensors",
     rb"%PDF-": "a PDF document, not tensors",
-    rb"\x1f\x8b\x08": "compressed with gzip: unpack it first",
+    rb"\x1f\x8b\x08[\0-\x1f]": "compressed with gzip: unpack it first",
     rb"BZh[1-9]1AY": "compressed with bzip2: unpack it first",
     rb"\xfd7zXZ\0": "compressed with xz: unpack it first",
     rb"\x28\xb5\x2f\xfd": "compressed with zstd: unpack it first",
     rb"\x04\x22\x4d\x18": "compressed with lz4: unpack it first",
-    rb"7z\xbc\xaf\x27\x1c|Rar!\x1a\x07|.{257}ustar": "an archive: unpack it first",
+    rb"7z\xbc\xaf\x27\x1c|Rar!\x1a\x07|.{257}ustar[\0 ]": "an archive: unpack it first",
 }
 
 
 def foreign_format(head: bytes) -> str | None:
     """What a file with these first bytes is, and what to do about it; None if we cannot tell."""
-    return next((what for start, what in _FORMATS.items() if re.match(start, head, re.DOTALL)), None)
+    return next(
+        (what for start, what in _FORMATS.items() if re.match(start, head, re.DOTALL)), None
+    )

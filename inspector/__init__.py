@@ -8,6 +8,7 @@ import typing as _typing
 
 if _typing.TYPE_CHECKING:
     from nanscope.engine.errors import (
+        FileChangedError,
         FileError,
         ModelError,
         NanscopeError,
@@ -46,6 +47,7 @@ __all__ = [
     "BertInput",
     "Dynamic1D",
     "Dynamic2D",
+    "FileChangedError",
     "FileError",
     "ImageNet224",
     "ModelError",
@@ -78,7 +80,8 @@ __all__ = [
 
 _HOMES = {
     "api": "diff fix run scan_files trace",
-    "engine.errors": "FileError ModelError NanscopeError NonFiniteError ProviderError ShapeError",
+    "engine.errors": "FileChangedError FileError ModelError NanscopeError NonFiniteError "
+    "ProviderError ShapeError",
     "engine.models.session": "Session",
     "engine.models.shapes": "BertInput Dynamic1D Dynamic2D ImageNet224 Scalar Shape Tensor",
     "engine.models.typed": "TypedSession",

@@ -22,7 +22,7 @@ class ConvertingFile(OnnxFile):
     """A model's file, for protos in which `retyped` has changed the types of weights."""
 
     def __init__(self, source: OnnxFile) -> None:
-        super().__init__(source.proto, source.path)
+        super().__init__(source.proto, source.version)
         self._source = source
         self._remembered: dict[bytes, NDArray[Any]] = {}
 

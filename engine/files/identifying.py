@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import io
 import json
+import pickletools
 import re
+import warnings
+from collections import deque
 from contextlib import suppress
 from pathlib import Path, PurePath
 
@@ -19,7 +23,7 @@ _HEAD_BYTES = 16_384
 
 _PICKLE = (
     rb"\x80[\x02-\x05][\x95\]}()cXU\x8c]"
-    rb"|\([dl]p[01]\n|[}\]]q[\0\1][(XU]|c[a-z_][\w.]+\n\w+\n(p[01]\n|q[\0\1])"  # protocols 0, 1
+    rb"|\([dl]p[01]\n|[}\]]q[\0\1]|c[a-z_][\w.]+\n\w+\n(p[01]\n|q[\0\1])"  # protocols 0, 1
 )
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib")
 _WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".ods")
@@ -68,7 +72,7 @@ def identify(path: Path, options: ReadOptions, *, named: bool = True) -> Format:
     # Fixed-width exports pad a table's labels with NULs.
     is_padded = BY_SUFFIX.get(suffix) == Format.TABLE and encoding_of(head).startswith("utf-8")
     text = _as_text(head.replace(b"\0", b"") or head if is_padded else head)
-    if re.match(_PICKLE, head, re.DOTALL) or suffix in _PICKLE_SUFFIXES:
+    if _is_pickle(head, doubted=bool(options.dtype)) or suffix in _PICKLE_SUFFIXES:
         raise FileError(
             f"{path} is a pickle, which could run any code and is never opened: "
             "save the tensors as .safetensors or .npz"
@@ -134,9 +138,24 @@ def _is_index(path: PurePath, text: str) -> bool:
     )
 
 
+def _is_pickle(head: bytes, *, doubted: bool) -> bool:
+    """A raw dump may start as a pickle does, but does not go on so."""
+    if not re.match(_PICKLE, head, re.DOTALL):
+        return False
+    opcodes = io.BytesIO(head)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            deque(pickletools.genops(opcodes), maxlen=0)
+    except (ValueError, MemoryError, OverflowError):
+        return not doubted or opcodes.tell() == _HEAD_BYTES
+    return True
+
+
 def _is_document(path: PurePath, text: str) -> bool:
     """Text of a kind that we know, and so no raw dump whose bytes happen to be printable."""
-    return bool(_WEB_PAGE.match(text) or re.match(r'\s*\{\s*"\w', text)) or _looks_like_data(path, text)
+    return bool(_WEB_PAGE.match(text) or re.match(r'\s*\{\s*"\w', text)) or _looks_like_data(
+        path, text
+    )
 
 
 def _reads_as(likely: Format, path: Path) -> bool:

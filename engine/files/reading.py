@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from ..wording import some
 from .failures import NotTensorsError, reading
 from .formats.npz import members
 from .formats.table import Format
-from .identifying import stands_alone, identify
+from .identifying import identify, stands_alone
 from .options import NO_OPTIONS, ReadOptions
 from .sources import Source, list_sources, real
 from .tensor import Contents, Problem
@@ -35,7 +34,11 @@ def open_tensors(
     contents = Contents.joined([part for file, part in opened if not is_claimed(file)])
     if contents.tensors:
         return contents
-    raise contents.problems[0].error() if contents.problems else FileError(f"{path} holds no tensor files")
+    raise (
+        contents.problems[0].error()
+        if contents.problems
+        else FileError(f"{path} holds no tensor files")
+    )
 
 
 def read_arrays(path: PathLike, *, policy: AccessPolicy = ANY_FILE) -> dict[str, NDArray[Any]]:

@@ -13,9 +13,9 @@ import numpy as np
 from ..access import ANY_FILE, AccessPolicy, PathLike
 from ..errors import FileError
 from ..file_versions import FileVersion
-from .failures import reading
 from ..tensors.detection import has_nan_inf
 from ..writing import atomic_write, check_target
+from .failures import reading
 from .formats.npz import members
 from .formats.table import Format
 from .reading import format_of, open_tensors
@@ -96,7 +96,9 @@ def _write_patched(
                 file.writelines(replacer.chunks(tensor, tensor.storage))
 
 
-def _write_zip(source: FileVersion, scratch: Path, tensors: list[NamedTensor], replacer: Replacer) -> None:
+def _write_zip(
+    source: FileVersion, scratch: Path, tensors: list[NamedTensor], replacer: Replacer
+) -> None:
     arrays = {
         tensor.storage.info.header_offset: (tensor, tensor.storage)
         for tensor in tensors
@@ -115,6 +117,8 @@ def _write_zip(source: FileVersion, scratch: Path, tensors: list[NamedTensor], r
                 written.writelines(replacer.chunks(tensor, storage))
 
 
-def _member_bytes(file: FileVersion, info: zipfile.ZipInfo, offset: int, count: int) -> Iterator[bytes]:
+def _member_bytes(
+    file: FileVersion, info: zipfile.ZipInfo, offset: int, count: int
+) -> Iterator[bytes]:
     whole = ZipMember(file=file, offset=offset, carrier=np.dtype("u1"), info=info, header_bytes=0)
     return (chunk.tobytes() for chunk in whole.chunks(0, count))

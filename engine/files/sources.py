@@ -163,6 +163,10 @@ class _Lister:
         self, path: Path, found: Format, *, named: bool, promised: tuple[str, ...] = ()
     ) -> None:
         self._sources[real(path)] = Source(
-            path=path, format=found, size=path.stat().st_size, named=named, promised=promised,
+            path=path,
+            format=found,
+            size=path.stat().st_size,
+            named=named,
+            promised=promised,
             version=FileVersion.of(path) if promised or is_numbered(path) else None,
         )

@@ -222,7 +222,8 @@ class Tiled:
         values = _vector(allocate(size * self.dtype.itemsize), self.dtype, size).reshape(shape)
         for corner, tile in self.tiles():
             box = (slice(at, at + length) for at, length in zip(corner, tile.shape, strict=True))
-            values[(*box, ...)] = tile.read()
+            index: Any = (*box, ...)
+            values[index] = tile.read()
         return values
 
 

@@ -29,7 +29,7 @@ def tied_to_files(analyse: Callable[[], R]) -> R:
 
 @contextmanager
 def unchanged(versions: Sequence[FileVersion] = ()) -> Iterator[dict[FileVersion, None]]:
-    """Raise `FileChangedError` unless these files, and all that the block reads, stay as they are."""
+    """Raise `FileChangedError` if these files change, or any that the block reads."""
     check_all(versions)
     with recording() as read:
         try:

@@ -57,3 +57,50 @@ def save_external(path, location, **weights):
     model = model_with(**weights)
     onnx.save(model, path, save_as_external_data=True, location=location, size_threshold=0)
     return path
+
+
+def assert_scanned_as(report, arrays):
+    """The report has these arrays' shapes, counts and first places, by numpy's own predicates."""
+    assert not report.errors
+    assert sorted(tensor.name for tensor in report.tensors) == sorted(arrays)
+    for tensor in report.tensors:
+        x = np.asarray(arrays[tensor.name])
+        assert tensor.shape == x.shape, tensor.name
+        with np.errstate(invalid="ignore"):
+            x = x if x.dtype.kind == "c" else x.astype(np.float64)
+        assert tensor.counts.total_issues == np.count_nonzero(~np.isfinite(x)), tensor.name
+        assert tensor.nan_count == np.count_nonzero(np.isnan(x)), tensor.name
+        if x.dtype.kind != "c":
+            assert tensor.neg_inf_count == np.count_nonzero(np.isneginf(x)), tensor.name
+        first = [tuple(place) for place in np.argwhere(~np.isfinite(x))[:10].tolist()]
+        assert [one.coordinates for one in tensor.locations] == first, tensor.name
+
+
+def write_gguf(path, tensors, **options):
+    """Each tensor is an array, or the bytes of its blocks and their type."""
+    import gguf
+
+    writer = gguf.GGUFWriter(path, "llama", **options)
+    writer.add_token_list(["a", "bc"])
+    writer.add_token_scores([0.5, 1.5])
+    for name, tensor in tensors.items():
+        values, kind = tensor if isinstance(tensor, tuple) else (tensor, None)
+        writer.add_tensor(name, values, raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
+def gguf_arrays(path):
+    """What gguf's own reader and dequantiser make of a file."""
+    import gguf
+
+    with np.errstate(all="ignore"):
+        return {
+            t.name: gguf.dequantize(t.data, t.tensor_type)
+            if t.data.dtype == "u1"
+            else t.data.copy()
+            for t in gguf.GGUFReader(path).tensors
+        }

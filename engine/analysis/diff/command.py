@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from ...file_versions import FileVersion
 from ...models.job import Job
 from ...onnx.address import Address
+from ...reports.sourcing import tied_to_files, unchanged
 from ...reports.tensors import Fetched
 from .report import DiffReport
 
@@ -18,15 +20,17 @@ class DiffCommand:
     job: Job  # its model is A, the reference
     other: Any  # B: like A, a model, a tensor file or a dict of arrays
     tolerance: float | None = None
+    versions: tuple[FileVersion, ...] = field(default=(), compare=False)  # as a source: those read
 
     def run(self) -> DiffReport:
         """Do the diff, in this process."""
         from .analysis import diff
 
-        return diff(self)
+        return tied_to_files(lambda: diff(self))
 
     def tensors(self, address: Address, set_index: int = 0) -> list[Fetched]:
         """B's tensor, with A's as its reference. In a loop, the worst iteration."""
         from .tensor_pair import tensor_pair
 
-        return [tensor_pair(self, address, set_index)]
+        with unchanged(self.versions):
+            return [tensor_pair(self, address, set_index)]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ...access import PathLike
+from ...file_versions import FileVersion
 from ...models.job import Job
 from ...onnx.address import Address
+from ...reports.sourcing import tied_to_files, unchanged
 from ...reports.tensors import Fetched
 from .report import RunReport
 
@@ -23,15 +25,17 @@ class RunCommand:
     repro: PathLike | None = None
     force: bool = False
     expect: object = None  # a path, a dict of arrays, an array, or a list of those
+    versions: tuple[FileVersion, ...] = field(default=(), compare=False)  # as a source: those read
 
     def run(self) -> RunReport:
         """Do the run and its check, in this process."""
         from .analysis import run
 
-        return run(self)
+        return tied_to_files(lambda: run(self))
 
     def tensors(self, address: Address, set_index: int = 0) -> list[Fetched]:
         """A node's outputs on onnxruntime, each with the reference's for the same inputs."""
         from .node_tensors import node_tensors
 
-        return node_tensors(self, address, set_index)
+        with unchanged(self.versions):
+            return node_tensors(self, address, set_index)

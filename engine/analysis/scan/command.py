@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from ...access import ANY_FILE, AccessPolicy, PathLike
 from ...errors import UsageError
 from ...files.options import ReadOptions
-from ...files.reading import claimed_by, open_source
+from ...files.reading import claimed_by
 from ...files.sources import Source, list_sources
 from ...files.tensor import Contents, Problem, holds_numbers
 from ...reports.base import Provenance

@@ -6,12 +6,10 @@ import os
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from ...access import AccessPolicy
 from ...file_versions import FileVersion
 from ...files.options import ReadOptions
-from ...files.reading import open_source
 from ...files.sources import Source
 from ...files.tensor import Contents, Problem
 from ...wording import first_line
@@ -75,8 +73,15 @@ def _as_named(result: FileScan, version: FileVersion) -> FileScan:
 
     rest = replace(
         result.rest,
-        problems=tuple(Problem(path, respelled(p.message), p.changed) for p in result.rest.problems),
+        problems=tuple(
+            Problem(path, respelled(p.message), p.changed) for p in result.rest.problems
+        ),
         notes=tuple(map(respelled, result.rest.notes)),
         passed_over=tuple(path for _ in result.rest.passed_over),
     )
-    return FileScan(path, [replace(tensor, file=path) for tensor in result.tensors], rest, (version, *(FileVersion.of(file.path) for file in rest.companions)))
+    return FileScan(
+        path,
+        [replace(tensor, file=path) for tensor in result.tensors],
+        rest,
+        (version, *(FileVersion.of(file.path) for file in rest.companions)),
+    )

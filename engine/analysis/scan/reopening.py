@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from ...access import AccessPolicy
-from ...errors import FileError
+from ...errors import FileChangedError, FileError
 from ...file_versions import check_all
 from ...files.reading import open_tensors
 from ...files.tensor import NamedTensor
@@ -24,11 +24,19 @@ class Reopener:
 
     def tensor(self, scan: TensorScan) -> NamedTensor:
         """The tensor behind a row; a `FileError` if it is no longer what was scanned."""
-        self.check(scan)
         try:
-            found = self._find(scan)
-        finally:
-            self.check(scan)
+            found = self._same_as_scanned(scan)
+        except FileError as error:
+            if all(version.is_current for version in self._versions.get(scan.file, ())):
+                raise
+            raise FileChangedError(
+                f"{scan.file} changed after its scan: open it again ({error})"
+            ) from error
+        self.check(scan)
+        return found
+
+    def _same_as_scanned(self, scan: TensorScan) -> NamedTensor:
+        found = self._find(scan)
         if (found.dtype, found.shape) != (scan.dtype, scan.shape):
             raise FileError(
                 f"{scan.file}: {scan.name!r} now reads as {found.dtype} {list(found.shape)}, "

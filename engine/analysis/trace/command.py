@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from ...file_versions import FileVersion
 from ...models.job import Job
 from ...onnx.address import Address
+from ...reports.sourcing import tied_to_files, unchanged
 from ...reports.tensors import Fetched
 from .report import TraceReport
 
@@ -19,15 +21,17 @@ class TraceCommand:
     as_dtype: str | None = None  # trace the model as if it had been converted to this
     repro: Path | None = None
     lists_all: bool = False
+    versions: tuple[FileVersion, ...] = field(default=(), compare=False)  # as a source: those read
 
     def run(self) -> TraceReport:
         """Do the trace, in this process."""
         from .analysis import trace
 
-        return trace(self)
+        return tied_to_files(lambda: trace(self))
 
     def tensors(self, address: Address, set_index: int = 0) -> list[Fetched]:
         """The numeric outputs of a step, and then its inputs."""
         from .analysis import tensors_at
 
-        return tensors_at(self, address, set_index)
+        with unchanged(self.versions):
+            return tensors_at(self, address, set_index)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 from onnx import IR_VERSION, GraphProto, ModelProto, OperatorSetIdProto, TensorProto
@@ -34,4 +32,6 @@ def read(version: FileVersion, policy: AccessPolicy, options: ReadOptions) -> Co
     holder = ModelProto(
         ir_version=IR_VERSION, graph=GraphProto(), opset_import=[OperatorSetIdProto()]
     )
-    return contents_of(path, OnnxFile(holder, version, policy), [(tensor.name or path.stem, tensor)])
+    return contents_of(
+        path, OnnxFile(holder, version, policy), [(tensor.name or path.stem, tensor)]
+    )

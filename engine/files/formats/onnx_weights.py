@@ -13,7 +13,7 @@ from onnx import AttributeProto, SparseTensorProto, TensorProto, helper
 from ...access import AccessPolicy
 from ...errors import FileError
 from ...file_versions import FileVersion
-from ...onnx.file import OnnxFile, read_onnx, own_location
+from ...onnx.file import OnnxFile, own_location, read_onnx
 from ...onnx.protos import axis_names
 from ...onnx.weights import StoredWeight, floats_of, model_weights
 from ...tensors.dtypes import dtype_name

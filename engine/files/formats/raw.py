@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from pathlib import Path
 
 from ...access import AccessPolicy
 from ...errors import FileError

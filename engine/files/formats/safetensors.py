@@ -5,17 +5,12 @@ from __future__ import annotations
 import json
 import math
 from collections import Counter
-from functools import partial
 from pathlib import Path
 from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from ...access import AccessPolicy
 from ...errors import FileError
 from ...file_versions import FileVersion
-from ...tensors.dtypes import dtype_named
 from ...wording import first_line
 from ..failures import truncated
 from ..limits import MAX_JSON_BYTES

@@ -1,8 +1,12 @@
 """A damaged file gets the right answer or a FileError, never a wrong answer or another error."""
 
 import io
+import tempfile
 import warnings
+from pathlib import Path
 
+import gguf
+import h5py
 import numpy as np
 import onnx
 import pytest
@@ -13,7 +17,7 @@ from onnx import numpy_helper
 
 from nanscope import FileError, scan_files
 from nanscope.engine.files.reading import read_arrays
-from support.files import LFS_POINTER, model_with, only_error, planted
+from support.files import LFS_POINTER, gguf_arrays, model_with, only_error, planted, write_gguf
 
 ARRAYS = {
     "a": planted((3, 4), {(1, 2): np.nan}),
@@ -36,6 +40,23 @@ def torch_bytes():
 def torch_arrays(path):
     loaded = pytest.importorskip("torch").load(path, weights_only=True, mmap=True)
     return [tensor.numpy() for tensor in loaded.values()]
+
+
+def gguf_bytes():
+    blocks = gguf.quantize(np.ones((2, 256), "f4"), kind := gguf.GGMLQuantizationType.Q4_0)
+    with tempfile.TemporaryDirectory() as folder:  # the blocks come last, and need no padding
+        return write_gguf(Path(folder, "x.gguf"), ARRAYS | {"q": (blocks, kind)}).read_bytes()
+
+
+def write_hdf5(buffer):
+    with h5py.File(buffer, "w") as file:
+        for name, x in ARRAYS.items():
+            file.create_dataset(name, data=x, compression="gzip" if name == "b" else None)
+
+
+def hdf5_arrays(path):
+    with h5py.File(path) as file:
+        return [dataset[...] for dataset in file.values()]
 
 
 def npz_arrays(path):
@@ -61,6 +82,8 @@ FORMATS = {
         lambda path: [numpy_helper.to_array(onnx.load_tensor(path))],
     ),
     "x.pt": (torch_bytes, torch_arrays),
+    "x.gguf": (gguf_bytes, lambda path: list(gguf_arrays(path).values())),
+    "x.h5": (lambda: written(write_hdf5), hdf5_arrays),
 }
 
 

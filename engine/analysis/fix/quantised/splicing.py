@@ -46,7 +46,7 @@ class _JoinedFile(OnnxFile):
     """The weights of both models, which stay on disk."""
 
     def __init__(self, proto: ModelProto, a: OnnxFile, b: OnnxFile) -> None:
-        super().__init__(proto, b.path or a.path)
+        super().__init__(proto, b.version or a.version)
         self.edited, self._a, self._b = True, a, b
 
     def read(self, tensor: TensorProto | SparseTensorProto) -> Array:

@@ -10,12 +10,15 @@ import os
 import struct
 from dataclasses import dataclass
 from io import BufferedReader
+from typing import Literal
 
 from ....errors import FileError
 from ....file_versions import FileVersion
 from ...failures import truncated
 from ...limits import MAX_NESTING
 from ...storage import Shape
+
+_ByteOrder = Literal["<", ">"]
 
 _MAGIC = b"GGUF"
 _VERSIONS = (2, 3)
@@ -39,7 +42,7 @@ class Entry:
 @dataclass(frozen=True, slots=True)
 class Header:
     entries: list[Entry]
-    byte_order: str  # "<" or ">"
+    byte_order: _ByteOrder
     alignment: int
     data_start: int
     split_count: int
@@ -53,7 +56,7 @@ def read_header(version: FileVersion) -> Header:
 class _Parser:
     def __init__(self, version: FileVersion, file: BufferedReader) -> None:
         self._path, self._size, self._file = version.path, version.size, file
-        self._order = "<"
+        self._order: _ByteOrder = "<"
 
     def header(self) -> Header:
         if not _MAGIC.startswith(self._file.read(len(_MAGIC))):
@@ -108,7 +111,7 @@ class _Parser:
         layout = self._order + code
         data = self._file.read(width := struct.calcsize(layout))
         if len(data) < width:
-            raise FileError(f"{self._path} is truncated: it ends inside its header")
+            raise FileError(f"{self._path} is truncated: it ends inside its GGUF header")
         number: int = struct.unpack(layout, data)[0]
         return number
 

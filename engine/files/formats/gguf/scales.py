@@ -26,7 +26,7 @@ _MXFP4_OVERFLOW = 253  # the least exponent at which 6 × 2^(exponent − 127) i
 
 
 def telling_blocks(kind: str, blocks: NDArray[np.uint8]) -> NDArray[np.intp]:
-    """The blocks that may hold NaN or Inf and, for each scale, the one with its largest sound value.
+    """The blocks that may hold NaN or Inf and, for each scale, the largest of the rest.
 
     That is every block, in a type whose scales we do not know.
     """

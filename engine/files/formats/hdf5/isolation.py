@@ -21,7 +21,11 @@ def ask(version: FileVersion, module: str, function: str, *arguments: object) ->
         return _worker_of(os.getpid()).call(task, timeout=MAX_HDF5_SECONDS)
     except ModelError as error:
         version.check()
-        cause = f"did not finish in {MAX_HDF5_SECONDS} s" if "timed out" in str(error) else f"failed on it ({error})"
+        cause = (
+            f"did not finish in {MAX_HDF5_SECONDS} s"
+            if "timed out" in str(error)
+            else f"failed on it ({error})"
+        )
         raise FileError(f"{version.path} may be damaged: the HDF5 library {cause}") from error
 
 

@@ -3,16 +3,12 @@
 from __future__ import annotations
 
 import zipfile
-from collections import deque
 from dataclasses import replace
-
-import numpy as np
 
 from ....access import AccessPolicy
 from ....errors import FileError
 from ....file_versions import FileVersion
 from ...options import ReadOptions
-from ...storage import ZipMember
 from ...tensor import Contents, Problem, named_apart
 from ..npz import members
 from .datasets import Container

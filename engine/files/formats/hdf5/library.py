@@ -50,4 +50,9 @@ def read_box(dataset: Dataset, box: tuple[slice, ...], fields: tuple[str, ...]) 
             check_all(dataset.sources or ())
     for name in fields:
         values = values[name]
+    if values.dtype.hasobject:
+        items = [
+            x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in values.flat
+        ]
+        return np.array(items, str)
     return values

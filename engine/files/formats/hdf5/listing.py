@@ -83,7 +83,9 @@ class _Walker:
             except FileError as error:
                 self.found.problems.append(str(error))
             except Exception as error:  # h5py has no one class for damage
-                self.found.problems.append(f"{self._path}: {inner!r} cannot be read: {first_line(error)}")
+                self.found.problems.append(
+                    f"{self._path}: {inner!r} cannot be read: {first_line(error)}"
+                )
 
     def _resolve(self, start: _Object, path: bytes, followed: list[bytes]) -> _Object:
         followed.append(path)
@@ -142,17 +144,25 @@ class _Walker:
         nbytes = math.prod(shape) * dtype.itemsize
         if not nbytes:
             return dataset
-        is_as_numpy = not dtype.hasobject and handle.id.get_type() == h5py.h5t.py_create(dtype, logical=True)
+        is_as_numpy = not dtype.hasobject and handle.id.get_type() == h5py.h5t.py_create(
+            dtype, logical=True
+        )
         if handle.is_virtual:
             dataset = replace(dataset, sources=self._sources(one))
         elif handle.external:
             if not is_as_numpy:
                 raise ValueError("it lies in another file, in a type that numpy does not have")
             return replace(dataset, runs=self._external_runs(one, nbytes))
-        elif is_as_numpy and handle.id.get_storage_size() == nbytes and (offset := handle.id.get_offset()):
+        elif (
+            is_as_numpy
+            and handle.id.get_storage_size() == nbytes
+            and (offset := handle.id.get_offset())
+        ):
             if offset + nbytes > container.length:
                 raise truncated(container.version.path, offset + nbytes, container.length)
-            return replace(dataset, runs=(Run(container.version, container.start + offset, nbytes),))
+            return replace(
+                dataset, runs=(Run(container.version, container.start + offset, nbytes),)
+            )
         self._check_readable(handle, name, nbytes)
         inner = h5py.check_vlen_dtype(dtype)
         if isinstance(inner, np.dtype) and inner.kind in "biufc" and not handle.is_virtual:
@@ -174,7 +184,9 @@ class _Walker:
             written = handle.id.get_num_chunks() * math.prod(handle.chunks) * handle.dtype.itemsize
         elif handle.is_virtual:
             written = sum(version.size for version in self.found.companions)
-        check_unpacked(nbytes - written, f"{self._path}: the part of {name!r} that was never written")
+        check_unpacked(
+            nbytes - written, f"{self._path}: the part of {name!r} that was never written"
+        )
 
     def _external_runs(self, one: _Object, nbytes: int) -> tuple[Run, ...]:
         runs = []
@@ -196,8 +208,13 @@ class _Walker:
                 container = Container.of(self._follow(one, source.file_name))
             inside = source.dset_name.encode()
             found = self._resolve(self.root(container), inside, followed := list[bytes]())
-            if len(followed) > 1 or found.handle.is_virtual or found.handle.external or "%" in source.file_name + source.dset_name:
-                raise ValueError("it is a virtual dataset over links, patterns or other such datasets")
+            if (
+                len(followed) > 1
+                or found.handle.is_virtual
+                or found.handle.external
+                or "%" in source.file_name + source.dset_name
+            ):
+                raise ValueError("it is virtual, over links, patterns or other such datasets")
             versions.append(container.version)
         return tuple(versions)
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -109,10 +108,9 @@ def _field(
     return NamedTensor(path, name, dtype, shape, storage)
 
 
-def _text(values: Any, shape: Shape) -> NDArray[Any]:
+def _text(values: Callable[[tuple[slice, ...]], NDArray[Any]], shape: Shape) -> NDArray[Any]:
     check_unpacked(8 * math.prod(shape), f"text of shape {list(shape)}")
-    items = [x.decode(errors="replace") if isinstance(x, bytes) else x for x in values(()).flat]
-    return np.array([*map(str, items)], str)
+    return values(())
 
 
 def _boxes(dataset: Dataset) -> Iterator[tuple[slice, ...]]:
@@ -129,11 +127,15 @@ def _boxes(dataset: Dataset) -> Iterator[tuple[slice, ...]]:
 
 def _read_box(dataset: Dataset, box: tuple[slice, ...], fields: tuple[str, ...]) -> NDArray[Any]:
     if not dataset.runs:
-        found: NDArray[Any] = ask(dataset.container.version, "library", "read_box", dataset, box, fields)
+        found: NDArray[Any] = ask(
+            dataset.container.version, "library", "read_box", dataset, box, fields
+        )
         return found
     # Without chunks, a box is unbroken in C order.
     width, lengths = dataset.dtype.itemsize, [part.stop - part.start for part in box]
-    start = sum(part.start * math.prod(dataset.shape[n + 1 :]) for n, part in enumerate(box)) * width
+    start = (
+        sum(part.start * math.prod(dataset.shape[n + 1 :]) for n, part in enumerate(box)) * width
+    )
     stop, data = start + math.prod(lengths) * width, bytearray()
     for run in dataset.runs:
         if (count := min(stop, run.nbytes) - max(start, 0)) > 0:

@@ -10,10 +10,11 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED
 
 from ....errors import FileChangedError, FileError
 from ....file_versions import FileVersion
-from ....wording import some
+from ....wording import first_line, some
 from ...failures import import_extra, truncated
 from ...storage import check_unpacked, open_member
 from ...tensor import Problem
+from ...window import Window
 from ..npz import members
 from .objects import StandIns
 from .saved import Builders, Place, SavedStorage
@@ -64,6 +65,13 @@ class Checkpoint:
         return saved, [Problem(path, message) for message in messages]
 
     def _load_zip(self) -> object:
+        # A zip that torch cannot open is no checkpoint, whatever can still be read of it.
+        with self._version.open() as file:
+            try:
+                self.torch.PyTorchFileReader(Window(file, self._start, self._end - self._start))
+            except RuntimeError as error:
+                cause = first_line(error).partition(". ")[0]
+                raise FileError(f"{self._path} is truncated or damaged: {cause}") from error
         order = self._record("byteorder") if "byteorder" in self._members else b"little"
         if order not in (b"little", b"big"):
             raise FileError(f"{self._path} is damaged: it names no byte order")
@@ -76,7 +84,7 @@ class Checkpoint:
                 return Place(self._version, offset, nbytes, order == b"big")
             if info.compress_type == ZIP_DEFLATED and info.file_size >= nbytes:
                 return Place(self._version, offset, nbytes, order == b"big", info)
-            raise ValueError("its storage is damaged, or is compressed in a way that torch cannot read")
+            raise ValueError("its storage is too short, or is compressed in an odd way")
 
         return self._unpickle(io.BytesIO(self._record("data.pkl")), place, {})
 
@@ -96,7 +104,9 @@ class Checkpoint:
             try:
                 while file.tell() < self._end:
                     if not file.peek(1).startswith(_LEGACY_STARTS):
-                        raise FileError(f"{self._path} is damaged: other data follows its checkpoint")
+                        raise FileError(
+                            f"{self._path} is damaged: other data follows its checkpoint"
+                        )
                     saved.append(self._next_legacy(file))
             except FileChangedError:
                 raise
@@ -111,7 +121,9 @@ class Checkpoint:
 
         def place(key: str, nbytes: int) -> Place:
             if key not in places or places[key].nbytes != nbytes:
-                raise ValueError("its storage is missing or of another size, so the file is damaged")
+                raise ValueError(
+                    "its storage is missing or of another size, so the file is damaged"
+                )
             return places[key]
 
         pickles = (self._unpickle(file, place, widths) for _ in range(5))
@@ -127,7 +139,9 @@ class Checkpoint:
                 file.seek(end)
         return saved
 
-    def _unpickle(self, file: Any, place: Callable[[str, int], Place], widths: dict[str, int]) -> Any:
+    def _unpickle(
+        self, file: Any, place: Callable[[str, int], Place], widths: dict[str, int]
+    ) -> Any:
         """`widths` is told the bytes in an element of each storage."""
 
         def persistent_load(reference: Any) -> object:

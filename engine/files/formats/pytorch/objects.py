@@ -6,15 +6,9 @@ each name, which only keeps what it is handed, so that the tensors in and around
 
 from __future__ import annotations
 
-import pickletools
 import re
 from collections import OrderedDict
-from collections.abc import Iterable
-from contextlib import suppress
-from io import BufferedIOBase
-from typing import IO, Any, cast
-
-from ...limits import MAX_PICKLED_NAMES
+from typing import Any, cast
 
 # What these are handed is all that they hold. Any other class may keep its values in a form that
 # only its own code can read.

@@ -6,26 +6,22 @@ import cmath
 import numbers
 import warnings
 from collections.abc import Iterator, Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ....access import AccessPolicy
-from ....errors import FileError, UsageError
-from ....tensors.arrays import as_array
+from ....errors import FileError
+from ....file_versions import FileVersion
 from ....wording import first_line
 from ...limits import MAX_NESTING
 from ...options import ReadOptions
-from ...storage import Computed, Sparse, check_unpacked
-from ...tensor import Contents, NamedTensor, Problem, named_apart
-from ....file_versions import FileVersion
-from .saved import SavedStorage, SavedTensor
-from .tensors import in_memory, named_tensors
+from ...tensor import Contents, Problem, named_apart
 from .loading import Checkpoint
 from .numpy_values import PickledArray
+from .saved import SavedStorage, SavedTensor
+from .tensors import in_memory, named_tensors
 
 _SEQUENCES = (list, tuple, set, frozenset)
 _INEXACT = (float, complex, np.inexact)
@@ -89,7 +85,7 @@ def _leaves(
 def _parts(value: Any) -> Iterator[tuple[str, object]]:
     if isinstance(value, Mapping):
         for index, (key, item) in enumerate(value.items()):
-            if isinstance(key, tuple) or isinstance(key, SavedTensor):
+            if isinstance(key, tuple | SavedTensor):
                 yield f"keys.{index}", key  # an optimiser's own state has tensors for keys
             yield str(index if isinstance(key, SavedTensor) else key), item
     elif isinstance(value, _SEQUENCES):

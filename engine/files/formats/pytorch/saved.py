@@ -81,8 +81,14 @@ class Strided:
         if start + self.reach * width > place.nbytes:
             raise ValueError("it reaches past the end of its storage, so the file is damaged")
         carrier = carrier.newbyteorder(">") if place.big_endian else carrier
-        kind = Extent if place.compressed is None else partial(ZipMember, info=place.compressed, header_bytes=start)
-        stream: Stream = kind(file=place.file, offset=place.offset + start, carrier=carrier, order=order)
+        kind = (
+            Extent
+            if place.compressed is None
+            else partial(ZipMember, info=place.compressed, header_bytes=start)
+        )
+        stream: Stream = kind(
+            file=place.file, offset=place.offset + start, carrier=carrier, order=order
+        )
         return stream
 
     def gathered(self, carrier: np.dtype[Any]) -> NDArray[Any]:
@@ -118,7 +124,7 @@ _PLAIN_CLASSES = ("torch.Tensor", "torch.nn.parameter.Parameter")
 
 
 class Builders:
-    """What stands for each of torch's names in a checkpoint; None for a name that we do not know."""
+    """What stands for each of torch's names in a checkpoint; None for one that we do not know."""
 
     def __init__(self, torch: Any, stand_ins: StandIns) -> None:
         self._torch, self._stand_ins = torch, stand_ins
@@ -158,13 +164,19 @@ class Builders:
         return _with(build(*arguments), state)
 
 
-def _strided(storage: SavedStorage, offset: int, shape: Shape, strides: Shape, *rest: Any) -> SavedTensor:
+def _strided(
+    storage: SavedStorage, offset: int, shape: Shape, strides: Shape, *rest: Any
+) -> SavedTensor:
     _, _, dtype, *flags = rest
-    form = Strided(storage, dtype, offset, tuple(shape), tuple(strides), flags[0] if flags else None)
+    form = Strided(
+        storage, dtype, offset, tuple(shape), tuple(strides), flags[0] if flags else None
+    )
     return SavedTensor(form)
 
 
-def _typed_by_storage(storage: SavedStorage, offset: int, shape: Shape, strides: Shape, *rest: Any) -> SavedTensor:
+def _typed_by_storage(
+    storage: SavedStorage, offset: int, shape: Shape, strides: Shape, *rest: Any
+) -> SavedTensor:
     return _strided(storage, offset, shape, strides, None, None, storage.dtype, *rest[2:])
 
 

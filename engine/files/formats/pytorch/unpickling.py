@@ -50,9 +50,7 @@ class InertUnpickler(pickle._Unpickler):
     stack: list[Any]
     read: Callable[[int], bytes]
 
-    def __init__(
-        self, file: Any, stand_ins: StandIns, builders: Callable[[str], object] = {}.get
-    ) -> None:
+    def __init__(self, file: Any, stand_ins: StandIns, builders: Callable[[str], object]) -> None:
         super().__init__(file, encoding="utf-8")
         self._stand_ins, self._builders = stand_ins, builders
         self._found: dict[str, object] = {}
@@ -70,7 +68,7 @@ class InertUnpickler(pickle._Unpickler):
         # Our builders outlive this file, which must not change them.
         if callable(self.stack[-2]):
             raise pickle.UnpicklingError("state for a class or a function")
-        pickle._Unpickler.dispatch[pickle.BUILD[0]](self)
+        super().load_build()  # type: ignore[misc]
 
     def _load_bytearray(self) -> None:
         # The original fills as much memory as the file asks for, and only then reads.

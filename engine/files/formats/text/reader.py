@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....access import AccessPolicy
-from ....file_versions import FileVersion
 from ....errors import FileError
+from ....file_versions import FileVersion
 from ...failures import NotTensorsError
 from ...identifying import encoding_of
 from ...limits import MAX_LINE_CHARACTERS

@@ -1,4 +1,5 @@
 import io
+import mmap
 import pickle
 import zipfile
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 from nanscope import FileError, scan_files
+from nanscope.engine import file_versions
 from nanscope.engine.files import storage
 from nanscope.engine.files.reading import open_tensors, read_arrays
 from support.files import only_error, places, planted
@@ -64,12 +66,15 @@ def test_odd_arrays_read_back(tmp_path, kind, x):
 
 
 @pytest.mark.parametrize("kind", ["npy", "npz"])
-def test_a_large_array_is_mapped_not_copied(tmp_path, monkeypatch, kind):
-    monkeypatch.setattr(storage, "_MAP_MEMBER_FROM_BYTES", 1 << 20)
+def test_a_large_array_is_copied_to_disk_not_into_memory(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(file_versions, "MAX_COPY_IN_MEMORY", 1 << 20)
     x = np.asfortranarray(planted((1100, 1000), {(5, 7): np.nan}))
-    values = open_tensors(save_as(kind, tmp_path, x)).tensors[0].read()
-    assert not values.flags.owndata
-    assert not values.flags.writeable
+    path = save_as(kind, tmp_path, x)
+    values = owner = open_tensors(path).tensors[0].read()
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    assert isinstance(owner.obj, mmap.mmap)
+    path.write_bytes(b"")
     np.testing.assert_array_equal(values, x)
 
 

@@ -1,4 +1,5 @@
 import argparse
+import re
 import shutil
 import sys
 import zipfile
@@ -13,7 +14,7 @@ import pytest
 
 from nanscope import scan_files
 from nanscope.engine.files.reading import read_arrays
-from support.files import only_error, places
+from support.files import assert_scanned_as, only_error, places
 
 
 @pytest.fixture
@@ -201,3 +202,95 @@ def test_a_checkpoint_may_name_a_thousand_classes(tmp_path, torch, monkeypatch, 
     report = scan_files(tmp_path)
     assert "is a pickle" in only_error(report)
     assert len(report.tensors) == scanned
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("zipped", [True, False])
+@pytest.mark.parametrize("protocol", [1, 2, 3, 4, 5])
+def test_every_protocol_and_kind_of_tensor_is_read_as_torch_holds_it(
+    tmp_path, torch, protocol, zipped
+):
+    x = torch.arange(120.0).reshape(2, 3, 4, 5)
+    x[0, 1, 2, 3], x[1, 0, 0, 4], x[1, 2, 3, 0] = torch.nan, torch.inf, -torch.inf
+    scales, zeros = torch.tensor([1, torch.inf]), torch.tensor([0, 0])
+    state = {
+        "plain": x,
+        "part": x[1],
+        "stepped": x[:, ::2, 1:],
+        "transposed": x[1, 2].t(),
+        "channels_last": x.contiguous(memory_format=torch.channels_last),
+        "broadcast": x[0, 1, 2].expand(3, 5),
+        "empty": x[:0],
+        "parameter": torch.nn.Parameter(x),
+        "conjugate": torch.complex(x, x).conj(),
+        "negated": torch.complex(x, x).conj().imag,
+        "csr": x[1, 2].to_sparse_csr(),
+        "quantised": torch.quantize_per_channel(torch.ones(2, 3), scales, zeros, 0, torch.qint8),
+    }
+    extras = {"array": np.array([1, np.nan]), "set": {1}, "bytes": b"ab", "size": x.shape}
+    path = tmp_path / "a.pt"
+    torch.save(
+        state | extras, path, pickle_protocol=protocol, _use_new_zipfile_serialization=zipped
+    )
+    state |= {"quantised": state["quantised"].dequantize(), "csr": x[1, 2]}
+    expected = {name: tensor.numpy(force=True) for name, tensor in state.items()}
+    expected["array"] = extras["array"]
+    assert_scanned_as(scan_files(path), expected)
+    np.testing.assert_equal(read_arrays(path), expected)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_every_type_of_number_that_torch_saves_is_read(tmp_path, torch):
+    bits = torch.from_numpy(np.random.default_rng(0).integers(0, 256, (8, 4096), np.uint8))
+    dtypes = {x for x in vars(torch).values() if isinstance(x, torch.dtype)}
+    state = {
+        str(dtype): bits.clone().view(dtype)
+        for dtype in dtypes
+        if re.match(r"torch\.(b?float(?!4)|complex|u?int(8|\d\d))", str(dtype))
+    }
+    torch.save(state, tmp_path / "a.pt")
+    wide = {
+        k: x.to(torch.complex128 if x.is_complex() else torch.float64) for k, x in state.items()
+    }
+    assert len(state) >= 19
+    assert_scanned_as(scan_files(tmp_path), {name: x.numpy() for name, x in wide.items()})
+
+
+def test_pairs_of_float4_are_unpacked_along_the_last_axis(tmp_path, torch):
+    if not hasattr(torch, "float4_e2m1fn_x2"):
+        pytest.skip("this torch has no float4")
+    pairs = torch.tensor([[0x21, 0xF7]], dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
+    torch.save({"w": pairs}, tmp_path / "a.pt")
+    assert scan_files(tmp_path).verdict == "clean"
+    assert read_arrays(tmp_path)["w"].astype(float).tolist() == [[0.5, 1, 6, -6]]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_nested_tensors_and_bare_storages_are_read(tmp_path, torch):
+    parts = [torch.ones(1), torch.tensor([1, torch.nan])]
+    torch.save({"n": torch.nested.nested_tensor(parts), "s": parts[1].storage()}, tmp_path / "a.pt")
+    report = scan_files(tmp_path)
+    assert (places(report), report.errors) == ({"n.1": [(1,)], "s": [(1,)]}, ())
+
+
+def test_a_checkpoint_from_a_big_endian_machine_is_read(tmp_path, torch):
+    x = torch.tensor([[1, 2, torch.nan], [4, 5, 6]])
+    torch.save({"x": x, "stepped": x[:, ::2]}, tmp_path / "a.pt")
+    swapped = {"a/byteorder": b"big", "a/data/0": x.numpy().byteswap().tobytes()}
+    with zipfile.ZipFile(tmp_path / "a.pt") as old, zipfile.ZipFile(tmp_path / "b.pt", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, swapped.get(name) or old.read(name))
+    expected = {name: x.numpy() for name, x in torch.load(tmp_path / "b.pt").items()}
+    assert_scanned_as(scan_files(tmp_path / "b.pt"), expected)
+    np.testing.assert_equal(read_arrays(tmp_path / "b.pt"), expected)
+
+
+@pytest.mark.parametrize("protocol", [4, 5])
+def test_a_newer_pickle_is_never_run_either(tmp_path, torch, protocol):
+    class Hook:
+        def __reduce__(self):
+            return shutil.copy, (__file__, str(tmp_path / "ran"))
+
+    torch.save([Hook(), torch.ones(1)], tmp_path / "a.pt", pickle_protocol=protocol)
+    assert "calls shutil.copy" in only_error(scan_files(tmp_path))
+    assert not (tmp_path / "ran").exists()

@@ -1,8 +1,10 @@
 """Scanning checkpoints, against a script that uses safetensors and np.isfinite.
 
     python benchmarks/scan.py MODELS [--gigabytes 5]
+    python benchmarks/scan.py --gguf
 
-The large checkpoint is written to the temporary folder (TMPDIR), and removed afterwards.
+The second compares with dequantising by gguf. Each large file is written to the temporary folder
+(TMPDIR), and removed afterwards.
 """
 
 from __future__ import annotations
@@ -14,6 +16,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import gguf
 import ml_dtypes  # noqa: F401  (teaches numpy the bfloat16 that safetensors asks for)
 import numpy as np
 from measure import Cost, best_seconds, nanscope_command, print_table, process_cost
@@ -27,6 +30,11 @@ PEER_SCRIPT = """\
 import sys, numpy, safetensors
 with safetensors.safe_open(sys.argv[1], "np") as file:
     sys.exit(not all([numpy.isfinite(file.get_tensor(name)).all() for name in file.keys()]))
+"""
+GGUF_SCRIPT = """\
+import sys, gguf, numpy
+tensors = gguf.GGUFReader(sys.argv[1]).tensors
+sys.exit(not all([numpy.isfinite(gguf.dequantize(t.data, t.tensor_type)).all() for t in tensors]))
 """
 
 
@@ -122,13 +130,51 @@ def compare_sizes(small: Path, gigabytes: float) -> None:
     print_table(header, rows)
 
 
+def write_gguf(path: Path, kind: gguf.GGMLQuantizationType) -> None:
+    """1 GB of 4-bit matrices of 4,096 × 4,096, with random codes and small scales."""
+    random = np.random.default_rng(0)
+    length, width = gguf.GGML_QUANT_SIZES[kind]
+    blocks = random.integers(0, 256, (4096 * 4096 // length, width), np.uint8)
+    scales = 2 if kind.name == "Q4_K" else 1
+    blocks.view(np.float16)[:, :scales] = random.uniform(0, 0.01, (len(blocks), scales))
+    writer = gguf.GGUFWriter(path, "llama")
+    for n in range(round(1e9 / blocks.nbytes)):
+        writer.add_tensor(f"blk.{n}.weight", blocks.reshape(4096, -1), raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def compare_with_gguf() -> None:
+    rows = []
+    for kind in (gguf.GGMLQuantizationType.Q4_0, gguf.GGMLQuantizationType.Q4_K):
+        with tempfile.TemporaryDirectory() as folder:
+            write_gguf(path := Path(folder, "model.gguf"), kind)
+            ours = whole_process(nanscope_command("scan", path), repeats=3)
+            theirs = whole_process([sys.executable, "-c", GGUF_SCRIPT, path], repeats=1)
+        times = (f"{cost.seconds:.2f} s" for cost in (ours, theirs))
+        rows.append(
+            (kind.name, *times, f"{theirs.seconds / ours.seconds:.1f}×", f"{ours.megabytes:.0f} MB")
+        )
+    print_table(
+        ("1 GB of", "nanscope", "gguf", "as fast (target: ≥ 5×)", "memory (target: < 150 MB)"), rows
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("models", type=Path, help="the folder of real models")
+    parser.add_argument("models", type=Path, nargs="?", help="the folder of real models")
     parser.add_argument("--gigabytes", type=float, default=5, help="size of the large checkpoint")
+    parser.add_argument("--gguf", action="store_true", help="measure GGUF, which needs no models")
     arguments = parser.parse_args()
-    compare_with_peer(arguments.models)
-    compare_sizes(arguments.models / "gpt2.safetensors", arguments.gigabytes)
+    if not (arguments.models or arguments.gguf):
+        parser.error("name the folder of real models, or pass --gguf")
+    if arguments.models:
+        compare_with_peer(arguments.models)
+        compare_sizes(arguments.models / "gpt2.safetensors", arguments.gigabytes)
+    if arguments.gguf:
+        compare_with_gguf()
 
 
 if __name__ == "__main__":

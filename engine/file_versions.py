@@ -73,6 +73,12 @@ class FileVersion:
         if not self.is_current:
             raise self.changed()
 
+    def check_intact(self) -> None:
+        """Raise if it was written to. A map of it outlasts only its replacement or deletion."""
+        now, then = _Stamp.of(self.absolute), self._stamp
+        if now and then and now.inode == then.inode and now[:3] != then[:3]:
+            raise self.changed()
+
     def changed(self) -> FileChangedError:
         now, then, how = _Stamp.of(self.absolute), self._stamp, "rewritten"
         if now is None:

@@ -43,6 +43,7 @@ class Session:
         self._signature = read_signature(loaded.proto.graph)
         self._job = Job(model, provider=self._provider.name, loose_dims=loose_dims, tf32=tf32)
         self._session = open_session(loaded, self._provider)
+        self._mapped = loaded.file.data_files
 
     @property
     def input_names(self) -> list[str]:
@@ -67,6 +68,8 @@ class Session:
         missing = [d for d in self._signature.inputs if d.name not in inputs and not d.optional]
         if missing:
             raise ShapeError("; ".join(f"input {d.name!r} is missing: {d}" for d in missing))
+        for version in self._mapped:  # onnxruntime would die on a file that has shrunk
+            version.check_intact()
         outputs = named_outputs(self._session, checked.values)
         contradictions = output_warnings(self._signature, outputs, checked.bindings)
         for message in (*checked.warnings, *contradictions):

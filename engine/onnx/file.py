@@ -50,6 +50,11 @@ class OnnxFile:
         if proto.ir_version >= 3 and not proto.opset_import:
             raise FileError(f"{self.label} is truncated or damaged: it names no opset")
 
+    @property
+    def data_files(self) -> list[FileVersion]:
+        """The files of external data that have been looked up so far."""
+        return [version for version in self._files.values() if version != self.version]
+
     def with_proto(self, proto: ModelProto) -> OnnxFile:
         other = OnnxFile(proto, self.version, self._policy)
         other._files = self._files

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -10,25 +10,25 @@ from typing import Any, TypeVar
 
 from ..errors import CancelledError
 from ..file_versions import FileVersion, check_all, recording
-from .sets import SetsReport
+from .base import Report
 
-R = TypeVar("R", bound=SetsReport[Any])
+R = TypeVar("R", bound=Report)
 
 
-def tied_to_files(analyse: Callable[[], R]) -> R:
+def tied_to_files(analyse: Callable[[Any], R], command: Any) -> R:
     """The report, whose source knows what was read; an error if any of that changed meanwhile."""
     with unchanged() as read:
-        report = analyse()
+        # It fills as files are opened, so a report that is cut short has it too.
+        report = analyse(replace(command, versions=read))
         # Inputs that are no tensor files, such as ONNX sequences, are read by other means.
         for name in report.provenance.input_files:
             if Path(name).is_file():
                 FileVersion.of(Path(name))
-    source: Any = report.source
-    return replace(report, source=source and replace(source, versions=tuple(read)))
+    return report
 
 
 @contextmanager
-def unchanged(versions: Sequence[FileVersion] = ()) -> Iterator[dict[FileVersion, None]]:
+def unchanged(versions: Collection[FileVersion] = ()) -> Iterator[dict[FileVersion, None]]:
     """Raise `FileChangedError` if these files change, or any that the block reads."""
     check_all(versions)
     with recording() as read:

@@ -172,3 +172,14 @@ def test_a_model_that_changes_during_its_run_gets_no_verdict(tmp_path, job, comm
 
     with ThreadPoolExecutor() as pool, pytest.raises(ns.FileChangedError, match=r"m\.data"):
         pool.submit(run).result()
+
+
+@pytest.mark.parametrize("change", ["shrink", "rewrite", "replace", "delete"])
+def test_a_session_never_runs_on_weights_that_were_written_over(tmp_path, job, change):
+    session, inputs = ns.Session(job.model), {"x": np.ones(600, "f4")}
+    CHANGES[change](tmp_path / "m.data", bytes(2400))
+    if change in IN_PLACE:
+        with pytest.raises(ns.FileChangedError, match=r"m\.data"):
+            session.run(inputs)
+    else:
+        np.testing.assert_array_equal(session.run(inputs)["y"], planted(600, {5: np.inf}))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,13 +21,13 @@ class DiffCommand:
     job: Job  # its model is A, the reference
     other: Any  # B: like A, a model, a tensor file or a dict of arrays
     tolerance: float | None = None
-    versions: tuple[FileVersion, ...] = field(default=(), compare=False)  # as a source: those read
+    versions: Collection[FileVersion] = field(default=(), compare=False)  # as a source: those read
 
     def run(self) -> DiffReport:
         """Do the diff, in this process."""
         from .analysis import diff
 
-        return tied_to_files(lambda: diff(self))
+        return tied_to_files(diff, self)
 
     def tensors(self, address: Address, set_index: int = 0) -> list[Fetched]:
         """B's tensor, with A's as its reference. In a loop, the worst iteration."""

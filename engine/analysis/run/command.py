@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from ...access import PathLike
@@ -25,13 +26,13 @@ class RunCommand:
     repro: PathLike | None = None
     force: bool = False
     expect: object = None  # a path, a dict of arrays, an array, or a list of those
-    versions: tuple[FileVersion, ...] = field(default=(), compare=False)  # as a source: those read
+    versions: Collection[FileVersion] = field(default=(), compare=False)  # as a source: those read
 
     def run(self) -> RunReport:
         """Do the run and its check, in this process."""
         from .analysis import run
 
-        return tied_to_files(lambda: run(self))
+        return tied_to_files(run, self)
 
     def tensors(self, address: Address, set_index: int = 0) -> list[Fetched]:
         """A node's outputs on onnxruntime, each with the reference's for the same inputs."""

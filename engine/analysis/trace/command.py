@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,13 +22,13 @@ class TraceCommand:
     as_dtype: str | None = None  # trace the model as if it had been converted to this
     repro: Path | None = None
     lists_all: bool = False
-    versions: tuple[FileVersion, ...] = field(default=(), compare=False)  # as a source: those read
+    versions: Collection[FileVersion] = field(default=(), compare=False)  # as a source: those read
 
     def run(self) -> TraceReport:
         """Do the trace, in this process."""
         from .analysis import trace
 
-        return tied_to_files(lambda: trace(self))
+        return tied_to_files(trace, self)
 
     def tensors(self, address: Address, set_index: int = 0) -> list[Fetched]:
         """The numeric outputs of a step, and then its inputs."""

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import io
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 from numpy.lib import format as npy_format
-from numpy.typing import NDArray
 
 from ...access import AccessPolicy
 from ...errors import FileError
 from ...file_versions import FileVersion
+from ...tensors.chunks import CHUNK_BYTES, blocks
 from ..failures import truncated
 from ..limits import MAX_NPY_HEADER_BYTES
 from ..options import ReadOptions
-from ..storage import Computed, Extent, Shape, ZipMember, carrier_of
+from ..storage import Computed, Extent, Shape, Storage, Tiled, ZipMember, carrier_of
 from ..tensor import Contents, NamedTensor, named_apart
 
 MAGIC = npy_format.MAGIC_PREFIX
@@ -115,19 +117,39 @@ def tensors_of(
 ) -> list[NamedTensor]:
     """The array itself, or each field of a structured one."""
     whole = NamedTensor(storage.file.path, name, header.dtype_name(options), header.shape, storage)
+    if header.dtype.names and isinstance(storage, Extent) and storage.order == "C":
+        tiled = Tiled(tiles=partial(_tiles, whole, storage), dtype=header.dtype)
+        whole = replace(whole, storage=tiled)
     return _fields(whole, header.dtype)
+
+
+def _tiles(records: NamedTensor, extent: Extent) -> Iterator[tuple[Shape, NamedTensor]]:
+    """A few records at a time, so that a field is scanned without holding the whole array."""
+    offset, width = extent.offset, extent.carrier.itemsize
+    for box in blocks(records.shape, max(1, CHUNK_BYTES // max(1, width))):
+        shape = tuple(part.stop - part.start for part in box)
+        tile = replace(records, shape=shape, storage=replace(extent, offset=offset))
+        yield tuple(part.start for part in box), tile
+        offset += tile.nbytes
 
 
 def _fields(tensor: NamedTensor, dtype: np.dtype[Any]) -> list[NamedTensor]:
     if not dtype.names:
         return [tensor]
-    fields = []
-    for key in dtype.names:
+    return [
+        leaf
+        for key in dtype.names
+        for leaf in _fields(_field(tensor, key, dtype[key]), dtype[key].base)
+    ]
 
-        def column(key: str = key) -> NDArray[Any]:
-            return tensor.read()[key]
 
-        base, shape = dtype[key].base, tensor.shape + dtype[key].shape
-        field = NamedTensor(tensor.file, f"{tensor.name}.{key}", base.name, shape, Computed(column))
-        fields += _fields(field, base)
-    return fields
+def _field(records: NamedTensor, key: str, dtype: np.dtype[Any]) -> NamedTensor:
+    storage: Storage = Computed(lambda: records.read()[key])
+    if isinstance(whole := records.storage, Tiled):
+        inner = (0,) * dtype.ndim
+        storage = Tiled(
+            tiles=lambda: ((at + inner, _field(tile, key, dtype)) for at, tile in whole.tiles()),
+            dtype=dtype.base,
+        )
+    name, shape = f"{records.name}.{key}", records.shape + dtype.shape
+    return NamedTensor(records.file, name, dtype.base.name, shape, storage)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import threading
 import warnings
 from functools import partial
 from pathlib import Path
@@ -18,6 +19,7 @@ from ...storage import Computed, Sparse, Storage, carrier_of, check_unpacked, un
 from ...tensor import NamedTensor
 from .saved import NESTED, QUANTISED, Rebuilt, SavedStorage, SavedTensor, Strided
 
+_BUILDING = threading.Lock()  # the filters of warnings belong to the whole process
 _PAIRS = "float4_e2m1fn_x2"  # two values in each byte
 _IN_NUMPY = re.compile(r"bool|u?int(8|16|32|64)|complex(64|128)")
 _IN_A_BYTE = re.compile(r"(u?int)[1-7]")  # torch gives each such value a byte
@@ -73,7 +75,7 @@ def _native(form: Strided, carrier: np.dtype[Any]) -> NDArray[Any]:
 
 
 def _values(torch: Any, form: Strided | Rebuilt) -> NDArray[Any]:
-    with warnings.catch_warnings(action="ignore"):
+    with _BUILDING, warnings.catch_warnings(action="ignore"):
         return as_array(_built(torch, form))
 
 

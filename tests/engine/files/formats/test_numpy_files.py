@@ -10,6 +10,7 @@ import pytest
 from nanscope import FileError, scan_files
 from nanscope.engine import file_versions
 from nanscope.engine.files import storage
+from nanscope.engine.files.formats import npy
 from nanscope.engine.files.reading import open_tensors, read_arrays
 from support.files import only_error, places, planted
 
@@ -85,7 +86,8 @@ def test_arrays_saved_one_after_another_are_all_read(tmp_path):
     assert places(scan_files(tmp_path)) == {"steps#2": [(2,)]}
 
 
-def test_each_field_of_a_structured_array_is_a_tensor(tmp_path):
+def test_each_field_of_a_structured_array_is_a_tensor(tmp_path, monkeypatch):
+    monkeypatch.setattr(npy, "CHUNK_BYTES", 50)
     x = np.zeros(3, [("id", "U2"), ("box", "f4", (2,)), ("inner", [("score", "f8")])])
     x["box"][2, 1], x["inner"]["score"][1] = np.inf, np.nan
     report = scan_files(save_as("compressed", tmp_path, x))

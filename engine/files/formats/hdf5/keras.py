@@ -8,7 +8,9 @@ from dataclasses import replace
 from ....access import AccessPolicy
 from ....errors import FileError
 from ....file_versions import FileVersion
+from ....tensors.chunks import CHUNK_BYTES
 from ...options import ReadOptions
+from ...storage import open_member
 from ...tensor import Contents, Problem, named_apart
 from ..npz import members
 from .datasets import Container
@@ -31,6 +33,9 @@ def read(version: FileVersion, policy: AccessPolicy, options: ReadOptions) -> Co
             continue
         if info.compress_size != info.file_size:
             raise FileError(f"{path} is damaged: it gives {name!r} two sizes")
+        with open_member(version, info, offset) as member:  # HDF5 has no checksum, but a zip has
+            while member.read(CHUNK_BYTES):
+                pass
         parts.append(contents_of(Container(version, offset, info.file_size), policy, options))
     whole = Contents.joined(parts)
     return replace(whole, tensors=named_apart(whole.tensors))

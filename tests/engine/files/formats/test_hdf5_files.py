@@ -222,3 +222,9 @@ def test_without_h5py_the_message_says_what_to_install(monkeypatch, name):
 def test_a_truncated_keras_file_is_an_error(tmp_path, kept):
     (tmp_path / "m.keras").write_bytes((KERAS / "model.keras").read_bytes()[:kept])
     assert "truncated" in only_error(scan_files(tmp_path))
+
+
+def test_a_keras_file_with_a_changed_byte_fails_its_checksum(tmp_path):
+    whole = (KERAS / "model.keras").read_bytes()
+    (tmp_path / "m.keras").write_bytes(whole.replace(np.float32("nan").tobytes(), bytes(4)))
+    assert "Bad CRC" in only_error(scan_files(tmp_path))

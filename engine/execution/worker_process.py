@@ -21,7 +21,7 @@ from typing import IO, Any
 from ..access import PRIVATE_PREFIX
 from ..errors import ModelError
 from ..writing import discard_unfinished
-from .activity import Activity
+from .activity import Activity, Checkpoint, Unfinished
 
 _GRACE_SECONDS = 0.5
 _CHILD_DEFAULTS = {
@@ -61,6 +61,7 @@ class _Inbox:
 
     def __init__(self) -> None:
         self.activity = Activity()
+        self.so_far: Unfinished | None = None
         self.replies: queue.SimpleQueue[tuple[bool, Any] | None] = queue.SimpleQueue()
 
     def drain(self, pipe: IO[bytes]) -> None:
@@ -74,7 +75,10 @@ class _Inbox:
     def _take(self, message: Any) -> None:
         if isinstance(message, Activity):
             self.activity = message
+        elif isinstance(message, Checkpoint):
+            self.so_far = message.report
         else:
+            self.so_far = None
             self.replies.put(message)
 
 

@@ -9,9 +9,9 @@ from nanscope.engine.analysis.trace.report import TraceReport
 from nanscope.engine.analysis.trace.results import Fate, Forecast, Origin, SetTrace, fate_rank
 from nanscope.engine.wording import number
 
-from ..markup.elements import TableCell, Tone, code, grid, html, join, muted, notice
-from ..plots.neighbourhood import neighbourhood
+from ..markup.elements import TableCell, Tone, breakable, code, grid, html, join, muted, notice
 from .content import Section
+from .outlines import around, traced
 
 ORIGIN_COLUMNS = ("Origin", "Cause", "Fate", "Values")
 _FATE_TONES = {Fate.REACHES_OUTPUT: Tone.BAD, Fate.MASKED: Tone.MUTED}
@@ -26,9 +26,10 @@ def sections(report: TraceReport) -> list[Section]:
     found = [Section("Failure", [notice(trace.failure, Tone.BAD)])] if trace.failure else []
     if trace.primary is not None:
         blocks = [story(trace.primary, trace, report.provenance.provider)]
-        blocks.append(neighbourhood(trace.timeline, trace.position_of(trace.primary)))
         pictures = [heatmap(report.picture)] if report.picture else []
         found.append(Section("Primary origin", [*blocks, *pictures]))
+        outline = traced(report.outline, trace.timeline)
+        found += around(outline, outline.position_of(trace.primary.address))
     if plotted(trace.timeline):
         found.append(
             Section("Largest magnitude", [key(trace.timeline), magnitudes(trace.timeline)])
@@ -65,9 +66,9 @@ def origin_row(origin: Origin) -> tuple[object, ...]:
 
 def story(origin: Origin, trace: SetTrace, provider: str | None) -> Markup:
     lines = [
-        html("<b>{}</b>: {}", text.action(origin), origin.detail),
+        html("<b>{}</b>: {}", breakable(text.action(origin)), origin.detail),
         text.place_sentence(origin),
-        text.fate_sentence(origin),
+        breakable(text.fate_sentence(origin)),
         text.plain_run_sentence(trace, provider) if origin is trace.primary else "",
         html("<b>Advice:</b> {}", text.advice(origin)),
         text.whereabouts(origin) and muted(text.whereabouts(origin)),

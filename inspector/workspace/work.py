@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TypeVar
 
-from nanscope.engine.errors import CancelledError, ModelError
+from nanscope.engine.errors import CancelledError, ModelError, NanscopeError
 from nanscope.engine.execution.activity import Activity
 from nanscope.engine.execution.worker import Worker
 
 from . import limits
+from .example_runs import as_shared
+from .shared import SharedResults
 
 T = TypeVar("T")
 
@@ -44,6 +47,22 @@ class Slots:
 
 
 _SERVER_SLOTS = Slots(limits.RUNS_AT_ONCE, waiting=limits.RUNS_WAITING)
+_EXAMPLE_RUNS = SharedResults(64)
+_warm_workers: list[Worker] = []
+
+
+def warm_up(first_task: Callable[[], object]) -> None:
+    """Start a worker for whichever tab needs one first, and the task too if all tabs share it."""
+    worker = Worker()
+    worker.warm_up("nanscope.engine.analysis.trace.analysis")
+    _warm_workers.append(worker)
+
+    def run(key: Hashable, task: Callable[[], object]) -> None:
+        with suppress(NanscopeError):  # the visitor's own try will show it
+            _EXAMPLE_RUNS.get(key, partial(worker.call, task), lambda: None)
+
+    if shared := as_shared(first_task):
+        threading.Thread(target=run, args=shared, daemon=True).start()
 
 
 class Runner:
@@ -58,6 +77,12 @@ class Runner:
         self._worker = Worker()
 
     def call(self, request: Request, task: Callable[[], T]) -> T:
+        if shared := as_shared(task):
+            key, task = shared
+            return _EXAMPLE_RUNS.get(key, partial(self._call, request, task), request.progress)
+        return self._call(request, task)
+
+    def _call(self, request: Request, task: Callable[[], T]) -> T:
         def show(activity: Activity) -> None:
             label = " · ".join(filter(None, [activity.stage, activity.node]))
             request.progress(activity.done, activity.total, label)
@@ -67,6 +92,9 @@ class Runner:
             self._slots.take(lambda: request.progress(label="waiting for other visitors' runs")),
         ):
             request.progress()
+            if self._worker.pid is None:
+                with suppress(IndexError):
+                    self._worker = _warm_workers.pop()
             try:
                 return self._worker.call(task, timeout=self._timeout, progress=show)
             finally:

@@ -21,6 +21,7 @@ class DiffCommand:
     job: Job  # its model is A, the reference
     other: Any  # B: like A, a model, a tensor file or a dict of arrays
     tolerance: float | None = None
+    shown_steps: tuple[int, ...] = ()  # as a source: the step of each set that the report is of
     versions: Collection[FileVersion] = field(default=(), compare=False)  # as a source: those read
 
     def run(self) -> DiffReport:
@@ -30,8 +31,8 @@ class DiffCommand:
         return tied_to_files(diff, self)
 
     def tensors(self, address: Address, set_index: int = 0) -> list[Fetched]:
-        """B's tensor, with A's as its reference. In a loop, the worst iteration."""
-        from .tensor_pair import tensor_pair
+        """B's tensors, with A's as their references. In a loop, the worst iteration."""
+        from .tensor_pair import tensor_pairs
 
         with unchanged(self.versions):
-            return [tensor_pair(self, address, set_index)]
+            return tensor_pairs(self, address, set_index)

@@ -27,6 +27,7 @@ class DiffReport(SetsReport[SetDiff]):
 
     labels: tuple[str, str]  # of A and B
     of_models: bool
+    is_quantised: bool = False  # whether B is
 
     @property
     def tensors(self) -> tuple[TensorDiff, ...]:
@@ -37,9 +38,7 @@ class DiffReport(SetsReport[SetDiff]):
         return self.worst.suspects
 
     def _answer(self) -> str:
-        answer = text.headline(self.worst, "output" if self.of_models else "tensor")
-        which = f" (worst of {len(self.sets)} input sets: {self.worst.label})"
-        return answer + (which if len(self.sets) > 1 else "")
+        return text.headline(self.worst, "output" if self.of_models else "tensor")
 
     def _details(self) -> list[str]:
         return text.details(self.worst, of_models=self.of_models) + self._set_lines()

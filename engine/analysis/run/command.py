@@ -26,6 +26,8 @@ class RunCommand:
     repro: PathLike | None = None
     force: bool = False
     expect: object = None  # a path, a dict of arrays, an array, or a list of those
+    shown_steps: tuple[int, ...] = ()  # as a source: the step of each set that the report is of
+    optimise: bool = True  # as a source: whether those steps' plain runs were optimised
     versions: Collection[FileVersion] = field(default=(), compare=False)  # as a source: those read
 
     def run(self) -> RunReport:
@@ -35,7 +37,7 @@ class RunCommand:
         return tied_to_files(run, self)
 
     def tensors(self, address: Address, set_index: int = 0) -> list[Fetched]:
-        """A node's outputs on onnxruntime, each with the reference's for the same inputs."""
+        """A node's outputs on onnxruntime, each with the reference's, and then its inputs."""
         from .node_tensors import node_tensors
 
         with unchanged(self.versions):

@@ -52,6 +52,7 @@ class _OpenTensor:
     axis_names: tuple[str | None, ...]
     counts: Counts
     fine: Picture | None
+    check: Callable[[], None]  # raises if this copy is no longer what its file holds
 
 
 class TensorExplorer(Component):
@@ -122,6 +123,7 @@ class TensorExplorer(Component):
         source: Callable[[Request], tuple[object, AxisNames]],
         *,
         failed: Callable[[], None] = lambda: None,
+        check: Callable[[], None] = lambda: None,
     ) -> None:
         """Explore the array, with its axis names, that `source` returns off the UI thread."""
         self._forget()
@@ -135,7 +137,7 @@ class TensorExplorer(Component):
             is_large = tensor.data.size > _SLOW_TO_POOL
             fine = first(cells=(rows * _FINER, columns * _FINER)) if is_large else None
             picture = (fine and coarsen(fine, fine.view, cells)) or first(cells=cells)
-            return _OpenTensor(tensor, picture.axis_names, picture.counts, fine), picture
+            return _OpenTensor(tensor, picture.axis_names, picture.counts, fine, check), picture
 
         def give_up() -> None:
             self._hide()
@@ -188,8 +190,11 @@ class TensorExplorer(Component):
                 rows, columns = self._canvas.height // height - 2, self._canvas.width // width
                 self.go_to(self._view.around(found.coordinates, rows, columns))
 
-        seek = partial(neighbour, opened.tensor, after, kinds, backwards=backwards)
-        self._drawing.start(lambda _: seek(), arrive, label="Seeking", failed=self._keep_view)
+        def seek(_: Request) -> Location | None:
+            opened.check()
+            return neighbour(opened.tensor, after, kinds, backwards=backwards)
+
+        self._drawing.start(seek, arrive, label="Seeking", failed=self._keep_view)
 
     def _button(self, label: str, action: Callable[[], None]) -> pn.widgets.Button:
         return pn.widgets.Button(label=label, margin=0, on_click=lambda _: action())
@@ -270,6 +275,7 @@ class TensorExplorer(Component):
         return max(int(rows), 1), max(int(columns), 1)
 
     def _pool(self, opened: _OpenTensor, view: View, request: Request) -> Picture:
+        opened.check()
         tensor, names, cells = opened.tensor, opened.axis_names, self._cells
         return (opened.fine and coarsen(opened.fine, view, cells)) or pool(
             tensor, view=view, cells=cells, axis_names=names, checkpoint=request.progress

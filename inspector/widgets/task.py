@@ -5,13 +5,14 @@ from __future__ import annotations
 import logging
 import threading
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
+import panel as pn
 import param
 from panel.custom import JSComponent
 
-from nanscope.engine.errors import CancelledError, NanscopeError
+from nanscope.engine.errors import CancelledError, FileChangedError, NanscopeError
 from nanscope.engine.onnx.address import Address
 from nanscope.engine.reports.sets import SetsReport
 from nanscope.engine.reports.tensors import Fetched
@@ -74,7 +75,7 @@ class Task(Component, param.Parameterized):
             try:
                 outcome = partial(then, work(request))
             except Exception as error:
-                outcome = partial(self._fail, self._explain(error), failed)
+                outcome = partial(self._fail_with, error, self._explain(error), failed)
             slow.cancel()
             dispatch(partial(self._finish, request, outcome, failed))
 
@@ -147,7 +148,21 @@ class Task(Component, param.Parameterized):
             else:
                 outcome()
         except Exception as error:
-            self._fail(self._explain(error), failed)
+            self._fail_with(error, self._explain(error), failed)
+
+    def _fail_with(self, error: Exception, message: str, failed: Callable[[], None] | None) -> None:
+        self._fail(message, failed)
+        if isinstance(error, FileChangedError) and self.error == message:
+            self._layout.append(self.reopen)
+
+    @cached_property
+    def reopen(self) -> pn.widgets.Button:
+        """What is offered when a file has changed."""
+        return pn.widgets.Button(label="Open it again", margin=0, on_click=lambda _: self._reopen())
+
+    def _reopen(self) -> None:
+        self.reset()
+        self._workspace.reopened += 1
 
     def _fail(self, message: str, failed: Callable[[], None] | None, tone: Tone = Tone.BAD) -> None:
         self._show(busy=False, error=message, tone=tone)
@@ -156,6 +171,8 @@ class Task(Component, param.Parameterized):
 
     def _show(self, *, busy: bool, error: str = "", tone: Tone = Tone.BAD) -> None:
         self._progress.visible = busy and self._progress.visible
+        if len(self._layout) > 2:  # the offer to open a file again
+            self._layout.pop(-1)
         self._notice.object = notice(error, tone) if error else ""
         self._layout.visible = self._progress.visible or bool(error)
         self.param.update(busy=busy, error=error)

@@ -40,4 +40,6 @@ class Result(Generic[R]):
             self.report = None
             on_drop()
 
-        self._workspace.follow(tab, renew, *self.settings, "mistyped_dims", *also, stale=drop)
+        self._workspace.follow(
+            tab, renew, *self.settings, "mistyped_dims", "reopened", *also, stale=drop
+        )

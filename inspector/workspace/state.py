@@ -55,6 +55,7 @@ class Workspace(param.Parameterized):
     report: Report | None = _watchable()
     tab: Tab = _watchable(Tab.TRACE)
     lesson: int | None = _watchable()
+    reopened: int = _watchable(0)  # counts the times that changed files were opened again
     # The settings of the tabs' commands, which `commands.py` reads by name.
     as_dtype: str = _watchable("")
     every_node: bool = _watchable(False)

@@ -91,3 +91,18 @@ def test_twenty_thousand_tensors_and_one_that_is_all_nan(visit, served):
     page.get_by_role("searchbox").filter(visible=True).fill("h.12345.")
     page.locator("tbody tr").filter(visible=True, has_text="h.12345.w").click()
     heatmap_when(page, "map.labels.join() == '12345,12345,12345,12345'")
+
+
+def test_a_smaller_array_saved_over_an_open_one_is_offered_again(visit, served):
+    weight = np.ones((2000, 2000), np.float32)
+    weight[-1, -1] = np.nan
+    np.save(served / "live.npy", weight)
+    page = visit("tab=tensors")
+    open_path(page, served / "live.npy")
+    expect(shown_banner(page)).to_contain_text("1 NaN in 1 of 1")
+    heatmap_when(page, "map.rings.length == 1")
+    np.save(served / "live.npy", np.array([1, np.inf]))
+    page.get_by_role("button", name="Next bad value").click()
+    expect(page.get_by_text("live.npy changed after it was opened")).to_be_in_viewport()
+    page.get_by_role("button", name="Open it again").click()
+    expect(shown_banner(page)).to_contain_text("1 +Inf in 1 of 1")

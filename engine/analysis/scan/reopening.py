@@ -32,7 +32,7 @@ class Reopener:
             raise FileChangedError(
                 f"{scan.file} changed after its scan: open it again ({error})"
             ) from error
-        self.check(scan)
+        check_all(self._versions.get(scan.file, ()))
         return found
 
     def _same_as_scanned(self, scan: TensorScan) -> NamedTensor:
@@ -43,10 +43,6 @@ class Reopener:
                 f"but was scanned as {scan.dtype} {list(scan.shape)}"
             )
         return found
-
-    def check(self, scan: TensorScan) -> None:
-        """Raise `FileChangedError` if the row's file, or one that holds its values, has changed."""
-        check_all(self._versions.get(scan.file, ()))
 
     def _find(self, scan: TensorScan) -> NamedTensor:
         key = (scan.file, scan.name)

@@ -52,7 +52,7 @@ class WeightCard(Component):
         )
         self.table.param.watch(self._measure, "selected")
         self.stored_as.param.watch(self._redraw, "value")
-        workspace.follow(Tab.INIT, self._list, "files", "arrays")
+        workspace.follow(Tab.INIT, self._list, "files", "arrays", "reopened")
 
     def offer(self, schemes: Mapping[str, Initialiser], convention: Convention) -> None:
         """Take new schemes to lay over the weight, each under its colour."""

@@ -12,6 +12,7 @@ from nanscope.engine.analysis.scan.command import scan_files
 from nanscope.engine.analysis.scan.overview import layers
 from nanscope.engine.analysis.scan.reopening import Reopener
 from nanscope.engine.analysis.scan.report import ScanReport, TensorScan
+from nanscope.engine.file_versions import check_all
 
 from ...plots.overview import bad_share_by_layer, largest_by_layer
 from ...present import scan as scan_page
@@ -71,6 +72,7 @@ class TensorsView(Component):
         self._layout = stack(self.banner, self._problems, self.task, self.reading, self._results)
         self.table.param.watch(self._select, "selected")
         workspace.follow(Tab.TENSORS, self._open, "files", "arrays", "report")
+        workspace.param.watch(lambda _: self._scan_again(), "reopened")
 
     @property
     def _chosen(self) -> TensorScan | None:
@@ -147,7 +149,8 @@ class TensorsView(Component):
             if not on_disk and kept is None:
                 self._scan_again()
 
-        self.explorer.load(lambda _: scanned.load(tensor), failed=outdated)
+        check = partial(check_all, scanned.report.versions.get(tensor.file, ()))
+        self.explorer.load(lambda _: scanned.load(tensor), failed=outdated, check=check)
 
     def _page(self) -> Page | None:
         if (scanned := self._scanned) is None:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 
 from ...access import PathLike
+from ...file_versions import FileVersion
 from ...models.job import Job
 from ...onnx.address import Address
+from ...reports.sourcing import tied_to_files, unchanged
 from ...reports.tensors import Fetched
 from .report import RunReport
 
@@ -25,15 +28,17 @@ class RunCommand:
     expect: object = None  # a path, a dict of arrays, an array, or a list of those
     shown_steps: tuple[int, ...] = ()  # as a source: the step of each set that the report is of
     optimise: bool = True  # as a source: whether those steps' plain runs were optimised
+    versions: Collection[FileVersion] = field(default=(), compare=False)  # as a source: those read
 
     def run(self) -> RunReport:
         """Do the run and its check, in this process."""
         from .analysis import run
 
-        return run(self)
+        return tied_to_files(run, self)
 
     def tensors(self, address: Address, set_index: int = 0) -> list[Fetched]:
         """A node's outputs on onnxruntime, each with the reference's, and then its inputs."""
         from .node_tensors import node_tensors
 
-        return node_tensors(self, address, set_index)
+        with unchanged(self.versions):
+            return node_tensors(self, address, set_index)

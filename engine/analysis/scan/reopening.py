@@ -5,7 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from ...access import AccessPolicy
-from ...errors import FileError
+from ...errors import FileChangedError, FileError
+from ...file_versions import check_all
 from ...files.reading import open_tensors
 from ...files.tensor import NamedTensor
 from .report import ScanReport, TensorScan
@@ -18,10 +19,23 @@ class Reopener:
         self._named = [Path(file) for file in report.provenance.files]
         self._policy = policy
         self._options = report.read_options
+        self._versions = report.versions
         self._open: dict[tuple[Path, str], NamedTensor] = {}
 
     def tensor(self, scan: TensorScan) -> NamedTensor:
         """The tensor behind a row; a `FileError` if it is no longer what was scanned."""
+        try:
+            found = self._same_as_scanned(scan)
+        except FileError as error:
+            if all(version.is_current for version in self._versions.get(scan.file, ())):
+                raise
+            raise FileChangedError(
+                f"{scan.file} changed after its scan: open it again ({error})"
+            ) from error
+        check_all(self._versions.get(scan.file, ()))
+        return found
+
+    def _same_as_scanned(self, scan: TensorScan) -> NamedTensor:
         found = self._find(scan)
         if (found.dtype, found.shape) != (scan.dtype, scan.shape):
             raise FileError(

@@ -225,6 +225,11 @@ class SetsReport(Report, Generic[S]):
         lines += [f"Unfinished: {self.unfinished}"] if self.unfinished else []
         return ["", *lines] if lines else []
 
+    def _provider_lines(self) -> list[str]:
+        """Where the model ran, unless that is the default."""
+        provider = self.provenance.provider
+        return [] if provider in (None, "cpu") else [f"Ran on {provider}."]
+
     def _set_line(self, one: S) -> str:
         step = "" if one.step is None else f" at step {one.step}"
         return (

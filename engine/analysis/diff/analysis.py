@@ -12,6 +12,7 @@ from ...errors import UsageError
 from ...execution import activity
 from ...files.reading import is_onnx_model, open_tensors
 from ...models.job import Job
+from ...models.next_command import fix_command
 from ...reports.base import Provenance
 from ...reports.sets import shown_steps
 from ...tensors.agreement import check_tolerance
@@ -46,6 +47,10 @@ def diff(command: DiffCommand) -> DiffReport:
     from .models import diff_models
 
     pair = load_pair(job, other)
+    next_command = ""
+    if pair.can_be_repaired and _is_path(other):
+        accepted = () if tolerance is None else ("--tolerance", str(tolerance))
+        next_command = fix_command(job, "--quantised", os.fspath(other), *accepted)
 
     def report(results: Sequence[SetDiff]) -> DiffReport:
         warnings = [*pair.boundary.warnings, *pair.backend.notes]
@@ -54,6 +59,7 @@ def diff(command: DiffCommand) -> DiffReport:
         return DiffReport(
             labels=labels,
             of_models=True,
+            next_command=next_command,
             sets=tuple(results),
             source=replace(command, shown_steps=shown_steps(results)),
             cpu_nodes=pair.job.cpu_nodes,

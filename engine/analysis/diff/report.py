@@ -27,6 +27,7 @@ class DiffReport(SetsReport[SetDiff]):
 
     labels: tuple[str, str]  # of A and B
     of_models: bool
+    next_command: str = ""  # that repairs B, if it is quantised
 
     @property
     def tensors(self) -> tuple[TensorDiff, ...]:
@@ -40,7 +41,9 @@ class DiffReport(SetsReport[SetDiff]):
         return text.headline(self.worst, "output" if self.of_models else "tensor")
 
     def _details(self) -> list[str]:
-        return text.details(self.worst, of_models=self.of_models) + self._set_lines()
+        lines = text.details(self.worst, of_models=self.of_models) + self._set_lines()
+        lines += self._provider_lines()
+        return lines + [self.next_command] * bool(self.next_command and self.worst.differing)
 
     def _set_remark(self, result: SetDiff) -> str:
         return f", relative error {figure(result.judged[0].distance)}" if result.has_values else ""

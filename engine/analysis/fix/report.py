@@ -83,7 +83,7 @@ class FixReport(SetsReport[SetVerification]):
         return Path(path)
 
     def _details(self) -> list[str]:
-        return text.details(self)
+        return text.details(self) + self._provider_lines()
 
     def _set_fields(self, result: SetVerification) -> dict[str, Any]:
         return {"relative_error": result.relative_error}

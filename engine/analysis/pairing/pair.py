@@ -19,6 +19,7 @@ from .boundary import feeds_for, match_boundary
 from .draws import SharedDraws, number_streams
 from .flat import FlatModel
 from .links import link_tensors, link_weights
+from .quantised import is_quantised
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +46,11 @@ class ModelPair:
     @property
     def has_random_nodes(self) -> bool:
         return any(node.has(Trait.RANDOM) for node in self.streams)
+
+    @property
+    def can_be_repaired(self) -> bool:
+        """Whether B is quantised, so that `fix --quantised` takes it."""
+        return any(map(is_quantised, self.b.positions))
 
     def feeds(self, values: Mapping[str, Value]) -> Feeds:
         """One of A's input sets, as each model takes it."""

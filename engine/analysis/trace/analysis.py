@@ -16,6 +16,7 @@ from ...execution.prepared import on_inputs, prepare, unjudged_warnings
 from ...execution.steps import Checked
 from ...models.inputs import InputSet
 from ...models.job import Job
+from ...models.next_command import fix_command
 from ...onnx.address import Address, Kind
 from ...reports.sets import shown_steps
 from ...reports.tensors import Fetched
@@ -26,7 +27,7 @@ from ...tensors.pooling import pool
 from ...tensors.values import Value, count_bad, holds_values
 from ...wording import counted
 from .. import repro as repros
-from . import precision, text
+from . import precision
 from .command import TraceCommand
 from .damage import as_tensor
 from .forecast import forecast
@@ -64,7 +65,7 @@ def _report(command: TraceCommand, graphs: TracedGraphs, sets: Sequence[SetTrace
         source=replace(command, shown_steps=shown_steps(sets)),
         picture=None,
         repro=None,
-        next_command=text.fix_command(_without_empty_sets(command.job, job.sets)),
+        next_command=fix_command(_without_empty_sets(command.job, job.sets)),
         lists_all=command.lists_all,
         cpu_nodes=job.cpu_nodes,
         warnings=job.warnings(graphs.notes, sets),

@@ -50,7 +50,7 @@ class TraceReport(SetsReport[SetTrace]):
         lines = text.details(self.worst, self.next_command, provider, lists_all=self.lists_all)
         if self.repro is not None:
             lines.append(f"The repro is in {self.repro}")
-        return lines + self._set_lines()
+        return lines + self._set_lines() + self._provider_lines()
 
     def _set_remark(self, result: SetTrace) -> str:
         remark = f", {result.primary.address.label}" if result.primary else ""

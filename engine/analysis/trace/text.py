@@ -2,16 +2,9 @@
 
 from __future__ import annotations
 
-import os
-import shlex
-import subprocess
-import sys
 from collections import Counter
 from collections.abc import Sequence
-from itertools import chain, count
-from pathlib import Path
 
-from ...models.job import Job
 from ...onnx.address import Kind
 from ...reports.base import Verdict
 from ...reports.sets import EMPTY_INPUTS
@@ -234,19 +227,6 @@ def details(
     blocks += [closing, _forecast_lines(trace.forecast) if trace.forecast else []]
     filled = [[line for line in block if line] for block in blocks]
     return [line for block in filled if block for line in ("", *block)][1:]
-
-
-def fix_command(job: Job) -> str:
-    """The line that suggests a fix of this job; empty if no command line can repeat the job."""
-    if (words := job.arguments()) is None:
-        return ""
-    stem = Path(words[0]).stem.lstrip("-")
-    names = (f"{stem}_mixed{number or ''}.onnx" for number in chain([0], count(2)))
-    output = next(name for name in names if not os.path.lexists(name))
-    if not all(word.isprintable() for word in words):  # it would be shown with escapes
-        return ""
-    quoted = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-    return f"Next: {quoted(['nanscope', 'fix', *words, '-o', output])}"
 
 
 def _wraps(origin: Origin) -> bool:

@@ -121,3 +121,10 @@ def test_only_generated_inputs_that_break_a_model_get_advice(inputs, tmp_path):
     fixed = ns.fix(path, inputs=inputs, output=tmp_path / "fixed.onnx")
     for words in (failure.value, ns.diff(path, path, inputs), fixed):
         assert ("--dim or --inputs" in str(words)) == (inputs is None)
+
+
+def test_every_report_says_where_it_ran_unless_on_the_cpu():
+    model = parse("g (float[2] x) => (float[2] y) {y = Neg(x)}")
+    for command in (ns.trace, ns.fix, lambda *a, **k: ns.diff(model, *a, **k)):
+        assert "Ran on reference." in str(command(model, provider="reference"))
+        assert "Ran on" not in str(command(model))

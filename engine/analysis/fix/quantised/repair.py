@@ -41,7 +41,7 @@ def repair(command: FixCommand) -> FixReport:
     assert command.quantised is not None
     tolerance, pair = as_tolerance(command.tolerance), load_pair(command.job, command.quantised)
     job, quantised = pair.job, pair.b.model
-    if not any(map(is_quantised, pair.b.positions)):
+    if not pair.can_be_repaired:
         swapped = any(map(is_quantised, pair.a.positions))
         hint = "name the float model first" if swapped else "it takes a quantised copy of the model"
         raise UsageError(f"--quantised: {quantised.label} has no quantised node: {hint}")

@@ -1,8 +1,11 @@
 """B as onnxruntime's static quantiser leaves it."""
 
+import re
+
 import numpy as np
 import pytest
 
+from nanscope.cli import main
 from nanscope.engine.models.job import Job
 from support.commands import diff
 from support.public_reports import REPORTS, answer, expectation
@@ -47,3 +50,14 @@ def test_per_channel_weights_and_int32_biases_are_compared(tmp_path, how):
     errors = {row.name: row.relative_error for row in diff(Job(a, (sets[0],)), b).tensors}
     for name in ("w0", "w1", "b0", "b1"):
         assert 0 < errors[name] < 1 / 127
+
+
+def test_the_suggested_repair_runs_as_it_is_printed(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    quantised(tmp_path, conv_stack(1, 4, 2), pictures(1), "QDQ")
+    np.savez("x.npz", **pictures(1)[0])
+    assert main(["diff", "a.onnx", "b.onnx", "--inputs", "x.npz", "--tolerance", "0.1"]) == 1
+    (line,) = re.findall("Next: nanscope (.*)", capsys.readouterr().out)
+    assert main(line.split()) == 0
+    assert worst_error("a.onnx", "a_mixed.onnx", pictures(1)[:1]) <= 0.1
+    assert "Next:" not in str(diff(Job("b.onnx", ("x.npz",)), "a.onnx"))

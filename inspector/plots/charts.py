@@ -37,6 +37,7 @@ def point_chart(
         marker="marker",
         size="size",
         alpha="alpha",
+        framewise=True,
         nonselection_alpha=unselected_alpha,
         tools=["hover", "tap"],
         hover_tooltips="<b>@title</b><br>@note",
@@ -45,13 +46,19 @@ def point_chart(
     return (guides * drawn).opts(
         backend="bokeh",
         xlim=(-0.5 - count / 100, count * 1.01 - 0.5),
-        xticks=list(range(count)) if count < 12 else None,
+        xticks=list(range(0, count, _tick_step(count))),
+        framewise=True,
         show_grid=True,
         active_tools=[],
         shared_axes=False,
         responsive=True,
         **options,
     )
+
+
+def _tick_step(count: int) -> int:
+    steps = (int(digit * 10**power) for power in range(12) for digit in (1, 2, 5))
+    return next(step for step in steps if count <= 12 * step)
 
 
 def lean(plot: Any, _element: object) -> None:

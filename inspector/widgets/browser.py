@@ -21,7 +21,7 @@ from ..plots.graph.groups import Grouping
 from ..present.search import Match, Search
 
 _LISTED_MATCHES = 30
-_HEIGHT = "clamp(340px, 100vh - 190px, 680px)"
+_HEIGHT = "clamp(340px, 100vh - 190px, 580px)"
 
 
 class _Browsed:

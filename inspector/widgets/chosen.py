@@ -24,7 +24,7 @@ from .layout import card, stack
 from .pair import PairPart, explorer_for, show_part
 from .task import Task
 
-_HEATMAP_HEIGHT = "clamp(220px, 100vh - 460px, 460px)"
+_HEATMAP_HEIGHT = "clamp(220px, 100vh - 460px, 340px)"
 
 
 class Side(NamedTuple):

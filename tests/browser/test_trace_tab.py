@@ -46,8 +46,19 @@ LAST_POINT = """() => {
 }"""
 
 
+CHART = """() => {
+  const plot = [...Bokeh.documents[0].all_models].find(
+    (model) => model.below?.[0]?.axis_label?.startsWith?.("tensors"));
+  const tick = plot && Math.max(...plot.left[0].ticker.ticks);
+  return plot && { id: plot.id, x: plot.x_range.end, y: plot.y_range.end, tick };
+}"""
+
+
 def test_a_tap_on_the_plot_chooses_that_node(visit, served):
     page = visit("tab=trace")
+    expect(chosen_card(page)).to_contain_text("6 +Inf")
+    page.mouse.wheel(0, 2000)
+    figure = page.wait_for_function(CHART).json_value()
     open_path(page, save(TWO_ORIGINS, served / "m.onnx"))
     output = chosen_card(page)
     expect(output).to_contain_text("12 NaN")
@@ -57,6 +68,10 @@ def test_a_tap_on_the_plot_chooses_that_node(visit, served):
     page.get_by_role("heading", name="Largest magnitude").evaluate("e => e.scrollIntoView()")
     page.mouse.click(*page.wait_for_function(LAST_POINT).json_value())
     expect(output.locator("[aria-pressed=true] code")).to_have_text("y")
+    redrawn = page.evaluate(CHART)
+    assert redrawn["id"] == figure["id"]
+    assert redrawn["x"] < 10 < 40 < figure["x"]
+    assert figure["y"] < 10 < 38 < redrawn["tick"] + 10 < redrawn["y"] + 10
 
 
 def test_the_precision_switch_forecasts_an_overflow(visit, served):

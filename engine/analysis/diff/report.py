@@ -27,7 +27,7 @@ class DiffReport(SetsReport[SetDiff]):
 
     labels: tuple[str, str]  # of A and B
     of_models: bool
-    is_quantised: bool = False  # whether B is
+    can_be_repaired: bool = False  # whether B is a quantised copy of A
     next_command: str = ""  # that repairs B, if it is quantised
 
     @property

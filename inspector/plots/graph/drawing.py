@@ -130,10 +130,11 @@ class Drawing:
 def _contents(group: Group) -> str:
     """A closed group's second line. It says clean only of nodes that were all measured."""
     note, unmeasured = str(group.state), group.states[State.UNMEASURED]
-    if group.state is State.COMPARED and group.error is not None:
-        note = f"error {figure(group.error, 2)}"
-    elif group.state is State.CLEAN and unmeasured:
+    tolerated = {State.CLEAN: 0, State.COMPARED: len(group.members) / 2}
+    if unmeasured > tolerated.get(group.state, math.inf):
         note = f"{unmeasured:,} {State.UNMEASURED}"
+    elif group.state is State.COMPARED and group.error is not None:
+        note = f"error {figure(group.error, 2)}"
     return f"{counted(len(group.members), 'node')} · {note}"
 
 

@@ -54,7 +54,9 @@ class CompareView(ReportTab[DiffReport]):
         self.mode = pn.widgets.RadioButtonGroup(options=[_DIFFERENCES, _FIX])
         self.suspects = Table(parts.BRIEF_SUSPECT_COLUMNS, max_height=160)
         self.tensors = Table(
-            parts.BRIEF_TENSOR_COLUMNS, searchable=True, max_height="max(200px, 100vh - 480px)"
+            parts.BRIEF_TENSOR_COLUMNS,
+            searchable=True,
+            max_height="clamp(200px, 100vh - 430px, 340px)",
         )
         self._below = WhenSeen(workspace, height=280)
         self._side_by_side = WhenSeen(workspace, height=380)
@@ -121,7 +123,7 @@ class CompareView(ReportTab[DiffReport]):
         fixes = of_models and (self.mode.value == _FIX or not has_both)
         self._results.visible = self.save.visible = self.report is not None and not fixes
         if fixes:
-            self.fix.offer_repair(self.report is not None and self.report.is_quantised)
+            self.fix.offer_repair(self.report is not None and self.report.can_be_repaired)
             self._fixing.objects = [self.fix]
         self._fixing.visible = fixes
         self._invite()
@@ -142,7 +144,7 @@ class CompareView(ReportTab[DiffReport]):
         self._set = result = report.sets[index]
         self._rows = parts.worst_first(result)
         self.suspects.visible = bool(result.suspects)
-        is_repairable = report.is_quantised and bool(result.differing)
+        is_repairable = report.can_be_repaired and bool(result.differing)
         self._advice.object = _NEXT_STEP if is_repairable else ""
         with self._quietly():
             self.tensors.show(map(parts.brief_tensor_row, self._rows), selected=None)

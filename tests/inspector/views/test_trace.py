@@ -1,6 +1,5 @@
 from dataclasses import replace
 
-import holoviews as hv
 import numpy as np
 import onnx
 import panel as pn
@@ -214,9 +213,7 @@ def test_a_node_from_pytorchs_default_exporter_is_named_with_its_module(traced):
     assert origins(view)[0][0] == label
     assert label in text_of(view.chosen)
     assert label in text_of(view).partition("Headroom in float16")[2]
-    plots = (pane.object for pane in pn.panel(view).select(pn.pane.HoloViews))
-    (chart,) = (plot for plot in plots if isinstance(plot, hv.Overlay))
-    assert label in list(chart.Points.I["title"])
+    assert label in list(view._plot.chart.Points.I["title"])
 
 
 def test_the_origin_can_be_chosen_again_after_another_node(traced):

@@ -7,7 +7,7 @@ from typing import Self
 
 
 class LabelledAxis(str):
-    """An axis's name, which carries a label for each position to wherever the name goes."""
+    """An axis's name, even an empty one, with a label for each position that goes where it goes."""
 
     labels: Sequence[str]
 

@@ -50,7 +50,7 @@ class TableCell:
     def of(cls, value: object) -> TableCell:
         if isinstance(value, TableCell):
             return value
-        if isinstance(value, bool) or not isinstance(value, Real):
+        if isinstance(value, bool | str) or not isinstance(value, float | Real):
             return cls("" if value is None else str(value))
         number = float(value)
         if not math.isfinite(number):

@@ -82,6 +82,16 @@ def test_stepping_through_a_tensor_of_rank_four_with_an_awkward_name(visit, serv
     assert saved.locator("img[src=x]").count() == page.locator("img[src=x]").count() == 0
 
 
+def test_the_hover_of_a_text_table_names_the_row_and_the_column(visit, served):
+    (served / "runs.csv").write_text(
+        "run,loss,<i>acc</i> @x $y\nbase,1.5,0.5\n<b>wide</b>,2.5,nan\n"
+    )
+    page = visit("tab=tensors")
+    open_path(page, served / "runs.csv")
+    heatmap_when(page, "map.rows == 2")
+    expect(hover_over(page, 1, 1)).to_contain_text("<b>wide</b> · <i>acc</i> @x $y [1, 1] NaN")
+
+
 def test_twenty_thousand_tensors_and_one_that_is_all_nan(visit, served):
     tensors = {f"h.{i}.w": np.full(4, i, np.float32) for i in range(20_000)}
     tensors["h.7.w"] = np.full((1500, 1500), np.nan, np.float32)

@@ -22,6 +22,7 @@ from ...tensors.dtypes import FLOAT_FORMATS, Array
 from ...tensors.locating import locations, unravel
 from ...tensors.results import ALL_KINDS, SHOWN_LOCATIONS, Counts, Location
 from .report import TensorScan
+from .small import clean_small_tensors
 
 # Long enough to read in sequence, short enough for threads to share one large tensor.
 _SPAN_BYTES = 16 << 20
@@ -53,6 +54,7 @@ def scan_tensors(
 ) -> tuple[list[TensorScan], list[Problem]]:
     """Scan tensors as they are read. `advance` is told each chunk's bytes, from any thread."""
     hit: set[int] = set()
+    clean = {} if fail_fast else clean_small_tensors(tensors, advance)
 
     def work(span: _Span) -> list[_Found]:
         found = _scan_span(span, fail_fast, advance)
@@ -67,7 +69,7 @@ def scan_tensors(
     # Spans start in order and all finish, so the first bad value does not depend on timing.
     results: list[_Found] = fold(
         work,
-        takewhile(is_wanted, _spans(tensors)),
+        takewhile(is_wanted, _spans(pair for pair in enumerate(tensors) if pair[0] not in clean)),
         _extended,
         [],
         nbytes=sum(tensor.nbytes for tensor in tensors),
@@ -77,7 +79,10 @@ def scan_tensors(
         parts[found.span.number].append(found)
     scans = []
     problems = []
-    for number in sorted(parts):
+    for number in sorted([*parts, *clean]):
+        if number in clean:
+            scans.append(clean[number])
+            continue
         tensor = tensors[number]
         if error := next((found.error for found in parts[number] if found.error), None):
             problems.append(Problem.of(tensor.file, error))
@@ -95,8 +100,8 @@ def _extended(found: list[_Found], more: list[_Found]) -> list[_Found]:
     return found
 
 
-def _spans(tensors: Iterable[NamedTensor]) -> Iterator[_Span]:
-    for number, tensor in enumerate(tensors):
+def _spans(numbered: Iterable[tuple[int, NamedTensor]]) -> Iterator[_Span]:
+    for number, tensor in numbered:
         if isinstance(tensor.storage, Tiled) and tensor.size:
             for corner, tile in tensor.storage.tiles():
                 yield from (_Span(number, tile, *run, corner) for run in _runs(tile))

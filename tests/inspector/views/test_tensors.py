@@ -128,6 +128,29 @@ def test_a_damaged_file_leaves_no_clean_verdict_standing(workspace, tmp_path):
     assert view.explorer.picture is None
 
 
+@pytest.mark.parametrize(
+    ("text", "rows", "columns"),
+    [
+        ("run,loss,acc\nbase,1.5,0.5\nwide,nan,0.7\n", ["base", "wide"], ["loss", "acc"]),
+        (",a,b\n10,1.5,2\n20,nan,3\n", ["10", "20"], ["a", "b"]),
+        ("x,tag,y\n1.5,p,2\nnan,q,3\n", ["p", "q"], ["x", "y"]),
+        ("a,b\n1.5,2\nnan,3\n", [], ["a", "b"]),
+        ("1.5,2\nnan,3\n", [], []),
+    ],
+)
+def test_a_text_tables_axes_have_its_own_names(workspace, tmp_path, text, rows, columns):
+    (tmp_path / "table.csv").write_text(text)
+    explorer = opened(workspace, tmp_path / "table.csv").explorer
+
+    def names_shown():
+        figure = pn.panel(explorer).select(pn.pane.Bokeh)[0].object
+        return [[*side[0].major_label_overrides.values()] for side in (figure.left, figure.below)]
+
+    assert names_shown() == [rows, columns]
+    explorer.axes.rows.value = 1
+    assert names_shown() == [columns, rows]
+
+
 def test_a_raw_dump_is_read_once_its_type_and_shape_are_given(workspace, tmp_path):
     np.float32([1, 2, 3, 4, np.nan, 6]).tofile(tmp_path / "dump.raw")
     view = opened(workspace, tmp_path / "dump.raw")

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ....errors import FileError
+from ....tensors.axes import LabelledAxis
 from ....wording import counted, some
 from ...failures import NotTensorsError
 from .cells import Cell, is_printed_value, mentions_non_finite, read_cell
@@ -25,6 +26,8 @@ _HAS_FRACTION = re.compile(r"(?<![\w.])\d+[.,]\d+(?![\d.])")
 _ELLIPSES = ("...", "…")
 _SHOWN_CHARACTERS = 40
 _SHOWN_LABELS = 8
+_NAME_CHARACTERS = 100
+_MOST_NAMED_ROWS = 100_000  # a name takes far more memory than a value
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +56,10 @@ class Grid:
         self._values = array("d")
         self._columns = [_Column() for _ in range(layout.width)]
         self._rows = 0
+        self.axes: tuple[str | None, ...] = ()  # once finished, if the rows or columns have names
+        # The first column of words names the rows, or else an index in front.
+        self._naming = next((i for i in range(layout.width) if i not in layout.numeric), 0)
+        self._row_names: list[str] = []
 
     def add(self, row: Row) -> None:
         cells = self._fitted(row)
@@ -63,6 +70,8 @@ class Grid:
                     values[index] = self._read(row.line, index, cells[index])
         self._values.extend(values)
         self._rows += 1
+        if self._rows <= _MOST_NAMED_ROWS:
+            self._row_names.append(cells[self._naming].strip()[:_NAME_CHARACTERS])
 
     def finish(self, notes: list[str]) -> NDArray[np.float64]:
         values = np.frombuffer(self._values, np.float64).reshape(self._rows, self._layout.width)
@@ -75,6 +84,13 @@ class Grid:
             names = some([self._name(index) for index in labels], _SHOWN_LABELS)
             notes.append(f"{self._path}: left out as labels: {names}")
             notes += self._doubts_about(labels)
+        has_names = self._naming in labels and self._rows <= _MOST_NAMED_ROWS
+        names_along = (
+            self._row_names * has_names,
+            [self._heading(i)[:_NAME_CHARACTERS] for i in kept],
+        )
+        if any(map(any, names_along)):
+            self.axes = tuple(LabelledAxis("", one) if any(one) else None for one in names_along)
         return values if len(kept) == self._layout.width else values.take(kept, axis=1)
 
     def _fitted(self, row: Row) -> list[str]:

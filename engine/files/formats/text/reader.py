@@ -55,13 +55,13 @@ def _read_as(path: Path, encoding: str, errors: str, options: ReadOptions) -> Co
     notes: list[str] = []
     with path.open(encoding=encoding, errors=errors) as file:
         try:
-            values = _parse(path, _lines(path, file, options.skip_rows or 0), options, notes)
+            values, axes = _parse(path, _lines(path, file, options.skip_rows or 0), options, notes)
         except csv.Error as error:
             raise FileError(
                 f"{path} has an enormous cell: close its quotes, or pass --delimiter"
             ) from error
     values.flags.writeable = False
-    tensor = NamedTensor(path, path.stem, "float64", values.shape, Computed(lambda: values))
+    tensor = NamedTensor(path, path.stem, "float64", values.shape, Computed(lambda: values), axes)
     return Contents((tensor,), notes=tuple(notes))
 
 
@@ -78,7 +78,7 @@ def _lines(path: Path, file: TextIO, skip: int) -> Iterator[Line]:
 
 def _parse(
     path: Path, lines: Iterator[Line], options: ReadOptions, notes: list[str]
-) -> NDArray[np.float64]:
+) -> tuple[NDArray[np.float64], tuple[str | None, ...]]:
     sample, only_tabs = _take_sample(lines)
     delimiter = options.delimiter
     if sample and (declared := _EXCEL_SEPARATOR.fullmatch(sample[0][1])):
@@ -104,7 +104,7 @@ def _parse(
     rows = (row for row in rows_of(chain(first_lines, lines), delimiter) if row.line > above)
     for row in _value_rows(path, rows, layout.width, delimiter, above, notes):
         grid.add(row)
-    return grid.finish(notes)
+    return grid.finish(notes), grid.axes
 
 
 def _take_sample(lines: Iterator[Line]) -> tuple[list[Line], list[Line]]:

@@ -1,5 +1,7 @@
 """Every error that nanscope raises. A message says what, where, and what to do."""
 
+from typing import Any
+
 
 class NanscopeError(Exception):
     """The base of every error that nanscope raises."""
@@ -24,6 +26,8 @@ class UsageError(NanscopeError, ValueError):
 
 class NonFiniteError(NanscopeError, ValueError):
     """A tensor holds NaN or Inf."""
+
+    report: Any = None  # of the watch or guard that raised it
 
 
 class ShapeError(NanscopeError, ValueError):

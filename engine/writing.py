@@ -47,6 +47,14 @@ def check_target(path: PathLike, *, force: bool = False, sources: Iterable[PathL
     return target
 
 
+def check_empty_folder(folder: PathLike, purpose: str) -> Path:
+    """Refuse a folder that holds anything. Call it before slow work, too."""
+    path = Path(folder)
+    if os.path.lexists(path) and (not path.is_dir() or any(path.iterdir())):
+        raise FileError(f"{path} already exists: name a new or empty folder for {purpose}")
+    return path
+
+
 @contextmanager
 def atomic_write(
     path: PathLike, *, force: bool = False, sources: Iterable[PathLike] = ()

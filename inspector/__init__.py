@@ -40,7 +40,7 @@ if _typing.TYPE_CHECKING:
     from nanscope.engine.tensors.results import ScanConfig
 
     from . import init
-    from .api import diff, fix, run, scan_files, trace
+    from .api import diff, fix, guard, run, scan_files, trace, watch
     from .notebook import inspect
 
 __all__ = [
@@ -65,6 +65,7 @@ __all__ = [
     "count_nan_inf",
     "diff",
     "fix",
+    "guard",
     "has_inf",
     "has_nan",
     "has_nan_inf",
@@ -76,10 +77,11 @@ __all__ = [
     "scan",
     "scan_files",
     "trace",
+    "watch",
 ]
 
 _HOMES = {
-    "api": "diff fix run scan_files trace",
+    "api": "diff fix guard run scan_files trace watch",
     "engine.errors": "FileChangedError FileError ModelError NanscopeError NonFiniteError "
     "ProviderError ShapeError",
     "engine.models.session": "Session",

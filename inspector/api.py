@@ -1,4 +1,4 @@
-"""The five commands as functions. Models run in a child process, which stays warm for a minute."""
+"""The commands as functions. Models run in a child process, which stays warm for a minute."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeAlias, TypedDict, TypeVar, Unpack, cast
 
 from nanscope.engine.access import PathLike, named_path
 from nanscope.engine.errors import UsageError
@@ -24,8 +24,10 @@ if TYPE_CHECKING:
     from nanscope.engine.analysis.run.report import RunReport
     from nanscope.engine.analysis.scan.report import ScanReport
     from nanscope.engine.analysis.trace.report import TraceReport
+    from nanscope.engine.watch.watching import Watch
 
 _R = TypeVar("_R")
+_P = ParamSpec("_P")
 _InputSet: TypeAlias = Mapping[str, Any] | PathLike
 _Inputs: TypeAlias = _InputSet | Iterable[_InputSet] | None
 
@@ -169,6 +171,28 @@ def fix(
     job, target = _job(model, inputs, options), _target(output, "output")
     copy = None if quantised is None else _source(quantised)
     return _in_worker(FixCommand(job, target, tolerance, margin, force, copy).run, options)
+
+
+def watch(model: Any = None, *, stop: bool = True, from_step: int = 0) -> Watch:
+    """A context in which every PyTorch operator and onnxruntime session is watched.
+
+    At the first harmful NaN or Inf it raises a `NonFiniteError` with a `.report`. With
+    `stop=False` the program goes on, and the context has the `.report`. `model` names the modules.
+    """
+    from nanscope.engine.watch.report import WatchReport
+    from nanscope.engine.watch.watching import Watch
+
+    return Watch(model, stop=WatchReport.error if stop else None, from_step=from_step)
+
+
+def guard(model: Any, optimiser: Any = None) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+    """Decorate a training step, to check it cheaply and replay it under `watch` if it fails."""
+    from nanscope.engine.watch.watching import check_model
+
+    check_model(model)
+    from nanscope.engine.watch.pytorch.guard import Guard
+
+    return Guard(model, optimiser).decorate
 
 
 def _job(model: object, inputs: _Inputs, options: _PrecisionKeywords) -> Job:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -10,21 +9,16 @@ import numpy as np
 from onnx import ModelProto, NodeProto, ValueInfoProto, helper, numpy_helper
 
 from ..access import PathLike
-from ..errors import FileError
 from ..onnx.graph import Node
 from ..onnx.one_node import one_node_model, type_of
 from ..tensors.values import Value
-from ..writing import atomic_folder
+from ..writing import atomic_folder, check_empty_folder
 
 DATA_SET = "test_data_set_0"
 
 
 def check_repro_folder(folder: PathLike) -> Path:
-    """Refuse a folder that holds anything. Call it before slow work, too."""
-    path = Path(folder)
-    if os.path.lexists(path) and (not path.is_dir() or any(path.iterdir())):
-        raise FileError(f"{path} already exists: name a new or empty folder for the repro")
-    return path
+    return check_empty_folder(folder, "the repro")
 
 
 def write_repro(

@@ -62,7 +62,7 @@ def parse(arguments: Sequence[str] | None) -> dict[str, Any]:
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="nanscope",
-        description="Find NaN, Inf and wrong numbers in tensors and ONNX models. "
+        description="Find NaN, Inf and wrong numbers in tensors, ONNX models and training. "
         "With no command, open the dashboard on an example.",
         epilog=_EXIT_CODES,
         allow_abbrev=False,
@@ -150,6 +150,17 @@ def _fix(parser: argparse.ArgumentParser) -> None:
     _model_flags(parser)
 
 
+def _watch(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = _EXIT_CODES
+    add = parser.add_argument
+    add("--from-step", type=int, metavar="N", help="run at full speed until this step")
+    add("--report", type=_path, metavar="FILE", help="also write the report as JSON")
+    add("--html", type=_path, metavar="FILE", help="also write a page that opens offline")
+    add("--save", type=_path, metavar="DIR", help="keep the origin's operands and the inputs")
+    add("--force", action="store_true", help="replace output files that exist")
+    add("program", nargs=argparse.REMAINDER, metavar="SCRIPT [ARG ...]", help="a Python program")
+
+
 def _doctor(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Exit codes: 0 if nothing is wrong, 1 otherwise."
     parser.add_argument("--json", action="store_true", help="print JSON instead of text")
@@ -206,6 +217,7 @@ _COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
     "trace": ("find where NaN and Inf are born, and why", _trace),
     "diff": ("compare two models, or two tensor files", _diff),
     "fix": ("write a model that is safe in float16, or repair a quantised one", _fix),
+    "watch": ("run a Python program, and stop at its first harmful NaN or Inf", _watch),
     "doctor": ("report the install, and what is wrong with it", _doctor),
     "lessons": ("write the lesson notebooks", _lessons),
 }

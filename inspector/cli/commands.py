@@ -58,11 +58,16 @@ def _dispatch(command: str, options: dict[str, Any]) -> int:
         found = examine()
         say(found.to_json() if options.get("json") else str(found))
         return FOUND if found.problems else GOOD
-    if command != "scan":  # before this process imports numpy, so that the two start side by side
-        shared_worker().warm_up(f"nanscope.engine.analysis.{command}.analysis")
-    from .reporting import report_on
+    if command == "watch":
+        from .watching import watch_program
 
-    verdict = report_on(command, options)
+        verdict = watch_program(**options)
+    else:
+        if command != "scan":  # before this process imports numpy, so the two start side by side
+            shared_worker().warm_up(f"nanscope.engine.analysis.{command}.analysis")
+        from .reporting import report_on
+
+        verdict = report_on(command, options)
     if verdict == "incomplete":
         return TROUBLE
     return GOOD if verdict.is_good else FOUND

@@ -29,13 +29,7 @@ def report_on(command: str, options: dict[str, Any]) -> Verdict:
     as_json, page = options.pop("json", False), options.pop("html", None)
     force = options.get("force", False) if command in _WRITE_FILES else options.pop("force", False)
     if page is not None:
-        named = list(_paths(options))
-        if page.resolve() in (path.resolve() for path in named):
-            raise UsageError(f"--html {page} is named for something else too: choose another name")
-        check_target(page, force=force, sources=named)
-        # A command also reads files that nobody named: a folder's, shards, external data.
-        if page.exists() and not _is_page(page):
-            raise UsageError(f"--html replaces only a web page, and {page} is something else")
+        check_page(page, list(_paths(options)), force=force)
     report = _REPORTS[command](**options)
     if isinstance(report, ScanReport):
         say(report.to_json() if as_json else text_without_errors(report))
@@ -48,6 +42,16 @@ def report_on(command: str, options: dict[str, Any]) -> Verdict:
 
         write_page(report, page, force=force)
     return report.verdict
+
+
+def check_page(page: Path, named: list[Path], *, force: bool) -> None:
+    """Refuse a target for `--html` that would replace something else."""
+    if page.resolve() in (path.resolve() for path in named):
+        raise UsageError(f"--html {page} is named for something else too: choose another name")
+    check_target(page, force=force, sources=named)
+    # A command also reads files that nobody named: a folder's, shards, external data.
+    if page.exists() and not _is_page(page):
+        raise UsageError(f"--html replaces only a web page, and {page} is something else")
 
 
 def _is_page(path: Path) -> bool:

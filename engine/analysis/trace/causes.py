@@ -10,8 +10,9 @@ from ...errors import ModelError
 from ...onnx.traits import Trait
 from ...tensors.dtypes import Array, float_format, is_float, is_numeric
 from ...wording import number
+from . import formulas
 from .dependence import Computation
-from .formulas import formula
+from .formulas import by_zero, formula, is_at_a_pole, overflow_detail
 from .results import Cause, Diagnosis
 from .weights import learnt_place
 
@@ -30,24 +31,21 @@ def diagnose(
     else:
         cause, note = _from_finite(step, operands, is_nan, true_value)
 
-    written = formula(step.node, scalars)
+    written = formula(step.op, scalars)
     if cause is not Cause.OVERFLOW:
         value = number(float(result[place].real))
         return Diagnosis(cause, note or f"{written or step.op} is {value}", scalars)
-    limit = number(float_format(result.dtype).max)
-    if written:
-        return Diagnosis(cause, f"{written} is past {limit}", scalars)
-    if true_value is not None and abs(true_value) > float_format(result.dtype).max:
-        return Diagnosis(cause, f"its result, {number(true_value)}, is past {limit}", scalars)
-    sizes = (np.abs(x[np.isfinite(x)]).max(initial=0) for x in operands)
-    largest = number(max(sizes, default=0))
-    return Diagnosis(cause, f"with operands up to {largest}, a step inside it overflows", scalars)
+    limit = float_format(result.dtype).max
+    if not written and true_value is not None and abs(true_value) > limit:
+        written = f"its result, {number(true_value)},"
+    largest = max((np.abs(x[np.isfinite(x)]).max(initial=0) for x in operands), default=0)
+    return Diagnosis(cause, overflow_detail(written, largest, limit), scalars)
 
 
 def diagnose_wrap(step: Computation, place: tuple[int, ...], exact: float) -> Diagnosis:
     """The wrap of the integer at `place`, whose true value is `exact`."""
     scalars = tuple(float(x[0]) for x in _operands(step, place)) if step.is_elementwise else ()
-    written = "" if step.has(Trait.CAST) else formula(step.node, scalars)
+    written = "" if step.has(Trait.CAST) else formula(step.op, scalars)
     truth, result = number(exact, whole_below=1e15), step.y[0]
     subject = f"{written} is {truth}, which" if written else truth
     return Diagnosis(Cause.OVERFLOW, f"{subject} becomes {int(result[place]):,}", scalars)
@@ -87,28 +85,28 @@ def _from_infinities(
     op = step.op
     if step.has(Trait.SOFTMAX, Trait.FUSED_SOFTMAX) or op == "ReduceLogSumExp":
         if any(np.isposinf(x).any() for x in operands):
-            return Cause.INF_MINUS_INF, "its row holds +Inf, from which Softmax subtracts +Inf"
-        return Cause.MASKED_ROW, "every score in its row is -Inf"
+            return formulas.INFINITE_SCORE
+        return formulas.MASKED_ROW
     if (
         step.has(Trait.PRODUCT_SUM, Trait.RECURRENT, Trait.INTERPOLATES)
         or op == "BatchNormalization"
     ):
         if step.has(Trait.INTERPOLATES) or _needs_a_zero(step, output, place):
-            return Cause.ZERO_TIMES_INF, "one of its products is 0 × Inf"
+            return formulas.ZERO_FACTOR
         if op == "BatchNormalization" and np.isinf(operands[4]).any():
             return Cause.INF_OVER_INF, "it divides Inf by an infinite deviation"
-        return Cause.INF_MINUS_INF, "it adds up +Inf and -Inf"
+        return formulas.OPPOSITE_TERMS
     if step.node.attribute("reduction") == "mul":
         return Cause.ZERO_TIMES_INF, "it multiplies Inf by 0"
     if step.has(Trait.SUM):
-        return Cause.INF_MINUS_INF, "" if step.is_elementwise else "it adds up +Inf and -Inf"
+        return (Cause.INF_MINUS_INF, "") if step.is_elementwise else formulas.OPPOSITE_TERMS
     is_norm = step.has(Trait.CENTRING_NORM, Trait.SCALING_NORM)
     if is_norm and not step.has(Trait.SUMMING_NORM) and not np.isinf(operands[0]).any():
         return Cause.ZERO_TIMES_INF, "it multiplies 0 by an infinite scale"
     if step.has(Trait.CENTRING_NORM):
-        return Cause.INF_MINUS_INF, "it subtracts an infinite mean from Inf"
+        return formulas.INFINITE_MEAN
     if step.has(Trait.SCALING_NORM) or op in ("Div", "LRN", "Softsign"):
-        return Cause.INF_OVER_INF, "" if op == "Div" else "it divides Inf by an infinite norm"
+        return (Cause.INF_OVER_INF, "") if op == "Div" else formulas.INFINITE_NORM
     if step.has(Trait.MULTIPLIES):
         return Cause.ZERO_TIMES_INF, "" if op == "Mul" else "it multiplies Inf by 0"
     if step.has(Trait.CAST):
@@ -133,7 +131,7 @@ def _from_finite(
     if not operands:  # a fill value, or the text "nan"
         return Cause.STORED, "it is written into the model or its text"
     if step.has(Trait.REDUCTION) and operands[0].size == 0:
-        return Cause.EMPTY_REDUCTION, "it reduces an axis of length 0"
+        return formulas.EMPTY_AXIS
     if place := learnt_place(step.node):
         return Cause.STORED, f"the first is its attribute {place}"
     if not np.isfinite([attribute.f for attribute in step.node.proto.attribute]).all():
@@ -145,12 +143,14 @@ def _from_finite(
         if variance < 0:
             return Cause.DOMAIN, f"its variance is {number(operands[4][0])}"
         if variance == 0:
-            return _by_zero(is_nan), "its variance and its epsilon add up to 0"
+            return by_zero(is_nan), "its variance and its epsilon add up to 0"
     if op == "LRN" and step.node.attribute("bias", 1) == 0 and is_nan:
         return Cause.ZERO_OVER_ZERO, "it normalises zeros, with no bias"
     if op in ("Div", "Mod") and operands[1][0] == 0:
-        return _by_zero(operands[0][0] == 0), ""
-    if _is_at_a_pole(op, operands):
+        return by_zero(operands[0][0] == 0), ""
+    with np.errstate(all="ignore"):
+        totals = [float(x.sum()) for x in operands]  # of one number, except in ReduceLogSum
+    if is_at_a_pole(op, totals):
         return Cause.DIVISION_BY_ZERO, ""
     if not is_nan or step.has(Trait.CAST):
         return Cause.OVERFLOW, ""
@@ -161,29 +161,17 @@ def _from_finite(
     if normalises and step.node.attribute("epsilon", 0) < 0:
         return _negative_epsilon(step)
     if normalises and _has_no_spread(step, true_value):
-        return Cause.ZERO_OVER_ZERO, "it normalises values that have no spread, with no epsilon"
+        return formulas.NO_SPREAD
     if true_value is not None and not np.isnan(true_value):
         return Cause.OVERFLOW, ""
     if op in ("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"):
-        return Cause.ZERO_OVER_ZERO, "it takes the mean over targets that are all ignored"
+        return formulas.NO_TARGETS
     return Cause.UNKNOWN, ""
 
 
 def _negative_epsilon(step: Computation) -> tuple[Cause, str]:
     epsilon = number(step.node.attribute("epsilon"))
     return Cause.DOMAIN, f"its epsilon is {epsilon}, so it takes the root of a negative number"
-
-
-def _by_zero(of_zero: bool) -> Cause:
-    return Cause.ZERO_OVER_ZERO if of_zero else Cause.DIVISION_BY_ZERO
-
-
-def _is_at_a_pole(op: str, operands: list[Array]) -> bool:
-    if op in ("Log", "Reciprocal", "ReduceLogSum"):
-        return bool(operands[0].sum() == 0)
-    if op == "Pow":
-        return bool(operands[0][0] == 0 and operands[1][0] < 0)
-    return op == "Atanh" and abs(operands[0][0]) == 1
 
 
 def _has_no_spread(step: Computation, true_value: float | None) -> bool:

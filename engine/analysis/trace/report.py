@@ -63,19 +63,18 @@ class TraceReport(SetsReport[SetTrace]):
             "plain_run_finite": result.plain_run_finite,
             "primary": result.primary and result.primary.name,
             "primary_id": result.primary and result.primary.id,
-            "origins": [_origin_fields(origin) for origin in result.origins],
+            "origins": [self._origin_fields(origin) for origin in result.origins],
             "failure": result.failure,
             "forecast": result.forecast and _forecast_fields(result.forecast),
         }
 
-
-def _origin_fields(origin: Origin) -> dict[str, Any]:
-    return {
-        **json_of(origin, _ORIGIN_KEYS),
-        "fate_module": origin.fate_at and origin.fate_at.module,
-        "optimised": origin.address.optimised,
-        "advice": text.advice(origin),
-    }
+    def _origin_fields(self, origin: Origin) -> dict[str, Any]:
+        return {
+            **json_of(origin, _ORIGIN_KEYS),
+            "fate_module": origin.fate_at and origin.fate_at.module,
+            "optimised": origin.address.optimised,
+            "advice": text.advice(origin),
+        }
 
 
 def _forecast_fields(forecast: Forecast) -> dict[str, Any]:

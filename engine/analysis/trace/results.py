@@ -10,6 +10,7 @@ from ...onnx.address import Address, Addressed, Kind
 from ...reports.base import Verdict
 from ...reports.sets import ROW_BYTES, SetResult
 from ...tensors.results import Counted, Counts
+from ...wording import some
 
 
 class Cause(StrEnum):
@@ -80,6 +81,17 @@ class Origin(Addressed, Counted):
     fate_at: Address | None = None  # the node that absorbs or masks it
     outputs: tuple[str, ...] = ()  # those that it spoils
     source: str | None  # the line of the exported program
+    cure: str = ""  # advice for this very case, in place of that for its cause
+
+    @property
+    def destination(self) -> str:
+        """What it spoils, in words."""
+        return f"the output{'s' if self.outputs[1:] else ''} {some(self.outputs, 3)}"
+
+    @property
+    def moment(self) -> str:
+        """When it was made, for a program that runs more than once."""
+        return ""
 
     @property
     def kind(self) -> Kind:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -14,6 +15,7 @@ from .results import Cause, Fate, Forecast, Origin, SetTrace
 
 _GROUPS_SHOWN = 3
 _ROWS_SHOWN = 5
+_LOGARITHM = re.compile(r"Log(?!.*Backward)|^log(?!it)|xlogy")
 
 # For each cause: what the origin does, and what to do about it.
 _CAUSES = {
@@ -119,7 +121,7 @@ def action(origin: Origin) -> str:
         verb = f"wraps in {origin.dtype}"
     if origin.kind is Kind.INPUT:
         return f"input {origin.name} holds bad values"
-    if origin.cause is Cause.DIVISION_BY_ZERO and "Log" in (origin.op_type or ""):
+    if origin.cause is Cause.DIVISION_BY_ZERO and _LOGARITHM.search(origin.op_type or ""):
         verb = "takes the logarithm of zero"
     return f"{origin.address.label} {verb}"
 
@@ -128,6 +130,8 @@ def advice(origin: Origin) -> str:
     """What to do about an origin, in a sentence."""
     if origin.fate is Fate.MASKED:
         return "Nothing needs doing."
+    if origin.cure:
+        return origin.cure
     if _wraps(origin):
         return "Cast its operands to a wider type first, or clip them."
     if origin.kind is Kind.INPUT:
@@ -152,14 +156,16 @@ def place_sentence(origin: Origin) -> str:
     amount = f"{list_kinds(counts)} in {counted(counts.total_elements, 'value')}"
     if origin.is_finite:
         amount = f"{origin.wrong_count:,} of {counted(counts.total_elements, 'value')}"
-    if (origin.wrong_count or counts.total_issues) == 1:
+    if (origin.wrong_count or counts.total_issues) == 1 and (origin.pattern or not origin.shape):
         return f"{amount}, at {format_coordinates(origin.first_place)}" if origin.shape else amount
+    if not origin.pattern:  # its tensor was not kept
+        return f"At least {amount}"
     return f"{amount}: {origin.pattern}; first at {format_coordinates(origin.first_place)}"
 
 
 def fate_sentence(origin: Origin) -> str:
     """What becomes of an origin's values, and at which node."""
-    outputs = f"the output{'s' if origin.outputs[1:] else ''} {some(origin.outputs, 3)}"
+    outputs = origin.destination
     end = origin.fate_at and origin.fate_at.label
     if origin.fate is Fate.REACHES_OUTPUT:
         return f"It reaches {outputs}"
@@ -184,6 +190,7 @@ def fate_sentence(origin: Origin) -> str:
 def whereabouts(origin: Origin) -> str:
     """Where an origin is in the model and in its source code, as far as is known."""
     parts = [
+        origin.moment or None,
         origin.address.optimised and "in the optimised graph",
         origin.within and f"inside {' › '.join(origin.within)}",
         origin.iteration is not None and f"iteration {origin.iteration}",
@@ -216,15 +223,20 @@ def details(
     """The lines under the headline: the primary origin, the others, advice and any forecast."""
     primary = trace.primary
     others = [origin for origin in trace.origins if origin is not primary]
-    blocks = [[trace.failure or ""], _story(primary) if primary else []]
+    blocks = [[trace.failure or ""], story(primary) if primary else []]
     if lists_all:
-        blocks += map(_story, others)
+        blocks += map(story, others)
     closing = [plain_run_sentence(trace, provider)]
     if not lists_all:
-        closing += _grouped(others, primary)
+        closing += grouped(others, primary)
     if primary:
         closing += [advice(primary), next_command if primary.is_due_to_float16 else ""]
     blocks += [closing, _forecast_lines(trace.forecast) if trace.forecast else []]
+    return paragraphs(blocks)
+
+
+def paragraphs(blocks: Sequence[Sequence[str]]) -> list[str]:
+    """The lines that are not empty, with an empty one between blocks."""
     filled = [[line for line in block if line] for block in blocks]
     return [line for block in filled if block for line in ("", *block)][1:]
 
@@ -238,7 +250,8 @@ def _is_learnt(origin: Origin) -> bool:
     return origin.op_type not in (None, "Constant")
 
 
-def _story(origin: Origin) -> list[str]:
+def story(origin: Origin) -> list[str]:
+    """An origin's lines in a text report; some may be empty."""
     return [
         f"{action(origin)}: {origin.detail}",
         place_sentence(origin),
@@ -247,7 +260,9 @@ def _story(origin: Origin) -> list[str]:
     ]
 
 
-def _grouped(others: Sequence[Origin], primary: Origin | None) -> list[str]:
+def grouped(others: Sequence[Origin], primary: Origin | None, listing: str = "--all") -> list[str]:
+    """The other origins in a few lines. `listing` is what shows them all."""
+
     def kind(origin: Origin) -> tuple[str | None, Cause, Fate | None]:
         return origin.op_type, origin.cause, origin.fate
 
@@ -266,7 +281,7 @@ def _grouped(others: Sequence[Origin], primary: Origin | None) -> list[str]:
         len(others) > len(harmful) and counted(len(others) - len(harmful), "harmless origin"),
     ]
     summary = ", and ".join(part for part in rest if isinstance(part, str))
-    return [*lines, summary and f"{summary} (--all lists them)."]
+    return [*lines, summary and f"{summary} ({listing} lists them)."]
 
 
 def _forecast_lines(forecast: Forecast) -> list[str]:

@@ -1,0 +1,1 @@
+"""Watching a running program: PyTorch's operators, and onnxruntime's sessions."""

@@ -1,0 +1,195 @@
+"""Checks of the tensors that must be finite, and the report on the first that is not."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from ...tensors.results import Kind
+from ..report import WatchReport, report_of
+from ..results import Captured, Harm, Phase, StepPeaks, Watched
+from ..sites import site_of
+from . import tensors
+from .archive import Archive
+from .blame import Blame
+from .clock import Clock
+from .findings import Finding, Findings, Step
+from .ledger import Kept, Moment, Result, kinds_between
+from .names import Names
+from .reading import Spot, spots_in
+from .recorder import Recorder
+from .reporting import harmful_origins, numbered, timeline_of
+from .tensors import Tensor, extremes, floats
+
+MASKED = (Kind.NEG_INF,)
+INFINITE = (Kind.POS_INF, Kind.NEG_INF)
+_MOST_FOLLOWED = 8  # bad tensors, of those that one check finds
+_MOST_CAPTURED = 3  # origins whose tensors a report holds
+
+
+class Check(NamedTuple):
+    """A tensor that must be finite."""
+
+    victim: str
+    kept: Kept
+    moment: Moment
+    allows: tuple[Kind, ...]  # if the program put them there on purpose
+    applies: Callable[[], object] | None  # asked only if it is bad
+
+
+class Inquiry:
+    """Queues checks, reads them back together, and follows a failed one to its origin."""
+
+    def __init__(self, recorder: Recorder, clock: Clock, names: Names) -> None:
+        self._recorder, self._clock, self._names = recorder, clock, names
+        self.archive = Archive()
+        self.step = Step(recorder.results)
+        self.activations: list[Result] = []  # the outputs of modules
+        self.is_scaled = False  # whether GradScaler scaled this step's loss
+        self.has_deferred = False
+        self._checks: list[Check] = []
+        self._extremes: list[Tensor] = []
+        self._unclosed: list[tuple[Step, list[Result], bool]] = []  # until they are read back
+
+    def require(
+        self,
+        tensor: Tensor,
+        victim: str,
+        phase: Phase,
+        allows: tuple[Kind, ...] = (),
+        applies: Callable[[], object] | None = None,
+    ) -> None:
+        """Queue a check. The tensor itself is read, since unseen code may have written it."""
+        if (x := floats(tensor)) is None:
+            return
+        if x.device.type not in tensors.IMMEDIATE_DEVICES:
+            self.has_deferred = True
+        elif tensors.is_surely_finite(x):
+            return
+        step = self._clock.step - (phase is not Phase.FORWARD)
+        moment = Moment(max(step, 0), phase, site_of(sys._getframe()))
+        kept = self._recorder.keep(x, is_urgent=not self.has_deferred)
+        self._checks.append(Check(victim, kept, moment, allows, applies))
+        self._extremes += extremes(x)
+
+    def require_last_loss(self) -> None:
+        """Queue a check of the last loss, if no backward pass has followed it."""
+        loss = next((one for one in reversed(self.step.results) if one.is_loss), None)
+        if loss is None or loss.successor or loss.moment.step < self._clock.step:
+            return
+        if loss.kept is not None and loss.kept.tensor is not None:  # so it may be bad
+            loss.kept.writer = loss
+            self._checks.append(Check("the loss", loss.kept, loss.moment, MASKED, None))
+            self._extremes += extremes(loss.kept.tensor)
+
+    @property
+    def must_wait(self) -> bool:
+        """Whether reading now would stall a device."""
+        return self.has_deferred or bool(self._recorder.pending)
+
+    def settle(self) -> tuple[Harm, Blame] | None:
+        """Read back all that waits. The first harm, with the search for its origin."""
+        checks, self._checks, scalars, self._extremes = self._checks, [], self._extremes, []
+        self.has_deferred = False
+        values = self._recorder.settle(scalars) if scalars or self._recorder.pending else []
+        failed: list[Check] = []
+        blame = None
+        for i, check in enumerate(checks):
+            kinds = kinds_between(*values[2 * i : 2 * i + 2])
+            is_later = failed and check.moment[:2] != failed[0].moment[:2]
+            if not kinds or is_later or (check.applies and not check.applies()):
+                continue
+            findings = self._findings(self._step_of(check), check.moment)
+            spots = spots_in(check.kept) or [Spot(check.kept, kind, None) for kind in kinds]
+            if set(kinds) <= set(check.allows) and _is_meant(Blame(findings).follow(spots), check):
+                continue
+            failed.append(check)
+            blame = blame or Blame(findings)
+            if len(failed) <= _MOST_FOLLOWED:
+                blame.follow(spots)
+        if blame is not None:
+            victims = tuple(dict.fromkeys(check.victim for check in failed))
+            return Harm(victims, failed[0].moment.step), blame
+        self._recorder.keeper.release(*(check.kept for check in checks))
+        self._close_settled()
+        return None
+
+    def _step_of(self, check: Check) -> Step:
+        for step, _, _ in self._unclosed:
+            if step.results and step.results[-1].moment.step >= check.moment.step:
+                return step
+        return self.step
+
+    def end_step(self) -> None:
+        self._unclosed.append((self.step, self.activations, self.is_scaled))
+        self._recorder.results = []
+        self.step, self.activations, self.is_scaled = Step(self._recorder.results), [], False
+        if not self.must_wait:
+            self._close_settled()
+
+    @property
+    def backlog(self) -> int:
+        """How many ended steps wait to be read back."""
+        return len(self._unclosed)
+
+    def _close_settled(self) -> None:
+        while self._unclosed:
+            step, activations, is_scaled = self._unclosed.pop(0)
+            if step.results:
+                self.archive.add_peaks(_peaks(step.results, activations))
+                findings = self._findings(step, step.results[-1].moment, self.archive.masks)
+                self.archive.close(step, findings, is_scaled)
+            for result in step.results:
+                if result.arguments is not None:
+                    self._recorder.forget_call(result)
+            self._recorder.keeper.release(*step.inputs.values())
+            step.inputs = {}
+
+    def _findings(
+        self, step: Step, now: Moment, masks: dict[object, Finding] | None = None
+    ) -> Findings:
+        return Findings(self._names, step, now, self._clock.saw_compiled, masks)
+
+    def report(self, seen: Watched, step: Step, blame: Blame | None = None) -> WatchReport:
+        """`seen` with its origins, and the timeline of the primary one's step, or of `step`."""
+        found = blame.found if blame else []
+        harmful = harmful_origins(found, seen.harm) if found and seen.harm else []
+        sites = {(one.name, one.module, one.source) for one in harmful}
+        others = (x for x in self.archive.origins if (x.name, x.module, x.source) not in sites)
+        origins = numbered([*harmful, *others])
+        step = (found[0].step or Step([])) if found else step
+        timeline, outline = timeline_of(step.results, origins, blame.trail if blame else ())
+        for one, activations, _ in [*self._unclosed, (self.step, self.activations, False)]:
+            if one.results:
+                self.archive.add_peaks(_peaks(one.results, activations))
+        watched = replace(
+            seen,
+            origins=origins,
+            primary=origins[0] if harmful else None,
+            timeline=timeline,
+            history=tuple(self.archive.history),
+            warnings=(*seen.warnings, *self.archive.warnings),
+        )
+        captured = Captured(
+            {one.origin.address: one.fetched() for one in found[:_MOST_CAPTURED]},
+            step.input_arrays() if found else {},
+        )
+        return replace(report_of(watched, captured, self._recorder.device), outline=outline)
+
+
+def _is_meant(found: list[Finding], check: Check) -> bool:
+    """Whether these infinities are a mask's, or a starting value such as a running minimum's."""
+    own = check.kept.writer and check.kept.writer.serial
+    return all(one.is_filler or (one.looks_like_mask and one.key != own) for one in found)
+
+
+def _peaks(results: list[Result], activations: list[Result]) -> StepPeaks:
+    def largest(some: list[Result]) -> float | None:
+        finite = (one for one in some if not (one.is_bad or one.is_unmeasured))
+        return max((max(-one.low, one.high) for one in finite), default=None)
+
+    forward = activations or [one for one in results if one.moment.phase is Phase.FORWARD]
+    backward = [one for one in results if one.moment.phase is Phase.BACKWARD]
+    return StepPeaks(results[-1].moment.step, largest(forward), largest(backward))

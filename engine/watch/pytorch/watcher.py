@@ -1,0 +1,368 @@
+"""The watch of a PyTorch program: which tensors must be finite, and when to stop."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial, wraps
+from typing import Any
+
+import torch
+from torch._dynamo.eval_frame import OptimizedModule, skip_code
+from torch._dynamo.utils import counters
+from torch.utils.weak import WeakIdKeyDictionary
+
+from ..patches import wrapped
+from ..report import WatchReport
+from ..results import Harm, Phase, Watched
+from .clock import Clock
+from .findings import Step
+from .inquiry import INFINITE, MASKED, Inquiry
+from .names import Names
+from .operators import Operator, flat
+from .recorder import Recorder
+from .tensors import Tensor, dense, floats, tensors_in, unobserved
+from .training import (
+    COLLAPSED_SCALE,
+    TrainingHooks,
+    collapse_warning,
+    parameters_of,
+    rank_and_size,
+    skip_flag,
+)
+
+_MOST_INPUTS = 32
+_ADDITIONS = ("add", "sub", "addcdiv", "addcmul", "lerp")
+_COMPILED = "the inside of torch.compile is not seen: only losses, outputs and weights are checked"
+
+
+class TorchWatcher(TrainingHooks):
+    """Tells `on_harm` of the first harm. It calls `stop`, which may raise, where that is safe."""
+
+    def __init__(
+        self,
+        model: Any,
+        step: int,
+        first_step: int,
+        on_harm: Callable[[WatchReport], None],
+        stop: Callable[[], None],
+    ) -> None:
+        super().__init__()
+        self._first_step, self._on_harm, self._stop = max(step, first_step), on_harm, stop
+        self._clock, self._names = Clock(step), Names(model)
+        self._recorder = Recorder(self._clock, self, self._names.is_weight)
+        self._inquiry = Inquiry(self._recorder, self._clock, self._names)
+        self._is_on = self._has_started = False
+        self._stack = ExitStack()
+        self._checked: weakref.WeakSet[Any] = weakref.WeakSet()  # modules and optimisers
+        self._leaves: Any = WeakIdKeyDictionary()  # whose gradients the last pass computed
+        self._returned: list[weakref.ref[Tensor]] = []  # by autograd.grad
+        self._awaits_update = False  # of the last pass's gradients
+        self._was_scaled = self._was_inference = False
+        self._skipped, self._last_skipped = 0, -1
+        self._collapse: list[str] = []  # a warning
+        self._last_step: Step | None = None
+        self._graphs = counters["stats"]["unique_graphs"]
+        self._ranks = rank_and_size()
+
+    @property
+    def rank(self) -> int | None:
+        self._ranks = rank_and_size() or self._ranks  # the group may be gone by the end
+        return self._ranks[0] if self._ranks else None
+
+    def attach(self, stack: ExitStack) -> None:
+        super().attach(stack)
+        stack.enter_context(self._stack)
+        self._start_if_due()
+
+    def _start_if_due(self) -> None:
+        if not self._has_started and self._clock.step >= self._first_step:
+            self._has_started = self._is_on = True
+            self._recorder.step = self._clock.step
+            self._stack.enter_context(wrapped(torch.nn.Module, "_call_impl", self._wrap_call))
+            self._stack.enter_context(self._recorder)
+
+    def turn_off(self) -> None:
+        self._has_started = True
+        self._is_on = self._recorder.is_on = False
+        self._recorder.keeper.clear()
+
+    # Modules
+
+    def _wrap_call(self, call: Callable[..., Any]) -> Callable[..., Any]:
+        """Global hooks would miss keyword inputs, and make torch.compile warn."""
+        enter, leave = torch.compiler.disable(self._enter), torch.compiler.disable(self._leave)
+        modules = self._clock.modules
+
+        def watched_call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            if torch.compiler.is_compiling() or not enter(module, args, kwargs):
+                return call(module, *args, **kwargs)
+            try:
+                output = call(module, *args, **kwargs)
+            finally:
+                modules.pop()
+            leave(module, output)
+            return output
+
+        skip_code(watched_call.__code__)
+        return wraps(call)(watched_call)
+
+    def _is_outermost(self) -> bool:
+        return not (self._clock.modules or self._backward_depth or torch.jit.is_tracing())
+
+    def _enter(self, module: Any, args: Any, kwargs: Any) -> bool:
+        if not (self._is_on and self.is_ours()):
+            return False
+        modules = self._clock.modules
+        if self._is_outermost():
+            if self._was_inference or self._clock.step > self._recorder.step:
+                self.begin(self._clock.step)
+            self._keep_inputs(tensors_in({"input": args[0] if len(args) == 1 else args, **kwargs}))
+            inputs = (dense(x) for _, x in tensors_in((args, kwargs)))
+            shape = next((tuple(x.shape) for x in inputs if x is not None and x.ndim), ())
+            self._inquiry.step.batch_shape = shape or self._inquiry.step.batch_shape
+        self._clock.saw_compiled |= isinstance(module, OptimizedModule)
+        outer = modules[-1] if modules else None
+        modules.append(self._names.of_module(module, sys._getframe(), outer))
+        return True
+
+    def _keep_inputs(self, named: Iterator[tuple[str, Tensor]]) -> None:
+        inputs = self._inquiry.step.inputs
+        with unobserved():
+            for name, tensor in named:
+                if len(inputs) < _MOST_INPUTS and (x := dense(tensor)) is not None:
+                    own = f"{name} #{len(inputs) + 1}" if name in inputs else name
+                    inputs[own] = self._recorder.keep(x)
+
+    def _leave(self, module: Any, output: Any) -> None:
+        __tracebackhide__ = True
+        if not self._is_on:
+            return
+        first = output[0] if isinstance(output, tuple) and output else output
+        x = (
+            dense(first)
+            if isinstance(first, torch.Tensor) and first.layout is torch.strided
+            else None
+        )
+        if x is not None and (writer := self._recorder.writer_of(x)):
+            self._inquiry.activations.append(writer)
+        if not self._is_outermost():
+            return
+        require = self._inquiry.require
+        with unobserved():
+            for name, buffer in self._names.buffers_of(module):
+                require(buffer, f"the buffer {name}", Phase.FORWARD, INFINITE)
+            for name, tensor in tensors_in(output):
+                victim = " ".join(filter(None, ["the output", name, "of", type(module).__name__]))
+                require(tensor, victim, Phase.FORWARD, MASKED)
+            if module not in self._checked:
+                self._checked.add(module)
+                for name, parameter in module.named_parameters():
+                    self._names.add_parameter(
+                        parameter, self._names.parameters.get(parameter, name)
+                    )
+                    self._require_parameter(parameter, Phase.FORWARD)
+        self._was_inference = not torch.is_grad_enabled()
+        self._settle(is_due=self._was_inference, is_safe=self._was_inference)
+
+    def _require_parameter(self, parameter: Tensor, phase: Phase) -> None:
+        victim = f"the parameter {self._name(parameter)}"
+        self._inquiry.require(parameter, victim, phase, MASKED)
+
+    def _name(self, leaf: Tensor) -> str:
+        return str(self._names.parameters.get(leaf) or f"of shape {list(leaf.shape)}")
+
+    def _require_gradient(self, leaf: Tensor, applies: Callable[[], Any] | None = None) -> None:
+        if leaf.grad is not None:
+            name = self._names.parameters.get(leaf) or f"a tensor {self._name(leaf)}"
+            self._inquiry.require(leaf.grad, f"the gradient of {name}", Phase.BACKWARD, (), applies)
+
+    # The training step
+
+    def loss_known(self, loss: Tensor) -> None:
+        __tracebackhide__ = True
+        self._clock.optimiser = None  # in case its step raised, and the program went on
+        if self._is_on:
+            self.begin_if_next()
+            with unobserved():
+                self._inquiry.require(loss, "the loss", Phase.FORWARD)
+            self._settle()
+
+    @contextmanager
+    def differentiating(self, builds_graph: bool) -> Iterator[None]:
+        if self._is_on:
+            self.begin_if_next()
+        self._clock.builds_graph = builds_graph
+        try:
+            yield
+        finally:
+            self._clock.builds_graph = False
+
+    def backward_ended(self, roots: list[Tensor], returned: list[Tensor]) -> None:
+        __tracebackhide__ = True
+        self._clock.step += 1
+        if not self._is_on:
+            self._start_if_due()
+            self._stop()
+            return
+        self._awaits_update, self._was_inference = True, False
+        self._was_scaled = self._inquiry.is_scaled = self.scaler is not None
+        self._returned = list(map(weakref.ref, returned))
+        with unobserved():
+            leaves, self._clock.leaves = list(self._clock.leaves.values()), {}
+            self._leaves = WeakIdKeyDictionary((leaf, None) for leaf in leaves)
+            for leaf in leaves:
+                if leaf not in self._names.parameters:
+                    self._names.add_parameter(leaf, "")
+            if self.scaler is not None:
+                is_stuck = partial(
+                    self._has_collapsed, self.scaler._scale.clone(), self._clock.step
+                )
+                for leaf in leaves:
+                    self._require_gradient(leaf, is_stuck)
+        self._settle(is_safe=True)
+
+    def _has_collapsed(self, scale: Tensor, step: int) -> bool:
+        """Asked of each scaled gradient that is bad."""
+        if scale.item() < COLLAPSED_SCALE:
+            self._collapse = [collapse_warning(scale.item())]
+        else:
+            self._skipped += step != self._last_skipped
+            self._last_skipped = step
+        return bool(self._collapse)
+
+    def gradients_ready(self, optimiser: Any) -> None:
+        __tracebackhide__ = True
+        if self._is_on:
+            flag = skip_flag(optimiser)
+            with unobserved():
+                for parameter in parameters_of(optimiser):
+                    self._require_gradient(parameter, None if flag is None else flag.logical_not)
+            self._awaits_update = False
+        self._settle(is_due=True, is_safe=True)
+
+    def optimiser_running(self, optimiser: Any | None) -> None:
+        self._clock.optimiser = optimiser
+
+    def updated(self, optimiser: Any) -> None:
+        __tracebackhide__ = True
+        if self._is_on:
+            with unobserved():
+                for parameter in parameters_of(optimiser):
+                    self._require_parameter(parameter, Phase.OPTIMISER)
+            self._settle(is_safe=True)
+
+    # What the recorder tells
+
+    def begin_if_next(self) -> None:
+        if self._clock.step > self._recorder.step:
+            self.begin(self._clock.step)
+
+    def begin(self, step: int) -> None:
+        self._recorder.step, self._was_inference = step, False
+        with unobserved():
+            self._inquiry.end_step()
+        if self._inquiry.backlog > 1:  # no optimiser has had the device read back
+            self._settle(is_due=True)
+
+    def before_update(self, operator: Operator, named: Mapping[str, Any], x: Tensor) -> None:
+        """An update written by hand: what is added to a weight is a gradient that is applied."""
+        if operator.stem in _ADDITIONS and self._is_outermost() and self._is_on:
+            for operand in flat([value for name, value in named.items() if name != "self"]):
+                victim = "a gradient that is added to a weight"
+                self._inquiry.require(operand, victim, Phase.BACKWARD)
+            is_first, self._awaits_update = self._awaits_update, False
+            self._settle(is_due=is_first, is_safe=True)
+
+    def after_update(self, x: Tensor) -> None:
+        writer = self._recorder.writer_of(x)
+        if self._is_on and self._is_outermost() and writer and writer.is_bad:
+            name = (self._names.stored_at(x.untyped_storage()._cdata) or ("",))[0]
+            victim = f"the weight {name}" if name else "a weight"
+            self._inquiry.require(x, victim, writer.moment.phase, INFINITE)
+            self._settle(is_safe=True)
+
+    def scalar_read(self, x: Tensor) -> None:
+        """A loss that is only logged, or skipped when it is NaN, is still a loss."""
+        if self._clock.optimiser is not None or not self._is_outermost() or floats(x) is None:
+            return
+        writer = self._recorder.writer_of(x)
+        if writer is not None and writer.is_bad and writer.is_loss:
+            self._inquiry.require(x, "the loss", Phase.FORWARD, MASKED)
+            self._settle(is_safe=True)
+
+    def loss_computed(self, named: Mapping[str, Any]) -> None:
+        if isinstance(target := named.get("target"), torch.Tensor):
+            self._keep_inputs(iter([("target", target)]))
+
+    # Verdicts
+
+    def _settle(self, *, is_due: bool = False, is_safe: bool = False) -> None:
+        """Judge the checks, unless that would stall a device before it is due.
+
+        With several processes, stop only where it `is_safe`: once the others have the gradients.
+        """
+        __tracebackhide__ = True
+        if is_due or not self._inquiry.must_wait:
+            self.catch_up()
+        if self.rank is None or is_safe:
+            self._stop()
+
+    def catch_up(self) -> None:
+        if self._is_on:
+            with unobserved():
+                if found := self._inquiry.settle():
+                    harm, blame = found
+                    self._on_harm(self._inquiry.report(self._seen(harm), self._inquiry.step, blame))
+
+    def finish(self) -> None:
+        """Check what the program leaves behind: a loss, gradients, and the weights."""
+        if not self._is_on:
+            return
+        require = self._inquiry.require
+        with unobserved():
+            self._recorder.settle()
+            self._inquiry.require_last_loss()
+            if self._awaits_update and not self._was_scaled:
+                for leaf in self._leaves:
+                    self._require_gradient(leaf)
+                for gradient in (x for ref in self._returned if (x := ref()) is not None):
+                    require(gradient, "a gradient from autograd.grad", Phase.BACKWARD)
+            for parameter, name in list(self._names.parameters.items()):
+                if name:
+                    self._require_parameter(parameter, Phase.OPTIMISER)
+            for buffer, name in list(self._names.buffers.items()):
+                require(buffer, f"the buffer {name}", Phase.OPTIMISER, INFINITE)
+        self.catch_up()
+        self._last_step = self._inquiry.step
+        if self._is_on:
+            with unobserved():
+                self._inquiry.end_step()
+
+    def summary(self) -> WatchReport:
+        """The report on a program that has come to no harm."""
+        with unobserved():
+            return self._inquiry.report(self._seen(None), self._last_step or self._inquiry.step)
+
+    def _seen(self, harm: Harm | None) -> Watched:
+        is_compiled = self._clock.saw_compiled or counters["stats"]["unique_graphs"] > self._graphs
+        warnings = [_COMPILED] * is_compiled + self._collapse
+        gap = None
+        if self.saw_other_thread:
+            gap = "the program also ran PyTorch in another thread, which is not watched"
+        elif opaque := sorted(self._recorder.opaque_types - {"FakeTensor", "FunctionalTensor"}):
+            gap = f"operators on {' and '.join(opaque)} tensors could not be checked"
+        passes = max(self._clock.step - self._first_step, 0)
+        return Watched(
+            harm=harm,
+            gap=gap,
+            operators=self._recorder.count,
+            backward_passes=passes,
+            first_step=self._first_step,
+            skipped_steps=self._skipped,
+            rank=self.rank,
+            warnings=tuple(warnings),
+        )

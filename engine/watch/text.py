@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..analysis.trace import text
+from ..analysis.trace.results import Fate
 from ..wording import counted, some
 from .results import Phase, Watched, WatchOrigin
 
@@ -54,7 +55,8 @@ def details(watched: Watched) -> list[str]:
     blocks = [[watched.failure or ""]]
     if isinstance(primary, WatchOrigin):
         blocks += [source_lines(primary), text.story(primary)[:-1]]  # the last says where again
-    others = [origin for origin in watched.origins if origin is not primary]
+    listed = (Fate.REACHES_OUTPUT, Fate.MASKED)  # each of the rest has a warning
+    others = [one for one in watched.origins if one is not primary and one.fate in listed]
     closing = text.grouped(others, primary, "the JSON")
     if watched.skipped_steps:
         closing.append(f"GradScaler skipped {counted(watched.skipped_steps, 'step')}.")

@@ -145,7 +145,7 @@ class Guard(TrainingHooks):
         if self.scaler is not None and self._snapshot is not None:
             self._snapshot.add_scaler(self.scaler)
 
-    def backward_ended(self, roots: list[Tensor], returned: list[Tensor]) -> None:
+    def backward_ended(self, inputs: list[Tensor], returned: list[Tensor]) -> None:
         self._step += 1
         self._has_gradients = self.scaler is None
         if self.scaler is not None and (scale := self.scaler.get_scale()) < COLLAPSED_SCALE:

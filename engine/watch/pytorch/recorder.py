@@ -20,7 +20,7 @@ from . import tensors
 from .clock import Clock
 from .ledger import KEPT_BYTES, Keeper, Kept, Result, kinds_between
 from .operators import Operator, each_of, flat
-from .tensors import Tensor, dense, extremes, floats, read_back
+from .tensors import Tensor, dense, extremes, floats, is_opaque, read_back
 
 _LONGEST_STEP = 100_000  # results; a program with no steps is cut into pieces of this length
 _operators: dict[Any, Operator] = {}
@@ -69,7 +69,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         kwargs = kwargs or {}
         if not self.is_on:
             return function(*args, **kwargs)
-        if types and (others := [kind for kind in types if kind not in tensors.PLAIN]):
+        if types and (others := [kind for kind in types if is_opaque(kind)]):
             if all(map(is_traceable_wrapper_subclass_type, others)):
                 return NotImplemented  # it comes back as operators on plain tensors
             self.opaque_types.update(kind.__name__ for kind in others)

@@ -32,7 +32,7 @@ def dense(x: Tensor) -> Tensor | None:
     if type(x) not in PLAIN:
         if hasattr(x, "__tensor_flatten__"):  # a DTensor, a jagged tensor
             return dense(getattr(x, x.__tensor_flatten__()[0][0]))
-        if is_opaque(x) or torch.nn.parameter.is_lazy(x):
+        if is_opaque(type(x)) or torch.nn.parameter.is_lazy(x):
             return None
     if x.is_meta or x.is_mkldnn or x._is_zerotensor() or not torch._C._has_storage(x):
         if x.is_meta or x.is_mkldnn or x.layout is torch.strided:
@@ -41,9 +41,9 @@ def dense(x: Tensor) -> Tensor | None:
     return x.values() if x.is_nested else x
 
 
-def is_opaque(x: Tensor) -> bool:
-    """Whether its class computes by itself, out of our sight."""
-    return type(x).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+def is_opaque(kind: Any) -> bool:
+    """Whether a class of tensors computes by itself, out of our sight."""
+    return kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
 
 
 def floats(x: Tensor) -> Tensor | None:

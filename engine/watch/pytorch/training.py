@@ -50,8 +50,8 @@ class TrainingHooks:
         """Around every outermost call of the autograd engine."""
         yield
 
-    def backward_ended(self, roots: list[Tensor], returned: list[Tensor]) -> None:
-        """A backward pass that counts as a step has ended. `returned` is from autograd.grad."""
+    def backward_ended(self, inputs: list[Tensor], returned: list[Tensor]) -> None:
+        """A backward pass that counts as a step has ended. The lists are autograd.grad's."""
 
     def gradients_ready(self, optimiser: Any) -> None:
         """The optimiser is about to apply them, unless its `skip_flag` is set."""
@@ -91,7 +91,7 @@ class TrainingHooks:
             self._backward_depth -= 1
         if counts:
             try:
-                self.backward_ended(roots, list(flat(gradients)))
+                self.backward_ended(list(flat(args[4])), list(flat(gradients)))
             finally:
                 self.scaler = None
         return gradients

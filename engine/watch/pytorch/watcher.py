@@ -201,7 +201,7 @@ class TorchWatcher(TrainingHooks):
         finally:
             self._clock.builds_graph = False
 
-    def backward_ended(self, roots: list[Tensor], returned: list[Tensor]) -> None:
+    def backward_ended(self, inputs: list[Tensor], returned: list[Tensor]) -> None:
         __tracebackhide__ = True
         self._clock.step += 1
         if not self._is_on:
@@ -214,7 +214,7 @@ class TorchWatcher(TrainingHooks):
         with unobserved():
             leaves, self._clock.leaves = list(self._clock.leaves.values()), {}
             self._leaves = WeakIdKeyDictionary((leaf, None) for leaf in leaves)
-            for leaf in leaves:
+            for leaf in (*leaves, *(x for x in inputs if x.is_leaf)):
                 if leaf not in self._names.parameters:
                     self._names.add_parameter(leaf, "")
             if self.scaler is not None:

@@ -41,7 +41,7 @@ class WatchOrigin(Origin):
 
     @property
     def destination(self) -> str:
-        return some(self.outputs, 3)
+        return some(self.outputs, 2)
 
     @property
     def moment(self) -> str:

@@ -32,18 +32,6 @@ class Archive:
         """Those that have done no harm."""
         return list(self._harmless.values())
 
-    @property
-    def warnings(self) -> list[str]:
-        """On the origins that are not known to be harmless."""
-        notes = []
-        for origin in self._harmless.values():
-            what = f"{text.action(origin)} in {origin.moment} ({origin.source})"
-            if origin.fate is Fate.ABSORBED:
-                notes.append(f"{what}, and a division turns that into zeros, which may be wrong")
-            elif origin.fate is Fate.DORMANT:
-                notes.append(f"{what}, but that reached no loss, weight or module's output")
-        return notes
-
     def add_peaks(self, peaks: StepPeaks) -> None:
         if self.history and self.history[-1].step == peaks.step:
             pairs = zip(self.history.pop()[1:], peaks[1:], strict=True)
@@ -51,11 +39,12 @@ class Archive:
             peaks = StepPeaks(peaks.step, *larger)
         self.history.append(peaks)
 
-    def close(self, step: Step, findings: Findings, is_scaled: bool) -> None:
+    def close(self, step: Step, findings: Findings) -> None:
         """Give each bad result its origins, so that it no longer needs its operands."""
         born: dict[object, Finding] = {}
         ends: dict[object, Result] = {}
-        for result in step.results:
+        notable = [one for one in step.results if one.may_be_bad]
+        for result in notable:
             found = list(result.previous.findings or ()) if result.previous else []
             if result.is_bad:
                 own = _origins_of(result, findings)
@@ -67,11 +56,11 @@ class Archive:
                     if result.successor is not None:
                         ends.setdefault(one.key, result.successor)
             result.findings = tuple(found[:_MOST_CARRIED])
-        for result in step.results:
+        for result in notable:
             result.previous = result.successor = None
         for finding in born.values():
-            self._list(finding, ends.get(finding.key), is_scaled)
-        self._keep_evidence(step, {one for r in step.results for one in r.findings or ()})
+            self._list(finding, ends.get(finding.key), step.is_scaled)
+        self._keep_evidence(step, {one for r in notable for one in r.findings or ()})
 
     def _list(self, finding: Finding, end: Result | None, is_scaled: bool) -> None:
         origin = finding.origin
@@ -103,6 +92,18 @@ class Archive:
         while len(self._with_evidence) > _WITH_EVIDENCE:
             oldest = self._with_evidence.popleft()
             oldest.tensors, oldest.step = [], None
+
+
+def doubts(origins: list[WatchOrigin]) -> list[str]:
+    """Warnings on the origins that did no harm, and yet are not known to be harmless."""
+    notes = []
+    for origin in origins:
+        what = f"{text.action(origin)} in {origin.moment} ({origin.source})"
+        if origin.fate is Fate.ABSORBED:
+            notes.append(f"{what}, and a division turns that into zeros, which may be wrong")
+        elif origin.fate is Fate.DORMANT:
+            notes.append(f"{what}, but that reached no loss, weight or module's output")
+    return notes
 
 
 def _origins_of(result: Result, findings: Findings) -> list[Finding]:

@@ -163,7 +163,7 @@ def _filler(result: Result, kind: Kind) -> _Explanation | None:
 def _may_hold_zero(result: Result) -> bool:
     divisor = [value for name, value in result.operands() if name in ("other", "tensor2")]
     writer = divisor[0].writer if divisor else None
-    return writer is None or writer.low <= 0 <= writer.high
+    return writer is None or not writer.is_measured or writer.low <= 0 <= writer.high
 
 
 def _of_fused_update(result: Result, is_nan: bool) -> _Explanation:

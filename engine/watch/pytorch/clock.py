@@ -27,6 +27,7 @@ class Clock:
         self.optimiser: Any = None  # whose step is running
         self.modules: list[str | None] = []  # whose forward is running, outermost first
         self.builds_graph = False  # whether the running backward pass has create_graph
+        self.awaits_update = False  # by the last backward pass's gradients
         self.saw_compiled = False
         self.leaves: dict[int, Any] = {}  # whose gradients the running backward pass has stored
         self._first_step = step
@@ -47,9 +48,6 @@ class Clock:
         if self.optimiser is not None or (is_update and node is None):
             return Moment(max(self.step - 1, 0), Phase.OPTIMISER, site, None, self.optimiser)
         return Moment(self.step, Phase.FORWARD, site)
-
-    def makes_gradient(self, moment: Moment) -> bool:
-        return moment.phase is not Phase.FORWARD and not self.builds_graph
 
     def pass_view(self) -> None:
         """Storing a gradient, or a custom Function in numpy, may show only as a view."""

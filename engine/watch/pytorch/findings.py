@@ -18,7 +18,7 @@ from ...tensors.arrays import as_array
 from ...tensors.detection import count_nan_inf
 from ...tensors.dtypes import Array
 from ...tensors.pattern import describe_pattern
-from ...tensors.results import Counts, Kind
+from ...tensors.results import Kind
 from ..results import Phase, WatchOrigin
 from . import advice
 from .causes import diagnose
@@ -35,9 +35,12 @@ _MOST_ROWS = 1024
 class Step:
     """What a report needs of one step, besides its origins."""
 
+    number: int
     results: list[Result]
     inputs: dict[str, Kept] = field(default_factory=dict)
     batch_shape: tuple[int, ...] = ()  # of the first input of the last outermost module
+    activations: list[Result] = field(default_factory=list)  # the outputs of modules
+    is_scaled: bool = False  # whether GradScaler scaled its loss
     copied_inputs: dict[str, Array] | None = None
 
     def input_arrays(self) -> dict[str, Array]:
@@ -111,6 +114,13 @@ class Findings:
         if place is None:
             place = next((spot.place for spot in spots_in(own) if spot.kind is kind), None)
         diagnosis = diagnose(result, place, kind, infinities)
+        if moment.phase is Phase.BACKWARD and diagnosis.cause is Cause.ZERO_OVER_ZERO:
+            # An infinite slope gives 0 ÷ 0 wherever the gradient that comes in is 0.
+            for spot in (one for one in spots_in(own) if one.kind is not Kind.NAN):
+                other = diagnose(result, spot.place, spot.kind, ())
+                if other.cause is Cause.DIVISION_BY_ZERO:
+                    diagnosis, place, kind = other, spot.place, spot.kind
+                    break
         where = address_of(result)
         cure = advice.advice(diagnosis.cause, moment, stem, result.dtype)
         if stem.startswith("lift_fresh") and math.prod(own.shape) > 1:

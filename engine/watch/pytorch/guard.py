@@ -20,9 +20,10 @@ from ..results import Captured, Harm, StepPeaks, Watched
 from ..sites import Site, site_of
 from ..watching import Watch
 from .archive import HISTORY_STEPS
+from .names import modules_of
 from .reporting import timeline_of
 from .snapshot import Snapshot
-from .symptoms import Symptom, examine, spoilt_update
+from .symptoms import Symptom, screen, spoilt_update, symptoms_of
 from .tensors import Tensor, floats, tensors_in, unobserved
 from .training import (
     COLLAPSED_SCALE,
@@ -79,7 +80,7 @@ class Guard(TrainingHooks):
         return guarded
 
     def _forget(self) -> None:
-        self._losses: list[Symptom] = []
+        self._losses: list[Tensor] = []
         self._symptoms: list[Symptom] = []
         self._warnings: list[str] = []
         self._updates: list[tuple[Any, Site]] = []  # that this call has made
@@ -92,7 +93,7 @@ class Guard(TrainingHooks):
         __tracebackhide__ = True
         self._forget()
         start = self._step
-        self._modules = list(self._model.modules())
+        self._modules = modules_of(self._model)
         own = (x for module in self._modules for x in module._parameters.values())
         others = parameters_of(self._optimiser) if self._optimiser else []
         self._parameters = list({id(x): x for x in (*own, *others) if x is not None}.values())
@@ -103,30 +104,31 @@ class Guard(TrainingHooks):
         with suppress(_Halt), ExitStack() as stack:
             if not self._has_run:  # or else the first update would be blamed for a bad checkpoint
                 self._has_run = True
-                self._check(self._weights(self._parameters), [])
+                self._check(self._parameters, [])
             self.attach(stack)
             returned = call()
             if self._step == start:
                 self._losses += _losses_in(returned)
             updated = [x for optimiser, _ in self._updates for x in parameters_of(optimiser)]
-            weights = self._weights(updated or self._parameters * (self._step > start))
+            weights = updated or self._parameters * (self._step > start)
             self._check(weights, self._parameters if self._has_gradients else [])
             return returned
         raise self._explain(call, snapshot, start).error()
 
-    def _weights(self, parameters: list[Tensor]) -> list[Symptom]:
-        return [Symptom("the parameter", x, x) for x in parameters]
-
-    def _check(self, weights: list[Symptom], differentiated: list[Tensor]) -> None:
+    def _check(self, weights: list[Tensor], differentiated: list[Tensor]) -> None:
         losses, self._losses = self._losses, []
-        buffers = (x for module in self._modules for x in module._buffers.values())
-        suspects = [*losses, *(Symptom("the buffer", x, x) for x in buffers if x is not None)]
-        gradients = [Symptom("the gradient of", x, x.grad) for x in differentiated]
+        buffers = [x for module in self._modules for x in module._buffers.values()]
+        gradients = [x.grad for x in differentiated]
         with unobserved():
-            bad, largest = examine(
-                suspects + weights, [one for one in gradients if one.tensor is not None]
-            )
-            self._symptoms = [one for one in bad if not self._is_meant(one)]
+            is_finite, largest = screen([*losses, *buffers, *weights], gradients)
+            if not is_finite:
+                bad = [
+                    *symptoms_of("the loss", [None] * len(losses), losses),
+                    *symptoms_of("the buffer", buffers, buffers),
+                    *symptoms_of("the parameter", weights, weights),
+                    *symptoms_of("the gradient of", differentiated, gradients),
+                ]
+                self._symptoms = [one for one in bad if not self._is_meant(one)]
         if self._symptoms:
             raise _Halt
         if largest is not None:
@@ -141,7 +143,7 @@ class Guard(TrainingHooks):
         return any(copy.isinf().sum() >= symptom.tensor.isinf().sum() for copy in before)
 
     def loss_known(self, loss: Tensor) -> None:
-        self._losses.append(Symptom("the loss", None, loss.detach()))
+        self._losses.append(loss.detach())
         if self.scaler is not None and self._snapshot is not None:
             self._snapshot.add_scaler(self.scaler)
 
@@ -238,8 +240,8 @@ class _NoUpdates(TrainingHooks):
             parameter.grad = None
 
 
-def _losses_in(returned: object) -> list[Symptom]:
+def _losses_in(returned: object) -> list[Tensor]:
     """A step that ran no backward pass is judged by the single numbers that it returns."""
     if isinstance(returned, float):
         returned = torch.tensor(returned, dtype=torch.float64)
-    return [Symptom("the loss", None, x) for _, x in tensors_in(returned) if x.numel() == 1]
+    return [x for _, x in tensors_in(returned) if x.numel() == 1]

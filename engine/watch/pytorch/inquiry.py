@@ -12,7 +12,7 @@ from ..report import WatchReport, report_of
 from ..results import Captured, Harm, Phase, StepPeaks, Watched
 from ..sites import site_of
 from . import tensors
-from .archive import Archive
+from .archive import Archive, doubts
 from .blame import Blame
 from .clock import Clock
 from .findings import Finding, Findings, Step
@@ -45,13 +45,11 @@ class Inquiry:
     def __init__(self, recorder: Recorder, clock: Clock, names: Names) -> None:
         self._recorder, self._clock, self._names = recorder, clock, names
         self.archive = Archive()
-        self.step = Step(recorder.results)
-        self.activations: list[Result] = []  # the outputs of modules
-        self.is_scaled = False  # whether GradScaler scaled this step's loss
+        self.step = Step(clock.step, recorder.results)
         self.has_deferred = False
         self._checks: list[Check] = []
         self._extremes: list[Tensor] = []
-        self._unclosed: list[tuple[Step, list[Result], bool]] = []  # until they are read back
+        self._unclosed: list[Step] = []  # until they are read back
 
     def require(
         self,
@@ -117,15 +115,13 @@ class Inquiry:
         return None
 
     def _step_of(self, check: Check) -> Step:
-        for step, _, _ in self._unclosed:
-            if step.results and step.results[-1].moment.step >= check.moment.step:
-                return step
-        return self.step
+        return next((x for x in self._unclosed if x.number >= check.moment.step), self.step)
 
-    def end_step(self) -> None:
-        self._unclosed.append((self.step, self.activations, self.is_scaled))
+    def end_step(self, following: int) -> None:
+        self._unclosed.append(self.step)
         self._recorder.results = []
-        self.step, self.activations, self.is_scaled = Step(self._recorder.results), [], False
+        self._recorder.writers.prune()
+        self.step = Step(following, self._recorder.results)
         if not self.must_wait:
             self._close_settled()
 
@@ -136,11 +132,11 @@ class Inquiry:
 
     def _close_settled(self) -> None:
         while self._unclosed:
-            step, activations, is_scaled = self._unclosed.pop(0)
+            step = self._unclosed.pop(0)
             if step.results:
-                self.archive.add_peaks(_peaks(step.results, activations))
+                self.archive.add_peaks(_peaks(step))
                 findings = self._findings(step, step.results[-1].moment, self.archive.masks)
-                self.archive.close(step, findings, is_scaled)
+                self.archive.close(step, findings)
             for result in step.results:
                 if result.arguments is not None:
                     self._recorder.forget_call(result)
@@ -157,20 +153,20 @@ class Inquiry:
         found = blame.found if blame else []
         harmful = harmful_origins(found, seen.harm) if found and seen.harm else []
         sites = {(one.name, one.module, one.source) for one in harmful}
-        others = (x for x in self.archive.origins if (x.name, x.module, x.source) not in sites)
+        others = [x for x in self.archive.origins if (x.name, x.module, x.source) not in sites]
         origins = numbered([*harmful, *others])
-        step = (found[0].step or Step([])) if found else step
+        step = (found[0].step or Step(0, [])) if found else step
         timeline, outline = timeline_of(step.results, origins, blame.trail if blame else ())
-        for one, activations, _ in [*self._unclosed, (self.step, self.activations, False)]:
+        for one in (*self._unclosed, self.step):
             if one.results:
-                self.archive.add_peaks(_peaks(one.results, activations))
+                self.archive.add_peaks(_peaks(one))
         watched = replace(
             seen,
             origins=origins,
             primary=origins[0] if harmful else None,
             timeline=timeline,
             history=tuple(self.archive.history),
-            warnings=(*seen.warnings, *self.archive.warnings),
+            warnings=(*seen.warnings, *doubts(others)),
         )
         captured = Captured(
             {one.origin.address: one.fetched() for one in found[:_MOST_CAPTURED]},
@@ -185,11 +181,12 @@ def _is_meant(found: list[Finding], check: Check) -> bool:
     return all(one.is_filler or (one.looks_like_mask and one.key != own) for one in found)
 
 
-def _peaks(results: list[Result], activations: list[Result]) -> StepPeaks:
+def _peaks(step: Step) -> StepPeaks:
     def largest(some: list[Result]) -> float | None:
-        finite = (one for one in some if not (one.is_bad or one.is_unmeasured))
+        finite = (one for one in some if one.is_measured and not one.is_bad)
         return max((max(-one.low, one.high) for one in finite), default=None)
 
-    forward = activations or [one for one in results if one.moment.phase is Phase.FORWARD]
+    results = step.results
+    forward = step.activations or [one for one in results if one.moment.phase is Phase.FORWARD]
     backward = [one for one in results if one.moment.phase is Phase.BACKWARD]
-    return StepPeaks(results[-1].moment.step, largest(forward), largest(backward))
+    return StepPeaks(step.number, largest(forward), largest(backward))

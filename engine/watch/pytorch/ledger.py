@@ -6,6 +6,7 @@ Notes are kept by storage, so that every view and alias of a tensor shares them.
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -64,40 +65,41 @@ class Kept:
 class Result:
     """One tensor that an operator wrote. Only a bad one goes on holding its operands."""
 
-    __slots__ = (
-        *("arguments", "dtype", "findings", "high", "index", "is_gradient", "is_loss", "kept"),
-        *("low", "moment", "operator", "previous", "serial", "shape", "sources", "successor"),
-    )
+    # Most results keep these values, so they are the class's.
+    low = high = 0.0
+    is_bad = False  # or not yet read back
+    is_measured = False
+    is_gradient = False  # or computed from one
+    is_loss = False  # by the look of it
+    arguments: dict[str, Any] | None = None  # with a Kept for each tensor
+    kept: Kept | None = None
+    previous: Result | None = None  # the writer of the rest of its storage
+    successor: Result | None = None  # the first finite result computed from it
+    findings: tuple[Finding, ...] | None = None  # its origins, once its step is over
 
     def __init__(
-        self, operator: Operator, moment: Moment, serial: int, index: int, x: Tensor
+        self,
+        operator: Operator,
+        moment: Moment,
+        serial: int,
+        index: int,
+        x: Tensor,
+        sources: list[int],
     ) -> None:
         self.operator, self.moment, self.serial, self.index = operator, moment, serial, index
         self.dtype, self.shape = x.dtype, x.shape
-        self.low = self.high = 0.0
-        self.sources: list[int] = []  # serial numbers
-        self.is_gradient = False  # or computed from one
-        self.is_loss = False  # by the look of it
-        self.arguments: dict[str, Any] | None = None  # with a Kept for each tensor
-        self.kept: Kept | None = None
-        self.previous: Result | None = None  # the writer of the rest of its storage
-        self.successor: Result | None = None  # the first finite result computed from it
-        self.findings: tuple[Finding, ...] | None = None  # its origins, once its step is over
+        self.sources = sources  # serial numbers
 
-    @property
-    def is_bad(self) -> bool:
-        return not (-math.inf < self.low and self.high < math.inf)
+    def measure(self, low: float, high: float) -> None:
+        self.low, self.high, self.is_measured = low, high, True
+        self.is_bad = not (-math.inf < low and high < math.inf)
 
     @property
     def may_be_bad(self) -> bool:
         """Whether its storage may hold NaN or Inf."""
         if self.is_bad or self.previous is not None or self.findings:
             return True
-        return self.findings is None and self.is_unmeasured
-
-    @property
-    def is_unmeasured(self) -> bool:
-        return self.operator.is_uninitialised or self.operator.is_collective
+        return self.findings is None and self.operator.is_unmeasured
 
     def operands(self) -> Iterator[tuple[str, Kept]]:
         for name, value in (self.arguments or {}).items():
@@ -119,6 +121,23 @@ def one_of_each(kinds: list[Kind], total: int) -> Counts:
     """The least that a tensor with these kinds holds."""
     nan, pos_inf, neg_inf = (int(kind in kinds) for kind in Kind)
     return Counts(nan, pos_inf, neg_inf, total)
+
+
+class Writers:
+    """The last writer of each storage. A WeakKeyDictionary would do, but costs twice as much."""
+
+    def __init__(self) -> None:
+        self._entries: dict[int, tuple[weakref.ref[Any], Result]] = {}
+
+    def get(self, storage: Any) -> Result | None:
+        entry = self._entries.get(id(storage))
+        return entry[1] if entry and entry[0]() is storage else None
+
+    def set(self, storage: Any, result: Result) -> None:
+        self._entries[id(storage)] = weakref.ref(storage), result
+
+    def prune(self) -> None:
+        self._entries = {key: one for key, one in self._entries.items() if one[0]() is not None}
 
 
 class Keeper:
@@ -148,8 +167,8 @@ class Keeper:
         self._homes[kept] = home
         return kept
 
-    def before_write(self, x: Tensor) -> None:
-        if group := self._groups.get(x.untyped_storage()._cdata):
+    def before_write(self, storage: Any) -> None:
+        if group := self._groups.get(storage._cdata):
             tensors = [(kept, kept.tensor) for kept in group]
             self.release(*group)
             for kept, tensor in tensors:

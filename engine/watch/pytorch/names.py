@@ -45,16 +45,22 @@ class Names:
         self.parameters[parameter] = name
         self._add_storage(parameter, name)
 
+    def add_leaves(self, leaves: list[Tensor]) -> None:
+        """Tensors that get gradients are parameters, though no module may name them."""
+        for leaf in leaves:
+            if not (torch._C._has_storage(leaf) and self.is_weight(leaf)):
+                self.add_parameter(leaf, self.parameters.get(leaf, ""))
+
     def buffers_of(self, root: Any) -> list[tuple[str, Tensor]]:
         """Listed afresh, since a module may assign a new tensor to a buffer."""
         found = []
-        for module in root.modules():
+        for module in modules_of(root):
             for own, buffer in module._buffers.items():
-                if buffer is not None and floats(buffer) is not None:
-                    prefix = "" if module is root else self._modules.get(module)
-                    name = self.buffers.get(buffer) or (f"{prefix}.{own}" if prefix else own)
-                    self.buffers[buffer] = name
-                    self._add_storage(buffer, name)
+                if buffer is not None and (x := floats(buffer)) is not None:
+                    if (name := self._storages.get(x.untyped_storage())) is None:
+                        prefix = "" if module is root else self._modules.get(module)
+                        self.buffers[buffer] = name = f"{prefix}.{own}" if prefix else own
+                        self._add_storage(buffer, name)
                     found.append((name, buffer))
         return found
 
@@ -73,6 +79,17 @@ class Names:
                 if (x := floats(tensor)) is not None and x.untyped_storage()._cdata == storage:
                     return name, is_parameter
         return None
+
+
+def modules_of(root: Any) -> list[Any]:
+    """`root.modules()`, without the cost of spelling every name."""
+    found, seen = [root], {id(root)}
+    for module in found:
+        for child in module._modules.values():
+            if child is not None and id(child) not in seen:
+                seen.add(id(child))
+                found.append(child)
+    return found
 
 
 def _owner(module: Any, frame: FrameType | None) -> Any:

@@ -22,6 +22,12 @@ _ELEMENTWISE = re.compile(
     r"|floor_divide|fused_(adam|adamw|sgd|adagrad)|amp_foreach_non_finite_check_and_unscale"
     r"|(gelu|silu|softplus|mish|elu|leaky_relu|hardtanh|threshold)(_backward)?"
 )
+# From finite operands of their own dtype, these give only finite results.
+_TAME = re.compile(
+    r"clone|cat|stack|embedding|index|index_select|gather|repeat|flip|roll|tri[lu]|neg|abs"
+    r"|(slice|select|threshold)_backward|relu|silu|tanh|sigmoid|softmax|max_pool.d_with_indices"
+    r"|(new_)?(zeros|ones)(_like)?|zero|randn?(_like)?|bernoulli"
+)
 _REDUCES_EACH = ("norm", "max", "powsum")  # the foreach operators that are not elementwise
 # Their schemas do not say that they update the running statistics.
 _BATCH_NORM = re.compile(r"((native|cudnn|miopen)_)?batch_norm(_impl_index|_gather_stats.*)?")
@@ -35,11 +41,11 @@ class Operator:
     def __init__(self, function: Any) -> None:
         schema = getattr(function, "_schema", None)  # a higher-order operator has none
         arguments = schema.arguments if schema else []
+        self.run = getattr(function, "_op", function)
         self.full_name = str(function)
         self.name: str = function.__name__.partition(".")[0]
         self.stem = stem = self.name.removeprefix("_foreach_").strip("_")
         self.arguments: list[str] = [one.name for one in arguments]
-        self.defaults = {one.name: one.default_value for one in arguments}
         self.written = [one.name for one in arguments if one.alias_info and one.alias_info.is_write]
         self.updates_statistics = bool(_BATCH_NORM.fullmatch(stem))
         self.unread = {one.name for one in arguments if one.is_out}
@@ -58,6 +64,8 @@ class Operator:
         )
         self.is_uninitialised = bool(_UNINITIALISED.fullmatch(stem))
         self.is_collective = "c10d" in getattr(function, "namespace", "")
+        self.is_unmeasured = self.is_uninitialised or self.is_collective
+        self.is_tame = bool(_TAME.fullmatch(stem))
         self.is_loss = bool(_LOSS.fullmatch(stem))
         self.is_item = stem in ("local_scalar_dense", "item")
         # Under inference_mode, composites such as `to` arrive whole, and may or may not copy.
@@ -69,6 +77,8 @@ class Operator:
             or (torch.Tag.inplace_view in tags and not self.is_uninitialised)
             or getattr(function, "namespace", "") in ("profiler", "prim")
         )
+        self.writes = bool(self.written or self.updates_statistics or self.is_collective)
+        self.writes_only_self = self.written == ["self"] and not self.is_unmeasured
 
     def named(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         names = self.arguments or map(str, range(len(args)))

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 import sys
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -16,14 +15,35 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode, is_traceable_wrapper_subclass_type
 
 from ..results import Phase
+from ..sites import Site
 from . import tensors
 from .clock import Clock
-from .ledger import KEPT_BYTES, Keeper, Kept, Result, kinds_between
+from .ledger import KEPT_BYTES, Keeper, Kept, Moment, Result, Writers, kinds_between
 from .operators import Operator, each_of, flat
-from .tensors import Tensor, dense, extremes, floats, is_opaque, read_back
+from .tensors import (
+    PLAIN,
+    Tensor,
+    dense,
+    extremes,
+    floats,
+    hidden_from_dynamo,
+    is_opaque,
+    is_surely_finite,
+    read_back,
+)
 
 _LONGEST_STEP = 100_000  # results; a program with no steps is cut into pieces of this length
+_has_storage = torch._C._has_storage
 _operators: dict[Any, Operator] = {}
+# It stands for the writer of every finite temporary of an optimiser.
+_FINITE = Result(
+    Operator(torch.ops.aten.clone.default),
+    Moment(0, Phase.OPTIMISER, Site()),
+    0,
+    0,
+    torch.ones(()),
+    [],
+)
 
 
 class Listener(Protocol):
@@ -49,7 +69,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         self.count = 0  # of operators
         self.device = "cpu"
         self.opaque_types: set[str] = set()
-        self.writers: weakref.WeakKeyDictionary[Any, Result] = weakref.WeakKeyDictionary()
+        self.writers = Writers()
         self.pending: list[tuple[Result, tuple[Tensor, Tensor], list[Result]]] = []
         self._serial = 0
 
@@ -57,12 +77,17 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def ignore_compile_internals(cls) -> bool:
         return True  # or else compiled code would run eagerly, and give other numbers
 
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # torch's wrapper is slow, and `hidden_from_dynamo` does the same
+
     def writer_of(self, x: Tensor) -> Result | None:
         return self.writers.get(x.untyped_storage())
 
     def keep(self, x: Tensor, *, is_urgent: bool = False) -> Kept:
         return self.keeper.keep(Kept(x, self.writer_of(x)), x, is_urgent=is_urgent)
 
+    @hidden_from_dynamo
     def __torch_dispatch__(
         self, function: Any, types: Sequence[type], args: Any = (), kwargs: Any = None
     ) -> Any:
@@ -77,13 +102,17 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         operator = _operators.get(function) or _operators.setdefault(function, Operator(function))
         if operator.computes_nothing:
             self._clock.pass_view()
-            return function(*args, **kwargs)
+            return operator.run(*args, **kwargs)
         if operator.is_item:
             self._listener.scalar_read(args[0])
             return function(*args, **kwargs)
-        if operator.written or operator.updates_statistics or operator.is_collective:
+        if self._clock.optimiser is not None:
+            output = self._run_in_update(operator, args, kwargs)
+            if output is not NotImplemented:
+                return output
+        if operator.writes:
             return self._run_in_place(function, operator, args, kwargs)
-        output = function(*args, **kwargs)
+        output = operator.run(*args, **kwargs)
         if operator.is_foreach:
             for named, x in zip(each_of(operator.named(args, kwargs)), output, strict=True):
                 self._record(operator, (), named, (x,))
@@ -93,6 +122,31 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             self._record(operator, args, kwargs, list(flat(output)))
         if operator.is_loss:
             self._listener.loss_computed(operator.named(args, kwargs))
+        return output
+
+    def _run_in_update(self, operator: Operator, args: Any, kwargs: Any) -> Any:
+        """An optimiser runs many small operators. While they are finite, nothing is noted."""
+        first: Tensor = args[0] if args else None
+        if operator.is_foreach or type(first) not in PLAIN or floats(first) is not first:
+            return NotImplemented
+        if first.device.type not in tensors.IMMEDIATE_DEVICES:
+            return NotImplemented
+        if operator.writes:
+            storage = first.untyped_storage()
+            writer = self.writers.get(storage)
+            if not operator.writes_only_self or writer is None or writer.may_be_bad:
+                return NotImplemented
+            self.keeper.before_write(storage)
+        elif not operator.is_elementwise:
+            return NotImplemented
+        output = operator.run(*args, **kwargs)
+        x = first if operator.writes else floats(output) if torch.is_tensor(output) else None
+        if x is None or not is_surely_finite(x):
+            self._record(operator, args, kwargs, list(flat(output)), {} if x is first else None)
+            return output
+        self.count += 1
+        if x is not first:
+            self.writers.set(x.untyped_storage(), _FINITE)
         return output
 
     def _run_in_place(self, function: Any, operator: Operator, args: Any, kwargs: Any) -> Any:
@@ -108,7 +162,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                 if not is_stepping and self._is_weight(x):
                     self._listener.before_update(operator, named, x)
                     updated.append(x)
-                self.keeper.before_write(x)
+                self.keeper.before_write(x.untyped_storage())
                 if self._needs_copy(operator, x, is_stepping):
                     copies[id(target)] = x.clone()
             calls.append((named, targets, copies))
@@ -123,11 +177,11 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
 
     def _needs_copy(self, operator: Operator, x: Tensor, is_stepping: bool) -> bool:
         """Whether to save an operand that is about to be overwritten, for a diagnosis."""
-        if operator.unread or operator.is_uninitialised or operator.is_collective:
+        if operator.unread or operator.is_unmeasured:
             return False
         if x.nbytes > KEPT_BYTES // 4:
             return False
-        if is_stepping or operator.stem in ("relu", "amp_foreach_non_finite_check_and_unscale"):
+        if is_stepping or operator.is_tame or operator.stem.startswith("amp_"):
             writer = self.writer_of(x)  # these are many, and it is enough to know them finite
             return writer is None or writer.may_be_bad
         return True
@@ -149,38 +203,47 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             written = [x for x in written if x.untyped_storage() is not own]
         if not written:
             return
-        read, needs_grad = self._read(operator, args, kwargs)
-        is_update = is_update or (not needs_grad and any([one.is_gradient for one in read]))  # noqa: C419 (faster)
-        moment = self._clock.moment(sys._getframe(2), is_update)
-        is_next = moment.step > self.step and moment.phase is Phase.FORWARD
+        read, is_known, needs_grad = self._read(operator, args, kwargs)
+        sources = []
+        for one in read:
+            sources.append(one.serial)
+            is_update = is_update or (one.is_gradient and not needs_grad)
+        clock = self._clock
+        moment = clock.moment(sys._getframe(2), is_update)
+        is_forward = moment.phase is Phase.FORWARD
+        # What lies between a backward pass and its update, such as logging, starts no step.
+        is_next = is_forward and moment.step > self.step and (needs_grad or not clock.awaits_update)
         if is_next or len(self.results) > _LONGEST_STEP:
             self._listener.begin(moment.step)
         self.count += 1
-        sources = [one.serial for one in read]
         results = []
         for index, x in enumerate(written):
             self._serial += 1
-            result = Result(operator, moment, self._serial, index, x)
-            result.sources = sources
-            result.is_gradient = self._clock.makes_gradient(moment)
-            if index == 0 and x.numel() == 1 and moment.phase is Phase.FORWARD:
-                result.is_loss = _is_loss(operator, read, needs_grad)
+            result = Result(operator, moment, self._serial, index, x, sources)
             results.append(result)
-            if result.is_unmeasured:
+            if not is_forward:
+                result.is_gradient = not clock.builds_graph
+            elif index == 0 and x.numel() == 1:
+                result.is_loss = _is_loss(operator, read, needs_grad)
+            if operator.is_unmeasured or (operator.is_tame and is_known):
                 continue
             low, high = extremes(x)
             if x.is_cpu and "cpu" in tensors.IMMEDIATE_DEVICES and not self._waits_for(read):
-                result.low, result.high = low.item(), high.item()
+                result.measure(low.item(), high.item())
                 if not result.is_bad:
-                    _note_successor(result, read)
+                    if not is_known:
+                        _note_successor(result, read)
                     continue
             else:
                 self.device = x.device.type if not x.is_cpu else self.device
-                result.low = result.high = math.nan  # until it is known
+                result.measure(math.nan, math.nan)  # until it is known
                 self.pending.append((result, (low, high), read))
             self._keep_call(result, x, operator.named(args, kwargs), written, copies, read)
         for result, x in zip(results, written, strict=True):
-            self._enter(result, x, is_in_place=copies is not None)
+            if copies is not None:
+                self._note_overwrite(result, x)
+            self.writers.set(x.untyped_storage(), result)
+        self.results += results
 
     def _waits_for(self, read: list[Result]) -> bool:
         """A tensor on the CPU may come from a device, whose operands are not yet known."""
@@ -188,13 +251,13 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
 
     def _read(
         self, operator: Operator, args: Sequence[Any], kwargs: Mapping[str, Any]
-    ) -> tuple[list[Result], bool]:
-        """The writers of a call's operands, and whether autograd records it."""
+    ) -> tuple[list[Result], bool, bool]:
+        """The operands' writers; whether all are surely finite; whether autograd records it."""
         values = (*args, *kwargs.values()) if kwargs else args
         if operator.unread:
             named = operator.named(args, kwargs)
             values = [value for name, value in named.items() if name not in operator.unread]
-        read, needs_grad = [], False
+        read, is_known, needs_grad = [], True, False
         for value in values:
             if isinstance(value, torch.Tensor):
                 group: Any = (value,)
@@ -204,10 +267,13 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                 continue
             for operand in group:
                 needs_grad = needs_grad or operand.requires_grad
-                x = dense(operand)
+                x = operand if type(operand) in PLAIN and _has_storage(operand) else dense(operand)
                 if x is not None and (writer := self.writers.get(x.untyped_storage())):
                     read.append(writer)
-        return read, needs_grad and torch.is_grad_enabled()
+                    is_known = is_known and not writer.may_be_bad
+                elif operand.dtype.is_floating_point or operand.dtype.is_complex:
+                    is_known = False
+        return read, is_known, needs_grad and torch.is_grad_enabled()
 
     def _keep_call(
         self,
@@ -241,23 +307,20 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         result.arguments = {name: kept(v) for name, v in named.items() if name not in unread}
         result.kept = self.keeper.keep(Kept(x), x, is_urgent=is_urgent)
 
-    def _enter(self, result: Result, x: Tensor, *, is_in_place: bool) -> None:
+    def _note_overwrite(self, result: Result, x: Tensor) -> None:
         storage = x.untyped_storage()
-        if is_in_place:
-            before = self.writers.get(storage)
-            is_partial = x.nbytes < storage.nbytes() or result.operator.is_collective
-            if is_partial and before is not None and before.may_be_bad:
-                result.previous, result.kept = before, result.kept or Kept(x)
-            result.is_gradient = result.is_gradient and not self._is_weight(x)
-        self.writers[storage] = result
-        self.results.append(result)
+        before = self.writers.get(storage)
+        is_partial = x.nbytes < storage.nbytes() or result.operator.is_collective
+        if is_partial and before is not None and before.may_be_bad:
+            result.previous, result.kept = before, result.kept or Kept(x)
+        result.is_gradient = result.is_gradient and not self._is_weight(x)
 
     def settle(self, others: Sequence[Tensor] = ()) -> list[float]:
         """Read back every measurement that waits, and with them the scalars `others`."""
         pending, self.pending = self.pending, []
         values = read_back([*(x for _, pair, _ in pending for x in pair), *others])
         for i, (result, _, read) in enumerate(pending):
-            result.low, result.high = values[2 * i : 2 * i + 2]
+            result.measure(*values[2 * i : 2 * i + 2])
             if not result.is_bad:
                 _note_successor(result, read)
                 self.forget_call(result)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from ...analysis.trace.results import Fate, Health, Origin, Record
 from ...reports.outline import Outline, OutlineNode, module_path
 from ...tensors.detection import survey
-from ...tensors.results import Counts, Kind
+from ...tensors.results import Counts
 from ..results import Harm, Phase, WatchOrigin
 from . import advice
 from .findings import Finding, address_of
@@ -47,7 +47,9 @@ def timeline_of(
     """A record and an outline's node for each result, and for each origin that is not one."""
     by_address = {origin.address.key: origin for origin in origins}
     harmful = {key for key, origin in by_address.items() if origin.fate is Fate.REACHES_OUTPUT}
-    results = [result for result in results if not result.is_unmeasured][-_LONGEST_TIMELINE:]
+    results = [result for result in results if not result.operator.is_unmeasured][
+        -_LONGEST_TIMELINE:
+    ]
     keys = {str(result.serial) for result in results}
     loose = [origin for key, origin in by_address.items() if key not in keys]
     records = [_record_of_origin(origin) for origin in loose]
@@ -71,7 +73,7 @@ def timeline_of(
                 dtype_name(result.dtype),
                 tuple(result.shape),
                 largest,
-                limit_of(result.dtype),
+                limit_of(result.dtype) if result.is_measured else None,
                 origin.counts if origin else counts,
                 health,
                 sources,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from .tensors import Tensor
+from .tensors import PLAIN, Tensor, dense
 
 
 class Snapshot:
@@ -21,10 +21,10 @@ class Snapshot:
             one: torch.get_device_module(one).get_rng_state(one) for one in accelerators
         }
         self.buffers = [
-            (module, name, buffer, buffer.detach().clone())
+            (module, name, buffer, buffer.clone())
             for module in modules
             for name, buffer in module._buffers.items()
-            if buffer is not None and not torch.nn.parameter.is_lazy(buffer)
+            if type(buffer) in PLAIN or (buffer is not None and dense(buffer) is not None)
         ]
         self._scalers: dict[Any, tuple[Tensor | None, Tensor | None]] = {}
 
@@ -41,7 +41,7 @@ class Snapshot:
         for module, name, buffer, copy in self.buffers:
             module._buffers[name] = buffer
             if buffer.shape == copy.shape:
-                buffer.detach().copy_(copy)
+                buffer.copy_(copy)
             else:
                 buffer.data = copy.clone()
         for scaler, (scale, tracker) in self._scalers.items():

@@ -19,7 +19,7 @@ from ..results import Phase, WatchOrigin
 from ..sites import Site
 from .advice import vanished_epsilon
 from .findings import copied
-from .tensors import Tensor, dtype_name, extremes, floats, read_back, real
+from .tensors import Tensor, dtype_name, extremes, floats, packed, read_back, real
 
 
 class Symptom(NamedTuple):
@@ -30,24 +30,20 @@ class Symptom(NamedTuple):
     tensor: Tensor
 
 
-def examine(
-    suspects: Sequence[Symptom], gradients: Sequence[Symptom]
-) -> tuple[list[Symptom], float | None]:
-    """Those that are bad, and the largest gradient, from one transfer."""
-    summed = [(one, x) for one in suspects if (x := floats(one.tensor)) is not None]
-    ranged = [(one, x) for one in gradients if (x := floats(one.tensor)) is not None]
-    scalars = [real(x).sum() for _, x in summed] + [end for _, x in ranged for end in extremes(x)]
-    values = read_back(scalars)
-    ends = values[len(summed) :]
-    if all(map(math.isfinite, values)):
-        return [], max(map(abs, ends), default=None)
-    doubts = [pair for pair, total in zip(summed, values, strict=False) if not math.isfinite(total)]
-    doubts += [
-        pair for i, pair in enumerate(ranged) if not math.isfinite(ends[2 * i] + ends[2 * i + 1])
-    ]
+def screen(others: Sequence[Tensor], gradients: Sequence[Tensor]) -> tuple[bool, float | None]:
+    """Whether all are surely finite, and the largest gradient, from one transfer."""
+    ends = [end for x in packed(gradients) for end in extremes(x)]
+    values = read_back([*ends, *(real(x).sum() for x in packed(others))])
+    return all(map(math.isfinite, values)), max(map(abs, values[: len(ends)]), default=None)
+
+
+def symptoms_of(role: str, owners: Sequence[Tensor], tensors: Sequence[Tensor]) -> list[Symptom]:
+    """The exact test, for when the quick one fails: a sum may overflow by itself."""
     return [
-        one for one, x in doubts if not torch.isfinite(real(x)).all()
-    ], None  # a sum may overflow
+        Symptom(role, owner, tensor)
+        for owner, tensor in zip(owners, tensors, strict=True)
+        if tensor is not None and (x := floats(tensor)) is not None and not real(x).isfinite().all()
+    ]
 
 
 def spoilt_update(

@@ -4,27 +4,46 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import torch
+from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy
 
 Tensor: TypeAlias = Any
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 # Devices that answer at once. On any other a read stalls the queue, so reads are put off.
 IMMEDIATE_DEVICES = {"cpu"}
 PLAIN = (torch.Tensor, torch.nn.Parameter)
 REDUCIBLE = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
 _NESTING = 6
+_SMALL = 1 << 13  # values; for fewer, calling torch costs more than reading them
+_has_storage = torch._C._has_storage
 
 
-@contextmanager
-def unobserved() -> Iterator[None]:
-    """For our own operators, which no mode, subclass or graph may see."""
-    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction(), torch.no_grad():
-        yield
+class unobserved:
+    """A context for our own operators, which no mode, subclass or graph may see."""
+
+    def __enter__(self) -> None:
+        self._guards = torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction()
+        self._guards[0].__enter__()
+        self._guards[1].__enter__()
+        self._had_grad = torch.is_grad_enabled()
+        torch._C._set_grad_enabled(False)
+
+    def __exit__(self, *error: object) -> None:
+        torch._C._set_grad_enabled(self._had_grad)
+        self._guards[1].__exit__(*error)
+        self._guards[0].__exit__(*error)
+
+
+def hidden_from_dynamo(function: _F) -> _F:
+    """Keep torch.compile out of a function and all that it calls, at no cost to each call."""
+    skip = _FrameAction.SKIP
+    set_code_exec_strategy(function.__code__, _FrameExecStrategy(skip, skip))
+    return function
 
 
 def dense(x: Tensor) -> Tensor | None:
@@ -34,11 +53,11 @@ def dense(x: Tensor) -> Tensor | None:
             return dense(getattr(x, x.__tensor_flatten__()[0][0]))
         if is_opaque(type(x)) or torch.nn.parameter.is_lazy(x):
             return None
-    if x.is_meta or x.is_mkldnn or x._is_zerotensor() or not torch._C._has_storage(x):
-        if x.is_meta or x.is_mkldnn or x.layout is torch.strided:
-            return None
-        return x._values() if x.is_sparse else x.values()
-    return x.values() if x.is_nested else x
+    if _has_storage(x):
+        return None if x.is_meta or x._is_zerotensor() else x.values() if x.is_nested else x
+    if x.is_meta or x.is_mkldnn or x.layout is torch.strided:  # the last is functorch's
+        return None
+    return x._values() if x.is_sparse else x.values()
 
 
 def is_opaque(kind: Any) -> bool:
@@ -48,12 +67,11 @@ def is_opaque(kind: Any) -> bool:
 
 def floats(x: Tensor) -> Tensor | None:
     """`dense`, for a tensor that could hold NaN or Inf."""
-    found = dense(x) if x.dtype.is_floating_point or x.dtype.is_complex else None
-    return found if found is not None and found.numel() and not _is_packed(found) else None
-
-
-def _is_packed(x: Tensor) -> bool:
-    return x.dtype not in REDUCIBLE and "float4" in str(x.dtype)
+    dtype = x.dtype
+    if dtype not in REDUCIBLE and not (dtype.is_complex or "float8" in str(dtype)):
+        return None
+    found = dense(x)
+    return found if found is not None and found.numel() else None
 
 
 def real(x: Tensor) -> Tensor:
@@ -69,13 +87,15 @@ def extremes(x: Tensor) -> tuple[Tensor, Tensor]:
     """The least and the greatest value, still on the device. Both are NaN if any value is."""
     x = real(x)
     # On the CPU, aminmax copies a tensor that is not contiguous, and is slower than two passes.
-    if x.is_cpu and (x.numel() > 8192 or not x.is_contiguous()):
+    if x.is_cpu and (x.numel() > _SMALL or not x.is_contiguous()):
         return x.amin(), x.amax()
     return torch.aminmax(x)  # type: ignore[no-any-return]
 
 
 def read_back(scalars: Sequence[Tensor]) -> list[float]:
     """The values of many scalars, in one transfer for each device."""
+    if all(scalar.device.type in IMMEDIATE_DEVICES for scalar in scalars):
+        return [scalar.item() for scalar in scalars]
     groups: dict[Any, dict[Any, list[int]]] = defaultdict(lambda: defaultdict(list))
     for position, scalar in enumerate(scalars):
         groups[scalar.device][scalar.dtype].append(position)
@@ -113,6 +133,30 @@ def limit_of(dtype: Any) -> float:
     return float(torch.finfo(dtype).max)
 
 
+def packed(many: Iterable[Tensor]) -> list[Tensor]:
+    """All the floats of many tensors in a few, with the small ones joined. None is passed over."""
+    small: list[Tensor] = []
+    found: list[Tensor] = []
+    others: dict[Any, list[Tensor]] = defaultdict(list)
+    for x in many:
+        # A guard is meant to cost next to nothing, so the usual tensor is asked very little.
+        if type(x) in PLAIN and x.dtype is torch.float32 and x.is_cpu and _has_storage(x):
+            (small if x.numel() <= _SMALL else found).append(x)
+        elif x is not None and (x := floats(x)) is not None:
+            (others[x.dtype, x.device] if x.numel() <= _SMALL else found).append(x)
+    joined = (
+        torch._C._nn.flatten_dense_tensors(group) for group in (small, *others.values()) if group
+    )
+    return [*found, *(x for x in joined if x.numel())]
+
+
 def is_surely_finite(x: Tensor) -> bool:
     """The quickest test, for a tensor whose magnitude does not matter. A sum may overflow."""
     return math.isfinite(real(x).sum().item())
+
+
+def are_surely_finite(many: Sequence[Tensor]) -> bool:
+    """False also where the answer would stall a device."""
+    if any(x is not None and x.device.type not in IMMEDIATE_DEVICES for x in many[:1]):
+        return False
+    return all(x.device.type in IMMEDIATE_DEVICES and is_surely_finite(x) for x in packed(many))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,7 +17,7 @@ from torch.optim.optimizer import (
 from ...wording import figure
 from ..patches import wrapped
 from .operators import flat
-from .tensors import Tensor
+from .tensors import Tensor, hidden_from_dynamo
 
 COLLAPSED_SCALE = 1.0  # below this, scaling no longer explains an overflow
 
@@ -30,17 +31,14 @@ class TrainingHooks:
         self._thread = threading.get_ident()
         self._backward_depth = 0
         self._optimisers: list[Any] = []  # one may wrap another
-        self._backward = torch.compiler.disable(self._backward_pass, recursive=False)
-        self._before = torch.compiler.disable(self._before_step)
-        self._after = torch.compiler.disable(self._after_step)
 
     def attach(self, stack: ExitStack) -> None:
         self._thread = threading.get_ident()
         self._optimisers.clear()
         stack.enter_context(wrapped(torch.autograd, "_engine_run_backward", self._wrap_backward))
         stack.enter_context(wrapped(torch.amp.GradScaler, "scale", self._wrap_scale))
-        stack.enter_context(register_optimizer_step_pre_hook(self._before))
-        stack.enter_context(register_optimizer_step_post_hook(self._after))
+        stack.enter_context(register_optimizer_step_pre_hook(self._before_step))
+        stack.enter_context(register_optimizer_step_post_hook(self._after_step))
 
     def loss_known(self, loss: Tensor) -> None:
         """A tensor is about to be scaled or differentiated."""
@@ -72,8 +70,9 @@ class TrainingHooks:
         return False
 
     def _wrap_backward(self, run: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda *args, **kwargs: self._backward(run, *args, **kwargs)
+        return partial(self._backward_pass, run)
 
+    @hidden_from_dynamo
     def _backward_pass(self, run: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         if torch.compiler.is_compiling() or not self.is_ours() or self._backward_depth:
@@ -98,7 +97,7 @@ class TrainingHooks:
 
     def _wrap_scale(self, scale: Callable[..., Any]) -> Callable[..., Any]:
         def watched_scale(scaler: Any, outputs: Any) -> Any:
-            if scaler.is_enabled() and self.is_ours():
+            if not torch.compiler.is_compiling() and scaler.is_enabled() and self.is_ours():
                 self.scaler = scaler
                 for loss in flat(outputs):
                     self.loss_known(loss)
@@ -106,9 +105,10 @@ class TrainingHooks:
 
         return watched_scale
 
+    @hidden_from_dynamo
     def _before_step(self, optimiser: Any, args: Any, kwargs: Any) -> Any:
         __tracebackhide__ = True
-        if not self.is_ours():
+        if torch.compiler.is_compiling() or not self.is_ours():
             return None
         closure = kwargs.get("closure", args[1] if args[1:] else None)
         if not callable(closure):
@@ -129,9 +129,10 @@ class TrainingHooks:
             return args, {**kwargs, "closure": watched_closure}
         return (args[0], watched_closure, *args[2:]), kwargs
 
+    @hidden_from_dynamo
     def _after_step(self, optimiser: Any, args: Any, kwargs: Any) -> None:
         __tracebackhide__ = True
-        if self.is_ours() and optimiser in self._optimisers:
+        if not torch.compiler.is_compiling() and self.is_ours() and optimiser in self._optimisers:
             while self._optimisers.pop() is not optimiser:
                 pass
             self.optimiser_running(self._optimisers[-1] if self._optimisers else None)

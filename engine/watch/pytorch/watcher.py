@@ -12,7 +12,6 @@ from typing import Any
 import torch
 from torch._dynamo.eval_frame import OptimizedModule, skip_code
 from torch._dynamo.utils import counters
-from torch.utils.weak import WeakIdKeyDictionary
 
 from ..patches import wrapped
 from ..report import WatchReport
@@ -23,7 +22,15 @@ from .inquiry import INFINITE, MASKED, Inquiry
 from .names import Names
 from .operators import Operator, flat
 from .recorder import Recorder
-from .tensors import Tensor, dense, floats, tensors_in, unobserved
+from .tensors import (
+    Tensor,
+    are_surely_finite,
+    dense,
+    floats,
+    hidden_from_dynamo,
+    tensors_in,
+    unobserved,
+)
 from .training import (
     COLLAPSED_SCALE,
     TrainingHooks,
@@ -57,9 +64,8 @@ class TorchWatcher(TrainingHooks):
         self._is_on = self._has_started = False
         self._stack = ExitStack()
         self._checked: weakref.WeakSet[Any] = weakref.WeakSet()  # modules and optimisers
-        self._leaves: Any = WeakIdKeyDictionary()  # whose gradients the last pass computed
+        self._leaves: list[weakref.ref[Tensor]] = []  # whose gradients the last pass computed
         self._returned: list[weakref.ref[Tensor]] = []  # by autograd.grad
-        self._awaits_update = False  # of the last pass's gradients
         self._was_scaled = self._was_inference = False
         self._skipped, self._last_skipped = 0, -1
         self._collapse: list[str] = []  # a warning
@@ -80,7 +86,7 @@ class TorchWatcher(TrainingHooks):
     def _start_if_due(self) -> None:
         if not self._has_started and self._clock.step >= self._first_step:
             self._has_started = self._is_on = True
-            self._recorder.step = self._clock.step
+            self._recorder.step = self._inquiry.step.number = self._clock.step
             self._stack.enter_context(wrapped(torch.nn.Module, "_call_impl", self._wrap_call))
             self._stack.enter_context(self._recorder)
 
@@ -93,7 +99,7 @@ class TorchWatcher(TrainingHooks):
 
     def _wrap_call(self, call: Callable[..., Any]) -> Callable[..., Any]:
         """Global hooks would miss keyword inputs, and make torch.compile warn."""
-        enter, leave = torch.compiler.disable(self._enter), torch.compiler.disable(self._leave)
+        enter, leave = self._enter, self._leave
         modules = self._clock.modules
 
         def watched_call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -113,6 +119,7 @@ class TorchWatcher(TrainingHooks):
     def _is_outermost(self) -> bool:
         return not (self._clock.modules or self._backward_depth or torch.jit.is_tracing())
 
+    @hidden_from_dynamo
     def _enter(self, module: Any, args: Any, kwargs: Any) -> bool:
         if not (self._is_on and self.is_ours()):
             return False
@@ -137,6 +144,7 @@ class TorchWatcher(TrainingHooks):
                     own = f"{name} #{len(inputs) + 1}" if name in inputs else name
                     inputs[own] = self._recorder.keep(x)
 
+    @hidden_from_dynamo
     def _leave(self, module: Any, output: Any) -> None:
         __tracebackhide__ = True
         if not self._is_on:
@@ -148,12 +156,13 @@ class TorchWatcher(TrainingHooks):
             else None
         )
         if x is not None and (writer := self._recorder.writer_of(x)):
-            self._inquiry.activations.append(writer)
+            self._inquiry.step.activations.append(writer)
         if not self._is_outermost():
             return
         require = self._inquiry.require
         with unobserved():
-            for name, buffer in self._names.buffers_of(module):
+            buffers = self._names.buffers_of(module)
+            for name, buffer in () if are_surely_finite([x for _, x in buffers]) else buffers:
                 require(buffer, f"the buffer {name}", Phase.FORWARD, INFINITE)
             for name, tensor in tensors_in(output):
                 victim = " ".join(filter(None, ["the output", name, "of", type(module).__name__]))
@@ -175,10 +184,14 @@ class TorchWatcher(TrainingHooks):
     def _name(self, leaf: Tensor) -> str:
         return str(self._names.parameters.get(leaf) or f"of shape {list(leaf.shape)}")
 
-    def _require_gradient(self, leaf: Tensor, applies: Callable[[], Any] | None = None) -> None:
-        if leaf.grad is not None:
-            name = self._names.parameters.get(leaf) or f"a tensor {self._name(leaf)}"
-            self._inquiry.require(leaf.grad, f"the gradient of {name}", Phase.BACKWARD, (), applies)
+    def _require_gradients(
+        self, leaves: list[Tensor], applies: Callable[[], object] | None = None
+    ) -> None:
+        for leaf in () if are_surely_finite([x.grad for x in leaves]) else leaves:
+            if leaf.grad is not None:
+                name = self._names.parameters.get(leaf) or f"a tensor {self._name(leaf)}"
+                victim = f"the gradient of {name}"
+                self._inquiry.require(leaf.grad, victim, Phase.BACKWARD, (), applies)
 
     # The training step
 
@@ -208,21 +221,18 @@ class TorchWatcher(TrainingHooks):
             self._start_if_due()
             self._stop()
             return
-        self._awaits_update, self._was_inference = True, False
-        self._was_scaled = self._inquiry.is_scaled = self.scaler is not None
+        self._clock.awaits_update, self._was_inference = True, False
+        self._was_scaled = self._inquiry.step.is_scaled = self.scaler is not None
         self._returned = list(map(weakref.ref, returned))
         with unobserved():
             leaves, self._clock.leaves = list(self._clock.leaves.values()), {}
-            self._leaves = WeakIdKeyDictionary((leaf, None) for leaf in leaves)
-            for leaf in (*leaves, *(x for x in inputs if x.is_leaf)):
-                if leaf not in self._names.parameters:
-                    self._names.add_parameter(leaf, "")
+            self._leaves = list(map(weakref.ref, leaves))
+            self._names.add_leaves([*leaves, *(x for x in inputs if x.is_leaf)])
             if self.scaler is not None:
                 is_stuck = partial(
                     self._has_collapsed, self.scaler._scale.clone(), self._clock.step
                 )
-                for leaf in leaves:
-                    self._require_gradient(leaf, is_stuck)
+                self._require_gradients(leaves, is_stuck)
         self._settle(is_safe=True)
 
     def _has_collapsed(self, scale: Tensor, step: int) -> bool:
@@ -239,9 +249,9 @@ class TorchWatcher(TrainingHooks):
         if self._is_on:
             flag = skip_flag(optimiser)
             with unobserved():
-                for parameter in parameters_of(optimiser):
-                    self._require_gradient(parameter, None if flag is None else flag.logical_not)
-            self._awaits_update = False
+                applies = None if flag is None else flag.logical_not
+                self._require_gradients(parameters_of(optimiser), applies)
+            self._clock.awaits_update = False
         self._settle(is_due=True, is_safe=True)
 
     def optimiser_running(self, optimiser: Any | None) -> None:
@@ -251,7 +261,8 @@ class TorchWatcher(TrainingHooks):
         __tracebackhide__ = True
         if self._is_on:
             with unobserved():
-                for parameter in parameters_of(optimiser):
+                parameters = parameters_of(optimiser)
+                for parameter in () if are_surely_finite(parameters) else parameters:
                     self._require_parameter(parameter, Phase.OPTIMISER)
             self._settle(is_safe=True)
 
@@ -264,7 +275,7 @@ class TorchWatcher(TrainingHooks):
     def begin(self, step: int) -> None:
         self._recorder.step, self._was_inference = step, False
         with unobserved():
-            self._inquiry.end_step()
+            self._inquiry.end_step(step)
         if self._inquiry.backlog > 1:  # no optimiser has had the device read back
             self._settle(is_due=True)
 
@@ -274,7 +285,7 @@ class TorchWatcher(TrainingHooks):
             for operand in flat([value for name, value in named.items() if name != "self"]):
                 victim = "a gradient that is added to a weight"
                 self._inquiry.require(operand, victim, Phase.BACKWARD)
-            is_first, self._awaits_update = self._awaits_update, False
+            is_first, self._clock.awaits_update = self._clock.awaits_update, False
             self._settle(is_due=is_first, is_safe=True)
 
     def after_update(self, x: Tensor) -> None:
@@ -326,9 +337,8 @@ class TorchWatcher(TrainingHooks):
         with unobserved():
             self._recorder.settle()
             self._inquiry.require_last_loss()
-            if self._awaits_update and not self._was_scaled:
-                for leaf in self._leaves:
-                    self._require_gradient(leaf)
+            if self._clock.awaits_update and not self._was_scaled:
+                self._require_gradients([x for ref in self._leaves if (x := ref()) is not None])
                 for gradient in (x for ref in self._returned if (x := ref()) is not None):
                     require(gradient, "a gradient from autograd.grad", Phase.BACKWARD)
             for parameter, name in list(self._names.parameters.items()):
@@ -340,7 +350,7 @@ class TorchWatcher(TrainingHooks):
         self._last_step = self._inquiry.step
         if self._is_on:
             with unobserved():
-                self._inquiry.end_step()
+                self._inquiry.end_step(self._clock.step)
 
     def summary(self) -> WatchReport:
         """The report on a program that has come to no harm."""

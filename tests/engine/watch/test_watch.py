@@ -17,15 +17,7 @@ from torch.nn import functional
 
 import nanscope as ns
 from nanscope.engine.watch.pytorch import recorder, tensors
-from support.training import (  # noqa: F401
-    Attention,
-    around,
-    bits,
-    caught,
-    either_path,
-    train,
-    watched,
-)
+from support.training import Attention, around, bits, caught, either_path, train, watched  # noqa: F401
 
 both_paths = pytest.mark.usefixtures("either_path")
 

@@ -34,6 +34,7 @@ from .fix_panel import FixPanel
 from .heatmaps import SIDES, Heatmaps
 from .sides import Sides, side_name
 
+_LIST_HEIGHT = "clamp(200px, 100vh - 430px, 340px)"
 _DIFFERENCES, _FIX = "Differences", "Fix or repair"
 _NEXT_STEP = html("<b>Next:</b> Fix or repair puts B's worst layers back in float.")
 
@@ -56,7 +57,7 @@ class CompareView(ReportTab[DiffReport]):
         self.tensors = Table(
             parts.BRIEF_TENSOR_COLUMNS,
             searchable=True,
-            max_height="clamp(200px, 100vh - 430px, 340px)",
+            max_height=_LIST_HEIGHT,
         )
         self._below = WhenSeen(workspace, height=280)
         self._side_by_side = WhenSeen(workspace, height=380)

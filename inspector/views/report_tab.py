@@ -15,9 +15,8 @@ from nanscope.engine.onnx.address import Address
 from nanscope.engine.reports.outline import Outline, State
 from nanscope.engine.reports.sets import SetsReport
 from nanscope.engine.reports.tensors import Fetched
-from nanscope.engine.wording import printable
 
-from ..markup.elements import banner, html, muted, verdict_banner
+from ..markup.elements import banner, for_page, html, muted, verdict_banner
 from ..present.content import Page
 from ..present.outlines import around, node_heading
 from ..present.page import page_of
@@ -182,7 +181,7 @@ class ReportTab(ResultView[R]):
 
     def _draw(self, report: R) -> None:
         sets = report.sets
-        options = {printable(f"{i + 1}. {s.verdict}: {s.label}"): i for i, s in enumerate(sets)}
+        options = {for_page(f"{i + 1}. {s.verdict}: {s.label}"): i for i, s in enumerate(sets)}
         worst = [one is report.worst for one in sets].index(True)
         with self._quietly():
             self.set_choice.param.update(options=options, value=worst, visible=len(sets) > 1)

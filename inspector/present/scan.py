@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 from markupsafe import Markup
@@ -24,6 +25,7 @@ from .content import Section
 _PICTURES = 6
 _PROBLEMS = 20
 _PASSED_OVER = 20
+_NONE, _NOT_NUMBERS = (TableCell(text, Tone.MUTED, sort=0) for text in ("none", "not numbers"))
 
 # A tensor's values and the names of its axes.
 Loader = Callable[[TensorScan], tuple[object, Sequence[str | None]]]
@@ -72,13 +74,12 @@ def table_columns(tensors: Sequence[TensorScan]) -> list[str]:
 def table_rows(tensors: Sequence[TensorScan]) -> list[tuple[object, ...]]:
     """A row under `table_columns` for each tensor."""
     kinds = _kinds_in(tensors) or ALL_KINDS[:1]
+    shape_cell = cache(_shape_cell)  # thousands of tensors have few shapes
     many_files = len({tensor.file for tensor in tensors}) > 1
     return [
         (
             f"{tensor.name} · {tensor.file.name}" if many_files else tensor.name,
-            TableCell(
-                "×".join(map(str, tensor.shape)) or "scalar", sort=tensor.counts.total_elements
-            ),
+            shape_cell(tensor.shape, tensor.counts.total_elements),
             *(_bad_values(tensor, kind) for kind in kinds),
             tensor.largest if tensor.counts.total_elements > tensor.counts.total_issues else None,
         )
@@ -107,11 +108,15 @@ def _kinds_in(tensors: Sequence[TensorScan]) -> list[Kind]:
     return [kind for kind in ALL_KINDS if any(each[kind] for each in found)]
 
 
+def _shape_cell(shape: tuple[int, ...], size: int) -> TableCell:
+    return TableCell("×".join(map(str, shape)) or "scalar", sort=size)
+
+
 def _bad_values(tensor: TensorScan, kind: Kind) -> TableCell:
-    if count := by_kind(tensor.counts)[kind]:
+    if tensor.counts.has_issues and (count := by_kind(tensor.counts)[kind]):
         return TableCell(f"{SYMBOLS[kind].glyph} {count:,}", Tone(SYMBOLS[kind].tone), count)
     checked = tensor.counts.total_elements or 0 in tensor.shape
-    return TableCell("none" if checked else "not numbers", Tone.MUTED, sort=0)
+    return _NONE if checked else _NOT_NUMBERS
 
 
 def _details(tensor: TensorScan, load: Loader) -> list[Any]:

@@ -24,8 +24,10 @@ from .window import open_window
 
 if TYPE_CHECKING:
     from bokeh.server.server import BaseServer
+    from panel.viewable import Viewable
 
 _POLL_SECONDS = 0.25
+_FETCHING_SECONDS = 0.2
 
 
 def serve(
@@ -55,8 +57,7 @@ def _run(startup: Startup, address: str, port: int | None, *, browser: bool, win
             if opened is None and (browser or window):
                 _open_in_browser(url)
             try:
-                _warm_up(startup)
-                server = _start(startup, listener, origins)
+                server = _start(startup, listener, origins, _warm_up(startup))
                 print(f"nanscope is at {url}  (Ctrl-C stops it)", flush=True)
                 try:
                     await (_until_closed(server, url, opened) if window else asyncio.Event().wait())
@@ -73,13 +74,17 @@ def _run(startup: Startup, address: str, port: int | None, *, browser: bool, win
         asyncio.run(main())
 
 
-def _warm_up(startup: Startup) -> None:
+def _warm_up(startup: Startup) -> Tab:
+    """Begin the work of the tab that a visit opens on, and return that tab."""
     with startup.workspace() as workspace:
         if workspace.tab is not Tab.TENSORS:
             warm_up(trace_command(workspace.job, workspace.as_dtype).run)
+        return workspace.tab
 
 
-def _start(startup: Startup, listener: socket.socket, origins: list[str]) -> BaseServer:
+def _start(
+    startup: Startup, listener: socket.socket, origins: list[str], first_tab: Tab
+) -> BaseServer:
     """Begin serving on the running event loop."""
     # Imported late, so that a wrong file or port is reported without seconds of waiting.
     with memory.loading_for_good():
@@ -93,11 +98,19 @@ def _start(startup: Startup, listener: socket.socket, origins: list[str]) -> Bas
         from tornado.httpserver import HTTPServer
         from tornado.ioloop import IOLoop
 
+        from ..views.tabs import view_of
         from .visit import TITLE, whole_page
+
+    loop = asyncio.get_running_loop()
+
+    def page() -> Viewable:
+        # The browser fetches its scripts first. While it runs them, the server has time for this.
+        loop.call_soon_threadsafe(loop.call_later, _FETCHING_SECONDS, view_of, first_tab)
+        return whole_page(startup.workspace)
 
     silence(EMPTY_LAYOUT)  # the place of a tab that is not built yet
     application = BokehTornado(
-        build_applications({"/": lambda: whole_page(startup.workspace)}, title=TITLE),
+        build_applications({"/": page}, title=TITLE),
         extra_websocket_origins=origins,
         extra_patterns=get_static_routes({}),
         ico_path=str(DIST_DIR / "images" / "favicon.ico"),

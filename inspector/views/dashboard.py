@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 
 from markupsafe import Markup
 
@@ -17,22 +17,8 @@ from ..widgets.header import header
 from ..widgets.layout import stack, styled
 from ..widgets.text import Text
 from ..workspace.state import Tab, Workspace, source_name
-from .compare.view import CompareView
-from .init.view import InitView
-from .lessons import LessonsView
-from .run.view import RunView
-from .tensors.view import TensorsView
-from .trace.view import TraceView
+from .tabs import view_of
 
-# Imported before any is built: a browser learns of our own components only as its page loads.
-_VIEWS: Mapping[Tab, Callable[[Workspace], Component]] = {
-    Tab.TENSORS: TensorsView,
-    Tab.TRACE: TraceView,
-    Tab.RUN: RunView,
-    Tab.COMPARE: CompareView,
-    Tab.INIT: InitView,
-    Tab.LESSONS: LessonsView,
-}
 _NAMES_SHOWN = 3
 
 
@@ -75,7 +61,7 @@ class Dashboard(Component):
     def _build(self) -> None:
         tab = self._workspace.tab
         if not self._places[tab].objects:
-            self._places[tab].append(_VIEWS[tab](self._workspace))
+            self._places[tab].append(view_of(tab)(self._workspace))
 
 
 def _subject(workspace: Workspace) -> Markup:

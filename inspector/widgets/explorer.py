@@ -111,7 +111,7 @@ class TensorExplorer(Component):
             *([] if bare else [self.axes]),
             self._drawing,
             *([self._summary] if self._summary else []),
-            self._describing,
+            *([] if bare else [self._describing]),
             css_classes=["ns-tight"],
         )
 

@@ -9,7 +9,6 @@ import panel as pn
 from ..compat.stylesheets import share_stylesheet
 from ..markup.elements import html
 from ..markup.resources import stylesheet
-from ..plots.theme import BOKEH_THEME, RENDERER
 from .text import Text
 
 _FRAME = "ns-frame"
@@ -36,6 +35,8 @@ def card(title: str, *items: Any, **params: Any) -> pn.Column:
 
 
 def plot(element: Any = None, **params: Any) -> pn.pane.HoloViews:
+    from ..plots.theme import BOKEH_THEME, RENDERER  # the page's frame does not wait for HoloViews
+
     defaults = {"sizing_mode": "stretch_width", "margin": 0, "linked_axes": False}
     return pn.pane.HoloViews(element, renderer=RENDERER, theme=BOKEH_THEME, **defaults | params)
 

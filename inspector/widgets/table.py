@@ -91,6 +91,8 @@ class Table(JSComponent):
 
 
 def _encode(value: object) -> tuple[str, str, float | None]:
+    if isinstance(value, str):
+        return for_page(value), "", None
     cell = TableCell.of(value)
     key = cell.sort
     if key is not None and not -1e308 < (key := float(key)) < 1e308:

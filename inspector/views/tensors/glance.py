@@ -8,6 +8,7 @@ from functools import partial
 import panel as pn
 from panel.viewable import Viewable
 
+from ...markup.elements import Tone, notice
 from ...present.scan import describe, problems
 from ...widgets.component import Component
 from ...widgets.explorer import TensorExplorer
@@ -28,20 +29,21 @@ class Glance(Component):
         self.explorer = TensorExplorer(workspace, compact=True, bare=True, height=260)
         self.more = pn.widgets.Button(label="Show more", on_click=self._expand)
         line = toolbar(self._about, self.more, ThemeButton(), css_classes=["ns-small"])
-        parts = stack(
-            self._banner, self._task, self.explorer, line, css_classes=["ns-tight"], margin=6
-        )
+        parts = stack(self._banner, self.explorer, line, css_classes=["ns-tight"], margin=6)
         self._layout = stack(styled(parts))
 
     def start(self) -> None:
         work = partial(Scanned.of_arrays, self._workspace.arrays)
-        self._task.start(work, self._draw, label="Scanning")
+        self._task.start(work, self._draw, label="Scanning", failed=self._fail)
 
     def _draw(self, scanned: Scanned) -> None:
         self._banner.object = scanned.banner + problems(scanned.report)
         if scanned.tensors:
             self._about.object = describe(scanned.tensors[0])
             self.explorer.load(lambda _: scanned.load(scanned.tensors[0]))
+
+    def _fail(self) -> None:
+        self._banner.object = notice(self._task.error, Tone.BAD)
 
     def _expand(self, _: object) -> None:
         self.explorer.clear()  # and with it its copy of the array

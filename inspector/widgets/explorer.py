@@ -59,7 +59,7 @@ class TensorExplorer(Component):
     """A heatmap and its controls. A `compact` one has no statistics, and no zoom by wheel.
 
     `height` is the heatmap's: in pixels, or in CSS to follow the window. A `bare` one has no
-    buttons or menus either.
+    buttons, menus or progress either.
     """
 
     def __init__(
@@ -102,18 +102,19 @@ class TensorExplorer(Component):
             visible=False,
             css_classes=["ns-small"],
         )
-        self._layout = stack(
+        parts: list[object] = [
             self._placeholder,
             self._headline,
-            *([] if bare else [self._controls]),
+            self._controls,
             self._canvas,
             self._caption,
-            *([] if bare else [self.axes]),
-            self._drawing,
-            *([self._summary] if self._summary else []),
-            *([] if bare else [self._describing]),
-            css_classes=["ns-tight"],
-        )
+        ]
+        parts += [self.axes, self._drawing, *filter(None, [self._summary]), self._describing]
+        if bare:  # in a notebook each component costs a walk over all the others
+            parts = [self._headline, self._canvas, self._caption]
+            self._placeholder = self._headline
+            self._drawing.param.watch(self._show_error, "error")
+        self._layout = stack(*parts, css_classes=["ns-tight"])
 
     def show(self, array: object, *, axis_names: AxisNames = ()) -> None:
         self.load(lambda _: (array, axis_names))
@@ -198,6 +199,10 @@ class TensorExplorer(Component):
 
     def _button(self, label: str, action: Callable[[], None]) -> pn.widgets.Button:
         return pn.widgets.Button(label=label, margin=0, on_click=lambda _: action())
+
+    def _show_error(self, _: object) -> None:
+        if error := self._drawing.error:
+            self._caption.object = markup.notice(error, markup.Tone.BAD)
 
     def _forget(self) -> None:
         self._open = self._view = self.picture = self.focus = None

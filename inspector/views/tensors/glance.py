@@ -29,8 +29,8 @@ class Glance(Component):
         self.explorer = TensorExplorer(workspace, compact=True, bare=True, height=260)
         self.more = pn.widgets.Button(label="Show more", on_click=self._expand)
         line = toolbar(self._about, self.more, ThemeButton(), css_classes=["ns-small"])
-        parts = stack(self._banner, self.explorer, line, css_classes=["ns-tight"], margin=6)
-        self._layout = stack(styled(parts))
+        look = {"padding": "6px", "gap": "4px"}
+        self._layout = stack(styled(self._banner, self.explorer, line, styles=look))
 
     def start(self) -> None:
         work = partial(Scanned.of_arrays, self._workspace.arrays)

@@ -6,7 +6,7 @@ export function render({ model }) {
   const observer = new IntersectionObserver((changes) => {
     clearTimeout(timer);
     if (changes.at(-1).isIntersecting) {
-      timer = setTimeout(() => model.send_msg("seen"), SETTLING_MILLISECONDS);
+      timer = setTimeout(() => { model.sightings += 1; }, SETTLING_MILLISECONDS);
     }
   });
   observer.observe(box);

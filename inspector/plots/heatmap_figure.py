@@ -26,7 +26,7 @@ from .theme import LOOK
 
 
 def heatmap_figure(scene: Scene, *, wheel: bool) -> tuple[Any, HeatmapLayers]:
-    """A figure that fills its parent, and the layers that draw each later scene on it.
+    """A figure, and the layers that draw each later scene on it.
 
     With `wheel`, the mouse's wheel zooms it, and so no longer scrolls the page.
     """
@@ -41,7 +41,7 @@ def heatmap_figure(scene: Scene, *, wheel: bool) -> tuple[Any, HeatmapLayers]:
         active_scroll=zoom if wheel else None,
         title=None,
         sizing_mode="stretch_width",
-        styles={"height": "100%"},
+        height=scene.height,
         min_border_top=EDGE_PIXELS,
         **LOOK["Plot"],
     )

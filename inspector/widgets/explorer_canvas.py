@@ -17,7 +17,7 @@ from ..plots.heatmap_figure import heatmap_figure
 from ..plots.heatmap_layers import HeatmapLayers
 from ..plots.heatmap_scene import MARGIN_PIXELS, Scene
 from .component import Component
-from .layout import stack
+from .layout import plot_box
 
 _WHEEL_PAUSE_MILLISECONDS = 20  # after which BokehJS reports a zoom; it would wait 500
 _USUAL_HEIGHT = 400
@@ -42,8 +42,7 @@ class Canvas(Component):
         self._on_zoom = on_zoom
         self._palette, self._wheel = palette, wheel
         self._layers: HeatmapLayers | None = None
-        self._box = {"height": f"{height}px" if isinstance(height, int) else height, "flex": "none"}
-        self._layout = stack(visible=False, styles=self._box)
+        self._layout = plot_box(f"{height}px" if isinstance(height, int) else height, visible=False)
 
     def draw(
         self, picture: Picture, background: Background, *, focus: tuple[int, int] | None, move: bool
@@ -59,12 +58,12 @@ class Canvas(Component):
             palette=self._palette,
         )
         self._send(scene)
-        self._layout.param.update(visible=True, styles=self._box | _LIVE)
+        self._layout.param.update(visible=True, styles=_LIVE)
 
     def dim(self) -> None:
         """Show that the picture is about to be replaced."""
         if self.scene is not None:
-            self._layout.styles = self._box | _DIMMED
+            self._layout.styles = _DIMMED
 
     def hide(self) -> None:
         self._layout.visible = False

@@ -34,6 +34,12 @@ def card(title: str, *items: Any, **params: Any) -> pn.Column:
     return pn.Column(heading, *items, **_box("ns-card", params))
 
 
+def plot_box(height: str, *items: Any, **params: Any) -> pn.Column:
+    """A box of a height in CSS, such as a share of the window's, which the figure in it fills."""
+    rule = f"height: {height} !important; flex: none !important; max-height: none !important"
+    return stack(*items, stylesheets=[f":host > .bk-Figure {{ {rule} }}"], **params)
+
+
 def plot(element: Any = None, **params: Any) -> pn.pane.HoloViews:
     from ..plots.theme import BOKEH_THEME, RENDERER  # the page's frame does not wait for HoloViews
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import holoviews as hv
 
 from .component import Component
-from .layout import plot, stack
+from .layout import plot, plot_box, stack
 
 
 class LivePlot(Component):
@@ -16,8 +18,8 @@ class LivePlot(Component):
 
     def __init__(self, *, height: str | None = None) -> None:
         self._pane = plot()
-        sheets = [f":host > .bk-Figure {{ height: {height} !important; }}"] if height else []
-        self._layout = stack(self._pane, visible=False, stylesheets=sheets)
+        box = partial(plot_box, height) if height else stack
+        self._layout = box(self._pane, visible=False)
         self._pipe = hv.streams.Pipe()
 
     def draw(self, element: hv.Overlay | None) -> None:

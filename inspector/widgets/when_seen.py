@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import param
 from panel.custom import JSComponent
 
 from ..markup.resources import script
@@ -15,7 +16,9 @@ from .layout import stack
 
 
 class Lookout(JSComponent):
-    """An empty box that sends a message whenever it comes into sight."""
+    """An empty box that counts how often it has come into sight."""
+
+    sightings = param.Integer()
 
     _esm = script("lookout")
 
@@ -27,7 +30,7 @@ class WhenSeen(Component):
         self._workspace = workspace
         self._make: Callable[[], Any] | None = None
         self._lookout = Lookout(height=height, sizing_mode="stretch_width", margin=0, visible=False)
-        self._lookout.on_msg(lambda _: (workspace.dispatch or operator.call)(self._fill))
+        self._lookout.param.watch(self._seen, "sightings")
         self._content = stack(visible=False)
         self._layout = stack(self._lookout, self._content, visible=False)
 
@@ -38,6 +41,9 @@ class WhenSeen(Component):
         self._layout.visible = self._lookout.visible = make is not None
         if self._workspace.dispatch is None:  # no browser is there to say what it sees
             self._fill()
+
+    def _seen(self, _: object) -> None:
+        (self._workspace.dispatch or operator.call)(self._fill)
 
     def _fill(self) -> None:
         make, self._make = self._make, None

@@ -38,7 +38,7 @@ from .weight import WeightCard
 
 _FIRST_SCHEMES = ("kaiming_normal", "xavier_normal", "pytorch_default", "normal")
 _DTYPES = ("float64", "float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")
-_PLOT_HEIGHT = "clamp(200px, 100vh - 370px, 480px)"
+_PLOT_HEIGHT = "clamp(200px, 100vh - 360px, 530px)"
 # A class opens the tab on the same settings, and follows the same instructions.
 _TRIALS = SharedResults(64)
 

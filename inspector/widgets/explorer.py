@@ -266,6 +266,9 @@ class TensorExplorer(Component):
 
     def _keep_view(self) -> None:
         self._view, self._must_move = self.picture.view if self.picture else None, False
+        if self._drawing.file_changed:  # the picture is of a file that is gone
+            self._caption.object = ""
+            self._hide()
 
     @property
     def _cells(self) -> tuple[int, int]:

@@ -151,9 +151,16 @@ class Task(Component, param.Parameterized):
             self._fail_with(error, self._explain(error), failed)
 
     def _fail_with(self, error: Exception, message: str, failed: Callable[[], None] | None) -> None:
-        self._fail(message, failed)
-        if isinstance(error, FileChangedError) and self.error == message:
+        self._fail(message, None)
+        if isinstance(error, FileChangedError):
             self._layout.append(self.reopen)
+        if failed is not None:
+            failed()
+
+    @property
+    def file_changed(self) -> bool:
+        """Whether that is why the last work failed, so that opening it again is on offer."""
+        return len(self._layout) > 2
 
     @cached_property
     def reopen(self) -> pn.widgets.Button:
@@ -171,7 +178,7 @@ class Task(Component, param.Parameterized):
 
     def _show(self, *, busy: bool, error: str = "", tone: Tone = Tone.BAD) -> None:
         self._progress.visible = busy and self._progress.visible
-        if len(self._layout) > 2:  # the offer to open a file again
+        if self.file_changed:
             self._layout.pop(-1)
         self._notice.object = notice(error, tone) if error else ""
         self._layout.visible = self._progress.visible or bool(error)

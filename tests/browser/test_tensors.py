@@ -103,6 +103,6 @@ def test_a_smaller_array_saved_over_an_open_one_is_offered_again(visit, served):
     heatmap_when(page, "map.rings.length == 1")
     np.save(served / "live.npy", np.array([1, np.inf]))
     page.get_by_role("button", name="Next bad value").click()
-    expect(page.get_by_text("live.npy changed after it was opened")).to_be_in_viewport()
+    expect(page.get_by_text("live.npy changed after it was opened")).to_be_in_viewport(ratio=1)
     page.get_by_role("button", name="Open it again").click()
     expect(shown_banner(page)).to_contain_text("1 +Inf in 1 of 1")

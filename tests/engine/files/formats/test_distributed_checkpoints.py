@@ -30,6 +30,7 @@ ways = {"rows": Shard(0), "columns": Shard(1), "copies": Replicate()}
 state = {name: distribute_tensor(whole, mesh, [way]) for name, way in ways.items()}
 state["one_row"] = distribute_tensor(whole[:1], mesh, [Shard(0)])
 dcp.save({"model": state, "step": 3}, checkpoint_id=f"{folder}/saved")
+dcp.save({"model": state}, checkpoint_id=f"{folder}/apart", use_collectives=False)
 dist.barrier()
 os._exit(child and os.waitstatus_to_exitcode(os.wait()[1]))
 """
@@ -58,7 +59,7 @@ def save(state, folder, **options):
 def test_shards_have_the_names_and_coordinates_of_their_whole_tensor(saved):
     expected = {f"model.{name}": WHOLE for name in ("rows", "columns", "copies")}
     expected["model.one_row"] = WHOLE[:1]
-    for named in (saved, saved / ".metadata"):
+    for named in (saved, saved / ".metadata", saved.parent / "apart"):
         assert_scanned_as(ns.scan_files(named), expected)
     np.testing.assert_equal(read_arrays(saved), expected)
     assert ns.diff(saved, expected).verdict == "agrees"

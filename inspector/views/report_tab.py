@@ -154,7 +154,7 @@ class ReportTab(ResultView[R]):
         """Lay the tab out, and follow the workspace from now on."""
         columns = (findings, self._browser_card, self.chosen.__panel__())
         for column, share in zip(columns, _SHARES, strict=True):
-            column.styles = {"flex": f"{share} 1 0", "align-self": "stretch"}
+            column.styles = {"flex": f"{share} 1 0"}
         self._results.objects = [row(*columns), *below]
         controls = toolbar(self.fold.line, *switches, self.set_choice, self.again, self.save)
         self._layout = stack(self._banner, controls, self.fold, self.task, self._results, *others)
@@ -207,6 +207,6 @@ def _banner_of(report: SetsReport[Any], index: int) -> Markup:
     shown, worst = report.sets[index], report.worst
     if shown is worst:
         return banner(report)
-    alone = replace(report, sets=(shown,))
+    alone = replace(report, sets=(shown,), sets_left=0, unfinished=None)
     note = f"This is only {shown.label}. The worst set is {worst.label}: {report.verdict}."
     return verdict_banner(alone.verdict, alone.headline, [note, *shown.warnings])

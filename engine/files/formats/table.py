@@ -31,15 +31,17 @@ class Format(Enum):
         rb"|\x80[\x02-\x05](\x95.{8})?\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19",
     )
     # Keras writes these two members first.
-    KERAS = _Row("hdf5.keras", (".keras",), rb"PK\x03\x04.{26}metadata\.json.*config\.json")
+    KERAS = _Row(
+        "hdf5.keras", (".keras",), rb"PK\x03\x04.{26}metadata\.json(?!.*\.npy).*config\.json"
+    )
     NPZ = _Row("npz", (".npz",), rb"PK(\x03\x04|\x05\x06)")
     SAFETENSORS = _Row("safetensors", (".safetensors",), rb".{4}\0{4}\{\s*[\"}]")
     GGUF = _Row("gguf.reader", (".gguf",), rb"GGUF(.\0\0\0|\0\0\0.)")
-    # A block of the writer's own may come first, as in MATLAB's files.
+    # A block of the writer's own may come first, as in MATLAB's files. A tar's header is not one.
     HDF5 = _Row(
         "hdf5.reader",
         (".h5", ".hdf5"),
-        rb"(|.{512}|.{1024}|.{2048}|.{4096}|.{8192})\x89HDF\r\n\x1a\n",
+        rb"(?!.{257}ustar)(|.{512}|.{1024}|.{2048}|.{4096}|.{8192})\x89HDF\r\n\x1a\n",
     )
     DISTRIBUTED = _Row(
         "pytorch.distributed",

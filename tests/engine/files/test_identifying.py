@@ -4,6 +4,7 @@ import bz2
 import gzip
 import lzma
 import pickle
+import tarfile
 
 import h5py
 import numpy as np
@@ -72,3 +73,10 @@ def test_an_ort_model_is_called_what_it_is(tmp_path):
         assert ".ort format" in only_error(ns.scan_files(path, dtype=dtype))
     with pytest.raises(ns.FileError, match=r"\.ort format"):
         ns.trace(path)
+
+
+def test_an_archive_is_not_taken_for_its_first_member(tmp_path):
+    write_hdf5(tmp_path / "w.h5")
+    with tarfile.open(tmp_path / "all.tar", "w", format=tarfile.GNU_FORMAT) as archive:
+        archive.add(tmp_path / "w.h5", "w.h5")
+    assert "an archive" in only_error(ns.scan_files(tmp_path / "all.tar"))

@@ -45,7 +45,6 @@ def diff(command: DiffCommand) -> DiffReport:
     # Comparing tensor files needs neither onnx nor onnxruntime.
     from ...reports.model_outline import outline_of
     from ..pairing.pair import load_pair
-    from ..pairing.quantised import is_quantised
     from .models import diff_models
 
     pair = load_pair(job, other)
@@ -61,7 +60,7 @@ def diff(command: DiffCommand) -> DiffReport:
         return DiffReport(
             labels=labels,
             of_models=True,
-            is_quantised=any(map(is_quantised, pair.b.positions)),
+            is_quantised=pair.can_be_repaired,
             next_command=next_command,
             sets=tuple(results),
             source=replace(command, shown_steps=shown_steps(results)),

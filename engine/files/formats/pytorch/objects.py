@@ -17,6 +17,7 @@ _PLAIN = re.compile(
     r"|builtins\.(frozenset|range|slice)|datetime\.(date|datetime|time|timedelta|timezone)"
     r"|pathlib(\._local)?\.\w*Path|torch\.torch_version\.TorchVersion|torch\.device|easydict\.EasyDict"
     r"|(pytorch_)?lightning[\w.]*\.AttributeDict"
+    r"|torch\._dynamo\.decorators\._DimRange"
     r"|omegaconf\.\w+\.(DictConfig|ListConfig|\w*Metadata|\w+Node)"
 )
 _PYTHON_2_NAMES = {

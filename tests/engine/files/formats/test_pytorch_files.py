@@ -266,9 +266,11 @@ def test_pairs_of_float4_are_unpacked_along_the_last_axis(tmp_path, torch):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_nested_tensors_and_bare_storages_are_read(tmp_path, torch):
+@pytest.mark.parametrize("layout", ["strided", "jagged"])
+def test_nested_tensors_and_bare_storages_are_read(tmp_path, torch, layout):
     parts = [torch.ones(1), torch.tensor([1, torch.nan])]
-    torch.save({"n": torch.nested.nested_tensor(parts), "s": parts[1].storage()}, tmp_path / "a.pt")
+    nested = torch.nested.nested_tensor(parts, layout=getattr(torch, layout))
+    torch.save({"n": nested, "s": parts[1].storage()}, tmp_path / "a.pt")
     report = scan_files(tmp_path)
     assert (places(report), report.errors) == ({"n.1": [(1,)], "s": [(1,)]}, ())
 

@@ -17,7 +17,7 @@ from ....tensors.arrays import as_array
 from ....tensors.dtypes import FLOAT_FORMATS, dtype_named
 from ...storage import Computed, Sparse, Storage, carrier_of, check_unpacked, unpack_bits
 from ...tensor import NamedTensor
-from .saved import NESTED, QUANTISED, Rebuilt, SavedStorage, SavedTensor, Strided
+from .saved import JAGGED, NESTED, QUANTISED, Rebuilt, SavedStorage, SavedTensor, Strided
 
 _BUILDING = threading.Lock()  # the filters of warnings belong to the whole process
 _PAIRS = "float4_e2m1fn_x2"  # two values in each byte
@@ -35,6 +35,9 @@ def named_tensors(
     if form.builder == QUANTISED:
         values = Computed(partial(_values, torch, form))
         return [NamedTensor(path, name, "float32", tuple(form.arguments[2]), values)]
+    if form.builder == JAGGED:
+        parts = _jagged_parts(*_built(torch, form.arguments))
+        return [in_memory(path, f"{name}.{n}", as_array(x)) for n, x in enumerate(parts)]
     built = _built(torch, form)
     if form.builder == NESTED:
         return [in_memory(path, f"{name}.{n}", as_array(x)) for n, x in enumerate(built.unbind())]
@@ -68,6 +71,12 @@ def _strided(torch: Any, path: Path, name: str, form: Strided) -> NamedTensor:
     else:
         storage = Computed(lambda: _native(form, carrier_of(dtype)).view(dtype_named(dtype)))
     return NamedTensor(path, name, dtype, shape, storage)
+
+
+def _jagged_parts(values: Any, offsets: Any, lengths: Any, ragged_axis: int) -> list[Any]:
+    counts = offsets.diff() if lengths is None else lengths
+    runs = zip(offsets.tolist(), counts.tolist(), strict=False)
+    return [values.narrow(ragged_axis - 1, start, count) for start, count in runs]
 
 
 def _native(form: Strided, carrier: np.dtype[Any]) -> NDArray[Any]:

@@ -1,6 +1,6 @@
 export function render({ model }) {
   let answer = () => {};
-  let turn = Promise.resolve();
+  let latest = null; // the last conversation, until it ends
   const path = element("input", {
     class: "ns-input", type: "text", spellcheck: false,
     placeholder: model.placeholder, "aria-label": model.placeholder,
@@ -43,13 +43,14 @@ export function render({ model }) {
   // What is asked during another opening waits for it, and so is what ends up open.
   function converse(talk) {
     const typed = path.value;
-    turn = turn.then(talk).then(
+    const own = (latest ? latest.then(talk) : talk()).then(
       () => {
         if (path.value === typed) path.value = "";
         say("");
       },
       (error) => say(error.message, true),
-    );
+    ).then(() => { if (latest === own) latest = null; });
+    latest = own;
   }
 
   function openPath() {

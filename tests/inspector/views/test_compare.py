@@ -164,3 +164,11 @@ def test_a_quantised_b_can_be_repaired_and_downloaded(opened, tmp_path):
     name, content = view.fix._file(None)
     assert name == "b_repaired.onnx"
     assert worst_error(a, content, sets) < 0.1 < worst_error(a, b, sets)
+
+
+def test_the_worst_outputs_pictures_outlive_the_files(models, tmp_path):
+    (tmp_path / "b.onnx").unlink()
+    models.tensors.selected = 0
+    assert "b.onnx" in models.chosen.task.error
+    a, b, difference = (pick(models, side=side).extreme for side in ("A", "B", "|B − A|"))
+    np.testing.assert_allclose(difference, abs(a - b), atol=1e-6)

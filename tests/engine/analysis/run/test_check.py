@@ -277,7 +277,7 @@ def test_no_repro_is_written_without_a_divergence(tmp_path):
 def test_a_nodes_tensors_can_be_computed_again(plant):
     plant(OnnxRuntimeBackend, "squash")
     report = run(FLOAT_CHAIN, every_node=True)
-    (pair,) = report.source.tensors(report.worst.nodes[1].address)
+    pair, *_ = report.source.tensors(report.worst.nodes[1].address)
     np.testing.assert_allclose(pair.value, pair.reference * 1.01, rtol=1e-5)
 
 

@@ -108,6 +108,7 @@ class PreparedJob:
             and any(map(is_cache, self.roles.carried.values()))
         ):
             found.append("no token ids and logits were found, so each step got the same input")
+        found += self.carrier.forgotten() if self.carrier else ()
         labels: dict[str, list[str]] = {}
         for one in results:
             for warning in dict.fromkeys(one.warnings):

@@ -64,6 +64,18 @@ class Carrier:
         step = inputs.step + 1
         return replace(inputs, values=values, bindings=checked.bindings, empty=empty, step=step)
 
+    def forgotten(self) -> list[str]:
+        """A warning for each input that looks like an output's state, and is not carried."""
+        return [
+            f"input {given.name!r} was the same at every step: if it is state, "
+            f"add --carry {output.name}={given.name}"
+            for given in self._own_inputs()
+            for output in self.signature.outputs
+            if output.name not in self.carried
+            and (output.dtype, output.dims) == (given.dtype, given.dims)
+            and _stem(output.name) == _stem(given.name)
+        ]
+
     def _advanced(
         self, inputs: InputSet, outputs: Mapping[str, Value], state: Mapping[str, Value]
     ) -> dict[str, Value]:
@@ -205,6 +217,13 @@ def carried_state(
                     new = new.astype(old.dtype, copy=False)
         state[name] = new
     return state
+
+
+def _stem(name: str) -> str:
+    """A name less what tells old state from new: `c` for `c_in`, `c0`, `cn` and `new_c`."""
+    words = re.split(r"[\W_]+", name.lower())
+    stem = "_".join(w for w in words if w not in ("in", "out", "new", "next", "prev", "n", "0"))
+    return re.sub("[0n]$", "", stem)
 
 
 def _growth(old: Value, new: Value) -> int:

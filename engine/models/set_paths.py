@@ -65,6 +65,8 @@ def _sets_at(path: Path, signature: Signature, policy: AccessPolicy) -> list[Pat
         names = [tensor.name for tensor in contents.tensors]
         if len(signature.inputs) == 1 and is_unnamed(names, source.path, signature):
             names = [signature.inputs[0].name]
+        if not names and source.path.suffix.lower() == ".npz":
+            raise FileError(f"{source.path} holds no arrays, so it is no input set")
         if names and source.path.suffix.lower() != ".onnx":  # the model may lie among its inputs
             gives[source.path] = names
     if problems:  # a set that is skipped would pass for one that was checked

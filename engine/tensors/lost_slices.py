@@ -13,7 +13,7 @@ import numpy as np
 from ..wording import and_more, figure
 from .dtypes import Array, dtype_name, is_numeric
 
-_FEWEST_VALUES = 3  # fewer are equal by chance
+FEWEST_VALUES = 3  # fewer are equal by chance
 _PROBES = 16
 _BATCH = 1 << 18
 # What cancellation leaves of a zero, as a share of an ordinary channel.
@@ -59,7 +59,7 @@ def lost_slice(value: Array, reference: Array, tolerance: float = 1e-4) -> str |
         losses = [
             loss
             for axis, length in enumerate(value.shape)
-            if length > 1 and value.size >= _FEWEST_VALUES * length
+            if length > 1 and value.size >= FEWEST_VALUES * length
             for is_ours in (True, False)
             if (loss := _loss_along(value, reference, axis, bound, is_ours=is_ours))
         ]
@@ -72,7 +72,7 @@ def _loss_along(
     sides = (value, reference) if is_ours else (reference, value)
     dead, live = (np.moveaxis(side, axis, 0) for side in sides)
     moved = _moved_in_flat_slices(dead, live)
-    if not (moved >= _FEWEST_VALUES).any():
+    if not (moved >= FEWEST_VALUES).any():
         return None
     # Places where every slice is 0 are padding.
     in_use = ((live != 0) & np.isfinite(live) & np.isfinite(dead)).any(0).ravel()
@@ -145,7 +145,7 @@ def _with_signal(
     # A ReLU's channel near zero is at the constant in most places, on either side.
     peak = np.fmax(channels.high - channels.constant, channels.constant - channels.low)
     is_clipped = (density >= _SPARSE) & (peak > _CLIPPED_FLOOR * ordinary)
-    lost: Array = flat & ((density >= _DENSE) | is_clipped) & (moved >= _FEWEST_VALUES)
+    lost: Array = flat & ((density >= _DENSE) | is_clipped) & (moved >= FEWEST_VALUES)
     lost &= (signal > noise * ordinary) & (signal > bound * channels.size)
     if not lost.any():
         return lost

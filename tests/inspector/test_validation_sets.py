@@ -65,6 +65,9 @@ def test_a_damaged_file_is_not_skipped(folder):
     (folder / "9.npz").write_bytes((folder / "9.npz").read_bytes()[:100])
     with pytest.raises(ns.FileError, match=r"9\.npz"):
         ns.trace("m.onnx", "val")
+    np.savez(folder / "9.npz")
+    with pytest.raises(ns.FileError, match=r"9\.npz holds no arrays"):
+        ns.trace("m.onnx", "val")
     with pytest.raises(ns.FileError, match="no file matches"):
         ns.trace("m.onnx", "val/*.npy")
 

@@ -12,8 +12,11 @@ from ...execution.lineage import ANCESTRY
 from ...execution.prepared import on_inputs
 from ...execution.steps import Checked
 from ...models.inputs import InputSet
+from ...reports.base import Verdict
 from ...reports.steps import TopChoice
 from ...tensors.agreement import Tolerance
+from ...tensors.dtypes import Array
+from ...tensors.samples import JointLoss, Samples, joint_losses, samples_of
 from ...tensors.values import Value
 from ...wording import counted, figure
 from ..pairing.distance import tensor_diff
@@ -26,6 +29,7 @@ from ..pairing.side_by_side import ModelRun, SideBySide, run_side_by_side
 from ..pairing.tensor_diff import Role, TensorDiff
 from .own_state import OwnState
 from .pictures import pictures
+from .plain_runs import PlainRuns
 from .report import DiffReport
 from .results import SetDiff, Skipped
 from .suspects import name_suspects
@@ -37,6 +41,7 @@ class _Shown(NamedTuple):
     inputs: InputSet
     runs: SideBySide
     can_explain: bool
+    lost: Mapping[str, Array] = {}  # by output, the places that all the sets together show lost
 
 
 def diff_models(
@@ -46,7 +51,8 @@ def diff_models(
 
     Where that costs little, every set gets its suspects. `report` words the results so far.
     """
-    sets, state = pair.job.sets, OwnState(pair)
+    sets, state, plain = pair.job.sets, OwnState(pair), PlainRuns(pair)
+    samples: list[Samples] = []
     for one in sets:  # so that a bad set is refused at once
         pair.feeds(one.values)
     with activity.stage("comparison of the weights"):
@@ -64,6 +70,13 @@ def diff_models(
         has_run = not result.failures
         if has_run and pair.job.carrier:
             state.keep(feeds, _values(runs.b))
+        if result.finding is Verdict.AGREES and not inputs.step:
+            in_a, in_b = _values(runs.a), _values(runs.b)
+            judged = pair.job.roles.judged(pair.boundary.outputs)
+            ours, theirs = ({n: in_a[n] for n in judged}, {n: in_b[to] for n, to in judged.items()})
+            samples.append(samples_of(theirs, ours))
+            with activity.stage("plain run of both models"):
+                result = replace(result, in_plain_runs=plain.disagreement(result, feeds))
         shown = _Shown(inputs, runs, has_run and any(row.distance for row in result.tensors))
         stops = (*map(inputs.with_advice, result.failures[:1]), *result.failures[1:])
         result = replace(result, failures=(*stops, *_broken_declarations(runs)))
@@ -79,13 +92,30 @@ def diff_models(
 
     results, worst = pair.job.each_set(check, report, finish=finish)
     index = results.worst_index
-    if worst.can_explain and results[index].differing and not is_explained_anyway(worst):
+    if results[index].verdict is Verdict.AGREES:
+        bound = max(row.tolerance or 0.0 for row in results[index].judged)
+        losses = {loss.name: loss for loss in joint_losses(samples, bound)}
+        results[:] = [_with_losses(result, losses) for result in results]
+        worst = worst._replace(lost={name: loss.places for name, loss in losses.items()})
+    is_unexplained = bool(worst.lost) or not is_explained_anyway(worst)
+    if worst.can_explain and results[index].differing and is_unexplained:
 
         def so_far(result: SetDiff) -> DiffReport:
             return report([*results[:index], result, *results[index + 1 :]])
 
         results[index] = _explained(results[index], pair, worst, 1, so_far)
     return results
+
+
+def _with_losses(result: SetDiff, losses: Mapping[str, JointLoss]) -> SetDiff:
+    """One set's result, with the channels that all the sets together show lost."""
+    rows = (
+        replace(row, reason=losses[row.name].sentence, has_lost_slice=True)
+        if row.decides and row.name in losses
+        else row
+        for row in result.tensors
+    )
+    return replace(result, tensors=tuple(rows))
 
 
 def _values(side: ModelRun) -> dict[str, Value]:
@@ -153,7 +183,7 @@ def _explained(
     Both sides get A's state here, or the readers of B's would be blamed for earlier steps.
     """
     runs = shown.runs
-    setup = Setup(pair, pair.feeds(shown.inputs.values), runs.b.dtypes)
+    setup = Setup(pair, pair.feeds(shown.inputs.values), runs.b.dtypes, lost=shown.lost)
     if so_far is not None:
         activity.checkpoint(lambda: so_far(replace(result, is_ranked=False)))
     with activity.stage("comparison of each node"):

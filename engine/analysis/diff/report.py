@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from ...reports.base import json_of
+from ...reports.base import Verdict, json_of
 from ...reports.sets import SetsReport
 from ...wording import figure
 from ..pairing.tensor_diff import TensorDiff
@@ -44,9 +44,12 @@ class DiffReport(SetsReport[SetDiff]):
     def _details(self) -> list[str]:
         lines = text.details(self.worst, of_models=self.of_models) + self._set_lines()
         lines += self._provider_lines()
-        return lines + [self.next_command] * bool(self.next_command and self.worst.differing)
+        is_wanted = self.next_command and self.verdict is Verdict.DIFFERS
+        return [*lines, self.next_command] if is_wanted else lines
 
     def _set_remark(self, result: SetDiff) -> str:
+        if result.in_plain_runs:
+            return " in plain runs"
         return f", relative error {figure(result.judged[0].distance)}" if result.has_values else ""
 
     def _json_fields(self) -> dict[str, Any]:

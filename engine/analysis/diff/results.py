@@ -60,6 +60,7 @@ class SetDiff(SetResult):
     skipped: tuple[Skipped, ...] = ()
     failures: tuple[str, ...] = ()  # what could not be run or read
     pictures: Pictures | None = None  # of the worst output or tensor
+    in_plain_runs: str | None = None  # how an output differs there, if it does only there
     is_ranked: bool = True  # false if time ran out before all suspects were tested
 
     @property
@@ -102,7 +103,7 @@ class SetDiff(SetResult):
 
     @property
     def finding(self) -> Verdict:
-        if self.differing:
+        if self.differing or self.in_plain_runs:
             return Verdict.DIFFERS
         if self.failures or self.only_a or self.only_b:
             return Verdict.INCOMPLETE

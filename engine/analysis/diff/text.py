@@ -27,6 +27,8 @@ def headline(result: SetDiff, noun: str) -> str:
             so_far = "" if result.is_ranked else " so far"
             text += f"; the main suspect{so_far} is {result.suspects[0].address.label}"
         return text
+    if result.in_plain_runs:
+        return "the models agree node by node, but not once onnxruntime has optimised them"
     if result.failures:
         return f"not everything could be compared: {result.failures[0]}"
     if not judged:
@@ -67,6 +69,8 @@ def details(result: SetDiff, *, of_models: bool) -> list[str]:
         (state if row.name in result.state else own).append(row)
     differing = [f"{row.name}, B against A: {row.reason}" for row in own or state]
     lines = [*result.failures, *first_lines(differing, _LISTED, "differ")]
+    if result.in_plain_runs:
+        lines += [result.in_plain_runs, "`nanscope run` on B names the optimiser."]
     if own and state:
         worst = f"the worst, {state[0].name!r}, {_how(state[0])}"
         lines.append(f"State differs too, in {counted(len(state), 'output')}: {worst}")

@@ -153,7 +153,7 @@ class PrecisionSearch:
         while True:
             model, self._exact = self._planned(self._plan, self._spent)
             with activity.stage("strict run of the new model"):
-                self.outcomes = [self._verifier.verify(model, s) for s in self.baselines]
+                self.outcomes = self._verifier.verify_each(model, self.baselines)
             on_attempt()
             failing = [outcome for outcome in self.outcomes if outcome.problem is not None]
             if failing:

@@ -23,6 +23,7 @@ from ...onnx.model import Model
 from ...reports.steps import Steps, TopChoice, summed
 from ...tensors.agreement import Precision, Tolerance, judge, worst_element
 from ...tensors.dtypes import Array
+from ...tensors.samples import Samples, joint_losses, samples_of
 from ...tensors.values import Value, count_bad, holds_values, paired_leaves
 from ...wording import figure
 from .calibration import SUMMARY, Calibration
@@ -68,6 +69,7 @@ class Outcome:
     has_run: bool = True
     step: int = 0  # the first with a problem, or else the closest call
     top_choice: TopChoice | None = None
+    samples: Samples = field(default_factory=dict)
 
     @classmethod
     def stopped(cls, baseline: Baseline, error: ModelError) -> Outcome:
@@ -163,7 +165,19 @@ class Verifier:
     ) -> list[Outcome]:
         """How plain runs compare with the baselines; `ModelError` if one cannot be made."""
         whole = self._runtime.open(source)
-        return [self.compare(_followed(whole, one), one) for one in baselines]
+        return self.jointly([self.compare(_followed(whole, one), one) for one in baselines])
+
+    def verify_each(self, model: Model, baselines: Sequence[Baseline]) -> list[Outcome]:
+        """How the strict runs of a model compare with the baselines."""
+        return self.jointly([self.verify(model, baseline) for baseline in baselines])
+
+    def jointly(self, outcomes: list[Outcome]) -> list[Outcome]:
+        """The outcomes, of which the first fails if they all pass, and yet lose a channel."""
+        if not any(outcome.problem for outcome in outcomes):
+            for loss in joint_losses([one.samples for one in outcomes], self.relative_tolerance):
+                problem = f"output {loss.name!r}: {loss.sentence}"
+                return [replace(outcomes[0], problem=problem, excess=math.inf), *outcomes[1:]]
+        return outcomes
 
     def compare(self, runs: Runs, baseline: Baseline) -> Outcome:
         """How a model's runs compare with a baseline. The worst output of any step decides."""
@@ -179,6 +193,7 @@ class Verifier:
             all(one.is_finite for one in steps),
             step=shown.step,
             top_choice=summed(one.top_choice for one in steps),
+            samples=steps[0].samples,
         )
 
     def _compare_step(self, outputs: Mapping[str, Value], baseline: Baseline) -> Outcome:
@@ -202,6 +217,7 @@ class Verifier:
             is_finite=problem is None or not count_bad(judged).has_issues,
             step=baseline.inputs.step,
             top_choice=TopChoice.of(roles.logits, outputs, baseline.outputs),
+            samples={} if baseline.inputs.step else samples_of(outputs, baseline.outputs),
         )
 
     def _for_one_run(self) -> Backend:

@@ -13,7 +13,7 @@ from ...execution.events import Held, Returned, Step
 from ...execution.stepper import Stepper, strict_run
 from ...onnx.graph import Node
 from ...tensors.detection import has_nan_inf
-from ...tensors.dtypes import is_float
+from ...tensors.dtypes import Array, is_float
 from ...tensors.lost_slices import lost_slice
 from ...tensors.values import Value
 from .draws import SharedDraws
@@ -33,6 +33,8 @@ class Setup:
     feeds: Feeds
     b_dtypes: Mapping[str, DType]  # by A's name
     settled: Settled = field(default_factory=Settled)
+    # By output, a mask of places that are known to be lost, and so are measured by themselves.
+    lost: Mapping[str, Array] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import NamedTuple
 
+import numpy as np
+
 from ...execution import activity
 from ...tensors.lost_slices import lost_slice
 from ...tensors.values import paired_leaves
@@ -122,4 +124,8 @@ def _effect(
     pairs = [pair for name in outputs for pair in paired_leaves(name, changed[name], outputs[name])]
     # A lost channel is wholly wrong, however small it is.
     is_lost = any(b is not None and a is not None and lost_slice(b, a) for _, b, a in pairs)
-    return max(float(is_lost), *(distance(changed[name], x) for name, x in outputs.items()))
+    distances = [distance(changed[name], x) for name, x in outputs.items()]
+    for name, places in setup.lost.items():
+        b, a = np.asarray(changed[name]), np.asarray(outputs[name])
+        distances += [distance(b[places], a[places])] if b.shape == a.shape == places.shape else []
+    return max(float(is_lost), *distances)

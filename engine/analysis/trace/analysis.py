@@ -156,7 +156,10 @@ def _is_float32_run(graphs: TracedGraphs, tracked: TrackedRun, as_dtype: str | N
     if sum(record.counts.total_elements for record in tracked.timeline) < _SMALL_RUN:
         return False
     is_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    return as_dtype is not None or (is_x86 and not graphs.job.executor.provider.is_accelerator)
+    is_wide = is_x86 and not graphs.job.executor.provider.is_accelerator
+    # A normalisation magnifies the rounding of its input, which the plain run would share.
+    has_kernel = any("LayerNormalization" in (record.op_type or "") for record in tracked.timeline)
+    return as_dtype is not None or (is_wide and not has_kernel)
 
 
 def _without_empty_sets(job: Job, sets: Sequence[InputSet]) -> Job:

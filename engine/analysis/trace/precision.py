@@ -27,6 +27,7 @@ from .tracker import TrackedRun
 from .wide_runs import NARROW, WideRuns
 
 _SUSPECT = 10  # times the agreement tolerance
+_SLICE_BOUND = 0.1  # a channel that varies by less than this around a constant had nothing to lose
 _VAST = 1e30  # stands for an infinite error, which ties could not be broken among
 
 
@@ -96,6 +97,16 @@ def _worst_error(
 
 
 def _error(pair: Pair) -> float:
+    """The relative error of one array. A channel that is lost is wholly wrong, however small."""
+    _, value, reference = pair
+    error = _overall_error(pair)
+    if value is None or reference is None or not is_float(value.dtype) or not 0 < error < 1:
+        return error
+    with np.errstate(all="ignore"):
+        return 1.0 if lost_slice(value, reference.astype(value.dtype), _SLICE_BOUND) else error
+
+
+def _overall_error(pair: Pair) -> float:
     """The relative error of one array; for one of another shape, that of its size or its scale."""
     _, value, reference = pair
     if value is None or reference is None:
@@ -135,7 +146,8 @@ def _remark(
 ) -> str:
     """How the worst output differs from float32's, if any does."""
     pairs = [pair for name in names for pair in paired_leaves(name, outputs[name], wide[name])]
-    for error, pair in sorted(zip(map(_error, pairs), pairs, strict=True), key=lambda e: -e[0]):
+    for pair in sorted(pairs, key=_error, reverse=True):
+        error = _overall_error(pair)
         name, value, reference = pair
         subject = f"output {name!r}"
         if value is None or reference is None or value.shape != reference.shape:

@@ -8,6 +8,7 @@ import onnx
 import pytest
 from onnxruntime.quantization import quantize_dynamic
 
+import nanscope as ns
 from nanscope.engine.errors import ModelError, ShapeError, UsageError
 from nanscope.engine.models.job import Job
 from nanscope.engine.onnx.address import Address, Kind
@@ -276,3 +277,12 @@ def test_no_line_lists_every_cache():
         assert max(map(len, str(report).splitlines())) < 350
         assert len(str(report).splitlines()) < 25
         assert "logits" in str(report)
+
+
+def test_state_that_is_not_carried_gets_a_warning():
+    model = parse("""g (float[2] x, float[2] h, float[2] c) => (float[2] h_out, float[2] c_out) {
+        h_out = Add(h, x) \n c_out = Add(c, x)
+    }""")
+    (warning,) = ns.trace(model, steps=2, carry={"h_out": "h"}).warnings
+    assert "--carry c_out=c" in warning
+    assert not ns.trace(model, steps=2, carry={"h_out": "h", "c_out": "c"}).warnings

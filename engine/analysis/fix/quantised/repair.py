@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -63,8 +64,12 @@ def repair(command: FixCommand) -> FixReport:
         baselines = [_as_for_b(pair, baseline) for baseline in in_a]
         search = RepairSearch(pair, verifier, baselines)
         with activity.stage("strict run of the quantised model"):
-            before = [verifier.verify(quantised, baseline) for baseline in baselines]
+            before = verifier.verify_each(quantised, baselines)
         report = replace(report, error_before=max(one.relative_error for one in before))
+        if not any(one.problem for one in before):  # then its plain runs may be the trouble
+            with suppress(ModelError), activity.stage("plain run of the quantised model"):
+                both = [*before, *verifier.verify_plainly(quantised, baselines)]
+                report = replace(report, error_before=max(one.relative_error for one in both))
         ranked = sorted(zip(before, in_a, strict=True), key=lambda entry: -entry[0].excess)
         worst = [one.steps[outcome.step].inputs.values for outcome, one in ranked]
 
@@ -140,7 +145,7 @@ def _first_accepted(
         choice = search.smallest()
         model = search.model(choice)
         with activity.stage("strict run of the new model"):
-            outcomes = [verifier.verify(model, baseline) for baseline in baselines]
+            outcomes = verifier.verify_each(model, baselines)
         _require(outcomes, "with every layer that can be in float", Unfixable)
         if choice and not any(map(is_quantised, (n for g in model.graph.walk() for n in g.nodes))):
             where = "plain runs" if search.checks_plainly else "these inputs"

@@ -99,9 +99,10 @@ class RepairSearch:
         return effect * effect / self.costs[region], self._pair.a.positions[region.last].index
 
     def _passes(self, choice: Choice) -> bool:
-        model = self.model(choice)
+        model, strict = self.model(choice), []
         for baseline in self._baselines:
-            if self._verifier.verify(model, baseline).problem:
+            strict.append(self._verifier.verify(model, baseline))
+            if strict[-1].problem:
                 self._baselines.sort(key=lambda one: one is not baseline)  # try it first from now
                 return False
         try:
@@ -110,4 +111,4 @@ class RepairSearch:
             )
         except ModelError:
             return False
-        return not any(outcome.problem for outcome in plain)
+        return not any(outcome.problem for outcome in (*self._verifier.jointly(strict), *plain))

@@ -5,9 +5,11 @@ import re
 import numpy as np
 import pytest
 
+import nanscope as ns
 from nanscope.cli import main
 from nanscope.engine.models.job import Job
 from support.commands import diff
+from support.layers import with_weights
 from support.public_reports import REPORTS, answer, expectation
 from support.quantising import conv_stack, pictures, quantised, worst_error
 
@@ -61,3 +63,35 @@ def test_the_suggested_repair_runs_as_it_is_printed(tmp_path, monkeypatch, capsy
     assert main(line.split()) == 0
     assert worst_error("a.onnx", "a_mixed.onnx", pictures(1)[:1]) <= 0.1
     assert "Next:" not in str(diff(Job("b.onnx", ("x.npz",)), "a.onnx"))
+
+
+DETECTOR = """g (float[N, 8] x) => (float[N, 7] y) {
+    [boxes] b = Gemm(x, wb, bb) [scores] s = MatMul(x, ws) [sigmoid] p = Sigmoid(s)
+    [join] y = Concat<axis = 1>(b, p)
+}"""
+
+
+@pytest.mark.parametrize(("offset", "verdict"), [(600, "differs"), (0, "agrees")])
+def test_sets_of_one_sample_lose_a_channel_together(tmp_path, offset, verdict):
+    rng = np.random.default_rng(0)
+    arrays = {"wb": rng.normal(0, 0.3, (8, 4)), "bb": np.full(4, offset), "ws": np.eye(8, 3)}
+    model = with_weights(DETECTOR, {name: np.float32(x) for name, x in arrays.items()})
+    sets = [{"x": x} for x in np.float32(rng.normal(size=(12, 1, 8)))]
+    a, b = quantised(tmp_path, model, sets, "QDQ")
+    report = ns.diff(a, b, sets, tolerance=0.05)
+    assert {one.verdict for one in report.sets} == {verdict}
+    if offset:
+        assert report.suspects[0].name == "join"
+        assert "channels 4 to 6 of axis 1 are all zero" in str(report)
+        assert "join" in ns.fix(a, sets, quantised=b, tolerance=0.05).kept
+
+
+def test_models_that_differ_only_once_optimised_do_not_agree(tmp_path):
+    sets = pictures(1)
+    options = {"nodes_to_exclude": ["conv2", "relu2"]}
+    a, b = quantised(tmp_path, conv_stack(1, 5, 2), sets, "QDQ", **options)
+    if worst_error(a, b, sets) < 0.1:
+        pytest.skip("this onnxruntime does not quantise a float Conv again")
+    report = ns.diff(a, b, sets, tolerance=0.1)
+    assert report.verdict == "differs"
+    assert "not once onnxruntime has optimised them" in str(report)

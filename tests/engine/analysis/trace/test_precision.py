@@ -121,3 +121,24 @@ def test_a_kernel_that_is_wrong_only_in_float16_is_blamed(monkeypatch):
     monkeypatch.setattr(prepared, "executor_for", HalfSums)
     text = "g (float[4096] x) => (float[1] y) { a = Abs(x) \n sum = ReduceSum(a) \n y = Neg(sum) }"
     assert findings(forecast(text, x=np.ones(4096))) == [("sum", "precision", "absorbed")]
+
+
+def test_a_small_channel_that_underflows_beside_large_ones_is_an_origin():
+    x = np.random.default_rng(0).uniform(1, 2, (8, 3)) * [100, 100, 0.1]
+    report = forecast(
+        """g (float[8,3] x) => (float[8,3] y) <float[3] k = {1, 1, 1e-4}> {
+            a = Mul(x, k) \n b = Mul(a, k) \n c = Div(b, k) \n y = Div(c, k)
+        }""",
+        x=x,
+    )
+    assert (report.verdict, findings(report)) == ("suspect", [("b", "underflow", "absorbed")])
+    assert "channel 2 of axis 1 is all zero" in str(report)
+
+
+def test_a_large_model_that_rounds_before_a_normalisation_is_not_taken_on_trust():
+    text = """g (float16[64,65536] x, float16[1] k, float16[65536] g) => (float16[64,65536] y) {
+        a = Add(x, k) \n y = LayerNormalization(a, g)
+    }"""
+    x = np.random.default_rng(0).normal(size=(64, 65536))
+    report = traced(text, x=x, k=[2048], g=np.ones(65536))
+    assert (report.verdict, report.primary.name) == ("suspect", "a")

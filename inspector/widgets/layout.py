@@ -9,7 +9,6 @@ import panel as pn
 from ..compat.stylesheets import share_stylesheet
 from ..markup.elements import html
 from ..markup.resources import stylesheet
-from ..plots.theme import BOKEH_THEME, RENDERER
 from .text import Text
 
 _FRAME = "ns-frame"
@@ -35,7 +34,15 @@ def card(title: str, *items: Any, **params: Any) -> pn.Column:
     return pn.Column(heading, *items, **_box("ns-card", params))
 
 
+def plot_box(height: str, *items: Any, **params: Any) -> pn.Column:
+    """A box of a height in CSS, such as a share of the window's, which the figure in it fills."""
+    rule = f"height: {height} !important; flex: none !important; max-height: none !important"
+    return stack(*items, stylesheets=[f":host > .bk-Figure {{ {rule} }}"], **params)
+
+
 def plot(element: Any = None, **params: Any) -> pn.pane.HoloViews:
+    from ..plots.theme import BOKEH_THEME, RENDERER  # the page's frame does not wait for HoloViews
+
     defaults = {"sizing_mode": "stretch_width", "margin": 0, "linked_axes": False}
     return pn.pane.HoloViews(element, renderer=RENDERER, theme=BOKEH_THEME, **defaults | params)
 

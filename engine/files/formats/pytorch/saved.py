@@ -102,7 +102,7 @@ class Strided:
 class Rebuilt:
     """A sparse, quantised or nested tensor, which one of torch's builders makes of its parts."""
 
-    builder: str  # its name in torch._utils
+    builder: str  # its name in torch
     arguments: tuple[Any, ...]
 
 
@@ -120,6 +120,9 @@ class SavedTensor:
 
 QUANTISED, NESTED = "_rebuild_qtensor", "_rebuild_nested_tensor"
 _REBUILT = (QUANTISED, NESTED, "_rebuild_sparse_tensor", "_rebuild_meta_tensor_no_storage")
+JAGGED = "_rebuild_njt"
+_JAGGED_MODULE = "torch.nested._internal.nested_tensor"
+_JAGGED_STATE = ("_values", "_offsets", "_lengths", "_metadata_cache")  # repeats its arguments
 _PLAIN_CLASSES = ("torch.Tensor", "torch.nn.parameter.Parameter")
 
 
@@ -137,6 +140,7 @@ class Builders:
             "torch._utils._rebuild_device_tensor_from_numpy": _first,
             "torch._utils._rebuild_parameter_with_state": lambda data, *rest: _with(data, rest[2]),
             "torch._tensor._rebuild_from_type_v2": self._of_class,
+            f"{_JAGGED_MODULE}.{JAGGED}": _jagged,
             "torch.serialization._get_layout": self._layout,
             "torch.storage.UntypedStorage": torch.uint8,
             **{f"torch._utils.{name}": partial(_rebuilt, name) for name in _REBUILT},
@@ -158,8 +162,10 @@ class Builders:
             raise TypeError("not a layout")
         return found
 
-    def _of_class(self, build: Any, kind: Any, arguments: Any, state: object) -> object:
-        if kind.stands_for not in _PLAIN_CLASSES:
+    def _of_class(self, build: Any, kind: Any, arguments: Any, state: Any) -> object:
+        if kind.stands_for == f"{_JAGGED_MODULE}.NestedTensor":
+            state = {key: item for key, item in state.items() if key not in _JAGGED_STATE}
+        elif kind.stands_for not in _PLAIN_CLASSES:
             self._stand_ins.unread.add(kind.stands_for)
         return _with(build(*arguments), state)
 
@@ -182,6 +188,12 @@ def _typed_by_storage(
 
 def _rebuilt(builder: str, *arguments: object) -> SavedTensor:
     return SavedTensor(Rebuilt(builder, arguments))
+
+
+def _jagged(parts: dict[str, object]) -> SavedTensor:
+    return _rebuilt(
+        JAGGED, *(parts[key] for key in ("values", "offsets", "lengths", "_ragged_idx"))
+    )
 
 
 def _first(data: object, *rest: object) -> object:

@@ -19,11 +19,13 @@ from .server import listening
 from .server.visit import TITLE, attach
 from .views.dashboard import Dashboard
 from .views.tensors.glance import Glance
+from .views.trace.watch import WatchView
 from .widgets.download import SavePage
+from .widgets.header import header
 from .widgets.layout import card, plot, stack, styled, toolbar
 from .widgets.text import Text
 from .workspace.inspected import Inspected, inspected
-from .workspace.state import Workspace
+from .workspace.state import Tab, Workspace
 
 
 def inspect(anything: object) -> Inspector:
@@ -126,6 +128,10 @@ class Inspector(Viewer):
             return dashboard.__panel__(), dashboard.start
         report = workspace.report
         assert report is not None
+        if report.command == "watch":
+            place = stack(margin=(6, 12, 8, 12), css_classes=["ns-tight"])
+            frame = styled(header(workspace, (Tab.TRACE,), whole_page=False), place)
+            return frame, lambda: place.append(WatchView(workspace))
         page = page_of(report)
         save = toolbar(SavePage(workspace, lambda: page))
         cards = [

@@ -11,6 +11,7 @@ from ..analysis.trace.report import TraceReport
 from ..analysis.trace.results import Origin
 from ..errors import NonFiniteError
 from ..reports.base import Provenance, json_of
+from ..reports.outline import Outline, OutlineNode, module_path
 from ..tensors.picture import Picture
 from ..tensors.pooling import pool
 from . import text
@@ -83,7 +84,12 @@ def report_of(
     if torch := sys.modules.get("torch"):
         versions = {**provenance.versions, "torch": str(torch.__version__)}
         provenance = replace(provenance, versions=versions)
+    nodes = (
+        OutlineNode(one.address, (phase.label, *module_path(one.module)), one.sources)
+        for one, phase in zip(watched.timeline, watched.phases, strict=True)
+    )
     return WatchReport(
+        outline=Outline(tuple(nodes)),
         sets=(watched,),
         source=captured,
         picture=pool(own[0]) if own else None,

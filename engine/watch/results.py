@@ -85,6 +85,11 @@ class Watched(SetTrace):
     skipped_steps: int = 0  # by GradScaler
     history: tuple[StepPeaks, ...] = ()
     rank: int | None = None
+    phases: tuple[Phase, ...] = ()  # of each record of the timeline
+
+    @property
+    def parts(self) -> tuple[tuple[int, str], ...]:
+        return tuple((self.phases.index(one), one.label) for one in dict.fromkeys(self.phases))
 
     @property
     def step(self) -> int | None:

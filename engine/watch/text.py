@@ -43,10 +43,12 @@ def source_lines(origin: WatchOrigin) -> list[str]:
         role = " (the forward line that made this node)" * (origin.phase is Phase.BACKWARD)
         lines += [f"{origin.source}{role}", origin.code and f"    {origin.code}"]
     lines += [f"by way of {origin.via}"] if origin.via else []
-    if origin.rows:
-        rows = some([str(row) for row in origin.rows], 8)
-        lines.append(f"In row{'s' if origin.rows[1:] else ''} {rows} of the batch")
-    return [line for line in lines if line]
+    return [*lines, rows_sentence(origin)]
+
+
+def rows_sentence(origin: WatchOrigin) -> str:
+    rows = some([str(row) for row in origin.rows], 8)
+    return rows and f"In row{'s' if origin.rows[1:] else ''} {rows} of the batch"
 
 
 def details(watched: Watched) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -53,6 +54,8 @@ class Watch:
     def _reset(self) -> None:
         self._report: WatchReport | None = None
         self._has_raised = False
+        self._thread = threading.get_ident()
+        self._gap: str | None = None
         self._torch: TorchWatcher | None = None
         self._sessions = SessionWatcher(self._from_step, self._session_harmed)
 
@@ -93,6 +96,9 @@ class Watch:
             self._raise_if_harmed()
 
     def _attach_torch(self, stack: ExitStack) -> None:
+        if threading.get_ident() != self._thread:
+            self._gap = "PyTorch was imported in another thread, which is not watched"
+            return
         from .pytorch.watcher import TorchWatcher
 
         self._torch = TorchWatcher(
@@ -125,7 +131,7 @@ class Watch:
     def _so_far(self, failure: str | None) -> WatchReport:
         report = self._torch.summary() if self._torch else report_of(Watched())
         seen, sessions = report.watched, self._sessions
-        gap = seen.gap or sessions.gap
+        gap = seen.gap or sessions.gap or self._gap
         if self._from_step and not (seen.operators or sessions.calls):
             gap = f"the program did not come to step {self._from_step}, so nothing was checked"
         watched = replace(

@@ -8,6 +8,7 @@ import signal
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from functools import partial
 from multiprocessing.process import BaseProcess
@@ -95,6 +96,7 @@ def watch_program(
     if os.environ.get("WORLD_SIZE", "1") != "1" and "RANK" in os.environ:  # under torchrun
         outputs = outputs.of_process(f"rank{os.environ['RANK']}")
     outputs.check()
+    terminal = sys.stdout  # which the program may replace
     with tempfile.TemporaryDirectory(prefix="nanscope-") as folder:
         watching = partial(_watching_start, partial(_run_child, outputs, from_step, Path(folder)))
         with wrapped(BaseProcess, "start", watching):
@@ -103,14 +105,14 @@ def watch_program(
     worst = _worst(own, children)
     if error is not None and (worst is own or not worst.watched.harm):
         print_failure(error)
-    outputs.write(worst, prints=worst is own)
+    with redirect_stdout(terminal):
+        outputs.write(worst, prints=worst is own)
     return worst.verdict
 
 
 def _watched(run: Callable[[], object], from_step: int) -> tuple[WatchReport, BaseException | None]:
     """The report, and the exception with which the program itself ended."""
     watch, process = Watch(stop=_stop, from_step=from_step), os.getpid()
-    streams = sys.stdout, sys.stderr
     try:
         with watch:
             run()
@@ -120,8 +122,6 @@ def _watched(run: Callable[[], object], from_step: int) -> tuple[WatchReport, Ba
         if os.getpid() != process:  # the program forked by itself
             raise
         return watch.report, error
-    finally:
-        sys.stdout, sys.stderr = streams
     return watch.report, None
 
 
@@ -134,24 +134,16 @@ def _stop(report: WatchReport) -> BaseException:
 def _watching_start(run_child: Callable[..., None], start: Callable[[Any], None]) -> Any:
     def watched_start(process: Any) -> None:
         # Daemons are the workers of data loaders and pools.
-        if process._target is not None and not process.daemon:
-            process._target = partial(run_child, process._target)
+        if not process.daemon:
+            process.run = partial(run_child, process.run)
         start(process)
 
     return watched_start
 
 
-def _run_child(
-    outputs: _Outputs,
-    from_step: int,
-    folder: Path,
-    target: Callable[..., object],
-    /,
-    *args: Any,
-    **kwargs: Any,
-) -> None:
+def _run_child(outputs: _Outputs, from_step: int, folder: Path, run: Callable[[], None]) -> None:
     """The body of a process that the program started. It reports for itself, and to its parent."""
-    report, error = _watched(partial(target, *args, **kwargs), from_step)
+    report, error = _watched(run, from_step)
     if report.watched.has_values:
         label = f"process{os.getpid()}" if report.rank is None else f"rank{report.rank}"
         if folder.is_dir():

@@ -24,11 +24,18 @@ class Point(NamedTuple):
 
 
 def point_chart(
-    points: Sequence[Point], guides: Any, *, unselected_alpha: float = 0.85, **options: Any
+    points: Sequence[Point],
+    guides: Any,
+    *,
+    start: int = 0,
+    end: int | None = None,
+    unselected_alpha: float = 0.85,
+    **options: Any,
 ) -> Any:
     """A chart of a point for each node or tensor, in the graph's order, with hover and tap.
 
     `guides` are the lines and labels under the points, and `options` are those of the axes.
+    The x axis runs from `start` to `end`, or to the last point.
     """
     rows = [p._replace(title=printable(p.title), note=printable(p.note)) for p in points]
     drawn = hv.Points(rows, list(Point._fields[:2]), list(Point._fields[2:])).opts(
@@ -42,11 +49,12 @@ def point_chart(
         tools=["hover", "tap"],
         hover_tooltips="<b>@title</b><br>@note",
     )
-    count = 1 + max((point.order for point in points), default=0)
+    count = 1 + (end or max((point.order for point in points), default=0)) - start
+    step = _tick_step(count)
     return (guides * drawn).opts(
         backend="bokeh",
-        xlim=(-0.5 - count / 100, count * 1.01 - 0.5),
-        xticks=list(range(0, count, _tick_step(count))),
+        xlim=(start - 0.5 - count / 100, start + count * 1.01 - 0.5),
+        xticks=list(range(start + -start % step, start + count, step)),
         framewise=True,
         show_grid=True,
         active_tools=[],

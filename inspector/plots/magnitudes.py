@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,9 +29,13 @@ def plotted(timeline: Sequence[Record]) -> list[int]:
     return [i for i, r in enumerate(timeline) if r.limit is not None or r.health is Health.ORIGIN]
 
 
-def magnitudes(timeline: Sequence[Record]) -> Any:
-    """The chart. A tensor with NaN or Inf stands above the limit, as its worst kind's glyph."""
-    records = [timeline[position] for position in plotted(timeline)]
+def magnitudes(timeline: Sequence[Record], parts: Sequence[tuple[int, str]] = ()) -> Any:
+    """The chart. A tensor with NaN or Inf stands above the limit, as its worst kind's glyph.
+
+    `parts` are the positions in the timeline at which named parts of the run begin.
+    """
+    positions = plotted(timeline)
+    records = [timeline[position] for position in positions]
     # The narrowest computed dtype is the one at risk; wider limits would squash the picture.
     limits = {r.limit: r.dtype for r in records if r.limit and r.limit > 1e3}
     limit = min(limits, default=1e4)
@@ -41,9 +46,15 @@ def magnitudes(timeline: Sequence[Record]) -> Any:
     line = hv.HLine(ceiling).opts(backend="bokeh", color=BAD, line_width=1, line_dash="dashed")
     words = f"{limits[limit]} limit: {number(limit)}" if limits else ""
     label = hv.Text(0, ceiling + margin / 5, words, fontsize=8, halign="left", valign="bottom")
+    guides = line * label.opts(backend="bokeh", color=INK)
+    for position, name in parts:
+        x = bisect_left(positions, position) - 0.5
+        rule = hv.VLine(x).opts(backend="bokeh", color=INK, line_width=1, line_dash="dotted")
+        title = hv.Text(x, ceiling - margin / 3, f" {name}", 8, halign="left", valign="top")
+        guides *= rule * title.opts(backend="bokeh", color=INK)
     return point_chart(
         points,
-        line * label.opts(backend="bokeh", color=INK),
+        guides,
         unselected_alpha=0.55,
         xlabel="tensors, in execution order",
         ylabel="largest magnitude",

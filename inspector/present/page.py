@@ -15,7 +15,7 @@ from nanscope.engine.writing import atomic_write
 
 from ..markup.elements import facts, html, join, notice, verdict_banner
 from ..markup.resources import asset, icon_url, stylesheet
-from . import diff, fix, run, scan, trace
+from . import diff, fix, run, scan, trace, watch
 from .content import Page, Section
 from .figures import Figures
 
@@ -33,6 +33,7 @@ _SECTIONS: Mapping[str, Callable[[Any], list[Section]]] = {
     "trace": trace.sections,
     "diff": diff.sections,
     "fix": fix.sections,
+    "watch": watch.sections,
 }
 
 

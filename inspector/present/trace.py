@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from pathlib import PurePath
+
 from markupsafe import Markup
 
 from nanscope.engine.analysis.trace import text
 from nanscope.engine.analysis.trace.report import TraceReport
 from nanscope.engine.analysis.trace.results import Fate, Forecast, Origin, SetTrace, fate_rank
+from nanscope.engine.watch.results import WatchOrigin
+from nanscope.engine.watch.text import rows_sentence
 from nanscope.engine.wording import number
 
 from ..markup.elements import TableCell, Tone, breakable, code, grid, html, join, muted, notice
@@ -32,7 +36,9 @@ def sections(report: TraceReport) -> list[Section]:
         found += around(outline, outline.position_of(trace.primary.address))
     if plotted(trace.timeline):
         found.append(
-            Section("Largest magnitude", [key(trace.timeline), magnitudes(trace.timeline)])
+            Section(
+                "Largest magnitude", [key(trace.timeline), magnitudes(trace.timeline, trace.parts)]
+            )
         )
     if trace.origins:
         rows = ((*origin_row(origin), origin.detail) for origin in worst_first(trace))
@@ -54,7 +60,7 @@ def worst_first(trace: SetTrace) -> list[Origin]:
 
 def origin_row(origin: Origin) -> tuple[object, ...]:
     tone = _FATE_TONES.get(origin.fate, Tone.WARN) if origin.fate else Tone.WARN
-    fate = TableCell(text.fate_label(origin.fate), tone)
+    fate = TableCell(text.fate_label(origin), tone)
     name = origin.id + origin.address.label.removeprefix(origin.name)
     return (
         name,
@@ -67,6 +73,7 @@ def origin_row(origin: Origin) -> tuple[object, ...]:
 def story(origin: Origin, trace: SetTrace, provider: str | None) -> Markup:
     lines = [
         html("<b>{}</b>: {}", breakable(text.action(origin)), origin.detail),
+        *(_source(origin) if isinstance(origin, WatchOrigin) else ()),
         text.place_sentence(origin),
         breakable(text.fate_sentence(origin)),
         text.plain_run_sentence(trace, provider) if origin is trace.primary else "",
@@ -74,6 +81,12 @@ def story(origin: Origin, trace: SetTrace, provider: str | None) -> Markup:
         text.whereabouts(origin) and muted(text.whereabouts(origin)),
     ]
     return html('<div class="ns-story">{}</div>', join(html("<p>{}</p>", x) for x in lines if x))
+
+
+def _source(origin: WatchOrigin) -> list[Markup | str]:
+    """The user's line, under its file's name: the last line of a story has the whole path."""
+    line = PurePath(origin.source or "").name
+    return [line and html("<b>{}</b> {}", line, code(origin.code)), rows_sentence(origin)]
 
 
 def forecast_tables(forecast: Forecast) -> Markup:

@@ -84,9 +84,7 @@ class ReportTab(ResultView[R]):
         self.browser.go_to(position)
         self._node_chosen(address, shown)
         self.chosen.begin(node_heading(node, address, self._remark(address, shown)))
-        self.chosen.task.fetch(
-            self.report, address, self.set_choice.value, offer, self._not_fetched
-        )
+        self._fetch(address, offer)
 
     def go_to(self, address: Address) -> None:
         """Show one execution of a node."""
@@ -123,6 +121,13 @@ class ReportTab(ResultView[R]):
         """Call back when a row is selected, unless that is done `_quietly`."""
         table.param.watch(lambda _: None if self._is_quiet else callback(), "selected")
 
+    def _fetch(self, address: Address, then: Callable[[list[Fetched]], None]) -> None:
+        assert self.report is not None
+        self.chosen.task.fetch(self.report, address, self.set_choice.value, then, self._not_fetched)
+
+    def _controls(self, switches: list[Any]) -> list[Any]:
+        return [self.fold.line, *switches, self.set_choice, self.again, self.save]
+
     def _form_parts(self) -> Iterable[Any]:
         return [self.form]
 
@@ -155,7 +160,7 @@ class ReportTab(ResultView[R]):
         for column, share in zip(columns, _SHARES, strict=True):
             column.styles = {"flex": f"{share} 1 0"}
         self._results.objects = [row(*columns), *below]
-        controls = toolbar(self.fold.line, *switches, self.set_choice, self.again, self.save)
+        controls = toolbar(*self._controls(switches))
         self._layout = stack(self._banner, controls, self.fold, self.task, self._results, *others)
         self._result.follow(self.TAB, self._clear, self._refresh, *self.ALSO_FOLLOWS)
 

@@ -122,7 +122,7 @@ def _report(report: Report) -> Inspected:
             return _model(job, other=other, report=report, tab=Tab.COMPARE)
         case DiffCommand() if len(files) == 2:
             return Inspected((Tab.COMPARE,), files, opened | {"tab": Tab.COMPARE})
-    return Inspected((), state={"report": report})
+    return Inspected((), state={"report": report, "tab": Tab.TRACE})
 
 
 def _named_arrays(value: object, *keys: str) -> Iterator[tuple[str, object]]:

@@ -214,6 +214,11 @@ class SetTrace(SetResult):
         kept = (replace(one, sources=()) for one in self.timeline if one.address in places)
         return replace(self, timeline=tuple(kept))
 
+    @property
+    def parts(self) -> tuple[tuple[int, str], ...]:
+        """Where in the timeline the named parts of the run begin. A model's run has none."""
+        return ()
+
     def position_of(self, origin: Origin) -> int:
         """The index of an origin's record in the timeline."""
         return next(i for i, record in enumerate(self.timeline) if record.address == origin.address)

@@ -145,9 +145,10 @@ def advice(origin: Origin) -> str:
     return _CAUSES[origin.cause][1]
 
 
-def fate_label(fate: Fate | None) -> str:
-    """A fate in a word or three, for a list."""
-    return _FATES[fate]
+def fate_label(origin: Origin) -> str:
+    """An origin's fate in a word or three, for a list."""
+    is_in_program = origin.moment and origin.fate is Fate.REACHES_OUTPUT  # it may reach a weight
+    return "harmful" if is_in_program else _FATES[origin.fate]
 
 
 def place_sentence(origin: Origin) -> str:
@@ -274,7 +275,7 @@ def grouped(others: Sequence[Origin], primary: Origin | None, listing: str = "--
         first = next(origin for origin in harmful if kind(origin) == group)
         more = repeats.pop(group) - 1
         tail = f", and {more:,} more like it" if more else ""
-        lines.append(f"Also: {action(first)} ({fate_label(first.fate)}){tail}")
+        lines.append(f"Also: {action(first)} ({fate_label(first)}){tail}")
     rest = [
         alike and f"{alike:,} more like the first",
         repeats and counted(repeats.total(), "other origin"),

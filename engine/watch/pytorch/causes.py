@@ -82,7 +82,7 @@ def diagnose(
     detail = note or f"{written or 'its result'} is {kind.label}"
     subject = _SLOPES.get((result.moment.node or "").partition("Backward")[0])
     if subject and cause in (Cause.DIVISION_BY_ZERO, Cause.ZERO_OVER_ZERO):
-        detail = f"{subject} has no finite slope ({detail})"
+        detail = f"{subject} has no finite slope, and {detail}"
     return Diagnosis(cause, detail, operands)
 
 

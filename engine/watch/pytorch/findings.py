@@ -40,6 +40,7 @@ class Step:
     inputs: dict[str, Kept] = field(default_factory=dict)
     batch_shape: tuple[int, ...] = ()  # of the first input of the last outermost module
     activations: list[Result] = field(default_factory=list)  # the outputs of modules
+    gradients: list[Result] = field(default_factory=list)  # of the parameters
     is_scaled: bool = False  # whether GradScaler scaled its loss
     copied_inputs: dict[str, Array] | None = None
 
@@ -129,7 +130,8 @@ class Findings:
         if moment.phase is Phase.OPTIMISER and (stored := self._names.stored_at(own.storage)):
             where = where._replace(module=stored[0].rpartition(".")[0] or None)
         origin = self._origin(where, moment, own, Spot(own, kind, place), diagnosis, cure)
-        origin = replace(origin, operator=result.operator.full_name)
+        rows = () if self._may_be_of_a_weight(result) else origin.rows
+        origin = replace(origin, operator=result.operator.full_name, rows=rows)
         tensors = [("result", own.tensor, False)]
         tensors += [(name, kept.tensor, True) for name, kept in result.operands()]
         finding = self._finding(origin, result.serial, result.serial, tensors)
@@ -238,7 +240,10 @@ class Findings:
         batch = self._step.batch_shape or mask.shape[:1]
         if phase is Phase.OPTIMISER or not mask.ndim or mask.shape[0] not in np.cumprod(batch[:2]):
             return ()
-        shapes = {tuple(parameter.shape) for parameter in self._names.parameters}
-        if phase is Phase.BACKWARD and {mask.shape, mask.shape[::-1]} & shapes and mask.ndim > 1:
-            return ()  # it may be a weight's gradient
         return tuple(np.flatnonzero(mask.reshape(batch[0], -1).any(axis=1))[:_MOST_ROWS].tolist())
+
+    def _may_be_of_a_weight(self, result: Result) -> bool:
+        """A weight's gradient has no rows of the batch, though its first axis may be as long."""
+        if result.moment.phase is not Phase.BACKWARD or result.operator.is_elementwise:
+            return False
+        return any(x.shape in (result.shape, result.shape[::-1]) for x in self._names.parameters)

@@ -21,7 +21,7 @@ from ..sites import Site, site_of
 from ..watching import Watch
 from .archive import HISTORY_STEPS
 from .names import modules_of
-from .reporting import timeline_of
+from .reporting import with_timeline
 from .snapshot import Snapshot
 from .symptoms import Symptom, screen, spoilt_update, symptoms_of
 from .tensors import Tensor, floats, tensors_in, unobserved
@@ -185,11 +185,9 @@ class Guard(TrainingHooks):
                 own = set(map(id, parameters_of(optimiser)))
                 for one in (x for x in symptoms if id(x.tensor) in own):
                     origin, tensors = spoilt_update(one.tensor, name(one), optimiser, site, step)
-                    timeline, outline = timeline_of([], [origin], ())
-                    known = replace(known, origins=(origin,), primary=origin, timeline=timeline)
-                    known = replace(known, warnings=(_TOO_LATE,))
-                    report = report_of(known, Captured({origin.address: tensors}))
-                    return replace(report, outline=outline)
+                    known = replace(known, origins=(origin,), primary=origin, warnings=(_TOO_LATE,))
+                    captured = Captured({origin.address: tensors})
+                    return report_of(with_timeline(known, [], ()), captured)
         report = self._replay(call, snapshot, start)
         seen = report.watched
         if seen.harm is None:

@@ -20,7 +20,7 @@ from .ledger import Kept, Moment, Result, kinds_between
 from .names import Names
 from .reading import Spot, spots_in
 from .recorder import Recorder
-from .reporting import harmful_origins, numbered, timeline_of
+from .reporting import harmful_origins, numbered, with_timeline
 from .tensors import Tensor, extremes, floats
 
 MASKED = (Kind.NEG_INF,)
@@ -156,7 +156,6 @@ class Inquiry:
         others = [x for x in self.archive.origins if (x.name, x.module, x.source) not in sites]
         origins = numbered([*harmful, *others])
         step = (found[0].step or Step(0, [])) if found else step
-        timeline, outline = timeline_of(step.results, origins, blame.trail if blame else ())
         for one in (*self._unclosed, self.step):
             if one.results:
                 self.archive.add_peaks(_peaks(one))
@@ -164,7 +163,6 @@ class Inquiry:
             seen,
             origins=origins,
             primary=origins[0] if harmful else None,
-            timeline=timeline,
             history=tuple(self.archive.history),
             warnings=(*seen.warnings, *doubts(others)),
         )
@@ -172,7 +170,8 @@ class Inquiry:
             {one.origin.address: one.fetched() for one in found[:_MOST_CAPTURED]},
             step.input_arrays() if found else {},
         )
-        return replace(report_of(watched, captured, self._recorder.device), outline=outline)
+        watched = with_timeline(watched, step.results, blame.trail if blame else ())
+        return report_of(watched, captured, self._recorder.device)
 
 
 def _is_meant(found: list[Finding], check: Check) -> bool:
@@ -188,5 +187,5 @@ def _peaks(step: Step) -> StepPeaks:
 
     results = step.results
     forward = step.activations or [one for one in results if one.moment.phase is Phase.FORWARD]
-    backward = [one for one in results if one.moment.phase is Phase.BACKWARD]
+    backward = step.gradients or [one for one in results if one.moment.phase is Phase.BACKWARD]
     return StepPeaks(step.number, largest(forward), largest(backward))

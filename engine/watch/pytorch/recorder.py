@@ -126,8 +126,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
 
     def _run_in_update(self, operator: Operator, args: Any, kwargs: Any) -> Any:
         """An optimiser runs many small operators. While they are finite, nothing is noted."""
-        first: Tensor = args[0] if args else None
-        if operator.is_foreach or type(first) not in PLAIN or floats(first) is not first:
+        first = floats(args[0]) if args and type(args[0]) in PLAIN else None
+        if operator.is_foreach or first is None or first is not args[0]:
             return NotImplemented
         if first.device.type not in tensors.IMMEDIATE_DEVICES:
             return NotImplemented

@@ -6,12 +6,12 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from typing import cast
 
-from ...analysis.trace.results import Fate, Health, Origin, Record
-from ...reports.outline import Outline, OutlineNode, module_path
+from ...analysis.trace.results import Cause, Fate, Health, Origin, Record
 from ...tensors.detection import survey
 from ...tensors.results import Counts
-from ..results import Harm, Phase, WatchOrigin
+from ..results import Harm, Phase, Watched, WatchOrigin
 from . import advice
 from .findings import Finding, address_of
 from .ledger import Result, kinds_between, one_of_each
@@ -25,7 +25,8 @@ def harmful_origins(found: Sequence[Finding], harm: Harm) -> list[WatchOrigin]:
     kept = [found[0], *(one for one in found[1:] if not (one.is_mask or one.origin.is_remote))]
     origins = [replace(x.origin, fate=Fate.REACHES_OUTPUT, outputs=harm.victims) for x in kept]
     is_gradient = harm.victims[0].startswith(("the gradient", "a gradient"))
-    if is_gradient and origins[0].phase is Phase.FORWARD and origins[0].operands:
+    is_hidden = is_gradient and origins[0].phase is Phase.FORWARD and origins[0].operands
+    if is_hidden and origins[0].cause is not Cause.OVERFLOW:
         origins[0] = replace(origins[0], cure=advice.HIDDEN_FORWARD)
     return origins
 
@@ -41,11 +42,9 @@ def numbered(origins: Iterable[WatchOrigin]) -> tuple[WatchOrigin, ...]:
     return tuple(named)
 
 
-def timeline_of(
-    results: Sequence[Result], origins: Sequence[Origin], trail: Collection[int]
-) -> tuple[tuple[Record, ...], Outline]:
-    """A record and an outline's node for each result, and for each origin that is not one."""
-    by_address = {origin.address.key: origin for origin in origins}
+def with_timeline(watched: Watched, results: Sequence[Result], trail: Collection[int]) -> Watched:
+    """Add a record for each result, and for each origin that is not one."""
+    by_address = {origin.address.key: origin for origin in watched.origins}
     harmful = {key for key, origin in by_address.items() if origin.fate is Fate.REACHES_OUTPUT}
     results = [result for result in results if not result.operator.is_unmeasured][
         -_LONGEST_TIMELINE:
@@ -53,7 +52,7 @@ def timeline_of(
     keys = {str(result.serial) for result in results}
     loose = [origin for key, origin in by_address.items() if key not in keys]
     records = [_record_of_origin(origin) for origin in loose]
-    phases = [getattr(origin, "phase", Phase.FORWARD) for origin in loose]
+    phases = [cast("WatchOrigin", origin).phase for origin in loose]
     positions = {result.serial: i for i, result in enumerate(results, len(records))}
     for result in results:
         origin = by_address.get(str(result.serial))
@@ -80,11 +79,7 @@ def timeline_of(
             )
         )
         phases.append(result.moment.phase)
-    nodes = (
-        OutlineNode(one.address, (phase.label, *module_path(one.module)), one.sources)
-        for one, phase in zip(records, phases, strict=True)
-    )
-    return tuple(records), Outline(tuple(nodes))
+    return replace(watched, timeline=tuple(records), phases=tuple(phases))
 
 
 def _statistics(result: Result) -> tuple[Counts, float]:

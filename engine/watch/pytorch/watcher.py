@@ -19,6 +19,7 @@ from ..results import Harm, Phase, Watched
 from .clock import Clock
 from .findings import Step
 from .inquiry import INFINITE, MASKED, Inquiry
+from .ledger import Result
 from .names import Names
 from .operators import Operator, flat
 from .recorder import Recorder
@@ -41,6 +42,7 @@ from .training import (
 )
 
 _MOST_INPUTS = 32
+_LONGEST_WITHOUT_BACKWARD = 20_000  # results, after which a loop of forward passes is cut
 _ADDITIONS = ("add", "sub", "addcdiv", "addcmul", "lerp")
 _COMPILED = "the inside of torch.compile is not seen: only losses, outputs and weights are checked"
 
@@ -125,7 +127,8 @@ class TorchWatcher(TrainingHooks):
             return False
         modules = self._clock.modules
         if self._is_outermost():
-            if self._was_inference or self._clock.step > self._recorder.step:
+            is_long = len(self._recorder.results) > _LONGEST_WITHOUT_BACKWARD
+            if self._was_inference or is_long or self._clock.step > self._recorder.step:
                 self.begin(self._clock.step)
             self._keep_inputs(tensors_in({"input": args[0] if len(args) == 1 else args, **kwargs}))
             inputs = (dense(x) for _, x in tensors_in((args, kwargs)))
@@ -150,13 +153,7 @@ class TorchWatcher(TrainingHooks):
         if not self._is_on:
             return
         first = output[0] if isinstance(output, tuple) and output else output
-        x = (
-            dense(first)
-            if isinstance(first, torch.Tensor) and first.layout is torch.strided
-            else None
-        )
-        if x is not None and (writer := self._recorder.writer_of(x)):
-            self._inquiry.step.activations.append(writer)
+        self._inquiry.step.activations += self._writers_of([first])
         if not self._is_outermost():
             return
         require = self._inquiry.require
@@ -176,6 +173,10 @@ class TorchWatcher(TrainingHooks):
                     self._require_parameter(parameter, Phase.FORWARD)
         self._was_inference = not torch.is_grad_enabled()
         self._settle(is_due=self._was_inference, is_safe=self._was_inference)
+
+    def _writers_of(self, many: list[Any]) -> list[Result]:
+        plain = (x for x in many if type(x) is torch.Tensor and torch._C._has_storage(x))
+        return list(filter(None, map(self._recorder.writer_of, plain)))
 
     def _require_parameter(self, parameter: Tensor, phase: Phase) -> None:
         victim = f"the parameter {self._name(parameter)}"
@@ -227,6 +228,7 @@ class TorchWatcher(TrainingHooks):
         with unobserved():
             leaves, self._clock.leaves = list(self._clock.leaves.values()), {}
             self._leaves = list(map(weakref.ref, leaves))
+            self._inquiry.step.gradients = self._writers_of([x.grad for x in leaves])
             self._names.add_leaves([*leaves, *(x for x in inputs if x.is_leaf)])
             if self.scaler is not None:
                 is_stuck = partial(

@@ -110,16 +110,17 @@ class TraceView(ReportTab[TraceReport]):
         if origin is None:
             told += muted("No node has made a harmful NaN or Inf.")
         else:
-            told += story(origin, trace, provider)
-            if origin.is_due_to_float16 and origin.fate is not Fate.MASKED:
-                told += _NEXT_STEP
+            told += story(origin, trace, provider) + self._next_step(origin)
         self._story.object = told
+
+    def _next_step(self, origin: Origin) -> str:
+        return _NEXT_STEP if origin.is_due_to_float16 and origin.fate is not Fate.MASKED else ""
 
     def _draw_below(self, trace: SetTrace) -> pn.Column:
         self._forecast.object = forecast_tables(trace.forecast) if trace.forecast else ""
         self._forecast_card.visible = trace.forecast is not None
         self._key.object = key(trace.timeline)
         steps = plotted(trace.timeline)
-        chart = magnitudes(trace.timeline) if steps else None
+        chart = magnitudes(trace.timeline, trace.parts) if steps else None
         self._plot.draw(chart, lambda order: self.choose_step(steps[order]))
         return self._lower_cards

@@ -55,8 +55,8 @@ if (Math.abs(end - start) < 0.999) {
 }"""
 _SOURCES = ("rings", "rows", "columns", "values", "focus", "cells")
 _LAST_FIRST = list(reversed(list(SYMBOLS)))
-_NAME_LETTERS = 14
-_NAME_PIXELS = (15, 80)  # the height and width of a row's or a column's name
+_NAME_LETTERS = 15
+_NAME_PIXELS = (15, 100)  # the height and width of a row's or a column's name
 _INKS = {"dark": "#10151c", "light": "#f2f5f7"}
 
 
@@ -207,4 +207,6 @@ def _name_ticks(axis: Any, labels: Sequence[str], span: range, room: int) -> Non
 
 
 def _shortened(label: str) -> str:
-    return plain_label(label if len(label) <= _NAME_LETTERS else label[: _NAME_LETTERS - 1] + "…")
+    """Without its middle, since names mostly differ at one end."""
+    half = _NAME_LETTERS // 2
+    return plain_label(label if len(label) <= _NAME_LETTERS else f"{label[:half]}…{label[-half:]}")

@@ -69,8 +69,8 @@ class Clock:
         if site is None or number >= self._next_node:
             site = site_of(frame)
         elif isinstance(node, torch.autograd.function.BackwardCFunction):
-            self.saw_compiled |= name.startswith("CompiledFunction")
-            site = site._replace(via=site_of(frame).source)
+            own = site_of(frame).source  # a line of a custom backward function
+            site = site._replace(via=own) if own != site.source else site
         if self.builds_graph and _next_node_number() > self._next_node:
             self._remember(site)
         return Moment(self.step, Phase.BACKWARD, site, name)

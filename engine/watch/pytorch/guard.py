@@ -24,7 +24,7 @@ from .names import modules_of
 from .reporting import with_timeline
 from .snapshot import Snapshot
 from .symptoms import Symptom, screen, spoilt_update, symptoms_of
-from .tensors import Tensor, floats, tensors_in, unobserved
+from .tensors import Masks, Tensor, floats, is_surely_finite, tensors_in, unobserved
 from .training import (
     COLLAPSED_SCALE,
     TrainingHooks,
@@ -57,7 +57,7 @@ class Guard(TrainingHooks):
         if optimiser is not None and not hasattr(optimiser, "param_groups"):
             raise UsageError(f"the optimiser must be torch's, not {type(optimiser).__name__}")
         self._model, self._optimiser = model, optimiser
-        self._step = 0
+        self._step, self._masks = 0, Masks()
         self._is_running = self._has_run = False
         self._history: deque[StepPeaks] = deque(maxlen=HISTORY_STEPS)
 
@@ -118,6 +118,7 @@ class Guard(TrainingHooks):
     def _check(self, weights: list[Tensor], differentiated: list[Tensor]) -> None:
         losses, self._losses = self._losses, []
         buffers = [x for module in self._modules for x in module._buffers.values()]
+        buffers = [x for x in buffers if x not in self._masks]
         gradients = [x.grad for x in differentiated]
         with unobserved():
             is_finite, largest = screen([*losses, *buffers, *weights], gradients)
@@ -129,6 +130,8 @@ class Guard(TrainingHooks):
                     *symptoms_of("the gradient of", differentiated, gradients),
                 ]
                 self._symptoms = [one for one in bad if not self._is_meant(one)]
+                for x in () if self._symptoms else filter(_overflows_a_sum, buffers):
+                    self._masks.add(x)
         if self._symptoms:
             raise _Halt
         if largest is not None:
@@ -236,6 +239,10 @@ class _NoUpdates(TrainingHooks):
             raise _Halt
         for parameter in parameters_of(optimiser):
             parameter.grad = None
+
+
+def _overflows_a_sum(buffer: Tensor | None) -> bool:
+    return buffer is not None and (x := floats(buffer)) is not None and not is_surely_finite(x)
 
 
 def _losses_in(returned: object) -> list[Tensor]:

@@ -21,7 +21,7 @@ from .names import Names
 from .reading import Spot, spots_in
 from .recorder import Recorder
 from .reporting import harmful_origins, numbered, with_timeline
-from .tensors import Tensor, extremes, floats
+from .tensors import Masks, Tensor, extremes, floats
 
 MASKED = (Kind.NEG_INF,)
 INFINITE = (Kind.POS_INF, Kind.NEG_INF)
@@ -46,6 +46,7 @@ class Inquiry:
         self._recorder, self._clock, self._names = recorder, clock, names
         self.archive = Archive()
         self.step = Step(clock.step, recorder.results)
+        self.masks = Masks()
         self.has_deferred = False
         self._checks: list[Check] = []
         self._extremes: list[Tensor] = []
@@ -102,6 +103,8 @@ class Inquiry:
             findings = self._findings(self._step_of(check), check.moment)
             spots = spots_in(check.kept) or [Spot(check.kept, kind, None) for kind in kinds]
             if set(kinds) <= set(check.allows) and _is_meant(Blame(findings).follow(spots), check):
+                if check.allows is INFINITE and check.kept.tensor is not None:  # a buffer
+                    self.masks.add(check.kept.tensor)
                 continue
             failed.append(check)
             blame = blame or Blame(findings)

@@ -19,7 +19,7 @@ from ..results import Phase, WatchOrigin
 from ..sites import Site
 from .advice import vanished_epsilon
 from .findings import copied
-from .tensors import Tensor, dtype_name, extremes, floats, packed, read_back, real
+from .tensors import Tensor, dtype_name, extremes, floats, packed, read_back, real, total
 
 
 class Symptom(NamedTuple):
@@ -33,7 +33,7 @@ class Symptom(NamedTuple):
 def screen(others: Sequence[Tensor], gradients: Sequence[Tensor]) -> tuple[bool, float | None]:
     """Whether all are surely finite, and the largest gradient, from one transfer."""
     ends = [end for x in packed(gradients) for end in extremes(x)]
-    values = read_back([*ends, *(real(x).sum() for x in packed(others))])
+    values = read_back([*ends, *(total(x) for x in packed(others))])
     return all(map(math.isfinite, values)), max(map(abs, values[: len(ends)]), default=None)
 
 

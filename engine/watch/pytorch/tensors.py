@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
@@ -150,9 +151,14 @@ def packed(many: Iterable[Tensor]) -> list[Tensor]:
     return [*found, *(x for x in joined if x.numel())]
 
 
+def total(x: Tensor) -> Tensor:
+    """A sum that is not finite if any value is not. A mask of huge numbers overflows it too."""
+    return x.sum(dtype=torch.float32) if x.dtype is torch.float16 else real(x).sum()
+
+
 def is_surely_finite(x: Tensor) -> bool:
-    """The quickest test, for a tensor whose magnitude does not matter. A sum may overflow."""
-    return math.isfinite(real(x).sum().item())
+    """The quickest test, for a tensor whose magnitude does not matter."""
+    return math.isfinite(total(x).item())
 
 
 def are_surely_finite(many: Sequence[Tensor]) -> bool:
@@ -160,3 +166,19 @@ def are_surely_finite(many: Sequence[Tensor]) -> bool:
     if any(x is not None and x.device.type not in IMMEDIATE_DEVICES for x in many[:1]):
         return False
     return all(x.device.type in IMMEDIATE_DEVICES and is_surely_finite(x) for x in packed(many))
+
+
+class Masks:
+    """Buffers whose infinities were found to be meant. They need no check until they change."""
+
+    def __init__(self) -> None:
+        self._versions: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+
+    def add(self, x: Tensor) -> None:
+        if _has_storage(x) and not x.is_inference():
+            self._versions[x.untyped_storage()] = x._version
+
+    def __contains__(self, x: Tensor) -> bool:
+        if not self._versions or x is None or not _has_storage(x) or x.is_inference():
+            return False
+        return bool(self._versions.get(x.untyped_storage()) == x._version)

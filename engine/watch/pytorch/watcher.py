@@ -10,8 +10,7 @@ from functools import partial, wraps
 from typing import Any
 
 import torch
-from torch._dynamo.eval_frame import OptimizedModule, skip_code
-from torch._dynamo.utils import counters
+from torch._dynamo import eval_frame
 
 from ..patches import wrapped
 from ..report import WatchReport
@@ -72,7 +71,7 @@ class TorchWatcher(TrainingHooks):
         self._skipped, self._last_skipped = 0, -1
         self._collapse: list[str] = []  # a warning
         self._last_step: Step | None = None
-        self._graphs = counters["stats"]["unique_graphs"]
+        self._has_checked = False  # a loss or a module's output
         self._ranks = rank_and_size()
 
     @property
@@ -90,7 +89,19 @@ class TorchWatcher(TrainingHooks):
             self._has_started = self._is_on = True
             self._recorder.step = self._inquiry.step.number = self._clock.step
             self._stack.enter_context(wrapped(torch.nn.Module, "_call_impl", self._wrap_call))
+            self._stack.enter_context(
+                wrapped(eval_frame, "_callback_from_stance", self._wrap_entry)
+            )
             self._stack.enter_context(self._recorder)
+
+    def _wrap_entry(self, choose: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """Every call of a compiled function passes here, however long ago it was compiled."""
+
+        def noted(callback: Any) -> Any:
+            self._clock.saw_compiled |= callback is not None
+            return choose(callback)
+
+        return hidden_from_dynamo(noted)
 
     def turn_off(self) -> None:
         self._has_started = True
@@ -115,7 +126,7 @@ class TorchWatcher(TrainingHooks):
             leave(module, output)
             return output
 
-        skip_code(watched_call.__code__)
+        eval_frame.skip_code(watched_call.__code__)
         return wraps(call)(watched_call)
 
     def _is_outermost(self) -> bool:
@@ -134,7 +145,6 @@ class TorchWatcher(TrainingHooks):
             inputs = (dense(x) for _, x in tensors_in((args, kwargs)))
             shape = next((tuple(x.shape) for x in inputs if x is not None and x.ndim), ())
             self._inquiry.step.batch_shape = shape or self._inquiry.step.batch_shape
-        self._clock.saw_compiled |= isinstance(module, OptimizedModule)
         outer = modules[-1] if modules else None
         modules.append(self._names.of_module(module, sys._getframe(), outer))
         return True
@@ -158,7 +168,8 @@ class TorchWatcher(TrainingHooks):
             return
         require = self._inquiry.require
         with unobserved():
-            buffers = self._names.buffers_of(module)
+            masks = self._inquiry.masks
+            buffers = [one for one in self._names.buffers_of(module) if one[1] not in masks]
             for name, buffer in () if are_surely_finite([x for _, x in buffers]) else buffers:
                 require(buffer, f"the buffer {name}", Phase.FORWARD, INFINITE)
             for name, tensor in tensors_in(output):
@@ -171,6 +182,7 @@ class TorchWatcher(TrainingHooks):
                         parameter, self._names.parameters.get(parameter, name)
                     )
                     self._require_parameter(parameter, Phase.FORWARD)
+        self._has_checked = True
         self._was_inference = not torch.is_grad_enabled()
         self._settle(is_due=self._was_inference, is_safe=self._was_inference)
 
@@ -200,6 +212,7 @@ class TorchWatcher(TrainingHooks):
         __tracebackhide__ = True
         self._clock.optimiser = None  # in case its step raised, and the program went on
         if self._is_on:
+            self._has_checked = True
             self.begin_if_next()
             with unobserved():
                 self._inquiry.require(loss, "the loss", Phase.FORWARD)
@@ -360,11 +373,12 @@ class TorchWatcher(TrainingHooks):
             return self._inquiry.report(self._seen(None), self._last_step or self._inquiry.step)
 
     def _seen(self, harm: Harm | None) -> Watched:
-        is_compiled = self._clock.saw_compiled or counters["stats"]["unique_graphs"] > self._graphs
-        warnings = [_COMPILED] * is_compiled + self._collapse
+        warnings = [_COMPILED] * self._clock.saw_compiled + self._collapse
         gap = None
         if self.saw_other_thread:
             gap = "the program also ran PyTorch in another thread, which is not watched"
+        elif self._clock.saw_compiled and not self._has_checked:
+            gap = "the program ran compiled code, and no loss or module's output was there to check"
         elif opaque := sorted(self._recorder.opaque_types - {"FakeTensor", "FunctionalTensor"}):
             gap = f"operators on {' and '.join(opaque)} tensors could not be checked"
         passes = max(self._clock.step - self._first_step, 0)

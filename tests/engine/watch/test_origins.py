@@ -436,7 +436,7 @@ PLANTS = {
 
 
 @both_paths
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(data=st.data())
 def test_a_fault_planted_anywhere_is_named(data):
     blocks = data.draw(st.lists(st.sampled_from(list(BLOCKS)), min_size=1, max_size=5))

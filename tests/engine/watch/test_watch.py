@@ -213,6 +213,9 @@ def test_compiled_code_stays_compiled_and_is_said_to_be_unseen():
 
     model = around(torch.compile(lambda x: x.sin() + 2, backend=unseen))
     assert "torch.compile" in watched(lambda: train(model), model).warnings[0]
+    root, negative = torch.compile(lambda x: x.sqrt(), backend=unseen), -torch.ones(2)
+    root(negative)  # compiled before the watch
+    assert watched(lambda: root(negative * 1)).verdict == "incomplete"
     model = torch.compile(around(lambda x: (-x).sqrt()), backend=unseen)
     primary = caught(lambda: train(model), model).primary
     assert (primary.name, primary.cause) == ("unseen code", "unknown")
@@ -289,3 +292,20 @@ def test_memory_is_flat():
 def test_the_model_must_be_a_module():
     with pytest.raises(ns.NanscopeError, match="Module, not function"):
         ns.watch(train)
+
+
+@both_paths
+@pytest.mark.parametrize("run", [under_watch, guarded])
+def test_a_buffer_that_is_a_mask_is_still_checked_when_it_changes(run):
+    model, steps = around(torch.relu), iter(range(9))
+    model.register_buffer("mask", torch.tensor([0, -math.inf]))
+
+    def step():
+        if next(steps) >= 2:
+            model.mask.mul_(0)
+        train(model, 1)
+
+    with pytest.raises(ns.NonFiniteError) as raised:
+        run(model, None, step, 4)
+    assert "mask" in raised.value.report.watched.harm.victims[0]
+    assert raised.value.report.primary.cause == "zero_times_inf"

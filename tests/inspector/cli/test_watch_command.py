@@ -43,7 +43,8 @@ def train(rank, file):
     optimiser = torch.optim.SGD(model.parameters(), 0.1)
     for step in range(5):
         optimiser.zero_grad()
-        (model(torch.ones(3, 4)).square() * (1 - 2 * ((rank, step) == (1, 2)))).sqrt().sum().backward()
+        sign = -1 if (rank, step) == (1, 2) else 1
+        (model(torch.ones(3, 4)).square() * sign).sqrt().sum().backward()
         optimiser.step()
     group.barrier()
 

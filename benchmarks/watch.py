@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import gc
 import os
+import random
 import statistics
 import time
 import warnings
@@ -20,7 +21,7 @@ from torch.nn import functional
 
 import nanscope as ns
 
-STEPS = 3  # in each turn; a watch is entered once for them all
+STEPS = 2  # in each turn; a watch is entered once for them all
 TARGETS = {"guard": 1.03, "watch": 1.6}
 
 
@@ -74,13 +75,14 @@ def ratios(model, optimiser, x, y, rounds):
     step = stepper(model, optimiser, x, y)
     ways = {
         "plain": (contextlib.nullcontext, step),
+        "plain again": (contextlib.nullcontext, step),  # shows the noise
         "guard": (contextlib.nullcontext, ns.guard(model, optimiser)(step)),
         "watch": (lambda: ns.watch(model), step),
         "detect_anomaly": (torch.autograd.detect_anomaly, step),
     }
     times = {name: [] for name in ways}
     for _ in range(rounds):
-        for name, (context, run) in ways.items():
+        for name, (context, run) in random.sample(list(ways.items()), len(ways)):
             with context():
                 run()  # not timed: the first step of a watch also checks the weights
                 start = time.process_time()
@@ -110,7 +112,7 @@ def growth(is_guarded):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=30)
+    parser.add_argument("--rounds", type=int, default=40)
     rounds = parser.parse_args().rounds
     warnings.filterwarnings("ignore", "Anomaly Detection")
     torch.set_num_threads(1)  # a second thread's spinning would count as work in every way

@@ -78,7 +78,14 @@ class Operator:
             or getattr(function, "namespace", "") in ("profiler", "prim")
         )
         self.writes = bool(self.written or self.updates_statistics or self.is_collective)
-        self.writes_only_self = self.written == ["self"] and not self.is_unmeasured
+        is_single = self.written in ([], ["self"]) and not self.is_foreach
+        self.is_simple = self.is_elementwise and is_single and self.arguments[:1] == ["self"]
+
+    def is_tame_with(self, args: Sequence[Any]) -> bool:
+        """Whether this call gives finite results from finite operands."""
+        if self.stem == "max_pool2d_with_indices_backward":  # it adds only where windows overlap
+            return bool(args[3:] and args[3] in ([], args[2]) and set(args[5]) == {1})
+        return self.is_tame
 
     def named(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         names = self.arguments or map(str, range(len(args)))

@@ -14,6 +14,7 @@ from typing import Any, Protocol
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, is_traceable_wrapper_subclass_type
 
+from ...tensors.results import Kind
 from ..results import Phase
 from ..sites import Site
 from . import tensors
@@ -22,13 +23,13 @@ from .ledger import KEPT_BYTES, Keeper, Kept, Moment, Result, Writers, kinds_bet
 from .operators import Operator, each_of, flat
 from .tensors import (
     PLAIN,
+    REDUCIBLE,
     Tensor,
     dense,
     extremes,
     floats,
     hidden_from_dynamo,
     is_opaque,
-    is_surely_finite,
     read_back,
 )
 
@@ -106,7 +107,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         if operator.is_item:
             self._listener.scalar_read(args[0])
             return function(*args, **kwargs)
-        if self._clock.optimiser is not None:
+        if self._clock.optimiser is not None and operator.is_simple:
             output = self._run_in_update(operator, args, kwargs)
             if output is not NotImplemented:
                 return output
@@ -126,28 +127,23 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
 
     def _run_in_update(self, operator: Operator, args: Any, kwargs: Any) -> Any:
         """An optimiser runs many small operators. While they are finite, nothing is noted."""
-        first = floats(args[0]) if args and type(args[0]) in PLAIN else None
-        if operator.is_foreach or first is None or first is not args[0]:
-            return NotImplemented
-        if first.device.type not in tensors.IMMEDIATE_DEVICES:
+        first: Tensor = args[0]
+        if not (_is_ordinary(first) and "cpu" in tensors.IMMEDIATE_DEVICES):
             return NotImplemented
         if operator.writes:
             storage = first.untyped_storage()
             writer = self.writers.get(storage)
-            if not operator.writes_only_self or writer is None or writer.may_be_bad:
+            if writer is None or (writer is not _FINITE and writer.may_be_bad):
                 return NotImplemented
             self.keeper.before_write(storage)
-        elif not operator.is_elementwise:
-            return NotImplemented
-        output = operator.run(*args, **kwargs)
-        x = first if operator.writes else floats(output) if torch.is_tensor(output) else None
-        if x is None or not is_surely_finite(x):
-            self._record(operator, args, kwargs, list(flat(output)), {} if x is first else None)
-            return output
-        self.count += 1
-        if x is not first:
-            self.writers.set(x.untyped_storage(), _FINITE)
-        return output
+        x = operator.run(*args, **kwargs)
+        if (x is first or _is_ordinary(x)) and math.isfinite(x.sum().item()):
+            self.count += 1
+            if x is not first:
+                self.writers.set(x.untyped_storage(), _FINITE)
+        else:
+            self._record(operator, args, kwargs, list(flat(x)), {} if x is first else None)
+        return x
 
     def _run_in_place(self, function: Any, operator: Operator, args: Any, kwargs: Any) -> Any:
         whole = operator.named(args, kwargs)
@@ -225,7 +221,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                 result.is_gradient = not clock.builds_graph
             elif index == 0 and x.numel() == 1:
                 result.is_loss = _is_loss(operator, read, needs_grad)
-            if operator.is_unmeasured or (operator.is_tame and is_known):
+            if operator.is_unmeasured or (is_known and operator.is_tame_with(args)):
                 continue
             low, high = extremes(x)
             if x.is_cpu and "cpu" in tensors.IMMEDIATE_DEVICES and not self._waits_for(read):
@@ -291,6 +287,9 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         )
         overwritten = {one.untyped_storage()._cdata for one in written if copies is not None}
 
+        # A mask's filler explains itself, and large scores would be held for the whole step.
+        is_fill = result.operator.stem == "masked_fill" and kinds == [Kind.NEG_INF] and is_urgent
+
         def kept(value: Any) -> Any:
             if isinstance(value, list | tuple):
                 return list(map(kept, value))
@@ -301,6 +300,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             one = Kept(operand, self.writer_of(operand))
             if one.storage in overwritten and any(value is target for target in written):
                 operand = copies.get(id(value)) if copies else None
+            if is_fill and one.writer is not None and not one.writer.may_be_bad:
+                return one
             return one if operand is None else self.keeper.keep(one, operand, is_urgent=is_urgent)
 
         unread = result.operator.unread
@@ -345,3 +346,7 @@ def _is_loss(operator: Operator, read: list[Result], needs_grad: bool) -> bool:
     if operator.is_loss or (needs_grad and operator.stem in ("mean", "sum")):
         return True
     return operator.stem not in ("exp", "pow") and any(one.is_loss for one in read)
+
+
+def _is_ordinary(x: Any) -> bool:
+    return type(x) in PLAIN and x.dtype in REDUCIBLE and x.is_cpu and _has_storage(x)

@@ -35,6 +35,7 @@ _NOUNS = {
     "hidden": "channel",
     "feature": "feature",
     "frame": "frame",
+    "unit": "unit",
     "height": "row",
     "width": "column",
 }
@@ -224,6 +225,8 @@ def _sentence(shape: tuple[int, ...], names: AxisNames, touched: list[Array], co
         return _phrase(partial, "all of " if len(partial) < len(axes) else "", "every value at ")
     # Name an axis only if chance would have touched many more of its indices.
     narrow = [axis for axis in partial if axis.count <= min(count, axis.size) / 2]
+    if len(narrow) == 1 and (only := narrow[0]).noun and only.indices is None:
+        return f"{_WITHIN}{only.count:,} of {counted(only.size, only.noun)}"
     return _phrase(narrow, _WITHIN, _WITHIN) if narrow else _SCATTERED
 
 

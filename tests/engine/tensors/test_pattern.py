@@ -74,3 +74,9 @@ def test_a_fault_is_told_apart_from_the_mask_that_it_lies_in(tiny_chunks):
     assert (
         describe_bad_values(x) == "NaN: all of row 30; -Inf: nearly everything above the diagonal"
     )
+
+
+def test_a_few_indices_of_one_axis_are_counted_against_all():
+    mask = np.zeros((64, 256), bool)
+    mask[np.arange(64), np.arange(64) % 24 * 10] = True
+    assert describe_pattern(mask, ["batch", "unit"]) == "within 24 of 256 units"

@@ -82,7 +82,8 @@ class Archive:
         """A bad gradient may wait for several steps before the optimiser applies it."""
         fresh = sorted((one for one in findings if one.step is step), key=lambda x: x.precedence)
         for finding in fresh:
-            size = sum(x.nbytes for _, x, _ in finding.tensors)
+            held = [x for _, x, _ in finding.tensors] + [x.tensor for x in step.inputs.values()]
+            size = sum(x.nbytes for x in held if x is not None)
             if finding is fresh[0] and size <= KEPT_BYTES // _WITH_EVIDENCE:
                 finding.tensors = [(name, x.clone(), role) for name, x, role in finding.tensors]
                 step.copied_inputs = step.input_arrays()

@@ -148,7 +148,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def _run_in_place(self, function: Any, operator: Operator, args: Any, kwargs: Any) -> Any:
         whole = operator.named(args, kwargs)
         is_stepping = self._clock.optimiser is not None
-        calls, updated = [], []
+        calls, updated, room = [], [], KEPT_BYTES // 4
         for named in each_of(whole) if operator.is_foreach else (whole,):
             targets = list(flat(args[0])) if operator.is_collective else operator.targets(named)
             copies = {}
@@ -159,7 +159,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                     self._listener.before_update(operator, named, x)
                     updated.append(x)
                 self.keeper.before_write(x.untyped_storage())
-                if self._needs_copy(operator, x, is_stepping):
+                if x.nbytes <= room and self._needs_copy(operator, x, is_stepping):
+                    room -= x.nbytes
                     copies[id(target)] = x.clone()
             calls.append((named, targets, copies))
         output = function(*args, **kwargs)
@@ -174,8 +175,6 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def _needs_copy(self, operator: Operator, x: Tensor, is_stepping: bool) -> bool:
         """Whether to save an operand that is about to be overwritten, for a diagnosis."""
         if operator.unread or operator.is_unmeasured:
-            return False
-        if x.nbytes > KEPT_BYTES // 4:
             return False
         if is_stepping or operator.is_tame or operator.stem.startswith("amp_"):
             writer = self.writer_of(x)  # these are many, and it is enough to know them finite

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial, wraps
@@ -42,7 +42,7 @@ _NOT_REPEATED = (
     "restored: data that the step fetches or changes itself, a counter, its own Generator, "
     "gradients of earlier calls, or a kernel that is not deterministic"
 )
-_TOO_LATE = "the optimiser had already spoilt the weights, so the step could not be replayed"
+_TOO_LATE = "the update had already spoilt the weights, so the step could not be replayed"
 
 
 class _Halt(BaseException):
@@ -59,6 +59,7 @@ class Guard(TrainingHooks):
         self._model, self._optimiser = model, optimiser
         self._step, self._masks = 0, Masks()
         self._is_running = self._has_run = False
+        self._has_optimiser = optimiser is not None
         self._history: deque[StepPeaks] = deque(maxlen=HISTORY_STEPS)
 
     def decorate(self, function: Callable[P, R]) -> Callable[P, R]:
@@ -115,19 +116,23 @@ class Guard(TrainingHooks):
             return returned
         raise self._explain(call, snapshot, start).error()
 
-    def _check(self, weights: list[Tensor], differentiated: list[Tensor]) -> None:
+    def _check(
+        self, weights: list[Tensor], differentiated: list[Tensor], returned: Sequence[Tensor] = ()
+    ) -> None:
+        """`returned` are gradients from autograd.grad."""
         losses, self._losses = self._losses, []
         buffers = [x for module in self._modules for x in module._buffers.values()]
         buffers = [x for x in buffers if x not in self._masks]
         gradients = [x.grad for x in differentiated]
         with unobserved():
-            is_finite, largest = screen([*losses, *buffers, *weights], gradients)
+            is_finite, largest = screen([*losses, *buffers, *weights], [*gradients, *returned])
             if not is_finite:
                 bad = [
                     *symptoms_of("the loss", [None] * len(losses), losses),
                     *symptoms_of("the buffer", buffers, buffers),
                     *symptoms_of("the parameter", weights, weights),
                     *symptoms_of("the gradient of", differentiated, gradients),
+                    *symptoms_of("a gradient", [None] * len(returned), returned),
                 ]
                 self._symptoms = [one for one in bad if not self._is_meant(one)]
                 for x in () if self._symptoms else filter(_overflows_a_sum, buffers):
@@ -156,9 +161,12 @@ class Guard(TrainingHooks):
         if self.scaler is not None and (scale := self.scaler.get_scale()) < COLLAPSED_SCALE:
             self._warnings = [collapse_warning(scale)]
             self._check([], self._parameters)
+        elif self._has_gradients and not self._has_optimiser:  # the update may be written by hand
+            self._has_gradients = False
+            self._check([], self._parameters, returned)
 
     def gradients_ready(self, optimiser: Any) -> None:
-        self._has_gradients = False
+        self._has_gradients, self._has_optimiser = False, True
         self._called.append(optimiser)
         self._check([], [] if skip_flag(optimiser) else parameters_of(optimiser))
 
@@ -191,6 +199,8 @@ class Guard(TrainingHooks):
                     known = replace(known, origins=(origin,), primary=origin, warnings=(_TOO_LATE,))
                     captured = Captured({origin.address: tensors})
                     return report_of(with_timeline(known, [], ()), captured)
+        if self._step > start and any(one.role == "the parameter" for one in symptoms):
+            return report_of(replace(known, warnings=(found, _TOO_LATE)))
         report = self._replay(call, snapshot, start)
         seen = report.watched
         if seen.harm is None:

@@ -132,6 +132,20 @@ def test_weights_that_the_optimiser_spoilt():
     assert "eps=1e-08" in str(report)
 
 
+@pytest.mark.parametrize(("rate", "origin"), [(0.1, "SqrtBackward0"), (math.inf, None)])
+def test_an_update_by_hand(rate, origin):
+    model = rooted()
+
+    @ns.guard(model)
+    def step(x):
+        weight = model[0].weight
+        weight.data -= rate * torch.autograd.grad(model(x).square().sum(), weight)[0]
+
+    report = report_of(step, batches(2))
+    assert (report.primary and report.primary.op_type) == origin
+    assert ("could not be replayed" in str(report)) == (origin is None) == (not is_finite(model))
+
+
 def test_a_bad_checkpoint_is_not_blamed_on_the_optimiser():
     model = nn.Sequential(nn.Embedding(5, 2))
     model[0].weight.data[4] = math.nan

@@ -25,7 +25,7 @@ from .tensors import Masks, Tensor, extremes, floats
 
 MASKED = (Kind.NEG_INF,)
 INFINITE = (Kind.POS_INF, Kind.NEG_INF)
-_MOST_FOLLOWED = 8  # bad tensors, of those that one check finds
+_MOST_FOLLOWED = 4  # bad tensors, of those that one check finds
 _MOST_CAPTURED = 3  # origins whose tensors a report holds
 
 
@@ -69,7 +69,11 @@ class Inquiry:
             return
         step = self._clock.step - (phase is not Phase.FORWARD)
         moment = Moment(max(step, 0), phase, site_of(sys._getframe()))
-        kept = self._recorder.keep(x, is_urgent=not self.has_deferred)
+        if self.must_wait:
+            kept = self._recorder.keep(x)
+        else:  # it is judged at once, while the program holds it anyway
+            kept = Kept(x, self._recorder.writer_of(x))
+            kept.tensor = x.detach()
         self._checks.append(Check(victim, kept, moment, allows, applies))
         self._extremes += extremes(x)
 
@@ -100,6 +104,9 @@ class Inquiry:
             is_later = failed and check.moment[:2] != failed[0].moment[:2]
             if not kinds or is_later or (check.applies and not check.applies()):
                 continue
+            if len(failed) >= _MOST_FOLLOWED and not set(kinds) <= set(check.allows):
+                failed.append(check)
+                continue
             findings = self._findings(self._step_of(check), check.moment)
             spots = spots_in(check.kept) or [Spot(check.kept, kind, None) for kind in kinds]
             if set(kinds) <= set(check.allows) and _is_meant(Blame(findings).follow(spots), check):
@@ -108,8 +115,7 @@ class Inquiry:
                 continue
             failed.append(check)
             blame = blame or Blame(findings)
-            if len(failed) <= _MOST_FOLLOWED:
-                blame.follow(spots)
+            blame.follow(spots)
         if blame is not None:
             victims = tuple(dict.fromkeys(check.victim for check in failed))
             return Harm(victims, failed[0].moment.step), blame

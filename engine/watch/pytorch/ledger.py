@@ -146,22 +146,26 @@ class Keeper:
     def __init__(self) -> None:
         self._sizes: dict[object, int] = {}
         self._groups: dict[object, set[Kept]] = {}  # by storage; oldest first
+        self._worths: dict[object, int] = {}
         self._homes: dict[Kept, object] = {}
         self._bytes = 0
 
-    def keep(self, kept: Kept, x: Tensor, *, is_urgent: bool = False) -> Kept:
-        """An urgent tensor pushes out others, which are the oldest."""
+    def keep(self, kept: Kept, x: Tensor, *, worth: int = 0) -> Kept:
+        """A tensor pushes out those of less `worth`, oldest first."""
         storage = x.untyped_storage()
         home, size = storage._cdata, storage.nbytes()
         if home not in self._groups:
             if size > KEPT_BYTES // 4 >= x.nbytes:  # a batch cut from a whole data set
-                return self.keep(kept, x.clone(), is_urgent=is_urgent)
-            while is_urgent and size <= KEPT_BYTES // 2 and self._bytes + size > KEPT_BYTES:
-                self.release(*self._groups[next(iter(self._groups))])
+                return self.keep(kept, x.clone(), worth=worth)
+            if worth and size <= KEPT_BYTES // 2 and self._bytes + size > KEPT_BYTES:
+                for other in [key for key, own in self._worths.items() if own < worth]:
+                    if self._bytes + size > KEPT_BYTES:
+                        self.release(*self._groups[other])
             if self._bytes + size > KEPT_BYTES:
                 return kept
             self._groups[home], self._sizes[home] = set(), size
             self._bytes += size
+        self._worths[home] = max(worth, self._worths.get(home, 0))
         kept.tensor = x.detach()
         self._groups[home].add(kept)
         self._homes[kept] = home
@@ -170,9 +174,10 @@ class Keeper:
     def before_write(self, storage: Any) -> None:
         if group := self._groups.get(storage._cdata):
             tensors = [(kept, kept.tensor) for kept in group]
+            worth = self._worths[storage._cdata]
             self.release(*group)
             for kept, tensor in tensors:
-                self.keep(kept, tensor.clone())  # type: ignore[union-attr]
+                self.keep(kept, tensor.clone(), worth=worth)  # type: ignore[union-attr]
 
     def release(self, *all_kept: Kept) -> None:
         for kept in all_kept:
@@ -180,7 +185,7 @@ class Keeper:
             if (home := self._homes.pop(kept, None)) is not None:
                 self._groups[home].remove(kept)
                 if not self._groups[home]:
-                    del self._groups[home]
+                    del self._groups[home], self._worths[home]
                     self._bytes -= self._sizes.pop(home)
 
     def clear(self) -> None:

@@ -85,8 +85,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def writer_of(self, x: Tensor) -> Result | None:
         return self.writers.get(x.untyped_storage())
 
-    def keep(self, x: Tensor, *, is_urgent: bool = False) -> Kept:
-        return self.keeper.keep(Kept(x, self.writer_of(x)), x, is_urgent=is_urgent)
+    def keep(self, x: Tensor) -> Kept:
+        return self.keeper.keep(Kept(x, self.writer_of(x)), x)
 
     @hidden_from_dynamo
     def __torch_dispatch__(
@@ -281,13 +281,14 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     ) -> None:
         # The operands of a first NaN matter more than those of the masks before it.
         kinds = kinds_between(result.low, result.high)
-        is_urgent = not self.pending and not any(
+        is_first = not self.pending and not any(
             kinds == kinds_between(one.low, one.high) for one in read
         )
+        worth = is_first * (1 if kinds == [Kind.NEG_INF] else 2)
         overwritten = {one.untyped_storage()._cdata for one in written if copies is not None}
 
         # A mask's filler explains itself, and large scores would be held for the whole step.
-        is_fill = result.operator.stem == "masked_fill" and kinds == [Kind.NEG_INF] and is_urgent
+        is_fill = result.operator.stem == "masked_fill" and kinds == [Kind.NEG_INF] and is_first
 
         def kept(value: Any) -> Any:
             if isinstance(value, list | tuple):
@@ -301,11 +302,11 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                 operand = copies.get(id(value)) if copies else None
             if is_fill and one.writer is not None and not one.writer.may_be_bad:
                 return one
-            return one if operand is None else self.keeper.keep(one, operand, is_urgent=is_urgent)
+            return one if operand is None else self.keeper.keep(one, operand, worth=worth)
 
         unread = result.operator.unread
         result.arguments = {name: kept(v) for name, v in named.items() if name not in unread}
-        result.kept = self.keeper.keep(Kept(x), x, is_urgent=is_urgent)
+        result.kept = self.keeper.keep(Kept(x), x, worth=worth)
 
     def _note_overwrite(self, result: Result, x: Tensor) -> None:
         storage = x.untyped_storage()

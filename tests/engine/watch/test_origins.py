@@ -416,6 +416,14 @@ def test_without_room_for_tensors_the_operator_is_still_named(monkeypatch):
     assert "not kept" in str(report)
 
 
+def test_the_origins_tensors_are_not_pushed_out_by_those_that_it_spoils(monkeypatch):
+    monkeypatch.setattr("nanscope.engine.watch.pytorch.ledger.KEPT_BYTES", 4000)
+    wide = [nn.Linear(4, 20), *(nn.Linear(20, 20) for _ in range(9)), nn.Linear(20, 4)]
+    model = nn.Sequential(*wide, Apply(BACKWARD["root of 0"][0]), nn.Linear(4, 1))
+    primary = caught(lambda: train(model), model).primary
+    assert (primary.op_type, primary.operands[1], primary.rows) == ("SqrtBackward0", 0, (0, 1, 2))
+
+
 BLOCKS = {
     "linear": lambda: nn.Linear(4, 4),
     "norm": lambda: nn.LayerNorm(4),

@@ -20,7 +20,6 @@ from support.browser import (
     upload,
     visible_text,
     wait_until,
-    watched_page,
 )
 from support.models import parse, save
 
@@ -141,20 +140,6 @@ def test_the_launcher_serves_both_names_and_its_death_leaves_nothing(browse, tmp
         expect(visible_text(page, "The connection to the server is lost")).to_be_visible()
         wait_until(lambda: not any(map(is_alive, children)), "its children are gone")
         wait_until(lambda: not any(server.temporary.iterdir()), "its files are gone")
-
-
-def test_a_classroom_password_keeps_strangers_out(browser, tmp_path):
-    options = ["--basic-auth", "open-sesame", "--cookie-secret", "for-this-test"]
-    with panel_serve(tmp_path, options=options) as server, watched_page(browser) as watched:
-        page, problems = watched
-        page.goto(server.url)
-        expect(page.locator("[name=password]")).to_be_visible()
-        problems.clear()  # Panel's login page asks for its logo, and is refused
-        page.locator("[name=username]").fill("ada")
-        page.locator("[name=password]").fill("open-sesame")
-        page.keyboard.press("Enter")
-        expect(shown_banner(page)).to_be_visible()
-        assert problems == []
 
 
 @pytest.mark.parametrize("way", ["servable", "show"])

@@ -5,10 +5,11 @@ from numpy.typing import NDArray
 
 from nanscope.assets.examples import TRANSFORMER_FP16, TRANSFORMER_FP32
 from nanscope.lessons.commands import Commands
-from nanscope.lessons.figures import Finding, number, table, verdict
+from nanscope.lessons.figures import Finding, bars, number, output_of, places, side_by_side, verdict
 from nanscope.lessons.source import Choice, Lesson, LessonStep, Slider
 
 FLOAT32, FLOAT16 = TRANSFORMER_FP32.path, TRANSFORMER_FP16.path
+LIMIT = float(np.finfo(np.float16).max)
 
 
 def inputs(loudness: float) -> dict[str, NDArray[np.float32]]:
@@ -19,56 +20,77 @@ def inputs(loudness: float) -> dict[str, NDArray[np.float32]]:
     return {"tokens": tokens}
 
 
+def wiped(values: NDArray[np.floating]) -> NDArray[np.bool_]:
+    """The values of the tokens that hold nothing but zeros."""
+    return np.broadcast_to(~values.any(axis=-1, keepdims=True), values.shape)
+
+
 def symptom(ns: Commands, loudness: int) -> Finding:
     plain = ns.run(FLOAT16, inputs(loudness), no_check=True)
     compared = ns.diff(FLOAT32, FLOAT16, inputs(loudness))
+    right = output_of(ns.trace(FLOAT32, inputs(loudness)), "/Cast_1")
+    rounded = output_of(ns.trace(FLOAT16, inputs(loudness)), "/Cast_1")
+    lost, largest = wiped(rounded), float(abs(right).max())
     return Finding(
         f"A look for NaN and Inf says “{plain.verdict}”. "
         f"A comparison with float32 says “{compared.verdict}”.",
-        "nanscope run --no-check: the float16 model, on the CPU",
-        verdict(plain),
-        "nanscope diff: float32 against float16, rounded after every node",
         verdict(compared),
+        side_by_side(
+            places("float32's output: a row for each token", right),
+            places("float16's, rounded after every node", rounded, wrong=lost, largest=largest),
+        ),
     )
 
 
 def origins(ns: Commands, loudness: int) -> Finding:
     report = ns.trace(FLOAT16, inputs(loudness))
-    rows = [
-        [o.name, o.cause, o.counts.total_issues, f"{o.fate} at {o.fate_node}"]
-        for o in report.origins
-    ]
+    stories = []
+    for origin in report.origins:
+        end = origin.fate_node or "/Cast_1"
+        born, left = output_of(report, origin.name), output_of(report, end)
+        before = places(f"{origin.cause} in {origin.name}", born)
+        after = places(f"{origin.fate} at {end}", left, wrong=wiped(left))
+        stories.append(side_by_side(before, "→", after))
     culprit = report.primary
     return Finding(
-        f"{culprit.name} is to blame: {culprit.detail}." if culprit else "Nothing does any harm.",
-        verdict(report),
-        table(["Origin", "Cause", "Values", "Fate"], rows),
+        f"{culprit.name} is to blame. At its first bad value, {culprit.detail}."
+        if culprit
+        else "The mask holds −Inf, but nothing does any harm.",
+        *stories,
     )
 
 
 def sizes(ns: Commands, loudness: int) -> Finding:
     steps = [s for s in ns.trace(FLOAT16, inputs(loudness)).worst.timeline if s.op_type][-10:-1]
-    stream = next(step for step in steps if step.name == "/Add_1").largest
+    given = round(next(step for step in steps if step.name == "/Add_1").largest, 1)
+    nodes = [
+        (s.name, np.inf, "pos-inf")
+        if s.counts.has_issues
+        else (s.name, s.largest, "info" if s.health == "clean" else "warn")
+        for s in steps
+    ]
     return Finding(
-        f"The last normalisation is given {number(stream)}, whose square is {number(stream**2)}.",
-        table(
-            ["Node", "Largest finite value", "NaN or Inf", "State"],
-            [[s.name, s.largest, s.counts.total_issues, s.health] for s in steps],
+        f"The last normalisation is given values up to {given}, whose square is "
+        f"{number(given**2)}: {'past' if given**2 > LIMIT else 'within'} float16's limit.",
+        bars(
+            nodes,
+            {"65,504": LIMIT, "its root, 256": LIMIT**0.5},
+            {"info": "largest value", "pos-inf": "holds Inf", "warn": "finite but wrong"},
         ),
     )
 
 
 def repair(ns: Commands, loudness: int, margin: int) -> Finding:
     report = ns.fix(FLOAT32, inputs(loudness), margin=margin)
+    limits = {LIMIT / margin**2: f"÷ {margin}² for squares", LIMIT / margin: f"÷ {margin}"}
+    limits[LIMIT] = "65,504"
     return Finding(
-        f"{len(report.kept)} nodes stay in float32, and {report.converted} become float16.",
+        f"{len(report.kept) or 'No'} nodes stay in float32, and {report.converted} become float16.",
         verdict(report),
-        table(
-            ["Why float32", "Nodes"],
-            [
-                [ground, ", ".join(kept.name for kept in report.kept if kept.ground == ground)]
-                for ground in dict.fromkeys(kept.ground for kept in report.kept)
-            ],
+        bars(
+            [(peak.name, peak.largest, "info" if peak.kept else "muted") for peak in report.peaks],
+            {label: limit for limit, label in limits.items()},
+            {"info": "stays float32", "muted": "becomes float16"},
         ),
     )
 
@@ -111,8 +133,8 @@ LESSON = Lesson(
         LessonStep(
             title="Watch the values climb",
             explanation=(
-                "These are the block's last nodes. The final normalisation squares its input, "
-                "takes the mean and the root, and divides. float16 ends at 65,504."
+                "Each bar is the largest value that one of the block's last nodes writes. The "
+                "final normalisation squares its input, takes the mean and the root, and divides."
             ),
             controls=(LOUDNESS,),
             compute=sizes,
@@ -126,8 +148,8 @@ LESSON = Lesson(
             title="Fix it, and check the fix",
             explanation=(
                 "`nanscope fix` converts the float32 model again, but leaves in float32 each node "
-                "that comes within a *margin* of overflowing. Then it runs the result, and "
-                "compares it with the original."
+                "that comes within a *margin* of overflowing, and some neighbours. Then it checks "
+                "the result. A bar is the largest value that a node reads or writes."
             ),
             controls=(LOUDNESS, Choice("margin", "Margin", (64, 8, 1))),
             compute=repair,

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 
 import nanscope as ns
-from nanscope.lessons.figures import Finding, number, ranges, table
+from nanscope.lessons.figures import Finding, curves, lanes, number, table
 from nanscope.lessons.source import Choice, Lesson, LessonStep, Slider
 
 DTYPES = ["float32", "bfloat16", "float16", "float8_e5m2", "float8_e4m3fn"]
@@ -18,43 +18,44 @@ def stored(value: float, dtype: str) -> float:
 
 def reach(power: int) -> Finding:
     value = 10.0**power
-    kept = np.array([stored(value, dtype) for dtype in DTYPES])
-    lost = np.sum((kept == 0) | ns.nan_inf_mask(kept))
-    rows = [
-        [dtype, f"{info.nexp} + {info.nmant}", float(info.smallest_subnormal), float(info.max), x]
-        for dtype, info, x in zip(DTYPES, map(ml_dtypes.finfo, DTYPES), kept, strict=True)
-    ]
+    rows, outside = [], 0
+    for dtype in DTYPES:
+        info = ml_dtypes.finfo(dtype)
+        outside += not float(info.smallest_subnormal) <= value <= float(info.max)
+        bits = f"bits: 1 + {info.nexp} + {info.nmant}"
+        rows.append((f"{dtype}\n{bits}", dtype, [value], stored(value, dtype)))
     return Finding(
-        f"{number(value)} is out of range for {lost} of the {len(DTYPES)} types.",
-        ranges(DTYPES, value),
-        table(["Type", "Exponent + mantissa bits", "Smallest", "Largest", "Stored as"], rows),
+        f"{number(value)} is out of range for {outside or 'none'} of the {len(DTYPES)} types.",
+        lanes(rows, (1e-50, 1e44), ["Type", f"Its range, and {number(value)}", "Stored as"]),
     )
 
 
 def counting(ones: int) -> Finding:
-    rows, right = [], 0
-    for dtype in DTYPES:
-        total = float(np.ones(ones, dtype).cumsum(dtype=dtype)[-1])  # rounded after each addition
-        rows.append([dtype, total, float(np.spacing(np.array(total).astype(dtype)))])
-        right += total == ones
+    # Each running sum is rounded after every addition.
+    sums = {dtype: np.ones(max(ones, 5000), dtype).cumsum(dtype=dtype) for dtype in DTYPES}
+    totals = [running[ones - 1] for running in sums.values()]
+    right = sum(float(total) == ones for total in totals)
     return Finding(
         f"{right} of the {len(DTYPES)} types can count to {ones:,}.",
-        table(["Type", "1 + 1 + 1 + …", "Gap to the next value"], rows),
+        curves(sums, ones, "ones added", "1 + 1 + 1 + …"),
+        table(["", *DTYPES], [["Sum", *totals], ["Gap above", *map(np.spacing, totals)]]),
     )
 
 
 def squares(x: int) -> Finding:
-    rows, wrong = [], []
+    rows, wrong = [], dict[str, list[str]]()
     for dtype in DTYPES:
         value = stored(x, dtype)
         square = stored(value * value, dtype)
-        result = stored(value / np.sqrt(square), dtype)
-        rows.append([dtype, value, square, result])
-        if result == 0:
-            wrong.append(dtype)
+        result = stored(value / stored(np.sqrt(square), dtype), dtype)
+        rows.append((f"{dtype}\nx² is {number(square)}", dtype, [value, value * value], result))
+        if result != 1:
+            kind = "a finite, wrong 0" if result == 0 else number(result)
+            wrong.setdefault(kind, []).append(dtype)
+    faults = [f"{kind} in {' and '.join(dtypes)}" for kind, dtypes in wrong.items()]
     return Finding(
-        f"The answer should be 1. It is a finite, wrong 0 in {' and '.join(wrong) or 'no type'}.",
-        table(["Type", "x", "x²", "x ÷ √x²"], rows),
+        f"The answer should be 1. It is {', and '.join(faults) or '1 in every type'}.",
+        lanes(rows, (5, 1e6), ["Type", "From x to x², against its range", "x ÷ √x²"]),
     )
 
 
@@ -62,13 +63,15 @@ def loss_scaling(doublings: int, dtype: str) -> Finding:
     scale = 2.0**doublings
     gradients = [1e-10, 1e-8, 1e-6, 1e-4, 1e-2]
     kept = np.array([stored(gradient * scale, dtype) for gradient in gradients])
+    zeros, overflows = np.sum(kept == 0), ns.count_nan_inf(kept).total_issues
+    rows = [
+        (number(gradient), dtype, [gradient, gradient * scale], value / scale)
+        for gradient, value in zip(gradients, kept, strict=True)
+    ]
     return Finding(
-        f"With the loss multiplied by {scale:,.0f}, {np.sum(kept == 0)} of these gradients "
-        f"become 0 and {ns.count_nan_inf(kept).total_issues} overflow.",
-        table(
-            ["Gradient", f"Scaled, in {dtype}", "Divided again, in float32"],
-            zip(gradients, kept, kept / scale, strict=True),
-        ),
+        f"With the loss multiplied by {scale:,.0f}, {dtype} turns {zeros or 'none'} of these "
+        f"gradients into 0, and {overflows or 'none'} into Inf.",
+        lanes(rows, (1e-11, 1e9), ["Gradient", f"Scaled, against {dtype}'s range", "Unscaled"]),
     )
 
 
@@ -79,8 +82,9 @@ LESSON = Lesson(
             title="The exponent buys range",
             explanation=(
                 "A float is a sign, an exponent and a mantissa. The exponent's bits set how far "
-                "it reaches. Past the largest value it overflows; below the smallest it becomes "
-                "0. The pale part of each bar is *subnormal*: there it loses digits as it shrinks."
+                "it reaches. Past the largest value it overflows; below the smallest it is rounded "
+                "up to that, or to 0. The pale part of each bar is *subnormal*: there it loses "
+                "digits as it shrinks."
             ),
             controls=(Slider("power", "Power of ten", -45, 39, 5),),
             compute=reach,

@@ -25,7 +25,7 @@ def tuned(gain: float, depth: int) -> Finding:
     result = propagate("normal", std=gain / math.sqrt(WIDTH), depth=depth)
     factor = gain / math.sqrt(2)
     return Finding(
-        f"In theory each layer multiplies the signal by {factor:.3f}, and {depth} layers by "
+        f"In theory each layer multiplies the signal by {gain:g} ÷ √2, and {depth} layers by "
         f"{number(factor**depth)}. This network gives {number(result.forward_rms[-1])}.",
         *by_depth(
             {

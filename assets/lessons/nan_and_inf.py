@@ -48,7 +48,9 @@ def layers(start: str, between: str) -> Finding:
     counts = ns.count_nan_inf(second)
     return Finding(
         f"After two layers, {counts.total_issues} of {second.size} values are bad, "
-        f"and {counts.nan_count} of those are NaN.",
+        f"and {counts.nan_count} of those are NaN."
+        if counts.has_issues
+        else f"After two layers, all {second.size} values are finite.",
         side_by_side(
             matrix("input", x), "→", matrix("layer 1", first), "→", matrix("layer 2", second)
         ),

@@ -45,9 +45,13 @@ def centring(rows: int, keepdims: str) -> Finding:
         centred = x - mean
         figures += ["=", matrix(f"result {centred.shape}", centred)]
         worst = abs(centred.mean(axis=1)).max()
-        outcome = f"No error. Each row should now average 0, and the worst is off by {worst:.1f}."
+        outcome = (
+            "Right: every row now averages 0."
+            if np.isclose(worst, 0)
+            else f"No error, but wrong: each row should average 0, and one is off by {worst:g}."
+        )
     except ValueError as error:
-        outcome = f"numpy refuses: {error}"
+        outcome = f"numpy refuses: {str(error).strip()}"
     return Finding(outcome, side_by_side(*figures))
 
 
@@ -57,7 +61,7 @@ def declared(prediction: str, batch: int) -> Finding:
         outcome = f"Accepted: {PerExample.of(perfect)}"
     except ShapeError as error:
         outcome = f"Refused: {error}"
-    shapes = [(batch,), (batch, 1), (1, batch), (batch, batch)]
+    shapes = dict.fromkeys([(batch,), (batch, 1), (1, batch), (batch, batch)])
     return Finding(
         outcome,
         table(
@@ -109,7 +113,7 @@ LESSON = Lesson(
             ),
         ),
         LessonStep(
-            title="Right by accident of size",
+            title="A square shape hides the bug",
             explanation=(
                 "`x - x.mean(axis=1)` is meant to centre each row. But broadcasting lines shapes "
                 "up from the right, so the means are laid along the columns instead. numpy sees "

@@ -30,9 +30,11 @@ def naive(largest: int, dtype: str) -> Finding:
         powers = np.exp(x)
         total = powers.sum()
         result = powers / total
+    nans, zeros = ns.count_nan_inf(result).nan_count, np.sum(result == 0)
+    spoilt = f"{nans or 'none'} came out as NaN, and {zeros or 'none'} as a wrong 0"
     return Finding(
-        f"The exponentials add up to {number(total)}, and {ns.count_nan_inf(result).nan_count} "
-        f"of the {x.size} probabilities came out as NaN.",
+        f"The exponentials add up to {number(total)}. Of the {x.size} probabilities, "
+        f"{spoilt if nans or zeros else 'none is spoilt'}.",
         matrix(f"in {dtype}", [x, powers, result], rows=["x", "exp(x)", "exp(x) ÷ sum"]),
     )
 
@@ -43,7 +45,7 @@ def shifted(largest: int, dtype: str) -> Finding:
     result = powers / powers.sum()
     return Finding(
         f"The exponentials add up to {number(powers.sum())}, and the probabilities to "
-        f"{number(result.sum())}.",
+        f"{number(result.astype(float).sum())}.",
         matrix(
             f"in {dtype}",
             [x, x - x.max(), powers, result],
@@ -95,9 +97,9 @@ LESSON = Lesson(
             ),
             controls=(LARGEST, DTYPE),
             compute=naive,
-            question="In float16, try a largest score of 11. No NaN, but is the answer right?",
+            question="In float16, try a largest score of 11. There is no NaN. What went wrong?",
             answer=(
-                "No. Each exponential fits, but their sum does not, so every probability is 0. "
+                "Each exponential fits, but their sum does not, so every probability is 0. "
                 "float32 only puts the trouble off until 89."
             ),
         ),

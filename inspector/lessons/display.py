@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from markupsafe import Markup
 from panel.viewable import Viewable
 
-from ..markup.elements import html
+from ..markup.elements import html, join
 from ..markup.resources import asset
 from ..widgets.component import Component
 from ..widgets.layout import card, styled
@@ -20,28 +21,39 @@ STYLE = asset("styles/lesson.css")
 class FindingCard(Component):
     """The card for a finding. Until cleared it redraws in place, so a slider causes no flicker."""
 
-    def __init__(self, **params: Any) -> None:
-        self._panes: list[Text | LivePlot] = []
-        self._layout = card("", **params)
+    def __init__(self, *, plot_height: str | None = None, **params: Any) -> None:
+        self._text = Text(stylesheets=[STYLE])
+        self._plots: list[LivePlot] = []
+        self._plot_height = plot_height
+        self._layout = card("", self._text, **params)
 
     def draw(self, finding: Finding) -> None:
-        sentence = html('<p class="ns-finding" role="status">{}</p>', finding.sentence)
-        figures = (sentence, *finding.figures)
-        are_text = [isinstance(figure, str) for figure in figures]
-        is_new = are_text != [isinstance(pane, Text) for pane in self._panes]
+        """The HTML figures share one pane, and so the card's height. Plots come below it."""
+        texts = [_block(figure) for figure in finding.figures if isinstance(figure, str)]
+        plots = [figure for figure in finding.figures if not isinstance(figure, str)]
+        self._text.object = html(
+            '<div class="ns-figures {}"><p class="ns-finding" role="status">{}</p>{}</div>',
+            "" if plots else "ns-filling",
+            finding.sentence,
+            join(texts),
+        )
+        is_new = len(plots) != len(self._plots)
         if is_new:
-            self._panes = [Text(stylesheets=[STYLE]) if text else LivePlot() for text in are_text]
-        for pane, figure in zip(self._panes, figures, strict=True):
-            if isinstance(pane, Text):
-                pane.object = figure
-            else:
-                pane.draw(figure)
+            self._plots = [LivePlot(height=self._plot_height) for _ in plots]
+        for pane, plot in zip(self._plots, plots, strict=True):
+            pane.draw(plot)
         if is_new:
-            self._layout[:] = self._panes
+            self._layout[:] = [self._text, *self._plots]
 
     def clear(self) -> None:
-        self._panes = []
-        self._layout.clear()
+        self._text.object = ""
+        if self._plots:
+            self._plots = []
+            self._layout[:] = [self._text]
+
+
+def _block(figure: str) -> Markup:
+    return figure if isinstance(figure, Markup) else html("<p>{}</p>", figure)
 
 
 def standalone(finding: Finding) -> Viewable:

@@ -25,6 +25,8 @@ from ..widgets.text import Text
 from ..workspace.state import Tab, Workspace
 from ..workspace.work import Request
 
+_SIDE = "ns-lesson-side"
+_PLOT_HEIGHT = "calc(var(--ns-lesson-height) - 5.6 * var(--ns-lesson-text))"
 _QUESTION = """<div class="ns-question">
 
 {question}
@@ -45,12 +47,12 @@ class LessonsView(Component):
         self._one_at_a_time = threading.Lock()
         large: dict[str, Any] = {"stylesheets": [STYLE]}
         titles = {f"{number}. {lesson.title}": number for number, lesson in LESSONS.items()}
-        self.menu = pn.widgets.Select(options=titles, width=430, **large)
+        self.menu = pn.widgets.Select(options=titles, width=430, css_classes=[_SIDE], **large)
         self.steps = pn.widgets.RadioButtonGroup(**large)
         self.problems = Text()
         self.controls = toolbar()
         self.task = Task(workspace)
-        self.finding = FindingCard(min_height=590)
+        self.finding = FindingCard(plot_height=_PLOT_HEIGHT)
         self._explanation, self._question = (
             pn.pane.Markdown(
                 margin=0,
@@ -61,10 +63,13 @@ class LessonsView(Component):
             )
             for _ in range(2)
         )
+        side = self._explanation, self.controls, self._question
         self._layout = stack(
             toolbar(self.menu, self.steps, SavePage(workspace, lambda: self.page), self.task),
             self.problems,
-            row(stack(self._explanation, self.controls, self._question, width=430), self.finding),
+            row(stack(*side, width=430, css_classes=[_SIDE], **large), self.finding),
+            css_classes=["ns-lessons"],
+            **large,
         )
         self._addressed: object = None  # the lesson and settings last put in the address
         self._watch(self._choose_lesson, self.menu)
@@ -122,7 +127,11 @@ class LessonsView(Component):
             make = partial(kind, start=control.start, end=control.end, step=control.step)
         value = self._settings.get(control.name, control.default)
         widget: pn.widgets.Widget = make(
-            label=control.label, value=value, width=205, stylesheets=[STYLE]
+            label=control.label,
+            value=value,
+            width=205,
+            css_classes=["ns-setting"],
+            stylesheets=[STYLE],
         )
         widget.param.watch(lambda event: self._change(control.name, event.new), "value")
         return widget

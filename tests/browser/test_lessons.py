@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from nanscope.assets.lessons import LESSONS
 from support.browser import expect, show_tab
 
@@ -8,6 +10,24 @@ PROJECTOR = {"width": 1280, "height": 720}
 
 def finding(page):
     return page.locator(".ns-finding")
+
+
+def share_of_card(page, pictures):
+    def area(box):
+        return box["width"] * box["height"]
+
+    card = area(page.locator(".ns-card").last.bounding_box())
+    return sum(area(picture.bounding_box()) for picture in pictures.all()) / card
+
+
+def test_a_lesson_grows_with_the_projector(visit):
+    page = visit("lesson=2", viewport=PROJECTOR)
+    small = finding(page).bounding_box()
+    page.set_viewport_size({"width": 1920, "height": 1080})
+    card = page.locator(".ns-card").last
+    expect(card).to_be_in_viewport(ratio=0.99)
+    assert card.bounding_box()["height"] > 900
+    assert finding(page).bounding_box()["height"] == pytest.approx(1.5 * small["height"], abs=2)
 
 
 def test_every_step_of_every_lesson_fits_a_projector(visit):
@@ -25,6 +45,8 @@ def test_every_step_of_every_lesson_fits_a_projector(visit):
             expect(page).to_have_url(re.compile(rf"\?lesson={number}(&step={place})?$"))
             for part in (page.locator(".ns-question"), page.locator(".ns-card").last):
                 expect(part).to_be_in_viewport(ratio=0.99)
+            if number in (2, 6):
+                assert share_of_card(page, page.locator(".ns-picture")) > 0.6
 
 
 def test_settings_go_into_the_address_and_come_back_from_it(visit):

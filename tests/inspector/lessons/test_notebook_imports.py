@@ -20,6 +20,11 @@ PINNED = {
     ("nanscope.lessons.figures", "side_by_side"): "(*parts)",
     ("nanscope.lessons.figures", "table"): "(columns, rows)",
     ("nanscope.lessons.figures", "verdict"): "(report)",
+    ("nanscope.lessons.figures", "bars"): "(nodes, limits, meanings)",
+    ("nanscope.lessons.figures", "curves"): "(lines, at, x, y)",
+    ("nanscope.lessons.figures", "lanes"): "(rows, within, headings)",
+    ("nanscope.lessons.figures", "output_of"): "(report, name)",
+    ("nanscope.lessons.figures", "places"): "(title, values, *, wrong=False, largest=0)",
     ("nanscope.assets.examples", "TRANSFORMER_FP16"): ("path", "inputs"),
     ("nanscope.assets.examples", "TRANSFORMER_FP32"): ("path", "inputs"),
 }

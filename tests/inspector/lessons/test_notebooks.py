@@ -1,3 +1,5 @@
+import re
+
 import nbformat
 import pytest
 from nbclient import NotebookClient
@@ -26,6 +28,8 @@ def test_every_notebook_runs_and_finds_what_the_dashboard_does(tmp_path):
         step.run({}, nanscope).sentence for step in steps
     ]
     assert all("ns-finding" in result["text/html"] for result in results)
+    pictured = [result["text/html"] for result in results[4:8] + results[20:]]  # lessons 2 and 6
+    assert all(re.search(r"class=.{1,12}ns-picture", shown) for shown in pictured)
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []
 
 

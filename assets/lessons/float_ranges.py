@@ -47,8 +47,9 @@ def squares(x: int) -> Finding:
     for dtype in DTYPES:
         value = stored(x, dtype)
         square = stored(value * value, dtype)
-        result = stored(value / stored(np.sqrt(square), dtype), dtype)
-        rows.append((f"{dtype}\nx² is {number(square)}", dtype, [value, value * value], result))
+        result = stored(np.divide(value, stored(np.sqrt(square), dtype)), dtype)
+        label = f"{dtype}\n{number(value)}² gives {number(square)}"
+        rows.append((label, dtype, [value, value * value], result))
         if result != 1:
             kind = "a finite, wrong 0" if result == 0 else number(result)
             wrong.setdefault(kind, []).append(dtype)
@@ -83,7 +84,7 @@ LESSON = Lesson(
             explanation=(
                 "A float is a sign, an exponent and a mantissa. The exponent's bits set how far "
                 "it reaches. Past the largest value it overflows; below the smallest it is rounded "
-                "up to that, or to 0. The pale part of each bar is *subnormal*: there it loses "
+                "up to that, or to 0. The faint part of each bar is *subnormal*: there it loses "
                 "digits as it shrinks."
             ),
             controls=(Slider("power", "Power of ten", -45, 39, 5),),

@@ -64,6 +64,11 @@ def declared(prediction: str, batch: int) -> Finding:
     shapes = dict.fromkeys([(batch,), (batch, 1), (1, batch), (batch, batch)])
     return Finding(
         outcome,
+        side_by_side(
+            matrix(f"given {perfect.shape}", perfect),
+            "=" if PerExample.matches(perfect.shape) else "≠",
+            matrix("declared (batch,)", TARGETS[:batch]),
+        ),
         table(
             ["Prediction", f"Broadcast with {(batch,)}", "Matches (batch,)"],
             [
@@ -87,7 +92,7 @@ def named(ns: Commands, mask_rows: int, mask_columns: int) -> Finding:
         side_by_side(
             matrix(f"tokens {tokens.shape}", tokens), "×", matrix(f"mask {mask.shape}", mask)
         ),
-        matrix("what broadcasting gives", tokens * mask),
+        side_by_side(matrix("what broadcasting gives", tokens * mask)),
     )
 
 

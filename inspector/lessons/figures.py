@@ -36,7 +36,7 @@ __all__ = [
     "verdict",
 ]
 
-_TEXT_PIXELS = 15
+_TEXT_PIXELS = 17
 
 
 class Finding:

@@ -56,7 +56,7 @@ def lanes(
 ) -> Markup:
     """Values against the ranges of dtypes, a lane for each row: (label, dtype, values, result).
 
-    The last of the values is a dot, which an arrow reaches from the first. A result of 0 is marked
+    The last of the values is a dot, which a line reaches from the first. A result of 0 is marked
     as wrong.
     """
     scale = _LogScale(*within)

@@ -60,6 +60,8 @@ def scan_files(
     delimiter: str | None = None,
     decimal: str | None = None,
     skip_rows: int | None = None,
+    encoding: str | None = None,
+    empty_rows: str | None = None,
     executor: Executor | None = None,
 ) -> ScanReport:
     """Count and locate NaN and Inf in files and folders, in constant memory."""
@@ -74,6 +76,8 @@ def scan_files(
             delimiter=delimiter,
             decimal=decimal,
             skip_rows=skip_rows,
+            encoding=encoding,
+            empty_rows=empty_rows,
             executor=executor,
             progress=progress,
         )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import json
 import pickletools
 import re
 import warnings
@@ -15,6 +14,7 @@ from ..access import LFS_POINTER, NO_FILE
 from ..errors import FileError
 from ..file_versions import FileVersion
 from ..foreign import foreign_format
+from .encodings import encoding_of
 from .failures import NotTensorsError, reading
 from .formats.table import BY_SUFFIX, Format, format_by_content
 from .options import NO_OPTIONS, ReadOptions
@@ -39,8 +39,8 @@ _HARMLESS = re.compile(
 )
 _APPLE_DOUBLE = b"\0\x05\x16\x07"  # the ._name files that macOS leaves on other disks
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x19\x1c-\x1f\x7f]")
-_SEPARATOR = re.compile(r"[\s,;]")
-_TOP_OF_NON_FINITE = re.compile(r"[|~\ufffd]")  # how the top byte of a NaN or an Inf decodes
+_SEPARATOR = re.compile(r"[\s,;]", re.ASCII)
+_TOP_OF_NON_FINITE = re.compile(r"[|~\x80-\U0010ffff]")  # how a NaN's or an Inf's bytes decode
 _NUMBER = re.compile(r"[-+(]?(\d[\d.]*(e[-+]?\d+)?|\.\d+|nan|inf(inity)?)\)?", re.IGNORECASE)
 
 
@@ -69,9 +69,9 @@ def identify(path: Path, options: ReadOptions, *, named: bool = True) -> Format:
     if not head:
         raise FileError(f"{path} is empty")
     refuse_lfs_pointer(path)
-    # Fixed-width exports pad a table's labels with NULs.
-    is_padded = BY_SUFFIX.get(suffix) == Format.TABLE and encoding_of(head).startswith("utf-8")
-    text = _as_text(head.replace(b"\0", b"") or head if is_padded else head)
+    likely = format_by_content(head, certain=False)
+    is_table = BY_SUFFIX.get(suffix) == Format.TABLE
+    text = None if likely else _as_text(head, options.encoding, may_be_padded=is_table)
     if _is_pickle(head, doubted=bool(options.dtype)) or suffix in _PICKLE_SUFFIXES:
         raise FileError(
             f"{path} is a pickle, which could run any code and is never opened: "
@@ -79,14 +79,16 @@ def identify(path: Path, options: ReadOptions, *, named: bool = True) -> Format:
         )
     if text is None and (description := foreign_format(head)):
         raise FileError(f"{path} is {description}")
-    likely = format_by_content(head, certain=False)
     if options.dtype and suffix not in BY_SUFFIX and not (text and _is_document(path, text)):
         return likely if likely and _reads_as(likely, path) else Format.RAW
     if text is not None:
         return _identify_text(path, text)
     found = likely or BY_SUFFIX.get(suffix, Format.RAW)
     if found == Format.TABLE:
-        raise FileError(f"{path} is damaged, or is not a text table: it holds binary data")
+        raise FileError(
+            f"{path} is damaged, or is not a text table: it holds binary data, "
+            "or needs another --encoding"
+        )
     return found
 
 
@@ -115,14 +117,14 @@ def refuse_lfs_pointer(path: Path) -> None:
             raise FileError(f"{path} is a git-lfs pointer, not the file itself: run `git lfs pull`")
 
 
-def encoding_of(head: bytes) -> str:
-    """UTF-8, 16 or 32, by the byte-order mark or the zeros among the first characters."""
-    return json.detect_encoding(head)
-
-
-def _as_text(head: bytes) -> str | None:
-    encoding = encoding_of(head)
+def _as_text(
+    head: bytes, encoding: str | None = None, *, may_be_padded: bool = False
+) -> str | None:
+    """None for binary data. Fixed-width exports pad a table's labels with NULs."""
+    encoding = encoding or encoding_of(head, is_whole=len(head) < _HEAD_BYTES)
     text = head.decode(encoding, errors="replace")
+    if may_be_padded:
+        text = text.replace("\0", "") or text
     # Almost any bytes decode as UTF-16, so without a mark it must be mostly ASCII too.
     unmarked = encoding.endswith(("-le", "-be"))
     if _CONTROL.search(text) or (unmarked and len(text.encode("ascii", "ignore")) < len(text) / 2):

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import codecs
 import operator
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -18,6 +20,13 @@ _DELIMITER_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semic
 _DECIMAL_WORDS = {"point": ".", ".": ".", "comma": ",", ",": ","}
 
 
+class EmptyRows(StrEnum):
+    """What an empty row among a table's numbers means."""
+
+    NAN = "nan"
+    SKIP = "skip"
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ReadOptions:
     dtype: str | None = None
@@ -26,6 +35,8 @@ class ReadOptions:
     delimiter: str | None = None
     decimal: str | None = None
     skip_rows: int | None = None
+    encoding: str | None = None
+    empty_rows: EmptyRows | None = None
 
     @classmethod
     def parse(
@@ -36,6 +47,8 @@ class ReadOptions:
         delimiter: str | None = None,
         decimal: str | None = None,
         skip_rows: int | None = None,
+        encoding: str | None = None,
+        empty_rows: str | None = None,
     ) -> ReadOptions:
         """Check options as a person or a caller spells them."""
         if shape is not None and dtype is None:
@@ -50,6 +63,8 @@ class ReadOptions:
             raise UsageError(f"--decimal is {decimal!r}: give point or comma")
         if skip_rows is not None and not (isinstance(skip_rows, int) and skip_rows >= 0):
             raise UsageError(f"--skip-rows is {skip_rows!r}: give a number of lines, 0 or more")
+        if empty_rows is not None and empty_rows not in tuple(EmptyRows):
+            raise UsageError(f"--empty-rows is {empty_rows!r}: give nan or skip")
         name, big_endian = (None, False) if dtype is None else _parse_dtype(dtype)
         return cls(
             dtype=name,
@@ -58,6 +73,8 @@ class ReadOptions:
             delimiter=delimiter,
             decimal=None if decimal is None else _DECIMAL_WORDS[decimal],
             skip_rows=skip_rows,
+            encoding=None if encoding is None else _parse_encoding(encoding),
+            empty_rows=None if empty_rows is None else EmptyRows(empty_rows),
         )
 
     def fits(self, shape: Shape) -> bool:
@@ -82,6 +99,16 @@ def _parse_dtype(dtype: DTypeLike) -> tuple[str, bool]:
     if is_packed(name):
         raise UsageError(f"--dtype is {name}, which has no NaN or Inf and no agreed packing")
     return name, str(spelled).startswith(">")
+
+
+def _parse_encoding(encoding: str) -> str:
+    try:
+        b"\0".decode(encoding, "replace")  # which refuses codecs that are not for text, as base64
+        return codecs.lookup(encoding).name
+    except (LookupError, TypeError, ValueError) as error:
+        raise UsageError(
+            f"--encoding is {encoding!r}: give a name such as utf-8, cp1251 or shift_jis"
+        ) from error
 
 
 def _parse_shape(shape: Sequence[int] | int | str) -> Shape:

@@ -102,6 +102,8 @@ def _scan(parser: argparse.ArgumentParser) -> None:
     add("--delimiter", metavar="CHAR", help="a text table's separator (or: tab, space)")
     add("--decimal", metavar="{point,comma}", help="a text table's decimal mark")
     add("--skip-rows", type=int, metavar="N", help="the lines above a text table's numbers")
+    add("--encoding", metavar="NAME", help="a text table's encoding, such as cp1251")
+    add("--empty-rows", metavar="{nan,skip}", help="what an empty row among a table's numbers is")
     _report_flags(parser)
 
 

@@ -35,6 +35,8 @@ def scan_files(
     delimiter: str | None = None,
     decimal: str | None = None,
     skip_rows: int | None = None,
+    encoding: str | None = None,
+    empty_rows: str | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
     policy: AccessPolicy = ANY_FILE,
@@ -42,13 +44,20 @@ def scan_files(
     """Count and locate NaN and Inf in files, shard indexes and folders.
 
     A file that cannot be read is listed in `errors`, and the others are still scanned.
-    `dtype` and `shape` describe raw dumps; `delimiter`, `decimal` and `skip_rows`, text tables.
-    `dtype` also names the bits in a numpy array of unsigned integers or opaque bytes.
+    `dtype` and `shape` describe raw dumps; `delimiter`, `decimal`, `skip_rows`, `encoding` and
+    `empty_rows`, text tables. `dtype` also names the bits in a numpy array of unsigned integers
+    or opaque bytes.
     An `executor` gets one task for each file. `progress(done_bytes, total_bytes, label)` may be
     called from any thread, one call at a time.
     """
     options = ReadOptions.parse(
-        dtype=dtype, shape=shape, delimiter=delimiter, decimal=decimal, skip_rows=skip_rows
+        dtype=dtype,
+        shape=shape,
+        delimiter=delimiter,
+        decimal=decimal,
+        skip_rows=skip_rows,
+        encoding=encoding,
+        empty_rows=empty_rows,
     )
     named = _path_list(paths)
     if executor is not None and not hasattr(executor, "submit"):

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 import re
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import lru_cache
 
 
-class Cell(Enum):
+class Cell(IntEnum):
+    """Numbered, so that the kinds of a row's cells fit in a byte each."""
+
     NUMBER = auto()
     NON_FINITE = auto()  # NaN or Inf, spelled out
     MISSING = auto()  # NaN too, but a column of labels may hold these
@@ -38,6 +40,7 @@ _DIGITS = {
     )
     for decimal, thousands in ((".", ","), (",", "."))
 }
+_PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?", re.ASCII)
 _CURRENCY = r"(?:[$€£¥₹]|r\$|us\$|usd|eur|gbp|chf)"
 _DRESSED = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+])?\s*{_CURRENCY}?\s*(?P<inner_sign>[-+])?"
@@ -72,7 +75,7 @@ def read_cell(text: str, decimal: str = ".") -> tuple[Cell, float]:
 
 
 def kind_of(text: str) -> Cell:
-    return read_cell(text)[0]
+    return Cell.NUMBER if _PLAIN_NUMBER.fullmatch(text) else read_cell(text)[0]
 
 
 def is_value(text: str) -> bool:

@@ -5,49 +5,19 @@ from __future__ import annotations
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ....errors import FileError
 from .cells import Cell, decimal_marks, is_value, kind_of
+from .rows import WHITESPACE, Line, Row, rows_of
 
-Line = tuple[int, str]  # its number in the file, from 1, and its text
-
-WHITESPACE = " "
 ONE_COLUMN = "\x1f"  # a separator that no text holds
 # The likeliest first: a tab or a semicolon is seldom there by chance, but a comma may be a decimal.
 _CANDIDATES = ("\t", ";", "|", ",", WHITESPACE)
 _ANY_SEPARATOR = re.compile(r"[\s;|]+")
 _DECIMAL_COMMA = re.compile(r"[-+−]?(\d+|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][-+]?\d+)?")
 _NO_PAIR_OF_INTEGERS = re.compile(r"^-0,|,0\d|[eE]")
-_RULE = re.compile(r"[-=_+:| ]*[-=_]{3}[-=_+:| ]*")
-
-
-@dataclass(frozen=True, slots=True)
-class Row:
-    line: int
-    cells: list[str]
-
-    @property
-    def filled(self) -> list[str]:
-        return [cell for cell in self.cells if cell.strip()]
-
-
-def rows_of(lines: Iterable[Line], delimiter: str) -> Iterator[Row]:
-    """Split lines into cells, leaving out blank lines and rules such as |---|---|."""
-    number = 0
-
-    def texts() -> Iterator[str]:
-        nonlocal number
-        for number, text in lines:  # noqa: B007
-            if text.lstrip()[:1] in "-=_+:|" and _RULE.fullmatch(text.strip()):
-                continue
-            yield " ".join(text.split()) if delimiter == WHITESPACE else text
-
-    for cells in csv.reader(texts(), delimiter=delimiter, skipinitialspace=True):
-        if cells:
-            yield Row(number, cells)
 
 
 def choose_delimiter(
@@ -70,7 +40,7 @@ def choose_delimiter(
 
 
 def choose_decimal(
-    path: Path, columns: Iterable[list[Line]], delimiter: str, notes: list[str]
+    path: Path, columns: Iterable[Sequence[Line]], delimiter: str, notes: list[str]
 ) -> str:
     """`columns` are the numeric ones, with the line of each cell."""
     examples: dict[str, Line] = {}

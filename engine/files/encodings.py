@@ -17,6 +17,7 @@ def encoding_of(sample: bytes, *, is_whole: bool) -> str:
     """The codec for text that starts with `sample`. Whether it is text at all is not decided."""
     import chardet  # slow to import, and most files are not text
 
+    sample = sample.replace(b"\x1b", b" ")  # or a terminal's colours would pass for binary data
     sample *= 1 + _FEWEST_BYTES // max(1, len(sample))
     found = chardet.detect(
         sample,

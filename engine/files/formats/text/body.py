@@ -27,22 +27,22 @@ class Body:
         self._first_gap: int | None = None  # the same, between two values of a single column
 
     def value_rows(self, rows: Iterable[Row], *, has_header: bool) -> Iterator[Row]:
-        blank_lines: list[int] = []  # those that no row has followed yet
+        blank_lines: list[Row] = []  # those that no row has followed yet
         last_line = 0
         for row in rows:
             if row.spans_lines:
                 self._refuse_open_quote(row)
             if not row.cells:
                 if last_line or (has_header and self._width == 1):
-                    blank_lines.append(row.line)
+                    blank_lines.append(row)
             elif row.is_empty and not (self._width == len(row.cells) == 1):
                 if len(row.cells) > 1 and not self._remarks:
-                    yield from self._empty([row.line], is_gap=False)
+                    yield from self._empty([row], is_between=False)
             elif last_line and self._is_remark(row, row.line > last_line + 1):
                 self._remarks.append(row)
             else:
                 if blank_lines and (self._width == 1 or self._empty_rows):
-                    yield from self._empty(blank_lines, is_gap=bool(last_line))
+                    yield from self._empty(blank_lines, is_between=bool(last_line))
                 yield from self._remarks
                 yield row
                 blank_lines.clear()
@@ -64,13 +64,14 @@ class Body:
         if self._remarks:
             notes.append(self._note_on_remarks())
 
-    def _empty(self, lines: list[int], *, is_gap: bool) -> Iterator[Row]:
-        if self._empty_rows is EmptyRows.NAN:
-            yield from (Row(line, [""] * self._width) for line in lines)
-        elif self._empty_rows is None and is_gap:
-            self._first_gap = self._first_gap or lines[0]
-        elif self._empty_rows is None:
-            self._first_left_out = self._first_left_out or lines[0]
+    def _empty(self, rows: list[Row], *, is_between: bool) -> Iterator[Row]:
+        for row in rows:
+            if self._empty_rows is EmptyRows.NAN:
+                yield Row(row.line, [""] * self._width)
+            elif self._empty_rows is None and is_between and row.is_empty_line:
+                self._first_gap = self._first_gap or row.line
+            elif self._empty_rows is None:
+                self._first_left_out = self._first_left_out or row.line
 
     def _note_on_remarks(self) -> str:
         """A closing line such as 'final loss: nan' is a result, which must not pass for clean."""

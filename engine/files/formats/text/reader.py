@@ -129,6 +129,8 @@ def _find_form(path: Path, lines: Iterator[Line], options: ReadOptions, notes: l
     _refuse_printed_values(path, first_rows[: layout.start] if layout else first_rows, layout)
     if layout is None:
         _refuse_empty_cells(path, sample + only_tabs)
+        if any("\0" in text for _, text in sample):
+            raise FileError(f"{path} is not a table of numbers, or needs --encoding")
         raise NotTensorsError(f"{path} is not a table of numbers: its first rows hold none")
     full = [row for row in first_rows[layout.start :] if len(row.cells) >= layout.width]
     columns = zip(*(zip(repeat(row.line), row.cells) for row in full), strict=False)

@@ -19,8 +19,9 @@ _PIECE_CHARACTERS = 1 << 14
 @dataclass(frozen=True, slots=True)
 class Row:
     line: int
-    cells: Sequence[str]  # none for a blank line
+    cells: Sequence[str]  # none for a line that is empty, or all spaces
     spans_lines: bool = False  # a quoted cell holds a line break
+    is_empty_line: bool = False  # without even a space
 
     @property
     def filled(self) -> Iterator[str]:
@@ -34,10 +35,11 @@ class Row:
 def rows_of(lines: Iterable[Line], delimiter: str) -> Iterator[Row]:
     """Split lines into cells, leaving out rules such as |---|---|."""
     number = taken = 0
+    text = ""
     long_line: Sequence[str] = ()
 
     def texts() -> Iterator[str]:
-        nonlocal number, taken, long_line
+        nonlocal number, text, taken, long_line
         for number, text in lines:  # noqa: B007
             if text.lstrip()[:1] in "-=_+:|" and _RULE.fullmatch(text):
                 continue
@@ -51,7 +53,7 @@ def rows_of(lines: Iterable[Line], delimiter: str) -> Iterator[Row]:
                 yield " ".join(text.split()) if delimiter == WHITESPACE else text
 
     for cells in _split(texts(), delimiter):
-        yield Row(number, long_line or cells, taken > 1)
+        yield Row(number, long_line or cells, taken > 1, text == "\n")
         taken, long_line = 0, ()
 
 

@@ -16,6 +16,10 @@ class NotTensorsError(FileError):
     """The file is sound but holds something else, so a folder's scan passes over it."""
 
 
+class NoWeightsError(NotTensorsError):
+    """The file is a sound model that stores no tensor."""
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Parsers raise nearly anything on damaged bytes, so everything becomes a FileError."""

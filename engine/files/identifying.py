@@ -15,7 +15,7 @@ from ..errors import FileError
 from ..file_versions import FileVersion
 from ..foreign import foreign_format
 from .encodings import encoding_of
-from .failures import NotTensorsError, reading
+from .failures import NotTensorsError, NoWeightsError, reading
 from .formats.table import BY_SUFFIX, Format, format_by_content
 from .options import NO_OPTIONS, ReadOptions
 
@@ -162,11 +162,13 @@ def _is_document(path: PurePath, text: str) -> bool:
 
 def _reads_as(likely: Format, path: Path) -> bool:
     """A raw dump may start as protobuf does, but does not go on so."""
-    with suppress(FileError), reading(path):
+    try:
         # This only parses: no external data is opened.
-        likely.reader().read(FileVersion.of(path), NO_FILE, NO_OPTIONS)
-        return True
-    return False
+        with reading(path), suppress(NoWeightsError):
+            likely.reader().read(FileVersion.of(path), NO_FILE, NO_OPTIONS)
+    except FileError:
+        return False
+    return True
 
 
 def _looks_like_data(path: PurePath, text: str) -> bool:

@@ -14,7 +14,7 @@ from ..errors import FileChangedError, FileError
 from ..file_versions import FileVersion
 from ..naming import numbered_apart
 from ..tensors.dtypes import dtype_named
-from .failures import reading
+from .failures import NoWeightsError, reading
 from .limits import MAX_RANK
 from .storage import Shape, Storage, Stream, carrier_of
 
@@ -73,10 +73,12 @@ class Problem:
     file: Path
     message: str
     changed: bool = False  # whether the cause is that the file changed
+    has_no_weights: bool = False  # or only that it is a model with nothing to read
 
     @classmethod
     def of(cls, file: Path, error: FileError) -> Problem:
-        return cls(file, str(error), isinstance(error, FileChangedError))
+        changed = isinstance(error, FileChangedError)
+        return cls(file, str(error), changed, isinstance(error, NoWeightsError))
 
     def error(self) -> FileError:
         return (FileChangedError if self.changed else FileError)(self.message)

@@ -146,7 +146,7 @@ def _converted(x: Any) -> Array:
     if isinstance(x, Mapping):  # numpy would make an array of its keys
         raise UsageError(
             f"cannot read this {type(x).__name__} as one array: it is a collection, so pass "
-            "each of its values, or give its file's path to scan_files"
+            "each of its values, or give it to count_nan_inf, or its file's path to scan_files"
         )
     if isinstance(x, bytes | bytearray):  # numpy would take a bytearray for integers, always clean
         raise UsageError("cannot read bytes as numbers: pass np.frombuffer(data, dtype)")

@@ -1,4 +1,4 @@
-"""Finding, counting and locating NaN and Inf in one tensor."""
+"""Finding, counting and locating NaN and Inf in a tensor, or in a container of them."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import NonFiniteError, UsageError
-from ..wording import printable
+from ..wording import printable, some
 from . import kernel
 from .arrays import Stored, as_stored
 from .chunks import CHUNK_BYTES, flattened, fold, in_memory_order, pieces
+from .containers import tensors_in
 from .kernel import NOTHING, Tally
 from .locating import locations
 from .replacing import replace_nan_inf
@@ -47,29 +48,35 @@ __all__ = [
 
 # Up to this many float32 or float64 values, one numpy predicate beats setting up the kernel.
 _TINY = 1 << 14
+_UNNAMED = "the tensor"
 
 
 def has_nan_inf(x: object) -> bool:
-    """Whether `x` holds any NaN or Inf. Stops at the first."""
+    """Whether a tensor, a dict of them or a module holds any NaN or Inf. Stops at the first."""
     if type(x) is np.ndarray and x.size <= _TINY and x.dtype.char in "fd":
         return bool(np.count_nonzero(np.isfinite(x)) != x.size)
-    return _has(as_stored(x), ALL_KINDS)
+    return _any_has(x, ALL_KINDS)
 
 
 def has_nan(x: object) -> bool:
     """Whether `x` holds any NaN. Stops at the first."""
-    return _has(as_stored(x), (Kind.NAN,))
+    return _any_has(x, (Kind.NAN,))
 
 
 def has_inf(x: object) -> bool:
     """Whether `x` holds any +Inf or -Inf. Stops at the first."""
-    return _has(as_stored(x), (Kind.POS_INF, Kind.NEG_INF))
+    return _any_has(x, (Kind.POS_INF, Kind.NEG_INF))
 
 
 def count_nan_inf(x: object) -> Counts:
-    """Count the NaN, +Inf and -Inf in `x`."""
-    tensor = as_stored(x)
-    return Counts(*_tally(tensor), tensor.data.size)
+    """Count the NaN, +Inf and -Inf in `x`. For a dict or a module, `bad_tensors` has names."""
+    total, size, bad = NOTHING, 0, []
+    for name, tensor in tensors_in(x):
+        found = _tally(tensor)
+        total, size = _add(total, found), size + tensor.data.size
+        if name is not None and any(found):
+            bad.append(name)
+    return Counts(*total, size, bad_tensors=tuple(bad))
 
 
 def survey(x: object) -> tuple[Counts, float]:
@@ -116,11 +123,25 @@ def scan(x: object, config: ScanConfig | None = None) -> ScanResult:
     )
 
 
-def assert_finite(x: object, *, name: str = "the tensor") -> None:
-    """Raise NonFiniteError, with counts and the first places, if `x` holds NaN or Inf."""
-    if has_nan_inf(x):
-        result = scan(x, ScanConfig(detailed_report=True, max_locations=SHOWN_LOCATIONS))
-        raise NonFiniteError(f"{printable(str(name))} holds {result}")
+def assert_finite(x: object, *, name: str = _UNNAMED) -> None:
+    """Raise NonFiniteError, with counts and the first places, if `x` holds NaN or Inf.
+
+    For a dict or a module, the message describes the first bad tensor, and names the others.
+    """
+    if type(x) is np.ndarray and not has_nan_inf(x):
+        return
+    bad = ((key, tensor) for key, tensor in tensors_in(x) if _has(tensor, ALL_KINDS))
+    if (first := next(bad, None)) is None:
+        return
+    key, tensor = first
+    subject = printable(str(name))
+    if key is not None:
+        subject = repr(key) + f" in {subject}" * (name != _UNNAMED)
+    result = scan(tensor, ScanConfig(detailed_report=True, max_locations=SHOWN_LOCATIONS))
+    others = [repr(other) for other, _ in bad]
+    raise NonFiniteError(
+        f"{subject} holds {result}" + f"\nNaN or Inf is also in {some(others)}" * bool(others)
+    )
 
 
 def nan_inf_mask(x: object) -> NDArray[np.bool_]:
@@ -134,6 +155,10 @@ def nan_inf_mask(x: object) -> NDArray[np.bool_]:
                 flat[start : start + chunk.data.size] = kernel.mask(chunk)
             start += chunk.data.size
     return result
+
+
+def _any_has(x: object, kinds: tuple[Kind, ...]) -> bool:
+    return any(_has(tensor, kinds) for _, tensor in tensors_in(x))
 
 
 def _has(

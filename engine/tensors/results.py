@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from ..errors import UsageError
-from ..wording import and_more, counted
+from ..wording import and_more, counted, some
 
 SHOWN_LOCATIONS = 10
 
@@ -38,6 +38,8 @@ class Counts:
     pos_inf_count: int = 0
     neg_inf_count: int = 0
     total_elements: int = 0
+    # Where a dict or a module was counted: the names of its tensors that hold any.
+    bad_tensors: tuple[str, ...] = field(default=(), kw_only=True, compare=False, repr=False)
 
     @property
     def total_issues(self) -> int:
@@ -69,7 +71,8 @@ class Counts:
 
     def __str__(self) -> str:
         found = list_kinds(self) or "no NaN or Inf"
-        return f"{found} in {counted(self.total_elements, 'value')} ({percentage(self)})"
+        names = f": in {some([*map(repr, self.bad_tensors)])}" if self.bad_tensors else ""
+        return f"{found} in {counted(self.total_elements, 'value')} ({percentage(self)}){names}"
 
 
 class Counted:

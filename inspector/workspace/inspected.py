@@ -3,16 +3,10 @@
 from __future__ import annotations
 
 import os
-from argparse import Namespace
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Set, ValuesView
-from dataclasses import dataclass, field, fields, is_dataclass, replace
-from datetime import date
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from types import NoneType, SimpleNamespace
 from typing import Any, cast
-
-import numpy as np
 
 from nanscope.engine.access import ANY_FILE, NO_FILE
 from nanscope.engine.analysis.diff.command import DiffCommand
@@ -22,14 +16,11 @@ from nanscope.engine.analysis.trace.command import TraceCommand
 from nanscope.engine.errors import UsageError
 from nanscope.engine.models.job import Job, ModelSource
 from nanscope.engine.reports.base import Report
-from nanscope.engine.tensors.arrays import as_array
+from nanscope.engine.tensors.containers import named_arrays
 
 from .state import Tab, Workspace
 
 _MODEL_TABS = (Tab.TENSORS, Tab.TRACE, Tab.RUN, Tab.COMPARE)
-_MAX_NESTING = 32
-_NO_NUMBERS = (str, NoneType, os.PathLike, date, type, np.dtype)
-_TORCH_SETTINGS = ("torch.device", "torch.dtype")
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +54,7 @@ def inspected(anything: object) -> Inspected:
     if type(anything).__module__.startswith("nanscope.engine.models.") and (job := _job(anything)):
         return _model(job)
     arrays: dict[str, Any] = {}
-    for name, array in _named_arrays(anything):
+    for name, array in named_arrays(anything):
         if name in arrays:
             raise UsageError(f"two of these arrays would both be called {name!r}: rename one")
         arrays[name] = array
@@ -123,57 +114,3 @@ def _report(report: Report) -> Inspected:
         case DiffCommand() if len(files) == 2:
             return Inspected((Tab.COMPARE,), files, opened | {"tab": Tab.COMPARE})
     return Inspected((), state={"report": report})
-
-
-def _named_arrays(value: object, *keys: str) -> Iterator[tuple[str, object]]:
-    """Each array by name. One that cannot be read, yet may hold numbers, is left to the scan."""
-    if len(keys) > _MAX_NESTING:
-        raise UsageError(f"{keys[0]!r} is nested more than {_MAX_NESTING} deep")
-    if keys and _holds_no_numbers(value):
-        return
-    name = ".".join(keys) or "array"
-    if (entries := _named_entries(value)) is None:
-        try:
-            yield name, as_array(value)
-            return
-        except UsageError as error:
-            entries = _numbered_entries(value)
-            if entries is None and not keys:
-                kinds = "an array, a dict or list of arrays, a path, a model or a report"
-                raise UsageError(f"inspect takes {kinds}; {error}") from error
-    if entries is None:
-        yield name, value
-    for key, item in entries or ():
-        yield from _named_arrays(item, *keys, str(key))
-
-
-def _holds_no_numbers(value: object) -> bool:
-    if isinstance(value, np.ndarray):
-        return value.dtype.kind in "UT"
-    kind = type(value)
-    return isinstance(value, _NO_NUMBERS) or f"{kind.__module__}.{kind.__name__}" in _TORCH_SETTINGS
-
-
-def _named_entries(value: object) -> Iterable[tuple[object, object]] | None:
-    """The parts of what is never to be read as one array."""
-    if isinstance(value, type):
-        return None
-    if callable(state_dict := getattr(value, "state_dict", None)):
-        value = state_dict()
-    if isinstance(value, Mapping):
-        return value.items()
-    if isinstance(value, Namespace | SimpleNamespace):
-        return vars(value).items()
-    if is_dataclass(value) and not hasattr(value, "__array__"):
-        return [(part.name, getattr(value, part.name, None)) for part in fields(value)]
-    # numpy would take a mapping that is not a dict for the list of its keys.
-    if isinstance(value, list | tuple) and any(issubclass(k, Mapping) for k in {*map(type, value)}):
-        return enumerate(value)
-    return None
-
-
-def _numbered_entries(value: object) -> Iterable[tuple[object, object]] | None:
-    """The parts of a collection that did not make one array."""
-    if isinstance(value, np.ndarray) and value.dtype == object:
-        return enumerate(value.flat)
-    return enumerate(value) if isinstance(value, list | tuple | deque | Set | ValuesView) else None

@@ -21,7 +21,7 @@ from ...reports.base import Provenance
 from ...wording import counted, some
 from .one_file import FileScan, scan_source
 from .remote import scan_on
-from .report import ScanReport, TensorScan
+from .report import ScanReport, TensorScan, without_weights_note
 
 Progress: TypeAlias = Callable[[int, int, str], object]
 
@@ -133,17 +133,22 @@ def _report(
 ) -> ScanReport:
     rest = Contents.joined([result.rest for result in scanned])
     tensors = tuple(tensor for result in scanned for tensor in result.tensors)
-    errors = rest.problems
-    if not errors and not any(holds_numbers(tensor.dtype) for tensor in tensors):
+    errors = tuple(problem for problem in rest.problems if not problem.has_no_weights)
+    without_weights = tuple(problem.file for problem in rest.problems if problem.has_no_weights)
+    notes = list(rest.notes)
+    if without_weights and (tensors or errors):  # or else the headline says so
+        notes.append(without_weights_note(without_weights))
+    if not rest.problems and not any(holds_numbers(tensor.dtype) for tensor in tensors):
         errors = tuple(Problem(Path(p), f"{p} holds no tensors of numbers") for p in named)
     return ScanReport(
         tensors=tensors,
         errors=errors,
         passed_over=rest.passed_over,
+        without_weights=without_weights,
         early_termination=fail_fast and any(result.has_issues for result in scanned),
         read_options=options,
         versions={result.file: result.versions for result in scanned},
-        warnings=(*rest.notes, *_caveats(tensors, options)),
+        warnings=(*notes, *_caveats(tensors, options)),
         provenance=Provenance(files=tuple(os.fspath(path) for path in named)),
     )
 

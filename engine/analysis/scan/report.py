@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,11 +12,9 @@ from ...file_versions import FileVersion
 from ...files.options import NO_OPTIONS, ReadOptions
 from ...files.tensor import Problem, holds_numbers
 from ...reports.base import Report, Verdict
-from ...tensors.results import Counted, Counts, Location, format_coordinates, list_kinds
+from ...tensors.results import Counted, Counts, Location, list_kinds
 from ...wording import counted, some
-
-_SHOWN_TENSORS = 20
-_SHOWN_PLACES = 3
+from .text import Finding, finding_lines, findings, is_one_checkpoint
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +39,7 @@ class ScanReport(Report):
     tensors: tuple[TensorScan, ...]
     errors: tuple[Problem, ...] = ()
     passed_over: tuple[Path, ...] = ()
+    without_weights: tuple[Path, ...] = ()  # models that were named, and have nothing to scan
     early_termination: bool = False
     read_options: ReadOptions = NO_OPTIONS  # with which its tensors can be opened again
     # For each file, what was read of it and of the files that hold its values.
@@ -49,6 +48,10 @@ class ScanReport(Report):
     @cached_property
     def counts(self) -> Counts:
         return sum((tensor.counts for tensor in self.tensors), Counts())
+
+    @cached_property
+    def _findings(self) -> list[Finding]:
+        return findings(self.tensors, is_complete=not self.errors)
 
     @property
     def _has_values(self) -> bool:
@@ -73,6 +76,10 @@ class ScanReport(Report):
         elif self.counts.has_issues:
             bad = sum(tensor.counts.has_issues for tensor in self.tensors)
             found = f"{list_kinds(self.counts)} in {bad:,} of {tensors}"
+            if is_one_checkpoint(self.tensors) and self._findings[0].summary:
+                found += f": {self._findings[0].summary}"
+        elif not checked and self.without_weights and not self.errors:
+            return without_weights_note(self.without_weights)
         elif not checked:
             return "nothing was checked"
         elif self.errors:
@@ -85,31 +92,13 @@ class ScanReport(Report):
 
     def _details(self, *, with_errors: bool = True) -> list[str]:
         errors = self.errors if with_errors else ()
-        bad = [tensor for tensor in self.tensors if tensor.counts.has_issues]
-        lines: list[str] = []
-        file = None
-        for tensor in bad[:_SHOWN_TENSORS]:
-            if tensor.file != file:
-                file = tensor.file
-                lines.append(str(file))
-            lines += self._describe(tensor)
-        if len(bad) > _SHOWN_TENSORS:
-            lines.append(f"and {len(bad) - _SHOWN_TENSORS:,} more tensors (--json lists them all)")
+        lines = list(finding_lines(self._findings, with_counts=not self.early_termination))
         if lines and (errors or self.passed_over or self.warnings):
             lines.append("")
         lines += [f"error: {error.message}" for error in errors]
         if self.passed_over:
             lines.append(passed_over_note(self, limit=3))
         return lines
-
-    def _describe(self, tensor: TensorScan) -> list[str]:
-        title = f"  {tensor.name}  {tensor.dtype} {format_coordinates(tensor.shape)}"
-        places = some(
-            [*map(str, tensor.locations)], _SHOWN_PLACES, total=tensor.counts.total_issues
-        )
-        if self.early_termination:
-            return [title, f"    {places}"]
-        return [f"{title}: {tensor.counts}", f"    {places}"]
 
     def _json_fields(self) -> dict[str, Any]:
         return {
@@ -138,6 +127,11 @@ class ScanReport(Report):
 def text_without_errors(report: ScanReport) -> str:
     """The text report, for a caller that shows the errors elsewhere."""
     return report._text(report._details(with_errors=False))
+
+
+def without_weights_note(models: Sequence[Path]) -> str:
+    verb = "are models" if models[1:] else "is a model"
+    return f"{some([*map(str, models)], 3)} {verb} with no weights"
 
 
 def passed_over_note(report: ScanReport, *, limit: int) -> str:

@@ -17,6 +17,7 @@ from ...onnx.file import OnnxFile, own_location, read_onnx
 from ...onnx.protos import axis_names
 from ...onnx.weights import StoredWeight, floats_of, model_weights
 from ...tensors.dtypes import dtype_name
+from ..failures import NoWeightsError
 from ..identifying import refuse_lfs_pointer
 from ..options import ReadOptions
 from ..storage import Computed, Extent, Sparse, Storage, is_packed
@@ -28,6 +29,8 @@ def read(version: FileVersion, policy: AccessPolicy, options: ReadOptions) -> Co
     file = read_onnx(version, policy)
     axes = axis_names(file.proto.graph)
     contents = contents_of(path, file, model_weights(file.proto))
+    if not contents.tensors and not contents.problems:
+        raise NoWeightsError(f"{path} is a model with no weights")
     tensors = (
         replace(tensor, axis_names=axes[tensor.name])
         if any(names := axes.get(tensor.name, ())) and len(names) == len(tensor.shape)

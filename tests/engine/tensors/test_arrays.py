@@ -55,7 +55,7 @@ def test_whatever_numpy_converts_is_scanned(x):
         ["1.0"],
         [1.0, None],
         [[1.0], [1.0, 2.0]],
-        {"w": np.ones(2)},
+        {"w": object()},
         (value for value in [1.0]),
         np.zeros(2, "V2"),
         np.zeros(2, [("a", "f4")]),
@@ -120,7 +120,8 @@ def test_a_collection_is_called_one(tmp_path):
     with np.load(tmp_path / "z.npz") as archive:
         for collection in (archive, dict(archive)):
             with pytest.raises(ns.NanscopeError, match=r"collection.*scan_files"):
-                ns.count_nan_inf(collection)
+                ns.scan(collection)
+            assert ns.count_nan_inf(collection).total_elements == 2
 
 
 @pytest.mark.filterwarnings("ignore:.*nested tensors")

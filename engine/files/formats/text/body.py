@@ -11,6 +11,8 @@ from ...options import EmptyRows
 from .cells import Cell, is_value, kind_of, mentions_non_finite
 from .rows import WHITESPACE, Row
 
+_SUMMARY = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+
 
 class Body:
     """The rows of values, and afterwards what must be said about those that were left out."""
@@ -23,12 +25,13 @@ class Body:
         self._delimiter = delimiter
         self._empty_rows = empty_rows
         self._remarks: list[Row] = []
+        self._doubts: list[str] = []
         self._first_left_out: int | None = None  # the line of an empty row that may be NaN
         self._first_gap: int | None = None  # the same, between two values of a single column
 
     def value_rows(self, rows: Iterable[Row], *, has_header: bool) -> Iterator[Row]:
         blank_lines: list[Row] = []  # those that no row has followed yet
-        last_line = 0
+        last_line, last_label = 0, ""
         for row in rows:
             if row.spans_lines:
                 self._refuse_open_quote(row)
@@ -43,11 +46,18 @@ class Body:
             else:
                 if blank_lines and (self._width == 1 or self._empty_rows):
                     yield from self._empty(blank_lines, is_between=bool(last_line))
+                if has_header and not last_line and row.is_empty:
+                    self._doubts.append(
+                        f"line {row.line}, an empty cell, was read as NaN; if it only sets a "
+                        f"title apart, pass --skip-rows {row.line}"
+                    )
                 yield from self._remarks
                 yield row
                 blank_lines.clear()
                 self._remarks.clear()
-                last_line = row.line
+                last_line, last_label = row.line, row.cells[0].strip()
+        if _SUMMARY.fullmatch(last_label):
+            self._doubts.append(f"the last row, {last_label!r}, was read as values like the others")
 
     def finish(self, notes: list[str]) -> None:
         if self._first_gap:
@@ -56,6 +66,7 @@ class Body:
                 "how a spreadsheet writes an empty cell: scan with --empty-rows nan or "
                 "--empty-rows skip, or write nan on such lines"
             )
+        notes += (f"{self._path}: {doubt}" for doubt in self._doubts)
         if self._first_left_out:
             notes.append(
                 f"{self._path}: empty rows were left out, not read as NaN; the first is line "

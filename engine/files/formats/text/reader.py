@@ -38,6 +38,7 @@ _COMMENT = re.compile(r"\s*((#+|%+|//)(\s|$)|```)")
 _NOT_CONTENT = re.compile(r"\x1b\[[\d;]*m|\x1a|^\ufeff|^ï»¿")
 _EXCEL_SEPARATOR = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 _EMPTY_CELL = re.compile(r'(^|[,;\t])[,;\t]|([,;\t]|^"")$')
+_FRACTION = re.compile(r"(?<![\w@.])\d+[.,]\d+")
 _BRACKETS = re.compile(r"^\s*(\w+\()?\[[\[\s]*|\][\]\s]*[,)]?\s*$")
 
 
@@ -197,6 +198,8 @@ def _doubts_about_the_start(path: Path, rows: list[Row], layout: Layout) -> Iter
             f"if it numbers the columns, pass --skip-rows {first.line}"
         )
     left_out = (cell for row in rows[: layout.start] for cell in row.cells)
+    if layout.width == 1:  # where a spoilt first value, such as "about 1.5", looks like a heading
+        left_out = (word for cell in left_out for word in [cell, *_FRACTION.findall(cell)])
     if any(is_value(cell) or mentions_non_finite(cell) for cell in left_out):
         yield (
             f"{path}: the lines above line {first.line} were left out as a title and header; "

@@ -1,3 +1,4 @@
+import itertools
 import json
 import multiprocessing
 import subprocess
@@ -54,9 +55,16 @@ def test_the_text_leads_with_its_answer_and_stays_short(tmp_path):
     text = str(scan_files(tmp_path))
     assert text.startswith("NON_FINITE  29,700 NaN in 300 of 300 tensors")
     assert "NaN at [0], NaN at [1], NaN at [2] and 96 more" in text
-    assert "and 280 more tensors" in text
-    assert len(text.splitlines()) < 50
+    assert "all 300 tensors" in text
     assert "\x1b" not in text
+
+
+def test_scattered_bad_tensors_are_listed_up_to_a_limit(tmp_path):
+    words = map("".join, itertools.product("abcdefghij", repeat=2))
+    np.savez(tmp_path / "x.npz", **{word: [np.nan if n % 2 else 1] for n, word in enumerate(words)})
+    text = str(scan_files(tmp_path))
+    assert "and 30 more tensors" in text
+    assert len(text.splitlines()) < 50
 
 
 def test_a_scan_that_checked_nothing_is_incomplete(tmp_path):

@@ -1,9 +1,13 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from nanscope import FileError, scan_files
+from nanscope import FileError, NanscopeError, scan_files
+from nanscope.cli import main
 from nanscope.engine.files.formats.text import reader as table
+from nanscope.engine.files.formats.text import rows
 from nanscope.engine.files.options import ReadOptions
 from nanscope.engine.files.reading import open_tensors
 
@@ -187,7 +191,113 @@ def test_a_likely_reading_is_never_silent(read, text, guess, flag, options, othe
 
 def test_an_empty_row_that_might_be_nan_is_mentioned(read):
     assert "line 2" in read("1.5,2\n,\n3,4\n")[1]
-    assert "line 2" in read("1.5\n\n3\n")[1]
+    assert "line 2" in read("1.5\n  \n3\n")[1]
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r", "\r\r\n"])
+@pytest.mark.parametrize("above", [0, 300])
+def test_an_empty_line_in_one_column_is_for_the_user_to_explain(read, newline, above):
+    text = newline.join(["loss", *["0.5"] * above, "1.5", "", "", "3", "", ""])
+    with pytest.raises(FileError, match=r"line \d+ is empty.* spreadsheet .*--empty-rows nan"):
+        read(text)
+    for meaning, between in (("nan", [[NAN]] * 2), ("skip", [])):
+        values, notes = read(text, empty_rows=meaning)
+        same(values, [[0.5]] * above + [[1.5], *between, [3]])
+        assert not notes
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["\n1.5\n3\n\n\n", "1.5\n# epoch 2\n3\n", "1.5\r\r\n3\r\r\n", "[[[1.5]]\n\n [[3. ]]]\n"],
+)
+def test_these_are_no_empty_rows_among_the_numbers(read, text):
+    for meaning in (None, "nan"):
+        values, notes = read(text, empty_rows=meaning)
+        same(values, [[1.5], [3]])
+        assert not notes
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+@pytest.mark.parametrize("row", [0, 1, 2])
+def test_empty_rows_nan_reads_back_what_pandas_wrote(read, separator, row):
+    values = np.insert([[1.5, 2.5], [3.5, 4.5]], row, NAN, axis=0)
+    text = pd.DataFrame(values, columns=["a", "b"]).to_csv(sep=separator, index=False)
+    same(read(text, empty_rows="nan")[0], values)
+
+
+def test_a_gap_in_a_folder_is_not_clean_and_the_flags_reach_the_reader(tmp_path, capsys):
+    np.save(tmp_path / "fine.npy", np.ones(1))
+    (tmp_path / "t.csv").write_bytes("потери\n1.5\n\n3\n".encode("cp1251"))
+    assert main(["scan", str(tmp_path)]) == 2
+    assert main(["scan", str(tmp_path), "--empty-rows", "nan", "--encoding", "cp1251"]) == 1
+    assert "NaN at [1, 0]" in capsys.readouterr().out
+
+
+def test_the_frame_of_a_markdown_table_is_no_empty_column(read):
+    assert read("| a | b |\n|---|---|\n| 1.5 | 2 |\n")[1] == ""
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-be"]
+)
+@pytest.mark.parametrize("name", ["é", "Größe", "µs", "€", "Température °C", "\x1b[1mÎle\x1b[0m"])
+def test_an_accented_name_in_the_smallest_table_reads_right(read, encoding, name):
+    values, notes = read(f"{name},b\nx,1", encoding)
+    same(values, [[1]])
+    assert repr(name.removeprefix("\x1b[1m").removesuffix("\x1b[0m")) in notes
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le"])
+def test_the_first_character_past_ascii_may_come_late(read, encoding):
+    values, _ = read(f"{'x' * 1000},1.5\n" * 300 + "y,€5\n", encoding)
+    same(values, [[1.5]] * 300 + [[5]])
+
+
+@pytest.mark.parametrize(("encoding", "name"), [("shift_jis", "ポ"), ("cp1251", "я"), ("cp037", "é")])
+def test_an_encoding_that_is_given_is_used(tmp_path, encoding, name):
+    (tmp_path / "t.csv").write_bytes(f"{name}|b\nx|nan\n".encode(encoding))
+    report = scan_files(tmp_path / "t.csv", encoding=encoding)
+    assert report.counts.nan_count == 1
+    assert repr(name) in report.warnings[0]
+
+
+@pytest.mark.parametrize("wrong", ["utf-8", "ascii", "utf-16", "utf-16-le"])
+def test_a_wrong_encoding_is_an_error_even_in_a_folder(tmp_path, wrong):
+    np.save(tmp_path / "fine.npy", np.ones(1))
+    (tmp_path / "t.csv").write_bytes("größe,b\n1.5,nan\n".encode("cp1252"))
+    [error] = scan_files(tmp_path, encoding=wrong).errors
+    assert "--encoding" in error.message
+
+
+@pytest.mark.parametrize(
+    "options", [{"encoding": "klingon"}, {"encoding": "base64"}, {"encoding": 8}, {"empty_rows": 0}]
+)
+def test_a_mistyped_option_is_named(options):
+    with pytest.raises(NanscopeError, match=r"--(encoding|empty-rows) is"):
+        scan_files("t.csv", **options)
+
+
+@pytest.mark.parametrize("separator", [",", ", ", "\t", "   "])
+@pytest.mark.parametrize("piece", [1, 2, 5])
+def test_a_long_line_is_split_as_a_short_one_is(read, monkeypatch, separator, piece):
+    monkeypatch.setattr(rows, "_PIECE_CHARACTERS", piece)
+    lines = [["name", "a", "b", "c"], *(['"x, y z"', *line.split(",")] for line in PLAIN.split())]
+    text = "".join(separator.join(line) + "\n" for line in lines)
+    same(read(text if separator.isspace() else text.replace("nan", ""))[0], VALUES)
+
+
+@pytest.mark.parametrize("cell", ["0.125", "nan"])
+def test_one_long_row_costs_its_values_and_a_few_copies_of_its_text(read, monkeypatch, cell):
+    monkeypatch.setattr(rows, "_PIECE_CHARACTERS", 1000)
+    read("1.5,2")  # imports
+    cells = 20_000
+    text = ",".join([cell] * cells) + "\n"
+    tracemalloc.start()
+    values, _ = read(text)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    same(values, [[float(cell)] * cells])
+    assert peak < 64 * cells  # less than a string for each cell
 
 
 def test_a_line_without_end_is_past_the_limit(read, monkeypatch):
@@ -231,6 +341,12 @@ def test_printed_values_pass_for_no_header_label_or_prose(tmp_path, text):
         ("n,state\n1,ok\n2,nan\n3,ok\n", "row 3, column 2 ('state'): 'nan' spells NaN"),
         ("loss=nan\n1.5\n2.5\n", "left out as a title and header"),
         ("loss\n\n1.5\n2.5\n", "the first is line 2"),
+        ('Results\n""\n1.5\n', "pass --skip-rows 2"),
+        ("about 1.5\n2.5\n", "left out as a title and header"),
+        ("run,a,b\nx,1.5,2\nTotal,1.5,\n", "the last row, 'Total', was read as values"),
+        ("1.5,2,\n2.5,3,\n", "the last column is empty"),
+        ("a,b,\n1.5,2,\n2.5,3,\n", "the last column is empty"),
+        (",1.5,2\n,2.5,3\n", "the first column is empty"),
     ],
 )
 def test_what_was_left_out_but_may_be_values_is_mentioned(read, text, note):

@@ -60,7 +60,7 @@ def diff(command: DiffCommand) -> DiffReport:
         return DiffReport(
             labels=labels,
             of_models=True,
-            is_quantised=pair.can_be_repaired,
+            can_be_repaired=pair.can_be_repaired,
             next_command=next_command,
             sets=tuple(results),
             source=replace(command, shown_steps=shown_steps(results)),

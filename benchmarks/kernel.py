@@ -15,13 +15,14 @@ import numpy as np
 from measure import best_seconds, print_table
 
 import nanscope as ns
+from nanscope.engine.tensors.kernel import PART_BYTES
 
 BYTES = 512 * 2**20
 DTYPES = (np.float32, np.float16, ml_dtypes.bfloat16)
-ROUNDS = 5
+ROUNDS = 15
 
 
-def weights(dtype: type, deviation: float = 0.02) -> np.ndarray:
+def weights(dtype: type, deviation: float) -> np.ndarray:
     sample = np.random.default_rng(0).normal(0, deviation, 2**20).astype(dtype)
     return np.tile(sample, BYTES // sample.nbytes)
 
@@ -61,9 +62,9 @@ def extra_megabytes(x: np.ndarray) -> float:
 
 
 def large_row(dtype: type) -> list[str]:
-    x = weights(dtype, deviation=1)  # values past 2 cost the 16-bit types a second pass
-    wide = speed(x, lambda: ns.count_nan_inf(x))
-    x = weights(dtype)
+    x = weights(dtype, deviation=0.02)  # below 2, one pass proves the 16-bit types clean
+    small = speed(x, lambda: ns.count_nan_inf(x))
+    x = weights(dtype, deviation=1)
     assert not ns.count_nan_inf(x).has_issues
     clean = speed(x, lambda: ns.count_nan_inf(x))
     peers = [
@@ -74,7 +75,7 @@ def large_row(dtype: type) -> list[str]:
     memory = extra_megabytes(x)
     assert spoil(x) == ns.count_nan_inf(x).total_issues
     dirty = speed(x, lambda: ns.count_nan_inf(x))
-    return [x.dtype.name, clean, wide, dirty, f"{max(memory, extra_megabytes(x)):.1f}", *peers]
+    return [x.dtype.name, small, clean, dirty, f"{max(memory, extra_megabytes(x)):.1f}", *peers]
 
 
 def small_row() -> list[str]:
@@ -87,12 +88,13 @@ def small_row() -> list[str]:
 
 
 def main() -> None:
-    print("`count_nan_inf` on 512 MiB, as times the speed of `x.view(uint64).max()`\n")
+    print("`count_nan_inf` on 512 MiB, as times the speed of `x.view(uint64).max()`")
+    print(f"in parts of {PART_BYTES >> 10} KiB\n")
     header = [
         "dtype",
         "clean, σ 0.02 (≥ 1.0)",
         "clean, σ 1 (≥ 1.0)",
-        "1% bad (≥ 0.3)",
+        "1% bad, σ 1 (≥ 0.3)",
         "extra MB (< 16)",
     ]
     peers = ["`np.isfinite`", "`np.isnan` and `np.isinf`", "`torch.aminmax`"]

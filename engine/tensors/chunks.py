@@ -1,4 +1,4 @@
-"""Cutting a tensor into pieces that fit the cache, and sharing them between threads."""
+"""Cutting a tensor into pieces, and sharing them between threads."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ import numpy as np
 from .arrays import Stored
 from .dtypes import Array
 
-# Smaller chunks lose more to handing over the interpreter lock than they gain from the cache.
+# What a thread takes at a time. The kernel cuts it again, to fit the cache (cache.py).
 CHUNK_BYTES = 2 << 20
 # Below this, starting threads costs more than they save.
 THREADED_BYTES = 8 << 20

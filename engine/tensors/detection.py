@@ -15,7 +15,7 @@ from . import kernel
 from .arrays import Stored, as_stored
 from .chunks import CHUNK_BYTES, flattened, fold, in_memory_order, pieces
 from .containers import tensors_in
-from .kernel import NOTHING, Tally
+from .kernel import NOTHING, Tally, added
 from .locating import locations
 from .replacing import replace_nan_inf
 from .results import (
@@ -73,7 +73,7 @@ def count_nan_inf(x: object) -> Counts:
     total, size, bad = NOTHING, 0, []
     for name, tensor in tensors_in(x):
         found = _tally(tensor)
-        total, size = _add(total, found), size + tensor.data.size
+        total, size = added(total, found), size + tensor.data.size
         if name is not None and any(found):
             bad.append(name)
     return Counts(*total, size, bad_tensors=tuple(bad))
@@ -89,7 +89,7 @@ def survey(x: object) -> tuple[Counts, float]:
         found, largest = fold(
             lambda piece: kernel.tally_and_largest(flattened(piece)),
             pieces(in_memory_order(tensor)),
-            lambda a, b: (_add(a[0], b[0]), max(a[1], b[1])),
+            lambda a, b: (added(a[0], b[0]), max(a[1], b[1])),
             (NOTHING, 0.0),
             nbytes=data.nbytes,
         )
@@ -187,12 +187,8 @@ def _tally(
     return fold(
         lambda piece: count(flattened(piece)),
         pieces(tensor),
-        _add,
+        added,
         NOTHING,
         nbytes=nbytes,
         until=until,
     )
-
-
-def _add(a: Tally, b: Tally) -> Tally:
-    return a[0] + b[0], a[1] + b[1], a[2] + b[2]

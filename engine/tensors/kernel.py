@@ -4,6 +4,9 @@ numpy's float predicates are slow on narrow types, and integer reductions are no
 integers, the floats of one sign sort by magnitude, with Inf and then NaN on top. So the signed
 maximum is the worst positive value and the unsigned maximum the worst negative one, and those two
 numbers prove a chunk clean and give its largest magnitude.
+
+Work of one pass takes the whole chunk. Work of several goes through it in parts that stay in the
+core's own cache, so that memory is read once.
 """
 
 from __future__ import annotations
@@ -16,13 +19,15 @@ from functools import reduce
 import numpy as np
 
 from .arrays import Stored
+from .cache import resident_bytes
 from .dtypes import Array, FloatFormat
 from .results import ALL_KINDS, Kind
 
 Tally = tuple[int, int, int]  # NaN, +Inf, -Inf
 NOTHING: Tally = (0, 0, 0)
 
-_STACK = 128
+PART_BYTES = resident_bytes()
+
 _LONG = 1 << 17
 _GLANCE = 256  # values; so few that Python's integers test them faster than a call of numpy
 _TWO_OR_MORE = 0x4000  # the top exponent bit, in both 16-bit formats
@@ -44,7 +49,18 @@ def tally(chunk: Stored) -> Tally:
         return _tally_float32(layout.decode(chunk.data))
     if layout.itemsize == 2 and _all_small(chunk.data):
         return NOTHING
-    return _tally_ieee(chunk.data, layout, *_tops(chunk.data, layout))
+    found = last = NOTHING
+    for part in _parts(chunk.data):
+        # After a part with NaN or +Inf, a pass to rule those out is nearly always wasted.
+        positive = layout.sign_bit if last[0] or last[1] else _top(part.view(layout.signed_dtype))
+        last = _tally_ieee(part, layout, positive, _top(part) - layout.sign_bit)
+        if last is not NOTHING:
+            found = added(found, last)
+    return found
+
+
+def added(a: Tally, b: Tally) -> Tally:
+    return a[0] + b[0], a[1] + b[1], a[2] + b[2]
 
 
 def tally_and_largest(chunk: Stored) -> tuple[Tally, float]:
@@ -57,15 +73,15 @@ def tally_and_largest(chunk: Stored) -> tuple[Tally, float]:
         finite = bits[~mask(chunk)] if found[0] else bits
         top = int(_maximum(finite & (layout.sign_bit - 1), initial=0))
         return found, layout.magnitude(top) if finite.size else 0.0
-    positive, negative = _tops(bits, layout)
-    top = max(positive, negative)
-    if top >= layout.inf_bits:
-        # Lift the magnitudes until Inf reaches the sign bit: what is not finite turns negative.
-        lift = layout.sign_bit - layout.inf_bits
-        lifted = bits & (layout.sign_bit - 1)
-        lifted += lift
-        top = max(int(_maximum(lifted.view(layout.signed_dtype))) - lift, 0)
-    return _tally_ieee(bits, layout, positive, negative), layout.magnitude(top)
+    found, top = NOTHING, 0
+    for part in _parts(bits):
+        positive, negative = _top(part.view(layout.signed_dtype)), _top(part) - layout.sign_bit
+        if max(positive, negative) < layout.inf_bits:
+            top = max(top, positive, negative)
+        else:
+            top = max(top, _top_of_finite(part, layout))
+            found = added(found, _tally_ieee(part, layout, positive, negative))
+    return found, layout.magnitude(top)
 
 
 def mask(chunk: Stored, kinds: Collection[Kind] = ALL_KINDS) -> Array:
@@ -105,12 +121,24 @@ def kind_of(value: complex) -> Kind:
     return Kind.POS_INF if part > 0 else Kind.NEG_INF
 
 
-def _tops(bits: Array, layout: FloatFormat) -> tuple[int, int]:
-    """The largest magnitude's bits among the positive and the negative values; below 0 if none."""
-    signed = bits.view(layout.signed_dtype)
-    if bits.flags.writeable:  # argmax is the faster, but it copies a read-only array
-        return signed.item(signed.argmax()), bits.item(bits.argmax()) - layout.sign_bit
-    return int(_maximum(signed)), int(_maximum(bits)) - layout.sign_bit
+def _parts(vector: Array) -> list[Array]:
+    step = PART_BYTES // vector.itemsize
+    if vector.size <= step:
+        return [vector]
+    return [vector[at : at + step] for at in range(0, vector.size, step)]
+
+
+def _top(integers: Array) -> int:
+    # argmax holds the interpreter lock for less time, but it copies a read-only array.
+    return int(integers.item(integers.argmax()) if integers.flags.writeable else _maximum(integers))
+
+
+def _top_of_finite(bits: Array, layout: FloatFormat) -> int:
+    # Lift the magnitudes until Inf reaches the sign bit: what is not finite turns negative.
+    lift = layout.sign_bit - layout.inf_bits
+    lifted = bits & (layout.sign_bit - 1)
+    lifted += lift
+    return _top(lifted.view(layout.signed_dtype)) - lift
 
 
 def _all_small(bits: Array) -> bool:
@@ -128,13 +156,18 @@ def _tally_float32(values: Array) -> Tally:
     squares = np.vdot(values, values)
     if math.isfinite(squares):
         return NOTHING
-    nan = _count(np.isnan(values)) if math.isnan(squares) else 0
+    return reduce(added, (_count_float32(part, math.isnan(squares)) for part in _parts(values)))
+
+
+def _count_float32(values: Array, may_hold_nan: bool) -> Tally:
+    nan = _count(np.isnan(values)) if may_hold_nan else 0
     inf = values.size - nan - _count(np.isfinite(values))
     pos_inf = _count(_predicate(values, Kind.POS_INF)) if inf else 0
     return nan, pos_inf, inf - pos_inf
 
 
 def _tally_ieee(bits: Array, layout: FloatFormat, positive: int, negative: int) -> Tally:
+    """`positive` and `negative` are at least the bits of the largest magnitude of that sign."""
     inf = layout.inf_bits
     if positive < inf and negative < inf:
         return NOTHING
@@ -180,8 +213,4 @@ def _plain_largest(values: Array) -> float:
 
 
 def _count(flags: Array) -> int:
-    if flags.size < _LONG or flags.size % (8 * _STACK):
-        return int(np.count_nonzero(flags))
-    # Twice as fast: add eight flags at a time, in stacks too short for a byte to carry.
-    sums = np.add.reduce(flags.view(np.uint64).reshape(_STACK, -1))
-    return int(np.add.reduce(sums.view(np.uint8), dtype=np.uint32))
+    return int(np.count_nonzero(flags))

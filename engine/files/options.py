@@ -8,6 +8,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -76,6 +77,21 @@ class ReadOptions:
             encoding=None if encoding is None else _parse_encoding(encoding),
             empty_rows=None if empty_rows is None else EmptyRows(empty_rows),
         )
+
+    def spelled(self) -> dict[str, Any]:
+        """The keywords from which `parse` makes these options."""
+        dtype = self.dtype
+        if dtype and self.big_endian:
+            dtype = np.dtype(dtype).newbyteorder(">").str
+        return {
+            "dtype": dtype,
+            "shape": None if self.shape is None else f"[{','.join(map(str, self.shape))}]",
+            "delimiter": {"\t": "tab", " ": "space"}.get(self.delimiter or "", self.delimiter),
+            "decimal": self.decimal,
+            "skip_rows": self.skip_rows,
+            "encoding": self.encoding,
+            "empty_rows": self.empty_rows and self.empty_rows.value,
+        }
 
     def fits(self, shape: Shape) -> bool:
         """Whether `shape` is the one that was asked for, if any was."""

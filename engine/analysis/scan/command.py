@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,6 +14,7 @@ from numpy.typing import DTypeLike
 
 from ...access import ANY_FILE, AccessPolicy, PathLike
 from ...errors import UsageError
+from ...files.formats.table import Format
 from ...files.options import ReadOptions
 from ...files.reading import claimed_by
 from ...files.sources import Source, list_sources
@@ -76,7 +78,8 @@ def scan_files(
             if fail_fast and result.has_issues and any(r.has_issues for r in _unclaimed(scanned)):
                 break
     scanned += [FileScan(file, (), rest) for file, rest in listing.unread()]
-    return _report(_unclaimed(scanned), named, options, fail_fast)
+    report = _report(_unclaimed(scanned), named, options, fail_fast)
+    return replace(report, has_tables=any(one.format is Format.TABLE for one in listing.sources))
 
 
 def _unclaimed(scanned: Sequence[FileScan]) -> list[FileScan]:

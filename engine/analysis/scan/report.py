@@ -40,6 +40,7 @@ class ScanReport(Report):
     errors: tuple[Problem, ...] = ()
     passed_over: tuple[Path, ...] = ()
     without_weights: tuple[Path, ...] = ()  # models that were named, and have nothing to scan
+    has_tables: bool = False  # text tables, which other options might read differently
     early_termination: bool = False
     read_options: ReadOptions = NO_OPTIONS  # with which its tensors can be opened again
     # For each file, what was read of it and of the files that hold its values.

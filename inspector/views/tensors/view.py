@@ -13,6 +13,7 @@ from nanscope.engine.analysis.scan.overview import layers
 from nanscope.engine.analysis.scan.reopening import Reopener
 from nanscope.engine.analysis.scan.report import ScanReport, TensorScan
 from nanscope.engine.file_versions import check_all
+from nanscope.engine.files.options import NO_OPTIONS
 
 from ...plots.overview import bad_share_by_layer, largest_by_layer
 from ...present import scan as scan_page
@@ -61,7 +62,9 @@ class TensorsView(Component):
         repair.show(lambda: self.repair)
         self._table_card = card("", self.table)
         save = SavePage(workspace, self._page)
-        heading = toolbar(self._title, self.again, save, css_classes=["ns-small"])
+        heading = toolbar(
+            self._title, self.reading.offer, self.again, save, css_classes=["ns-small"]
+        )
         self._cards = stack(
             self._table_card,
             card("", heading, self.explorer, css_classes=["ns-explorer"]),
@@ -80,8 +83,9 @@ class TensorsView(Component):
         return tensors[index] if index is not None and 0 <= index < len(tensors) else None
 
     def _open(self) -> None:
-        self.reading.reset()
-        self._scan(self._workspace.take_report(ScanReport))
+        given = self._workspace.take_report(ScanReport)
+        self.reading.reset(given.read_options if given else NO_OPTIONS)
+        self._scan(given)
 
     def _scan_again(self) -> None:
         self._scan(keep=self._chosen)
@@ -109,8 +113,7 @@ class TensorsView(Component):
         self._scanned, report = scanned, scanned.report
         self.banner.object = scanned.banner
         self._problems.object = scan_page.problems(report)
-        if report.errors and self._workspace.files:
-            self.reading.offer([error.message for error in report.errors])
+        self.reading.suit(report)
         self._table_card.visible = several = len(scanned.tensors) > 1
         self._cards.css_classes = ["ns-stack", *(["ns-listed"] if several else [])]
         self._results.visible = bool(scanned.tensors)

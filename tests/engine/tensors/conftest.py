@@ -1,6 +1,14 @@
 import pytest
 
-from nanscope.engine.tensors import chunks, comparison, detection, kernel, pattern, pooling, statistics
+from nanscope.engine.tensors import (
+    chunks,
+    comparison,
+    detection,
+    kernel,
+    pattern,
+    pooling,
+    statistics,
+)
 
 
 @pytest.fixture

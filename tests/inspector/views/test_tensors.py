@@ -11,9 +11,11 @@ import nanscope as ns
 from nanscope.engine.access import NO_FILE
 from nanscope.engine.analysis.scan.memory import scan_arrays
 from nanscope.engine.analysis.scan.overview import layers
+from nanscope.engine.files.options import ReadOptions
 from nanscope.engine.tensors.view import Window
 from nanscope.plots.overview import bad_share_by_layer
 from nanscope.present.page import page_of, render
+from nanscope.views.tensors.options import ReadingForm
 from nanscope.views.tensors.view import TensorsView
 from nanscope.workspace.state import Tab, Workspace
 from nanscope.workspace.uploads import Upload
@@ -158,6 +160,45 @@ def test_a_raw_dump_is_read_once_its_type_and_shape_are_given(workspace, tmp_pat
     view.reading.fields["dtype"].value, view.reading.fields["shape"].value = "float32", "2,3"
     view.reading.button.clicks += 1
     assert np.argwhere(view.explorer.picture.nan).tolist() == [[1, 1]]
+
+
+def test_how_to_read_it_is_offered_for_a_table_that_reads_well(workspace, checkpoint, tmp_path):
+    (tmp_path / "t.csv").write_text("a,b\n1.5,2\n,\n3,4\n")
+    view = opened(workspace, tmp_path / "t.csv")
+    assert view.reading.offer.visible
+    assert not pn.panel(view.reading).visible
+    view.reading.offer.clicks += 1
+    assert pn.panel(view.reading).visible
+    view.reading.fields["empty_rows"].value = "nan"
+    assert np.argwhere(view.explorer.picture.nan).tolist() == [[1, 0], [1, 1]]
+    workspace.open([checkpoint])
+    assert not view.reading.offer.visible
+    assert set(view.reading.keywords().values()) == {None}
+
+
+def test_a_gap_in_one_column_opens_the_form_which_takes_both_new_flags(workspace, tmp_path):
+    (tmp_path / "t.csv").write_bytes("потери\n1.5\n\n3\n".encode("cp1251"))
+    view = opened(workspace, tmp_path / "t.csv")
+    assert pn.panel(view.reading).visible
+    view.reading.fields["empty_rows"].value = "skip"
+    view.reading.fields["encoding"].value = "ascii"
+    assert view.explorer.picture is None
+    view.reading.fields["encoding"].value = "cp1251"
+    assert view.explorer.picture.nan.size == 2
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"dtype": ">f4", "shape": (-1, 3)},
+        {"dtype": "bfloat16", "shape": ()},
+        {"delimiter": "\t", "decimal": "comma", "skip_rows": 0, "empty_rows": "nan"},
+    ],
+)
+def test_the_form_holds_the_options_of_a_report_that_it_is_given(keywords):
+    form = ReadingForm(lambda: pytest.fail("filling the form must not scan"))
+    form.reset(options := ReadOptions.parse(**keywords))
+    assert ReadOptions.parse(**form.keywords()) == options
 
 
 def test_replace_and_save_writes_a_copy_and_overwrites_nothing(workspace, checkpoint):

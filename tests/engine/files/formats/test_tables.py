@@ -253,7 +253,9 @@ def test_the_first_character_past_ascii_may_come_late(read, encoding):
     same(values, [[1.5]] * 300 + [[5]])
 
 
-@pytest.mark.parametrize(("encoding", "name"), [("shift_jis", "ポ"), ("cp1251", "я"), ("cp037", "é")])
+@pytest.mark.parametrize(
+    ("encoding", "name"), [("shift_jis", "ポ"), ("cp1251", "я"), ("cp037", "é")]
+)
 def test_an_encoding_that_is_given_is_used(tmp_path, encoding, name):
     (tmp_path / "t.csv").write_bytes(f"{name}|b\nx|nan\n".encode(encoding))
     report = scan_files(tmp_path / "t.csv", encoding=encoding)

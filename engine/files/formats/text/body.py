@@ -55,8 +55,8 @@ class Body:
                 yield row
                 blank_lines.clear()
                 self._remarks.clear()
-                last_line, last_label = row.line, row.cells[0].strip()
-        if _SUMMARY.fullmatch(last_label):
+                last_line, last_label = row.line, row.cells[0]
+        if _SUMMARY.fullmatch(last_label := last_label.strip()):
             self._doubts.append(f"the last row, {last_label!r}, was read as values like the others")
 
     def finish(self, notes: list[str]) -> None:

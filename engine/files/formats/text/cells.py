@@ -41,6 +41,7 @@ _DIGITS = {
     for decimal, thousands in ((".", ","), (",", "."))
 }
 _PLAIN_NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][-+]?\d+)?", re.ASCII)
+_PLAIN_FRACTION = re.compile(r"-?\d+\.(\d\d?|\d{4,})([eE][-+]?\d+)?", re.ASCII)  # no thousands
 _CURRENCY = r"(?:[$€£¥₹]|r\$|us\$|usd|eur|gbp|chf)"
 _DRESSED = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+])?\s*{_CURRENCY}?\s*(?P<inner_sign>[-+])?"
@@ -97,6 +98,8 @@ def mentions_non_finite(text: str) -> bool:
 
 def decimal_marks(text: str) -> str:
     """The decimal marks with which `text` is a number: ".," for both."""
+    if _PLAIN_FRACTION.fullmatch(text):
+        return "."
     return "".join(mark for mark in ".," if _number(_plain(text), mark) is not None)
 
 

@@ -72,21 +72,29 @@ class Grid:
         self.axes: tuple[str | None, ...] = ()  # once finished, if the rows or columns have names
         # The first column of words names the rows, or else an index in front.
         self._naming = max(0, layout.numeric.find(False))
+        self._may_have_names = not all(layout.numeric) or layout.headings[:1] == [""]
         self._row_names: list[str] = []
 
     def add(self, row: Row) -> None:
-        cells = iter(self._fitted(row))
-        for start in range(0, self._layout.width, _BATCH_CELLS):
-            batch = list(islice(cells, _BATCH_CELLS))
-            values = [self._plain(cell) for cell in batch]
-            if not math.isfinite(sum(values)):
-                for index, value in enumerate(values):
-                    if not math.isfinite(value):
-                        values[index] = self._read(row.line, start + index, batch[index])
-            self._values.extend(values)
-            if self._rows < _MOST_NAMED_ROWS and 0 <= self._naming - start < len(batch):
-                self._row_names.append(batch[self._naming - start].strip()[:_NAME_CHARACTERS])
+        cells, width = self._fitted(row), self._layout.width
+        if width <= _BATCH_CELLS:
+            self._add_cells(row.line, 0, list(cells))
+        else:
+            rest = iter(cells)
+            for start in range(0, width, _BATCH_CELLS):
+                self._add_cells(row.line, start, list(islice(rest, _BATCH_CELLS)))
+        if self._may_have_names and self._rows < _MOST_NAMED_ROWS:
+            name = row.cells[self._naming] if self._naming < len(row.cells) else ""
+            self._row_names.append(name.strip()[:_NAME_CHARACTERS])
         self._rows += 1
+
+    def _add_cells(self, line: int, start: int, cells: list[str]) -> None:
+        values = [self._plain(cell) for cell in cells]
+        if not math.isfinite(sum(values)):
+            for index, value in enumerate(values):
+                if not math.isfinite(value):
+                    values[index] = self._read(line, start + index, cells[index])
+        self._values.extend(values)
 
     def finish(self, notes: list[str]) -> NDArray[np.float64]:
         values = np.frombuffer(self._values, np.float64).reshape(self._rows, self._layout.width)

@@ -34,8 +34,7 @@ _SAMPLE_CHARACTERS = 100_000
 _FEWEST_SAMPLE_LINES = 6
 
 _COMMENT = re.compile(r"\s*((#+|%+|//)(\s|$)|```)")
-# A terminal's colours, DOS's end of file, and a byte-order mark, also as Windows-1252 shows it.
-_NOT_CONTENT = re.compile(r"\x1b\[[\d;]*m|\x1a|^\ufeff|^ï»¿")
+_NOT_CONTENT = re.compile(r"\x1b\[[\d;]*m|\x1a")  # a terminal's colours, and DOS's end of file
 _EXCEL_SEPARATOR = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 _EMPTY_CELL = re.compile(r'(^|[,;\t])[,;\t]|([,;\t]|^"")$')
 _FRACTION = re.compile(r"(?<![\w@.])\d+[.,]\d+")
@@ -84,6 +83,8 @@ def _lines(path: Path, file: TextIO, options: ReadOptions) -> Iterator[Line]:
             raise FileError(
                 f"{path}: line {number} is past the limit of {MAX_LINE_CHARACTERS:,} characters"
             )
+        if number == 1:  # a byte-order mark that the codec left, perhaps misread as Windows-1252
+            text = text.removeprefix("\ufeff").removeprefix("ï»¿")
         if "\r" in text:
             text = text.replace("\r\n", "\n").replace("\r", "\n")
         if not _COMMENT.match(text := _NOT_CONTENT.sub("", text)) and text:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 Line = tuple[int, str]  # its number in the file, from 1, and its text
 
@@ -16,8 +15,7 @@ _RULE = re.compile(r"\s*[-=_+:| ]*[-=_]{3}[-=_+:| ]*\s*")
 _PIECE_CHARACTERS = 1 << 14
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(NamedTuple):
     line: int
     cells: Sequence[str]  # none for a line that is empty, or all spaces
     spans_lines: bool = False  # a quoted cell holds a line break
@@ -29,7 +27,7 @@ class Row:
 
     @property
     def is_empty(self) -> bool:
-        return not any(self.filled)
+        return not any(map(str.strip, self.cells))
 
 
 def rows_of(lines: Iterable[Line], delimiter: str) -> Iterator[Row]:

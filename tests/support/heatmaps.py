@@ -17,6 +17,7 @@ _READ = """() => {
       edges: [view.model.extra_x_ranges, view.model.extra_y_ranges]
         .map((ranges) => ranges.edge ?? ranges.get("edge")).flatMap((r) => [r.start, r.end]),
       scale: [...(bar.major_label_overrides.values?.() ?? [])],
+      names: [...(view.model.left[0].major_label_overrides.values?.() ?? [])].filter(Boolean),
       rows: cells.dh[0],
       x: [x.start, x.end], y: [y.start, y.end],
       frame: [box.left + frame.left, box.top + frame.top, frame.width, frame.height],

@@ -146,7 +146,8 @@ def test_a_text_tables_axes_have_its_own_names(workspace, tmp_path, text, rows, 
 
     def names_shown():
         figure = pn.panel(explorer).select(pn.pane.Bokeh)[0].object
-        return [[*side[0].major_label_overrides.values()] for side in (figure.left, figure.below)]
+        axes = (figure.left[0], figure.below[0])
+        return [[*filter(None, axis.major_label_overrides.values())] for axis in axes]
 
     assert names_shown() == [rows, columns]
     explorer.axes.rows.value = 1

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -13,6 +14,7 @@ from numpy.typing import DTypeLike
 
 from ...access import ANY_FILE, AccessPolicy, PathLike
 from ...errors import UsageError
+from ...files.formats.table import Format
 from ...files.options import ReadOptions
 from ...files.reading import claimed_by
 from ...files.sources import Source, list_sources
@@ -21,7 +23,7 @@ from ...reports.base import Provenance
 from ...wording import counted, some
 from .one_file import FileScan, scan_source
 from .remote import scan_on
-from .report import ScanReport, TensorScan
+from .report import ScanReport, TensorScan, without_weights_note
 
 Progress: TypeAlias = Callable[[int, int, str], object]
 
@@ -35,6 +37,8 @@ def scan_files(
     delimiter: str | None = None,
     decimal: str | None = None,
     skip_rows: int | None = None,
+    encoding: str | None = None,
+    empty_rows: str | None = None,
     executor: Executor | None = None,
     progress: Progress | None = None,
     policy: AccessPolicy = ANY_FILE,
@@ -42,13 +46,20 @@ def scan_files(
     """Count and locate NaN and Inf in files, shard indexes and folders.
 
     A file that cannot be read is listed in `errors`, and the others are still scanned.
-    `dtype` and `shape` describe raw dumps; `delimiter`, `decimal` and `skip_rows`, text tables.
-    `dtype` also names the bits in a numpy array of unsigned integers or opaque bytes.
+    `dtype` and `shape` describe raw dumps; `delimiter`, `decimal`, `skip_rows`, `encoding` and
+    `empty_rows`, text tables. `dtype` also names the bits in a numpy array of unsigned integers
+    or opaque bytes.
     An `executor` gets one task for each file. `progress(done_bytes, total_bytes, label)` may be
     called from any thread, one call at a time.
     """
     options = ReadOptions.parse(
-        dtype=dtype, shape=shape, delimiter=delimiter, decimal=decimal, skip_rows=skip_rows
+        dtype=dtype,
+        shape=shape,
+        delimiter=delimiter,
+        decimal=decimal,
+        skip_rows=skip_rows,
+        encoding=encoding,
+        empty_rows=empty_rows,
     )
     named = _path_list(paths)
     if executor is not None and not hasattr(executor, "submit"):
@@ -67,7 +78,8 @@ def scan_files(
             if fail_fast and result.has_issues and any(r.has_issues for r in _unclaimed(scanned)):
                 break
     scanned += [FileScan(file, (), rest) for file, rest in listing.unread()]
-    return _report(_unclaimed(scanned), named, options, fail_fast)
+    report = _report(_unclaimed(scanned), named, options, fail_fast)
+    return replace(report, has_tables=any(one.format is Format.TABLE for one in listing.sources))
 
 
 def _unclaimed(scanned: Sequence[FileScan]) -> list[FileScan]:
@@ -124,17 +136,22 @@ def _report(
 ) -> ScanReport:
     rest = Contents.joined([result.rest for result in scanned])
     tensors = tuple(tensor for result in scanned for tensor in result.tensors)
-    errors = rest.problems
-    if not errors and not any(holds_numbers(tensor.dtype) for tensor in tensors):
+    errors = tuple(problem for problem in rest.problems if not problem.has_no_weights)
+    without_weights = tuple(problem.file for problem in rest.problems if problem.has_no_weights)
+    notes = list(rest.notes)
+    if without_weights and (tensors or errors):  # or else the headline says so
+        notes.append(without_weights_note(without_weights))
+    if not rest.problems and not any(holds_numbers(tensor.dtype) for tensor in tensors):
         errors = tuple(Problem(Path(p), f"{p} holds no tensors of numbers") for p in named)
     return ScanReport(
         tensors=tensors,
         errors=errors,
         passed_over=rest.passed_over,
+        without_weights=without_weights,
         early_termination=fail_fast and any(result.has_issues for result in scanned),
         read_options=options,
         versions={result.file: result.versions for result in scanned},
-        warnings=(*rest.notes, *_caveats(tensors, options)),
+        warnings=(*notes, *_caveats(tensors, options)),
         provenance=Provenance(files=tuple(os.fspath(path) for path in named)),
     )
 

@@ -11,6 +11,7 @@ from support.versions import newest_opset
 
 FOLDER = Path(__file__).parents[2] / "sklearn_exports"
 ANSWERS = dict(np.load(FOLDER / "answers.npz"))
+IMPUTED = dict(np.load(FOLDER / "imputed.npz"))
 INPUTS = {"X": ANSWERS.pop("X")}
 
 
@@ -30,7 +31,7 @@ def test_the_reference_predicts_what_scikit_learn_does(name):
 
 
 def test_nan_in_an_imputers_data_and_inputs_is_harmless():
-    model, stored = FOLDER / "imputer.onnx", np.load(FOLDER / "imputed.npz")
+    model, stored = FOLDER / "imputer.onnx", IMPUTED
     if max(one.version for one in onnx.load(model).opset_import) > newest_opset():
         pytest.skip("this onnxruntime does not read the model's opset")
     assert np.isnan(stored["X"]).any()

@@ -5,6 +5,7 @@ function patchBokehJS(frame) {
   guardUndrawnWidgets();
   clearWholeCanvases();
   makeLabelsClickable();
+  forgetOldTickNames();
 }
 
 // It lays out and paints the whole page after every single change, which is slow, and can catch a
@@ -57,5 +58,15 @@ function makeLabelsClickable() {
   prototype.render = function () {
     render.call(this);
     this.label_el.onclick = () => this.checkbox_el.click();
+  };
+}
+
+// An axis adds its new `major_label_overrides` to the old ones, and goes on drawing those.
+function forgetOldTickNames() {
+  const { prototype } = Bokeh.require("@bokehjs/models/axes/axis").AxisView;
+  const build = prototype._init_major_labels;
+  prototype._init_major_labels = function () {
+    this._major_label_views.clear();
+    return build.call(this);
   };
 }

@@ -201,9 +201,7 @@ def _name_ticks(axis: Any, labels: Sequence[str], span: range, room: int) -> Non
     if bool(labels) != isinstance(axis.ticker, FixedTicker):
         axis.ticker = FixedTicker(ticks=[]) if labels else _whole_numbers()
     named = span[:: math.ceil(len(span) / room)] if labels else ()
-    names = {at: _shortened(labels[at] or str(at)) for at in named}
-    # BokehJS does not see a change to an empty mapping, so the old names would stay.
-    axis.major_label_overrides = names or ({-1: ""} if axis.major_label_overrides else {})
+    axis.major_label_overrides = {at: _shortened(labels[at] or str(at)) for at in named}
     if labels:
         axis.ticker.ticks = list(named)
 

@@ -149,3 +149,22 @@ def test_unpatched_a_layouts_stylesheet_does_not_reach_its_components(browse, tm
         expect(page.get_by_text("own", exact=True)).to_have_css("color", "rgb(255, 0, 0)")
         colour = page.get_by_text("bare").evaluate("b => getComputedStyle(b).color")
     assert_still_needed("stylesheets.share_stylesheet", faulty=colour != "rgb(255, 0, 0)")
+
+
+TICKS_AFTER_UNNAMING = """async () => {
+  const [axis] = rootView().model.left;
+  axis.major_label_overrides = new Map();
+  await settled();
+  return Bokeh.index.get_one(axis).compute_labels([0, 1]).items.map((label) => label.text);
+}"""
+
+
+def test_an_axis_forgets_the_names_that_it_had(show):
+    def ticks(patch=""):
+        plot = figure()
+        plot.scatter([0, 1], [0, 1])
+        plot.yaxis.major_label_overrides = {0: "base"}
+        return show(plot, patch).evaluate(TICKS_AFTER_UNNAMING)
+
+    assert_still_needed("forgetOldTickNames in bokehjs.js", faulty="base" in ticks())
+    assert ticks("forgetOldTickNames()") == ["0", "1"]

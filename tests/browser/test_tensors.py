@@ -90,10 +90,10 @@ def test_the_hover_of_a_text_table_names_the_row_and_the_column(visit, served):
     open_path(page, served / "runs.csv")
     heatmap_when(page, "map.rows == 2")
     expect(hover_over(page, 1, 1)).to_contain_text("<b>wide</b> · <i>acc</i> @x $y [1, 1] NaN")
-    assert "base" in heatmap_when(page)["names"]
+    assert heatmap_when(page)["ticks"][0] == "base"
     np.save(served / "plain.npy", np.eye(3))
     open_path(page, served / "plain.npy")
-    assert heatmap_when(page, "map.rows == 3")["names"] == []
+    heatmap_when(page, "map.rows == 3 && map.ticks.join() == '0,1'")
 
 
 def test_twenty_thousand_tensors_and_one_that_is_all_nan(visit, served):

@@ -3,7 +3,8 @@
 from support.browser import PATIENCE
 
 # The first heatmap in sight: its axes' ends, its frame on the page, the rows that its
-# image spans, its rings, its labels, its colour scale and the ranges of its edge counts.
+# image spans, its rings, its labels, its colour scale, the ranges of its edge counts, and what
+# is drawn beside its first two rows.
 _READ = """() => {
   for (const view of Bokeh.index.all_views()) {
     const sources = view.model.type === "Figure" ? view.model.renderers : [];
@@ -13,11 +14,13 @@ _READ = """() => {
     const { x_range: x, y_range: y } = view.model, rings = layer("rings");
     const cells = sources.find((r) => r.glyph?.type === "Image").data_source.data;
     const bar = view.model.right.find((model) => model.type === "ColorBar");
+    const drawn = (axis) =>
+      Bokeh.index.get_one(axis).compute_labels([0, 1]).items.map((x) => x.text);
     return {
       edges: [view.model.extra_x_ranges, view.model.extra_y_ranges]
         .map((ranges) => ranges.edge ?? ranges.get("edge")).flatMap((r) => [r.start, r.end]),
       scale: [...(bar.major_label_overrides.values?.() ?? [])],
-      names: [...(view.model.left[0].major_label_overrides.values?.() ?? [])].filter(Boolean),
+      ticks: drawn(view.model.left[0]),
       rows: cells.dh[0],
       x: [x.start, x.end], y: [y.start, y.end],
       frame: [box.left + frame.left, box.top + frame.top, frame.width, frame.height],

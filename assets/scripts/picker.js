@@ -8,6 +8,7 @@ export function render({ model }) {
     // A suggestion that is picked arrives whole, unlike one that is being typed.
     oninput: (event) => {
       say("");
+      if (model.mistyped && !path.value.trim()) converse(() => ask({ kind: "path", path: "" }));
       const isPicked = [undefined, "insertReplacementText"].includes(event.inputType);
       if (isPicked && model.suggestions.includes(path.value)) openPath();
     },
@@ -74,6 +75,16 @@ export function render({ model }) {
       await ask({ kind: "end" });
     });
   }
+
+  // Every tab's box for this field holds the refused path, until one of them mends it.
+  let refused = "";
+  follow(model, ["mistyped"], () => {
+    if (path.value === refused) {
+      path.value = model.mistyped;
+      if (!model.mistyped) say("");
+    }
+    refused = model.mistyped;
+  });
 
   const root = element("div", {}, line, known, message, veil);
   const target = model.whole_page ? window : root;

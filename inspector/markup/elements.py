@@ -138,6 +138,11 @@ def banner(report: Report) -> Markup:
     return verdict_banner(report.verdict, report.headline, report.warnings)
 
 
+def spelled(verdict: Verdict) -> str:
+    """A verdict as a reader knows it, where JSON has `non_finite`."""
+    return verdict.replace("_", "-")
+
+
 def verdict_banner(verdict: Verdict, headline: str, warnings: Sequence[str] = ()) -> Markup:
     items = [html("<li>{}</li>", warning) for warning in warnings]
     listed = html("<ul>{}</ul>", join(items)) if items else Markup()
@@ -149,7 +154,7 @@ def verdict_banner(verdict: Verdict, headline: str, warnings: Sequence[str] = ()
         '<span class="ns-verdict">{}</span> <div><p>{}</p>{}</div></div>',
         _verdict_tone(verdict),
         verdict,
-        verdict.replace("_", "-"),
+        spelled(verdict),
         headline,
         listed,
     )

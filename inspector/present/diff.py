@@ -10,7 +10,7 @@ from nanscope.engine.analysis.diff.report import DiffReport
 from nanscope.engine.analysis.diff.results import Pictures, SetDiff, Suspect
 from nanscope.engine.analysis.pairing.tensor_diff import Role, TensorDiff
 
-from ..markup.elements import TableCell, Tone, code, error_cell, grid
+from ..markup.elements import TableCell, Tone, code, error_cell, grid, spelled
 from .content import Section
 from .outlines import around, compared
 
@@ -47,7 +47,7 @@ def sections(report: DiffReport) -> list[Section]:
     if result.pictures:
         found.append(Section(result.pictures.name, _heatmaps(result.pictures)))
     if len(report.sets) > 1:
-        sets = ((one.label, one.verdict) for one in report.sets)
+        sets = ((one.label, spelled(one.verdict)) for one in report.sets)
         found.append(Section("Input sets", [grid(("Inputs", "Verdict"), sets)]))
     return found
 

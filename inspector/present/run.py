@@ -18,7 +18,17 @@ from nanscope.engine.tensors.pooling import pool
 from nanscope.engine.tensors.results import list_kinds
 from nanscope.engine.wording import figure
 
-from ..markup.elements import TableCell, Tone, check_cell, code, error_cell, grid, html, join
+from ..markup.elements import (
+    TableCell,
+    Tone,
+    check_cell,
+    code,
+    error_cell,
+    grid,
+    html,
+    join,
+    spelled,
+)
 from .content import Section
 from .outlines import around, checked
 
@@ -52,7 +62,7 @@ def sections(report: RunReport) -> list[Section]:
         worst = grid(NODE_COLUMNS, map(node_row, nodes_worst_first(result)[:_LISTED_NODES]))
         found.append(Section("Error by node", [node_errors(result.nodes), worst]))
     if len(report.sets) > 1:
-        rows = ((one.label, one.verdict, one.largest_error) for one in report.sets)
+        rows = ((one.label, spelled(one.verdict), one.largest_error) for one in report.sets)
         found.append(Section("Input sets", [grid(("Inputs", "Verdict", "Relative error"), rows)]))
     return [*found, Section("Signature", [signature_table(report.signature, result.shapes)])]
 

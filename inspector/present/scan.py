@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from markupsafe import Markup
@@ -78,7 +79,7 @@ def table_rows(tensors: Sequence[TensorScan]) -> list[tuple[object, ...]]:
     many_files = len({tensor.file for tensor in tensors}) > 1
     return [
         (
-            f"{tensor.name} · {tensor.file.name}" if many_files else tensor.name,
+            f"{tensor.name} · {_file_name(tensor.file)}" if many_files else tensor.name,
             shape_cell(tensor.shape, tensor.counts.total_elements),
             *(_bad_values(tensor, kind) for kind in kinds),
             tensor.largest if tensor.counts.total_elements > tensor.counts.total_issues else None,
@@ -100,7 +101,12 @@ def passed_over(report: ScanReport) -> str:
 
 
 def describe(tensor: TensorScan) -> Markup:
-    return muted(f"{tensor.dtype} {format_coordinates(tensor.shape)} in {tensor.file.name}")
+    return muted(f"{tensor.dtype} {format_coordinates(tensor.shape)} in {_file_name(tensor.file)}")
+
+
+def _file_name(file: Path) -> str:
+    """A distributed checkpoint is known by its folder, and not by the metadata in that."""
+    return f"{file.absolute().parent.name}/" if file.name.endswith(".metadata") else file.name
 
 
 def _kinds_in(tensors: Sequence[TensorScan]) -> list[Kind]:

@@ -9,7 +9,18 @@ from nanscope.engine.analysis.trace.report import TraceReport
 from nanscope.engine.analysis.trace.results import Fate, Forecast, Origin, SetTrace, fate_rank
 from nanscope.engine.wording import number
 
-from ..markup.elements import TableCell, Tone, breakable, code, grid, html, join, muted, notice
+from ..markup.elements import (
+    TableCell,
+    Tone,
+    breakable,
+    code,
+    grid,
+    html,
+    join,
+    muted,
+    notice,
+    spelled,
+)
 from .content import Section
 from .outlines import around, traced
 
@@ -41,7 +52,7 @@ def sections(report: TraceReport) -> list[Section]:
         found.append(Section("Forecast", [forecast_tables(trace.forecast)]))
     if len(report.sets) > 1:
         sets = (
-            (one.label, one.verdict, one.primary and one.primary.address.label)
+            (one.label, spelled(one.verdict), one.primary and one.primary.address.label)
             for one in report.sets
         )
         found.append(Section("Input sets", [grid(("Inputs", "Verdict", "Primary origin"), sets)]))

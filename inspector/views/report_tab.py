@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -16,7 +17,7 @@ from nanscope.engine.reports.outline import Outline, State
 from nanscope.engine.reports.sets import SetsReport
 from nanscope.engine.reports.tensors import Fetched
 
-from ..markup.elements import banner, for_page, html, muted, verdict_banner
+from ..markup.elements import banner, for_page, html, muted, spelled, verdict_banner
 from ..present.content import Page
 from ..present.outlines import around, node_heading
 from ..present.page import page_of
@@ -28,6 +29,7 @@ from ..widgets.layout import card, row, stack, toolbar
 from ..widgets.model_form import ModelForm, job_summary
 from ..widgets.pair import PairPart
 from ..widgets.table import Table
+from ..workspace.result import handed_in
 from ..workspace.state import Tab, Workspace
 from .result_view import ResultView
 
@@ -48,12 +50,13 @@ class ReportTab(ResultView[R]):
     def __init__(self, workspace: Workspace, make_command: Callable[..., Any]) -> None:
         super().__init__(workspace, make_command)
         self.fold = Fold(self._form_parts)
-        self.set_choice = pn.widgets.Select(width=220, visible=False)
+        self.set_choice = pn.widgets.Select(width=260, visible=False)
         self.again = pn.widgets.Button(label=self.WORDS[1], on_click=lambda _: self._refresh())
-        self.save = SavePage(workspace, self.page)
+        self.save = SavePage(workspace, self.page, self._has_report)
         self.browser, self.chosen = ModelBrowser(self.choose), Chosen(workspace, self._tensor_shown)
         self._browser_card = card("", self.browser)
         self._results = stack(visible=False)
+        self._watch(workspace.check_files, self.set_choice)
         self._watch(self._show_chosen_set, self.set_choice)
 
     @cached_property
@@ -165,13 +168,13 @@ class ReportTab(ResultView[R]):
             self._adopt(report.source)
         self._clear()
         if report:
-            self._accept(report)  # type: ignore[arg-type]
+            self._accept(*handed_in(report))  # type: ignore[arg-type]
         elif workspace.inherits_inputs:
             self.task.call(workspace.job.takes_its_inputs, workspace.settle_inputs, label="Reading")
         elif (command := self._command()) is None:
             self.fold.unfold()
         else:
-            self.task.call(command.run, self._accept, label=self.WORDS[0], failed=self._failed)
+            self._run(command, self.WORDS[0], self._failed)
 
     def _clear(self) -> None:
         super()._clear()
@@ -181,7 +184,11 @@ class ReportTab(ResultView[R]):
 
     def _draw(self, report: R) -> None:
         sets = report.sets
-        options = {for_page(f"{i + 1}. {s.verdict}: {s.label}"): i for i, s in enumerate(sets)}
+        names = zip(sets, _without_shared_folder([one.label for one in sets]), strict=True)
+        options = {
+            for_page(f"{i + 1}. {spelled(one.verdict)}: {name}"): i
+            for i, (one, name) in enumerate(names)
+        }
         worst = [one is report.worst for one in sets].index(True)
         with self._quietly():
             self.set_choice.param.update(options=options, value=worst, visible=len(sets) > 1)
@@ -198,7 +205,12 @@ class ReportTab(ResultView[R]):
         self._show_set(report, index)
         if self.browser.chosen is None:
             self.browser.go_to(None)
-        self._results.visible = self.save.visible = True
+        self._results.visible = self.save.visible = self.report is not None
+
+
+def _without_shared_folder(labels: list[str]) -> list[str]:
+    shared = os.path.commonprefix(labels).rfind(os.sep) + 1  # noqa: RUF071
+    return [label[shared:] for label in labels]
 
 
 def _banner_of(report: SetsReport[Any], index: int) -> Markup:
@@ -207,5 +219,5 @@ def _banner_of(report: SetsReport[Any], index: int) -> Markup:
     if shown is worst:
         return banner(report)
     alone = replace(report, sets=(shown,), sets_left=0, unfinished=None)
-    note = f"This is only {shown.label}. The worst set is {worst.label}: {report.verdict}."
+    note = f"This is only {shown.label}. The worst set is {worst.label}: {spelled(report.verdict)}."
     return verdict_banner(alone.verdict, alone.headline, [note, *shown.warnings])

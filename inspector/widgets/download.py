@@ -24,7 +24,10 @@ _CHUNK_BYTES = 2**20
 
 
 class Download(JSComponent):
-    """A button that downloads a file. `make` returns its name and content, off the UI thread."""
+    """A button that downloads a file. `make` returns its name and content, off the UI thread.
+
+    A click checks the page's files first, and does no more unless it then still `is_offered`.
+    """
 
     label = param.String()
     busy = param.Boolean()
@@ -37,10 +40,11 @@ class Download(JSComponent):
         workspace: Workspace,
         label: str,
         make: Callable[[Request], tuple[str, bytes]],
+        is_offered: Callable[[], object] = lambda: True,
         **params: Any,
     ) -> None:
         super().__init__(label=label, **{"margin": 0, **params})
-        self._make = make
+        self._workspace, self._make, self._is_offered = workspace, make, is_offered
         self._file_name, self._size = "", 0
         self._unsent = memoryview(b"")
         self._task = Task(workspace)
@@ -48,7 +52,9 @@ class Download(JSComponent):
 
     def _handle_msg(self, data: Any) -> None:
         if data == "start":
-            self._task.start(self._make, self._begin, label=self.label)
+            self._workspace.check_files()
+            if self._is_offered():
+                self._task.start(self._make, self._begin, label=self.label)
         else:
             self._send_chunk()
 
@@ -73,7 +79,11 @@ class SavePage(Download):
     """A button that saves what `source` returns as one page that opens offline."""
 
     def __init__(
-        self, workspace: Workspace, source: Callable[[], Report | Page | None], **params: Any
+        self,
+        workspace: Workspace,
+        source: Callable[[], Report | Page | None],
+        is_offered: Callable[[], object] = lambda: True,
+        **params: Any,
     ) -> None:
         def make(_: Request) -> tuple[str, bytes]:
             shown = source()
@@ -82,4 +92,4 @@ class SavePage(Download):
             page = page_of(shown) if isinstance(shown, Report) else shown
             return page.file_name, render(page).encode()
 
-        super().__init__(workspace, "Save page", make, **params)
+        super().__init__(workspace, "Save page", make, is_offered, **params)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import glob
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import panel as pn
 from markupsafe import Markup
 
-from nanscope.engine.errors import UsageError
 from nanscope.engine.models.job import Job
 from nanscope.engine.wording import and_more
 
@@ -24,8 +24,10 @@ from .layout import toolbar
 from .picker import FilePicker
 from .task import Task
 from .text import Text
+from .typed_field import TypedField, whole_number
 
 _NAMES_SHOWN = 3
+_INPUTS = "Inputs"
 
 
 class ModelForm(Component):
@@ -39,28 +41,49 @@ class ModelForm(Component):
             self._use_inputs,
             placeholder="Path to inputs (.npz), a folder or a pattern",
             takes_patterns=True,
+            field=(_INPUTS, "job"),
             width=450,
         )
         self._label = Text()
         self._generate = pn.widgets.Button(label="Generate instead")
-        self._dims = pn.widgets.TextInput(label="Dimensions", width=170)
-        self._seed = pn.widgets.IntInput(label="Seed", start=0, width=70)
-        self._steps = pn.widgets.IntInput(
-            label="Steps", value=None, placeholder="once", start=1, width=80
+        self._dims = TypedField(
+            workspace,
+            "Dimensions",
+            "job",
+            typed_dims,
+            get=lambda: _format_dims(workspace.job.dims),
+            put=lambda dims: self._edit(dims=dims),
+            width=170,
+        ).box
+        seed = TypedField(
+            workspace,
+            "Seed",
+            "job",
+            partial(whole_number, least=0, empty=0),
+            get=lambda: workspace.job.seed,
+            put=lambda seed: self._edit(seed=seed),
+            width=70,
+        )
+        steps = TypedField(
+            workspace,
+            "Steps",
+            "job",
+            partial(whole_number, least=1, empty=None),
+            get=lambda: workspace.job.steps,
+            put=self._use_steps,
+            placeholder="once",
+            width=80,
         )
         self._provider = pn.widgets.Select(label="Provider", width=100)
         self._tf32 = pn.widgets.Checkbox(label="TF32", width=60)
         inputs = pn.Column(self._label, self._files, width=450)
-        settings = (self._dims, self._seed, self._steps, self._provider, self._tf32)
+        settings = (self._dims, seed.box, steps.box, self._provider, self._tf32)
         self._layout = toolbar(inputs, self._generate, *settings)
         self.suggest_dims({})
         self._show_job()
-        self._generate.on_click(lambda _: self._edit(inputs=(), feeds={}))
-        self._watch(self._use_dims, self._dims)
-        self._watch(lambda: self._edit(seed=max(0, self._seed.value or 0)), self._seed)
-        self._watch(self._use_steps, self._steps)
+        self._generate.on_click(lambda _: self._use_generated())
         self._watch(self._use_provider, self._provider, self._tf32)
-        workspace.param.watch(self._show_job, ["job", "mistyped_dims"])
+        workspace.param.watch(self._show_job, "job")
         Task(workspace).start(lambda _: installed_accelerators(), self._offer, label="Providers")
 
     def suggest_dims(self, sizes: Mapping[str, int]) -> None:
@@ -72,8 +95,6 @@ class ModelForm(Component):
         with self._quietly():
             self._label.object = html('<span class="ns-label">Inputs:</span> {}', _input_names(job))
             self._generate.visible = bool(job.inputs or job.feeds)
-            self._dims.value = self._workspace.mistyped_dims or _format_dims(job.dims)
-            self._seed.value, self._steps.value = job.seed, job.steps
         self._show_provider()
 
     def _offer(self, accelerators: tuple[str, ...]) -> None:
@@ -102,20 +123,15 @@ class ModelForm(Component):
             job=replace(self._workspace.job, **changes), inherits_inputs=False
         )
 
-    def _use_steps(self) -> None:
-        steps = self._steps.value
+    def _use_steps(self, steps: int | None) -> None:
         self._edit(steps=steps, carry=self._workspace.job.carry if steps else {})
 
     def _use_inputs(self, paths: list[Path]) -> None:
         self._edit(inputs=tuple(paths))
 
-    def _use_dims(self) -> None:
-        try:
-            dims = typed_dims(self._dims.value or "")
-        except UsageError:
-            self._workspace.mistyped_dims = self._dims.value or ""
-        else:
-            self._edit(dims=dims)
+    def _use_generated(self) -> None:
+        with self._workspace.mending(_INPUTS):
+            self._edit(inputs=(), feeds={})
 
 
 def job_summary(job: Job) -> list[Markup]:

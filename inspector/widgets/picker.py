@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,19 @@ from nanscope.engine.errors import FileError, NanscopeError
 
 from ..markup.elements import for_page
 from ..markup.resources import script
-from ..workspace.state import Workspace
+from ..workspace.state import Mistake, Workspace
 from ..workspace.uploads import Upload
 
 
 class FilePicker(JSComponent):
-    """A path box and an upload button. `on_open` gets only paths that the access policy allows."""
+    """A path box and an upload button. `on_open` gets only paths that the access policy allows.
+
+    A form's box gives its `field`: a label, and the setting that a wrong path then counts against.
+    """
 
     placeholder = param.String()
     suggestions = param.List()
+    mistyped = param.String(doc="The path that its field last refused.")
     whole_page = param.Boolean(doc="Whether it takes files dropped anywhere on the page.")
     chunk_bytes = param.Integer(default=2 * 2**20)  # well under the websocket's limit
 
@@ -34,6 +39,7 @@ class FilePicker(JSComponent):
         *,
         placeholder: str = "Path to a file",
         takes_patterns: bool = False,
+        field: tuple[str, str] | None = None,
         **params: Any,
     ) -> None:
         sizing = {} if "sizing_mode" in params else {"width": 380}
@@ -43,6 +49,30 @@ class FilePicker(JSComponent):
         self._on_open = on_open
         self._locate = workspace.locate_sets if takes_patterns else workspace.locate
         self._upload: Upload | None = None
+        self._field = field
+        if field is not None:
+            workspace.watch_field(self._show_mistake, field[1])
+            self._show_mistake()
+
+    def _show_mistake(self) -> None:
+        mistake = self._field and self._workspace.mistyped.get(self._field[0])
+        self.mistyped = for_page(mistake.text) if mistake else ""
+
+    def _mending(self) -> AbstractContextManager[None]:
+        return self._workspace.mending(self._field[0]) if self._field else nullcontext()
+
+    def _open_typed(self, text: str) -> None:
+        try:
+            with self._mending():
+                if text:
+                    # File managers put quotes around a copied path.
+                    self._on_open([self._locate(text.strip().strip("\"'"))])
+        except NanscopeError as error:
+            if self._field is not None:
+                label, setting = self._field
+                reason = f"{error}. Correct the path, or empty its box."
+                self._workspace.mistype(label, Mistake(setting, text, reason))
+            raise
 
     def _handle_msg(self, data: Any) -> None:
         answer = "The server could not open that; its log has the details."
@@ -59,8 +89,7 @@ class FilePicker(JSComponent):
     def _receive(self, message: object) -> None:
         match message, self._upload:
             case {"kind": "path", "path": str(path)}, _:
-                # File managers put quotes around a copied path.
-                self._on_open([self._locate(path.strip().strip("\"'"))])
+                self._open_typed(path)
             case {"kind": "begin", "files": list(files)}, _:
                 self._drop_upload()
                 announced = [(str(name), int(size)) for name, size in files]
@@ -70,7 +99,8 @@ class FilePicker(JSComponent):
             case {"kind": "end"}, Upload() as upload:
                 paths = upload.finish()
                 self._upload = None
-                self._on_open(paths)
+                with self._mending():
+                    self._on_open(paths)
             case _:
                 raise FileError("the upload was interrupted: try again")
 

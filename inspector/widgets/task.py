@@ -103,6 +103,11 @@ class Task(Component, param.Parameterized):
         self.reset()
         self._show(busy=False, error=reason)
 
+    def outdate(self, change: FileChangedError) -> None:
+        """Say that a file has changed, and offer to open it again."""
+        self.refuse(str(change))
+        self._layout.append(self.reopen)
+
     @property
     def was_cancelled(self) -> bool:
         return bool(self.error == _CANCELLED)
@@ -156,6 +161,7 @@ class Task(Component, param.Parameterized):
             self._layout.append(self.reopen)
         if failed is not None:
             failed()
+        self._workspace.check_files()  # which may be why it failed
 
     @property
     def file_changed(self) -> bool:

@@ -43,10 +43,10 @@ def run_command(job: Job, every_node: bool, expect: object) -> RunCommand:
 
 
 def diff_command(
-    job: Job, other: ModelSource | None, files: _Files, swapped: bool, tolerance: float | None
+    job: Job, other: ModelSource | None, compared: _Files, swapped: bool, tolerance: float | None
 ) -> DiffCommand | None:
     """None until there are two sides."""
-    a, b, of_models = pair_of(job, other, files, swapped)
+    a, b, of_models = pair_of(job, other, compared, swapped)
     if a is None or b is None:
         return None
     return DiffCommand(
@@ -54,19 +54,27 @@ def diff_command(
     )
 
 
+def repair_command(
+    job: Job, other: ModelSource | None, compared: _Files, swapped: bool, fix_tolerance: float
+) -> FixCommand:
+    """A repair of the side that is shown as B, the quantised copy of A."""
+    a, b, of_models = pair_of(job, other, compared, swapped)
+    if a is None or not of_models:
+        raise UsageError("Open a model as A first.")
+    return FixCommand(replace(job, model=a), tolerance=fix_tolerance, quantised=b)
+
+
 def fix_command(
     job: Job,
     other: ModelSource | None,
-    files: _Files,
+    compared: _Files,
     swapped: bool,
     fix_tolerance: float,
     margin: float,
 ) -> FixCommand:
-    """A fix of the side that is shown as A, with B as its quantised copy."""
-    a, b, of_models = pair_of(job, other, files, swapped)
-    if a is None or not of_models:
-        raise UsageError("Open a model as A first.")
-    return FixCommand(replace(job, model=a), tolerance=fix_tolerance, margin=margin, quantised=b)
+    """A fix for float16 of the side that is shown as A."""
+    repair = repair_command(job, other, compared, swapped, fix_tolerance)
+    return replace(repair, margin=margin, quantised=None)
 
 
 def typed_dims(text: str) -> dict[str, int]:

@@ -36,6 +36,8 @@ class Inspected:
         policy = ANY_FILE if trusted else NO_FILE.also(*self.paths)
         workspace = Workspace(policy)
         state = dict(self.state)
+        if "files" in state:
+            state["compared"] = state["files"]
         if "job" in state:
             state["job"] = replace(state["job"], policy=workspace.policy)
         workspace.param.update(**state)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from contextlib import contextmanager
 from dataclasses import replace
 from enum import StrEnum
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import param
 
@@ -30,7 +31,7 @@ from .work import Runner
 R = TypeVar("R", bound=Report)
 Dispatch = Callable[[Callable[[], None]], None]
 
-_OF_ONE_MODEL = ("as_dtype", "every_node", "expect", "swapped")  # forgotten with it
+_OF_ONE_MODEL = ("as_dtype", "every_node", "expect", "swapped", "mistyped")  # forgotten with it
 _TWINS = {TRANSFORMER_FP16: TRANSFORMER_FP32, TRANSFORMER_FP32: TRANSFORMER_FP16}
 
 
@@ -43,6 +44,14 @@ class Tab(StrEnum):
     LESSONS = "lessons"
 
 
+class Mistake(NamedTuple):
+    """What stands in a field, if it made no sense."""
+
+    setting: str  # the one that the field edits
+    text: str
+    reason: str
+
+
 def _watchable(default: object = None) -> Any:
     return param.Parameter(default=default)
 
@@ -51,6 +60,7 @@ class Workspace(param.Parameterized):
     """One browser tab's state, at first the example. Closing it ends its worker and its files."""
 
     files: tuple[Path, ...] = _watchable(())
+    compared: tuple[Path, ...] = _watchable(())  # the files that were last opened for Compare
     arrays: Mapping[str, Any] = _watchable({})
     job: Job = _watchable()
     other: ModelSource | None = _watchable()
@@ -58,6 +68,7 @@ class Workspace(param.Parameterized):
     tab: Tab = _watchable(Tab.TRACE)
     lesson: int | None = _watchable()
     reopened: int = _watchable(0)  # counts the times that changed files were opened again
+    file_checks: int = _watchable(0)  # counts the calls of `check_files`
     # The settings of the tabs' commands, which `commands.py` reads by name.
     as_dtype: str = _watchable("")
     every_node: bool = _watchable(False)
@@ -66,7 +77,7 @@ class Workspace(param.Parameterized):
     tolerance: float | None = _watchable()
     fix_tolerance: float = _watchable(0.01)
     margin: float = _watchable(64)
-    mistyped_dims: str = _watchable("")  # what stands in their field, if it made no sense
+    mistyped: Mapping[str, Mistake] = _watchable({})  # by the label of its field
     inherits_inputs: bool = _watchable(False)  # the last model's, not yet known to fit this one
     settings: Mapping[Tab, Mapping[str, str]] = _watchable({})  # as the address has them
 
@@ -77,6 +88,7 @@ class Workspace(param.Parameterized):
         self.runner = Runner(timeout=None if policy == ANY_FILE else limits.VISITOR_RUN_SECONDS)
         # Hands a callback to the UI thread. Until a page sets it, slow work runs inline.
         self.dispatch: Dispatch | None = None
+        self.has_fix = False  # made or being made, which opening a tensor file must not cost
         self._root = root
         self._model: ModelSource | None = None
         # The first watcher of every name, so that no other sees what is about to be forgotten.
@@ -85,7 +97,7 @@ class Workspace(param.Parameterized):
 
     @property
     def pair(self) -> Pair:
-        return pair_of(self.job, self.other, self.files, self.swapped)
+        return pair_of(self.job, self.other, self.compared, self.swapped)
 
     def locate(self, path: PathLike) -> Path:
         """The file or folder that a user means by `path`, if it may be read."""
@@ -122,9 +134,11 @@ class Workspace(param.Parameterized):
         files = tuple(self.locate(path) for path in paths)
         sets = tuple(self.locate_sets(path) for path in inputs)
         models = [path for path in files if is_onnx_model(path, policy=self.policy)]
-        changes: dict[str, Any] = {"report": None}
+        changes: dict[str, Any] = {} if self.report is None else {"report": None}
         if files:
             changes |= {"files": files, "arrays": {}, "tab": Tab.TENSORS}
+        if models or (files and self._may_compare(files)):
+            changes["compared"] = files
         if models:
             fresh = {
                 "job": Job(models[0], inputs=sets, policy=self.policy),
@@ -138,6 +152,32 @@ class Workspace(param.Parameterized):
         elif sets:
             changes |= {"job": replace(self.job, inputs=sets), "inherits_inputs": False}
         self.param.update(**changes)
+
+    def _may_compare(self, tensor_files: tuple[Path, ...]) -> bool:
+        """Whether these take Compare's place. One alone does not oust the user's own models."""
+        sides = (side for side in self.pair[:2] if side is not None)
+        has_own_models = self.pair.of_models and not all(map(is_example, sides))
+        return not self.has_fix and (len(tensor_files) > 1 or not has_own_models)
+
+    def mistype(self, label: str, mistake: Mistake) -> None:
+        self.mistyped = {**self.mistyped, label: mistake}
+
+    @contextmanager
+    def mending(self, label: str) -> Iterator[None]:
+        """Make the block's changes and forget the field's mistake, as one change."""
+        with param.parameterized.batch_call_watchers(self):
+            yield
+            if label in self.mistyped:
+                self.mistyped = {k: one for k, one in self.mistyped.items() if k != label}
+
+    def watch_field(self, show: Callable[[], None], setting: str) -> None:
+        """Call back whenever a setting may have changed, or a mistake may have come or gone."""
+        names = list({setting, "mistyped", "job"})
+        self.param.watch(lambda *_: show(), names, onlychanged=False)
+
+    def check_files(self) -> None:
+        """Take every result whose files have changed off the page."""
+        self.file_checks += 1
 
     def job_for(self, model: ModelSource) -> dict[str, Any]:
         """The changes that open a model with the inputs of the last, which is often its source."""
@@ -179,16 +219,17 @@ class Workspace(param.Parameterized):
         callback: Callable[[], None],
         *names: str,
         stale: Callable[[], None] = lambda: None,
+        matters: Callable[[Set[str]], bool] = bool,
     ) -> None:
         """Call back now, and after each change to `names`, though not before `tab` is showing.
 
-        `stale` hears of each change at once.
+        `stale` hears of each change at once. `matters` is asked first, with the names that changed.
         """
         is_behind = False
 
         def changed(*events: param.parameterized.Event) -> None:
             nonlocal is_behind
-            if any(event.name in names for event in events):
+            if matters({event.name for event in events}.intersection(names)):
                 is_behind = True
                 stale()
             if is_behind and self.tab is tab:
@@ -210,13 +251,13 @@ class Workspace(param.Parameterized):
 
     def _forget_settings(self, *events: param.parameterized.Event) -> None:
         changed = {event.name for event in events}
-        if changed & {"job", "files"}:
-            self.adopt(mistyped_dims="")
-        if changed & {"other", "files"}:
+        if changed & {"other", "compared"}:
             self.adopt(swapped=False)
         if not _is_same(self.job.model, self._model):
             self._model = self.job.model
             self.adopt(**{name: self.param[name].default for name in _OF_ONE_MODEL})
+        if "compared" in changed and self.mistyped:
+            self.mistyped = {}  # aloud, for a tab that waits for it and follows nothing else here
 
     def __enter__(self) -> Self:
         return self

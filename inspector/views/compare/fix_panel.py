@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import panel as pn
@@ -18,7 +18,8 @@ from ...widgets.download import Download, SavePage
 from ...widgets.layout import card, plot, row, stack, toolbar
 from ...widgets.table import Table
 from ...widgets.text import Text
-from ...workspace.commands import fix_command
+from ...widgets.typed_field import number
+from ...workspace.commands import fix_command, repair_command
 from ...workspace.state import Tab, Workspace
 from ...workspace.work import Request
 from ..result_view import ResultView
@@ -29,20 +30,18 @@ class FixPanel(ResultView[FixReport]):
     """The form of a fix, on the workspace's inputs, and its result."""
 
     def __init__(self, workspace: Workspace, on_result: Callable[[], None] = lambda: None) -> None:
-        super().__init__(workspace, fix_command)
+        super().__init__(workspace, fix_command, repair_command)
         self._on_result = on_result
-        tolerance = pn.widgets.FloatInput(label="Fix tolerance", start=0, step=0.005, width=110)
-        margin = pn.widgets.FloatInput(label="Margin", start=1, step=8, width=110)
-        self.tolerance = self._setting("fix_tolerance", tolerance)
-        self.margin = self._setting("margin", margin)
+        self.tolerance = self._number("fix_tolerance", "Fix tolerance", least=0)
+        self.margin = self._number("margin", "Margin", least=1)
         self.button = pn.widgets.Button(
             label="Fix", color="primary", on_click=lambda _: self.start()
         )
         self.repair = pn.widgets.Button(
             label="Repair B", color="primary", on_click=lambda _: self.start(repairs=True)
         )
-        self.download = Download(workspace, "Download model", self._file)
-        self._save = SavePage(workspace, lambda: self.report)
+        self.download = Download(workspace, "Download model", self._file, self._has_report)
+        self._save = SavePage(workspace, lambda: self.report, self._has_report)
         self._save.label = "Save fix report"
         self._about, self._summary, self._kept_title = Text(), Text(), Text()
         self._plot, self._table = plot(), Table(KEPT_COLUMNS, searchable=True, max_height=260)
@@ -55,7 +54,7 @@ class FixPanel(ResultView[FixReport]):
             row(self._peaks, self._kept),
         )
         self.repair.visible = False
-        self._result.follow(Tab.COMPARE, self._clear, self._clear)
+        self._result.follow(Tab.COMPARE, self._clear, self._wait)
 
     def offer_repair(self, is_quantised: bool) -> None:
         self.repair.visible = is_quantised
@@ -63,10 +62,26 @@ class FixPanel(ResultView[FixReport]):
         self._describe()
 
     def start(self, *, repairs: bool = False) -> None:
+        make = repair_command if repairs else fix_command
+        if (command := self._command(make)) is not None:
+            self._clear()
+            self._result.narrow_to(make)
+            self._workspace.has_fix = True
+            self._run(command, "Repairing" if repairs else "Fixing", self._lost)
+
+    def _number(self, name: str, label: str, *, least: float) -> pn.widgets.TextInput:
+        usual = self._workspace.param[name].default
+        read = partial(number, least=least, example=usual, empty=usual)
+        return self._typed_setting(name, label, read, width=110)
+
+    def _wait(self) -> None:
+        """For a button, unless a field must be mended first."""
         self._clear()
-        if (command := self._command()) is not None:
-            command = command if repairs else replace(command, quantised=None)
-            self.task.call(command.run, self._accept, label="Repairing" if repairs else "Fixing")
+        if mistakes := self._result.mistakes:
+            self.task.refuse("\n".join(mistakes))
+
+    def _lost(self) -> None:
+        self._workspace.has_fix = False
 
     def _describe(self) -> None:
         a, b = map(side_name, self._workspace.pair[:2])
@@ -86,6 +101,7 @@ class FixPanel(ResultView[FixReport]):
 
     def _clear(self) -> None:
         super()._clear()
+        self._lost()
         self._describe()
         self._summary.object, self._plot.object = "", None
         self._peaks.visible = self._kept.visible = self._save.visible = self.download.visible = (

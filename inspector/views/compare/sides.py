@@ -36,6 +36,7 @@ class Sides(Component):
                     workspace,
                     partial(self.choose, side),
                     placeholder=f"Path to {letter}",
+                    field=(letter, "compared"),
                     width=340,
                 ),
                 width=340,
@@ -44,7 +45,7 @@ class Sides(Component):
         ]
         self._swap = pn.widgets.Button(label="⇄ Swap", on_click=lambda _: self.swap())
         self._layout = toolbar(columns[0], self._swap, columns[1], sizing_mode=None)
-        workspace.param.watch(self._show, ["job", "other", "files", "swapped"])
+        workspace.param.watch(self._show, ["job", "other", "compared", "swapped"])
         self._show()
 
     def swap(self) -> None:
@@ -73,7 +74,7 @@ class Sides(Component):
     def _open(self, a: ModelSource, b: ModelSource | None, *, of_models: bool) -> None:
         workspace = self._workspace
         files = tuple(side for side in (a, b) if isinstance(side, Path))
-        changes: dict[str, object] = {"files": files, "arrays": {}}
+        changes: dict[str, object] = {"files": files, "compared": files, "arrays": {}}
         if of_models:
             changes |= {**workspace.job_for(a), "other": b}
         workspace.param.update(**changes)

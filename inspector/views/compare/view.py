@@ -26,6 +26,7 @@ from ...widgets.layout import card, stack, toolbar
 from ...widgets.point_plot import PointPlot
 from ...widgets.table import Table
 from ...widgets.text import Text
+from ...widgets.typed_field import number
 from ...widgets.when_seen import WhenSeen
 from ...workspace.commands import diff_command, pair_of
 from ...workspace.state import Tab, Workspace
@@ -48,10 +49,10 @@ class CompareView(ReportTab[DiffReport]):
         self._set = SetDiff()
         self._rows: list[TensorDiff] = []
         self.invitation, self._advice = Text(), Text()
-        tolerance = pn.widgets.FloatInput(
-            label="Comparison tolerance", placeholder="by dtype", start=0, step=0.005, width=150
+        read = partial(number, least=0, example=0.001, empty=None)
+        self.tolerance = self._typed_setting(
+            "tolerance", "Comparison tolerance", read, placeholder="by dtype", width=150
         )
-        self.tolerance = self._setting("tolerance", tolerance)
         self.mode = pn.widgets.RadioButtonGroup(options=[_DIFFERENCES, _FIX])
         self.suspects = Table(parts.BRIEF_SUSPECT_COLUMNS, max_height=160)
         self.tensors = Table(
@@ -72,6 +73,7 @@ class CompareView(ReportTab[DiffReport]):
         self._form_frame = stack(Text())
         self._on_select(self.suspects, self._select_suspect)
         self._on_select(self.tensors, self._select_tensor)
+        self._watch(workspace.check_files, self.mode)
         self._watch(self._arrange, self.mode)
         findings = card("", self.suspects, self._advice, self.tensors)
         below = [self._below, self._side_by_side]
@@ -92,7 +94,7 @@ class CompareView(ReportTab[DiffReport]):
     def _adopt(self, source: Any) -> None:
         """The workspace's model is the report's A."""
         workspace = self._workspace
-        usual = pair_of(workspace.job, workspace.other, workspace.files, swapped=False)
+        usual = pair_of(workspace.job, workspace.other, workspace.compared, swapped=False)
         swapped = usual.of_models and usual.a is not workspace.job.model
         workspace.adopt(swapped=swapped, tolerance=getattr(source, "tolerance", None))
 

@@ -14,6 +14,8 @@ from ...widgets.picker import FilePicker
 from ...widgets.text import Text
 from ...workspace.state import Workspace
 
+_LABEL = "Expected outputs"
+
 
 class ExpectedOutputs(Component):
     """Shows and edits the workspace's `expect`."""
@@ -26,6 +28,7 @@ class ExpectedOutputs(Component):
             self.use,
             placeholder="Path to expected outputs",
             takes_patterns=True,
+            field=(_LABEL, "expect"),
             width=350,
         )
         self.forget = pn.widgets.Button(label="Forget them", on_click=lambda _: self.use(None))
@@ -34,7 +37,8 @@ class ExpectedOutputs(Component):
         self._show()
 
     def use(self, paths: list[Path] | None) -> None:
-        self._workspace.expect = paths
+        with self._workspace.mending(_LABEL):
+            self._workspace.expect = paths
 
     def _show(self, *_: object) -> None:
         expect = self._workspace.expect

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import panel as pn
@@ -34,7 +35,7 @@ class ReadingForm(Component):
             name: pn.widgets.TextInput(label=f"--{name}", placeholder=f"such as {text}", width=130)
             for name, text in _EXAMPLES.items()
         } | {
-            "skip_rows": pn.widgets.IntInput(label="--skip-rows", value=None, start=0, width=90),
+            "skip_rows": pn.widgets.TextInput(label="--skip-rows", width=90),
             "empty_rows": pn.widgets.Select(label="--empty-rows", options=_EMPTY_ROWS, width=110),
         }
         for field in self.fields.values():
@@ -54,12 +55,15 @@ class ReadingForm(Component):
         """Close, and hold `options`."""
         self._layout.visible, self._is_filling = False, True
         for name, value in options.spelled().items():
-            self.fields[name].value = value if name == "skip_rows" else value or ""
+            self.fields[name].value = "" if value is None else str(value)
         self._is_filling = False
 
     def keywords(self) -> dict[str, Any]:
         """What was filled in, as `scan_files` takes it."""
-        return {name: None if f.value == "" else f.value for name, f in self.fields.items()}
+        typed = {name: field.value or None for name, field in self.fields.items()}
+        with suppress(TypeError, ValueError):  # the scan names the field that it cannot read
+            typed["skip_rows"] = int(typed["skip_rows"])  # type: ignore[arg-type]
+        return typed
 
     def _changed(self, _: object) -> None:
         if not self._is_filling:  # so that no result stands beside settings that did not make it

@@ -12,6 +12,7 @@ from nanscope.engine.analysis.scan.command import scan_files
 from nanscope.engine.analysis.scan.overview import layers
 from nanscope.engine.analysis.scan.reopening import Reopener
 from nanscope.engine.analysis.scan.report import ScanReport, TensorScan
+from nanscope.engine.errors import FileChangedError
 from nanscope.engine.file_versions import check_all
 from nanscope.engine.files.options import NO_OPTIONS
 
@@ -27,6 +28,8 @@ from ...widgets.table import Table
 from ...widgets.task import Task
 from ...widgets.text import Text
 from ...widgets.when_seen import WhenSeen
+from ...workspace.read_files import ReadFiles, read_by
+from ...workspace.result import FileGuard, handed_in
 from ...workspace.state import Tab, Workspace
 from ...workspace.work import Request
 from .options import ReadingForm
@@ -50,6 +53,8 @@ class TensorsView(Component):
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._scanned: Scanned | None = None
+        self._guard = FileGuard(workspace, self._outdate)
+        self._left: TensorScan | None = None  # the choice when its file was found changed
         self._just_kept: TensorScan | None = None  # the choice that a new scan has carried over
         self.task, self.banner, self._problems = Task(workspace), Text(), Text()
         self.reading = ReadingForm(self._scan)
@@ -61,7 +66,7 @@ class TensorsView(Component):
         self._overview, repair = WhenSeen(workspace, height=350), WhenSeen(workspace, height=1)
         repair.show(lambda: self.repair)
         self._table_card = card("", self.table)
-        save = SavePage(workspace, self._page)
+        save = SavePage(workspace, self._page, lambda: self._scanned is not None)
         heading = toolbar(
             self._title, self.reading.offer, self.again, save, css_classes=["ns-small"]
         )
@@ -88,7 +93,7 @@ class TensorsView(Component):
         self._scan(given)
 
     def _scan_again(self) -> None:
-        self._scan(keep=self._chosen)
+        self._scan(keep=self._chosen or self._left)
 
     def _scan(self, given: ScanReport | None = None, *, keep: TensorScan | None = None) -> None:
         """Scan, or show the report given. `keep` is the tensor to choose if it is still there."""
@@ -96,21 +101,35 @@ class TensorsView(Component):
         files, arrays, policy = workspace.files, workspace.arrays, workspace.policy
         typed = self.reading.keywords()
 
-        def work(request: Request) -> Scanned:
-            if arrays and given is None:
-                return Scanned.of_arrays(arrays, request)
-            report = given or scan_files(files, progress=request.progress, policy=policy, **typed)
-            return Scanned.of(report, scan_page.file_loader(Reopener(report, policy)))
+        def work(request: Request) -> tuple[Scanned, ReadFiles | None]:
+            if given is not None:
+                report, read = handed_in(given)
+            elif arrays:
+                return Scanned.of_arrays(arrays, request), None
+            else:
+                before = ReadFiles.at(files)
+                report = scan_files(files, progress=request.progress, policy=policy, **typed)
+                read = before.also(read_by(report))
+            return Scanned.of(report, scan_page.file_loader(Reopener(report, policy))), read
 
-        self._scanned = None
+        self._clear()
+        self.task.start(work, lambda made: self._draw(*made, keep), label="Scanning")
+
+    def _outdate(self, change: FileChangedError) -> None:
+        chosen = self._chosen
+        self._clear()
+        self._left = chosen
+        self.task.outdate(change)
+
+    def _clear(self) -> None:
+        self._scanned = self._guard.files = self._left = None
         self.banner.object = self._problems.object = ""
         self._results.visible = False
         self._overview.show(None)
         self.explorer.clear()
-        self.task.start(work, partial(self._draw, keep=keep), label="Scanning")
 
-    def _draw(self, scanned: Scanned, keep: TensorScan | None) -> None:
-        self._scanned, report = scanned, scanned.report
+    def _draw(self, scanned: Scanned, read: ReadFiles | None, keep: TensorScan | None) -> None:
+        self._scanned, self._guard.files, report = scanned, read, scanned.report
         self.banner.object = scanned.banner
         self._problems.object = scan_page.problems(report)
         self.reading.suit(report)
@@ -120,6 +139,7 @@ class TensorsView(Component):
         self._overview.show(partial(self._layer_card, report) if several else None)
         self._just_kept = keep
         self.table.show(scanned.rows, columns=scanned.columns, selected=scanned.row_of(keep))
+        self._workspace.check_files()
 
     def _layer_card(self, report: ScanReport) -> Viewable:
         by_layer = layers(report.tensors)

@@ -65,9 +65,9 @@ def test_any_tensor_can_be_chosen(models):
 def test_swapping_and_the_tolerance_compare_again(models):
     models.sides.swap()
     assert models.report.labels[0].endswith("b.onnx")
-    models.tolerance.value = 1.0
+    models.tolerance.value = "1"
     assert models.report.verdict == "agrees"
-    models.tolerance.value = None
+    models.tolerance.value = ""
 
 
 def test_no_verdict_stands_beside_a_file_that_cannot_be_read(models, tmp_path):
@@ -156,19 +156,30 @@ def test_a_quantised_b_can_be_repaired_and_downloaded(opened, tmp_path):
     workspace.open([a, b], [tmp_path / "x.npz"])
     assert "Fix or repair puts" in text_of(view)
     view.mode.value = "Fix or repair"
-    view.fix.tolerance.value = 0.1
+    view.fix.tolerance.value = "0.1"
     assert view.fix.repair.visible
     view.fix.repair.clicks += 1
     assert "Nodes back in float" in text_of(view.fix)
     assert "float16" not in render(page_of(view.fix.report)).partition("<main>")[2]
+    for margin in ("8", "wide"):  # which plays no part in a repair
+        view.fix.margin.value = margin
+        assert view.fix.download.visible
+    view.fix.button.clicks += 1
+    assert view.fix.task.error.startswith("Margin: 'wide'")
     name, content = view.fix._file(None)
     assert name == "b_repaired.onnx"
     assert worst_error(a, content, sets) < 0.1 < worst_error(a, b, sets)
 
 
-def test_the_worst_outputs_pictures_outlive_the_files(models, tmp_path):
+def test_a_report_that_is_handed_in_keeps_its_pictures_and_says_that_its_files_are_gone(
+    opened, models, tmp_path
+):
+    report = models.report
     (tmp_path / "b.onnx").unlink()
+    opened[0].report = report
     models.tensors.selected = 0
     assert "b.onnx" in models.chosen.task.error
+    assert "out of date" in text_of(models)
+    assert "out of date" in render(models.page())
     a, b, difference = (pick(models, side=side).extreme for side in ("A", "B", "|B − A|"))
     np.testing.assert_allclose(difference, abs(a - b), atol=1e-6)

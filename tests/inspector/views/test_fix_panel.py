@@ -20,7 +20,7 @@ def test_only_a_verified_model_of_the_open_job_can_be_downloaded(tmp_path):
         assert (panel.report.verdict, panel.download.visible) == ("verified", True)
         workspace.job = replace(workspace.job, seed=1)
         assert (panel.report, panel.download.visible) == (None, False)
-        panel.tolerance.value = 0
+        panel.tolerance.value = "0"
         panel.start()
         assert (panel.report.verdict, panel.download.visible) == ("failed", False)
     assert [path.name for path in tmp_path.iterdir()] == ["norm.onnx"]

@@ -30,8 +30,8 @@ def test_comparing_again_keeps_the_arrays_feeds_and_dimensions(report):
     with inspected(report).workspace(trusted=False) as workspace:
         view = CompareView(workspace)
         assert view.report is report
-        assert view.tolerance.value == 0.25
-        view.tolerance.value = 0.75
+        assert view.tolerance.value == "0.25"
+        view.tolerance.value = "0.75"
         assert (report.verdict, view.report.verdict) == ("differs", "agrees")
         shapes = {row.name: row.shape for row in view.report.tensors if row.decides}
         assert shapes == {"y": (3,), "a": (2,), "b": (5,)}

@@ -4,6 +4,7 @@ import shutil
 from dataclasses import replace
 
 import numpy as np
+import panel as pn
 import pytest
 
 from nanscope.assets.examples import TRANSFORMER_FP16, TRANSFORMER_FP32
@@ -20,8 +21,8 @@ from support.views import pick, text_of
 
 SQUARE = "g (float[n] x) => (float[n] y) { [square] y = Mul(x, x) }"
 NEGATE = "g (float[n] x) => (float[n] y) { y = Neg(x) }"
-EVERYWHERE = ["job", "mistyped_dims"]
-OF_A_PAIR = [*EVERYWHERE, "other", "files", "swapped"]
+EVERYWHERE = ["job"]
+OF_A_PAIR = [*EVERYWHERE, "other", "compared", "swapped"]
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +65,7 @@ def test_a_fix_and_its_download_go_when_the_tolerance_or_margin_changes(square, 
     panel = FixPanel(square[0])
     panel.start()
     assert (panel.report.verdict, panel.download.visible) == ("verified", True)
-    getattr(panel, field).value = value
+    getattr(panel, field).value = str(value)
     assert (panel.report, panel.download.visible) == (None, False)
     assert "data-verdict" not in text_of(panel)
     panel.start()
@@ -132,8 +133,64 @@ def test_the_form_takes_a_number_of_steps_and_the_heatmap_is_of_the_worst(square
     workspace.open([save(text, tmp_path / "grows.onnx")], [tmp_path / "past.npz"])
     assert view.report.verdict == "clean"
     (field,) = view.form.__panel__().select(lambda w: getattr(w, "label", "") == "Steps")
-    field.value = 5
+    field.value = "5"
     assert (view.report.verdict, view.report.step) == ("non_finite", 2)
     assert pick(view, "past_x").extreme.item() == 2**80
-    field.value = None
+    field.value = ""
     assert view.report.verdict == "clean"
+
+
+@pytest.fixture(scope="module")
+def compared():
+    with Workspace() as workspace:
+        workspace.open([save(NEGATE, workspace.scratch() / f"{side}.onnx") for side in "ab"])
+        view = CompareView(workspace)
+        view.fold.unfold()
+        view.mode.value = "Fix or repair"
+        yield view
+
+
+@pytest.mark.parametrize(
+    ("label", "text"),
+    [
+        *(("Comparison tolerance", text) for text in ("0,001", "0.1%", "-1", "nan")),
+        *(("Seed", text) for text in ("-3", "1.5")),
+        ("Steps", "0"),
+        ("Fix tolerance", "1%"),
+        ("Margin", "0.5"),
+    ],
+)
+def test_a_mistyped_number_takes_the_verdict_away_and_is_named(compared, label, text):
+    (box,) = (x for x in compared.__panel__().select(pn.widgets.TextInput) if x.label == label)
+    view = compared
+    if label in ("Fix tolerance", "Margin"):
+        (view := compared.fix).start()
+    assert view.report.ok
+    box.value = text
+    assert (view.report, box.value) == (None, text)
+    assert view.task.error.startswith(f"{label}: {text!r} is not a")
+    box.value = ""
+    assert (view.task.error, compared.report.verdict) == ("", "agrees")
+
+
+@pytest.mark.parametrize(
+    ("place", "label"), [("A", "A"), ("B", "B"), ("inputs (.npz), a folder or a pattern", "Inputs")]
+)
+def test_a_mistyped_path_takes_the_verdict_away_until_its_box_is_emptied(compared, place, label):
+    pickers = compared.__panel__().select(FilePicker)
+    (picker,) = (one for one in pickers if one.placeholder == f"Path to {place}")
+    picker._handle_msg({"kind": "path", "path": "no/such.onnx"})
+    compared.again.clicks += 1
+    assert (compared.report, picker.mistyped) == (None, "no/such.onnx")
+    assert compared.task.error.startswith(f"{label}: there is no file no/such.onnx")
+    picker._handle_msg({"kind": "path", "path": ""})
+    assert (compared.report.verdict, picker.mistyped) == ("agrees", "")
+
+
+def test_sets_are_named_without_their_folder_and_verdicts_as_in_the_banner(square, tmp_path):
+    workspace, view = square
+    np.savez(tmp_path / "y.npz", x=np.float32([1e30]))
+    workspace.open([], [tmp_path / "*.npz"])
+    assert list(view.set_choice.options) == ["1. clean: x.npz", "2. non-finite: y.npz"]
+    view.set_choice.value = 0
+    assert "y.npz: non-finite." in text_of(view)

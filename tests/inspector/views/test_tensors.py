@@ -11,10 +11,13 @@ import nanscope as ns
 from nanscope.engine.access import NO_FILE
 from nanscope.engine.analysis.scan.memory import scan_arrays
 from nanscope.engine.analysis.scan.overview import layers
+from nanscope.engine.analysis.scan.report import TensorScan
 from nanscope.engine.files.options import ReadOptions
+from nanscope.engine.tensors.results import Counts
 from nanscope.engine.tensors.view import Window
 from nanscope.plots.overview import bad_share_by_layer
 from nanscope.present.page import page_of, render
+from nanscope.present.scan import describe
 from nanscope.views.tensors.options import ReadingForm
 from nanscope.views.tensors.view import TensorsView
 from nanscope.workspace.state import Tab, Workspace
@@ -146,8 +149,7 @@ def test_a_text_tables_axes_have_its_own_names(workspace, tmp_path, text, rows, 
 
     def names_shown():
         figure = pn.panel(explorer).select(pn.pane.Bokeh)[0].object
-        axes = (figure.left[0], figure.below[0])
-        return [[*filter(None, axis.major_label_overrides.values())] for axis in axes]
+        return [[*side[0].major_label_overrides.values()] for side in (figure.left, figure.below)]
 
     assert names_shown() == [rows, columns]
     explorer.axes.rows.value = 1
@@ -270,3 +272,16 @@ def test_the_saved_page_locates_and_pictures_what_is_bad(checkpoint):
     assert page.count('class="ns-figure"') == 3  # the heatmap, and the two by layer
     checkpoint.unlink()
     assert "No picture" in render(page_of(report))
+
+
+def test_a_distributed_checkpoints_tensor_is_said_to_be_in_its_folder(tmp_path):
+    scan = TensorScan(tmp_path / "step_9" / ".metadata", "w", "float32", (2,), Counts(), 0, ())
+    assert "in step_9/<" in describe(scan)
+
+
+def test_a_mistyped_number_of_rows_takes_the_verdict_away(workspace, tmp_path):
+    (tmp_path / "t.csv").write_text("1,2\n3,4\n")
+    view = opened(workspace, tmp_path / "t.csv")
+    view.reading.fields["skip_rows"].value = "1,5"
+    assert not view.banner.object
+    assert "--skip-rows is '1,5'" in view.task.error

@@ -29,14 +29,14 @@ def test_an_edit_changes_the_job_once_and_shows_in_every_form(workspace):
     jobs = []
     workspace.param.watch(lambda event: jobs.append(event.new), "job")
     first["Dimensions"].value = "batch = 2,past + 1=7,"
-    first["Seed"].value = 3
+    first["Seed"].value = "3"
     first["Provider"].value = "reference"
     first["Generate instead"].clicks += 1
     job = workspace.job
     assert len(jobs) == 4
     assert (job.dims, job.seed) == ({"batch": 2, "past + 1": 7}, 3)
     assert (job.provider, job.inputs) == ("reference", ())
-    assert (second["Seed"].value, second["Dimensions"].value) == (3, "batch=2, past + 1=7")
+    assert (second["Seed"].value, second["Dimensions"].value) == ("3", "batch=2, past + 1=7")
 
 
 @pytest.mark.parametrize("text", ["batch", "batch=-1", "=2", "batch=2.5", "batch=²"])

@@ -134,7 +134,7 @@ def test_the_switch_forecasts_each_narrow_type_and_goes_back(traced):
 def test_the_worst_set_is_shown_first_and_any_other_can_be_chosen(traced):
     view = traced(replace(FAULTY, inputs=({"x": abs(X)}, {"x": X})))
     assert view.set_choice.visible
-    assert list(view.set_choice.options) == ["1. clean: set 1", "2. non_finite: set 2"]
+    assert list(view.set_choice.options) == ["1. clean: set 1", "2. non-finite: set 2"]
     assert view.set_choice.value == 1
     assert_drawn(pick(view), sqrt(X))
     view.set_choice.value = 0
@@ -228,7 +228,7 @@ def test_the_banner_is_that_of_the_chosen_set_and_still_names_the_worst(traced):
     view = traced(replace(FAULTY, inputs=({"x": abs(X)}, {"x": X})))
     view.set_choice.value = 0
     assert 'data-verdict="clean"' in text_of(view)
-    assert "The worst set is set 2: non_finite" in text_of(view)
+    assert "The worst set is set 2: non-finite" in text_of(view)
     view.set_choice.value = 1
     assert 'data-verdict="non_finite"' in text_of(view)
 

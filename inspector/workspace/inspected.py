@@ -115,4 +115,4 @@ def _report(report: Report) -> Inspected:
             return _model(job, other=other, report=report, tab=Tab.COMPARE)
         case DiffCommand() if len(files) == 2:
             return Inspected((Tab.COMPARE,), files, opened | {"tab": Tab.COMPARE})
-    return Inspected((), state={"report": report})
+    return Inspected((), state={"report": report, "tab": Tab.TRACE})

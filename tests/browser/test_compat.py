@@ -2,7 +2,7 @@
 
 import pytest
 from bokeh.embed import file_html
-from bokeh.models import Button, Checkbox, Column, Div, HoverTool
+from bokeh.models import Button, Checkbox, ColorBar, Column, Div, HoverTool, LinearColorMapper
 from bokeh.plotting import figure
 from bokeh.resources import INLINE
 
@@ -168,3 +168,26 @@ def test_an_axis_forgets_the_names_that_it_had(show):
 
     assert_still_needed("forgetOldTickNames in bokehjs.js", faulty="base" in ticks())
     assert ticks("forgetOldTickNames()") == ["0", "1"]
+
+
+CHANGE_BEFORE_LAYOUT = """async () => {
+  const { model } = rootView();
+  await Bokeh.require("@bokehjs/core/build_views").build_view(model);
+  try {
+    model.right[0].major_label_overrides = new Map([[0, "none"]]);
+  } catch (error) {
+    return String(error);
+  }
+}"""
+
+
+def test_a_colour_bar_may_change_before_it_is_laid_out(show):
+    def error(patch=""):
+        plot = figure()
+        plot.scatter([0, 1], [0, 1])
+        colours = LinearColorMapper(palette=["black", "white"], low=0, high=1)
+        plot.add_layout(ColorBar(color_mapper=colours), "right")
+        return show(plot, patch).evaluate(CHANGE_BEFORE_LAYOUT)
+
+    assert_still_needed("guardUnplacedColorBars in bokehjs.js", faulty=error() is not None)
+    assert error("guardUnplacedColorBars()") is None

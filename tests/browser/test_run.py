@@ -86,7 +86,9 @@ def test_expected_outputs_are_a_third_party_and_obey_the_access_policy(visit, se
     expect(shown_banner(page)).not_to_contain_text("generated")
     field = page.get_by_placeholder("Path to expected outputs")
     fill(field, tmp_path / "torch.npy")
-    expect(page.get_by_text("outside the files that this server may open")).to_be_visible()
+    expect(page.locator(".ns-notice", has_text="Expected outputs:")).to_contain_text(
+        "outside the files that this server may open"
+    )
     fill(field, served / "torch.npy")
     expect(shown_banner(page)).to_contain_text("the export is at fault")
     expect(page.get_by_text("-5 against 5 at [1, 1]").first).to_be_visible()

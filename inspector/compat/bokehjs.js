@@ -5,8 +5,6 @@ function patchBokehJS(frame) {
   guardUndrawnWidgets();
   clearWholeCanvases();
   makeLabelsClickable();
-  forgetOldTickNames();
-  guardUnplacedColorBars();
 }
 
 // It lays out and paints the whole page after every single change, which is slow, and can catch a
@@ -59,26 +57,5 @@ function makeLabelsClickable() {
   prototype.render = function () {
     render.call(this);
     this.label_el.onclick = () => this.checkbox_el.click();
-  };
-}
-
-// An axis adds its new `major_label_overrides` to the old ones, and goes on drawing those.
-function forgetOldTickNames() {
-  const { prototype } = Bokeh.require("@bokehjs/models/axes/axis").AxisView;
-  const build = prototype._init_major_labels;
-  prototype._init_major_labels = function () {
-    this._major_label_views.clear();
-    return build.call(this);
-  };
-}
-
-// A colour bar that changes before its first layout throws, and the rest of that message is lost.
-function guardUnplacedColorBars() {
-  const { prototype } = Bokeh.require("@bokehjs/models/annotations/base_color_bar").BaseColorBarView;
-  const initialize = prototype.lazy_initialize;
-  prototype.lazy_initialize = async function () {
-    await initialize.call(this);
-    const owner = this._axis_view.parent, request = owner.request_layout;
-    owner.request_layout = () => this.layout && request();
   };
 }

@@ -14,9 +14,9 @@ from bokeh.models import (
     CustomJS,
     CustomJSFilter,
     CustomJSHover,
+    CustomJSTickFormatter,
     FixedTicker,
     HoverTool,
-    NumeralTickFormatter,
     Range1d,
     Ray,
     Rect,
@@ -53,6 +53,13 @@ if (Math.abs(end - start) < 0.999) {
   const half = end > start ? 0.5 : -0.5;
   cb_obj.setv({ start: middle - half, end: middle + half });
 }"""
+# Tick labels are data. BokehJS never forgets an axis's `major_label_overrides`, and it throws if a
+# colour bar changes before its first layout.
+_TICK_LABEL = """
+const at = [...labels.data.at].indexOf(tick);
+return at < 0 ? (numbered ? tick.toFixed(0) : "\\u2007".repeat(8)) : labels.data.text[at];"""
+# The last is always blank, and eight digits wide, so that a new scale does not move the picture.
+_SCALE_TICKS = [0, 0.25, 0.5, 0.75, 1, 0.1]
 _SOURCES = ("rings", "rows", "columns", "values", "focus", "cells")
 _LAST_FIRST = list(reversed(list(SYMBOLS)))
 _NAME_LETTERS = 15
@@ -70,9 +77,10 @@ class HeatmapLayers:
         self._sources = {"image": image.data_source} | {
             name: ColumnDataSource(name=name) for name in _SOURCES
         }
-        self._colorbar.update(ticker=FixedTicker(ticks=[]), title=None)
+        ticker, formatter = FixedTicker(ticks=_SCALE_TICKS), _tick_labels(numbered=False)
+        self._colorbar.update(ticker=ticker, formatter=formatter, title=None)
         for axis in self._axes:
-            axis.update(ticker=_whole_numbers(), formatter=NumeralTickFormatter(format="0"))
+            axis.update(ticker=_whole_numbers(), formatter=_tick_labels(numbered=True))
         self._add_hover(image)
         figure.renderers = [*figure.renderers, *self._edges(), *self._marks()]
         self._limit_zoom()
@@ -95,11 +103,7 @@ class HeatmapLayers:
             axis.major_label_text_alpha = int(shown is not None)
             _name_ticks(axis, labels_of(shown, picture.axis_names), span, max(room, 1))
         ticks = np.linspace(0, 1, len(scale)).tolist() if len(scale) != 1 else [0.5]
-        self._colorbar.ticker.ticks = ticks
-        self._colorbar.major_label_overrides = {
-            int(tick) if tick.is_integer() else tick: short_number(value)
-            for tick, value in zip(ticks, scale, strict=True)
-        }
+        _label_ticks(self._colorbar, ticks, [short_number(value) for value in scale])
 
     def _move(self, picture: Picture) -> None:
         window, whole = picture.window, picture.view.whole(picture.shape)
@@ -196,12 +200,24 @@ def _whole_numbers() -> AdaptiveTicker:
     return AdaptiveTicker(min_interval=1, num_minor_ticks=0)
 
 
+def _tick_labels(*, numbered: bool) -> CustomJSTickFormatter:
+    """Ticks without a label show their number if `numbered`, and otherwise blanks."""
+    labels = ColumnDataSource({"at": [], "text": []})
+    return CustomJSTickFormatter(args={"labels": labels, "numbered": numbered}, code=_TICK_LABEL)
+
+
+def _label_ticks(owner: Any, ticks: Sequence[float], texts: Sequence[str]) -> None:
+    source, data = owner.formatter.args["labels"], {"at": list(ticks), "text": list(texts)}
+    if source.data != data:
+        source.data = data
+
+
 def _name_ticks(axis: Any, labels: Sequence[str], span: range, room: int) -> None:
     """Put as many of an axis's own labels on it as there is room for, or else numbers."""
     if bool(labels) != isinstance(axis.ticker, FixedTicker):
         axis.ticker = FixedTicker(ticks=[]) if labels else _whole_numbers()
     named = span[:: math.ceil(len(span) / room)] if labels else ()
-    axis.major_label_overrides = {at: _shortened(labels[at] or str(at)) for at in named}
+    _label_ticks(axis, named, [_shortened(labels[at] or str(at)) for at in named])
     if labels:
         axis.ticker.ticks = list(named)
 
@@ -209,4 +225,4 @@ def _name_ticks(axis: Any, labels: Sequence[str], span: range, room: int) -> Non
 def _shortened(label: str) -> str:
     """Without its middle, since names mostly differ at one end."""
     half = _NAME_LETTERS // 2
-    return plain_label(label if len(label) <= _NAME_LETTERS else f"{label[:half]}…{label[-half:]}")
+    return label if len(label) <= _NAME_LETTERS else f"{label[:half]}…{label[-half:]}"

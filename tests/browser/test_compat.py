@@ -2,7 +2,7 @@
 
 import pytest
 from bokeh.embed import file_html
-from bokeh.models import Button, Checkbox, ColorBar, Column, Div, HoverTool, LinearColorMapper
+from bokeh.models import Button, Checkbox, Column, Div, HoverTool
 from bokeh.plotting import figure
 from bokeh.resources import INLINE
 
@@ -149,45 +149,3 @@ def test_unpatched_a_layouts_stylesheet_does_not_reach_its_components(browse, tm
         expect(page.get_by_text("own", exact=True)).to_have_css("color", "rgb(255, 0, 0)")
         colour = page.get_by_text("bare").evaluate("b => getComputedStyle(b).color")
     assert_still_needed("stylesheets.share_stylesheet", faulty=colour != "rgb(255, 0, 0)")
-
-
-TICKS_AFTER_UNNAMING = """async () => {
-  const [axis] = rootView().model.left;
-  axis.major_label_overrides = new Map();
-  await settled();
-  return Bokeh.index.get_one(axis).compute_labels([0, 1]).items.map((label) => label.text);
-}"""
-
-
-def test_an_axis_forgets_the_names_that_it_had(show):
-    def ticks(patch=""):
-        plot = figure()
-        plot.scatter([0, 1], [0, 1])
-        plot.yaxis.major_label_overrides = {0: "base"}
-        return show(plot, patch).evaluate(TICKS_AFTER_UNNAMING)
-
-    assert_still_needed("forgetOldTickNames in bokehjs.js", faulty="base" in ticks())
-    assert ticks("forgetOldTickNames()") == ["0", "1"]
-
-
-CHANGE_BEFORE_LAYOUT = """async () => {
-  const { model } = rootView();
-  await Bokeh.require("@bokehjs/core/build_views").build_view(model);
-  try {
-    model.right[0].major_label_overrides = new Map([[0, "none"]]);
-  } catch (error) {
-    return String(error);
-  }
-}"""
-
-
-def test_a_colour_bar_may_change_before_it_is_laid_out(show):
-    def error(patch=""):
-        plot = figure()
-        plot.scatter([0, 1], [0, 1])
-        colours = LinearColorMapper(palette=["black", "white"], low=0, high=1)
-        plot.add_layout(ColorBar(color_mapper=colours), "right")
-        return show(plot, patch).evaluate(CHANGE_BEFORE_LAYOUT)
-
-    assert_still_needed("guardUnplacedColorBars in bokehjs.js", faulty=error() is not None)
-    assert error("guardUnplacedColorBars()") is None

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import onnx
 import onnx.parser
+
 from build import build
 
 MB = 10**6

@@ -29,7 +29,7 @@ def test_large_cells_show_their_values_and_glyphs():
     labels = layer(figure, "values")
     assert labels["light"] == ["0.125", "", "", ""]
     assert labels["dark"] == ["", "✕ NaN", "▼ −Inf", "65504"]
-    assert list(figure.select_one(ColorBar).major_label_overrides.values())[-1] == "65504"
+    assert figure.select_one(ColorBar).formatter.args["labels"].data["text"][-1] == "65504"
     assert (figure.y_range.start, figure.y_range.end) == (1.5, -0.5)
 
 

@@ -149,7 +149,7 @@ def test_a_text_tables_axes_have_its_own_names(workspace, tmp_path, text, rows, 
 
     def names_shown():
         figure = pn.panel(explorer).select(pn.pane.Bokeh)[0].object
-        return [[*side[0].major_label_overrides.values()] for side in (figure.left, figure.below)]
+        return [x.formatter.args["labels"].data["text"] for x in (*figure.left, *figure.below)]
 
     assert names_shown() == [rows, columns]
     explorer.axes.rows.value = 1

@@ -102,7 +102,13 @@ class Pause:
         plain = self.as_in_a(changed) if changed else self.outputs
         touched = self.as_in_a({**(changed or {}), **clipped, **rounded})
         return {
-            name: _own_part(outputs[name], plain[name], touched[name], is_additive=not clipped)
+            name: _own_part(
+                outputs[name],
+                plain[name],
+                touched[name],
+                is_additive=not clipped,
+                is_judged=name in pair.near_outputs,
+            )
             for name in outputs
         }
 
@@ -113,14 +119,17 @@ class Pause:
         return backend
 
 
-def _own_part(theirs: Value, ours: Value, touched: Value, *, is_additive: bool) -> Value:
+def _own_part(
+    theirs: Value, ours: Value, touched: Value, *, is_additive: bool, is_judged: bool
+) -> Value:
     """B's result, less what the change in its inputs does to A's: from `ours` to `touched`."""
     if not (isinstance(theirs, np.ndarray) and isinstance(ours, np.ndarray)):
         return theirs
     if not theirs.shape == ours.shape == np.asarray(touched).shape:
         return theirs
     if is_additive and is_float(ours.dtype) and not (has_nan_inf(ours) or has_nan_inf(touched)):
-        is_dead = lost_slice(theirs, np.asarray(touched))  # and must not come alive again
+        # A lost channel that an output would show must not come alive again.
+        is_dead = is_judged and lost_slice(theirs, np.asarray(touched))
         return theirs if is_dead else np.asarray(ours + (theirs - touched))
     return np.where(ours == touched, theirs, ours)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -51,6 +52,19 @@ class ModelPair:
     def can_be_repaired(self) -> bool:
         """Whether B is quantised, so that `fix --quantised` takes it."""
         return any(map(is_quantised, self.b.positions))
+
+    @cached_property
+    def near_outputs(self) -> frozenset[str]:
+        """A's tensors that reach an output with no product on the way to mix their channels."""
+        waiting = [name for graph in self.a.graph.walk() for name in graph.outputs]
+        found: set[str] = set()
+        while waiting:
+            if (name := waiting.pop()) not in found:
+                found.add(name)
+                node = self.a.producers.get(name)
+                if node is not None and node.op_type not in ("Conv", "Gemm", "MatMul"):
+                    waiting += node.inputs
+        return frozenset(found)
 
     def feeds(self, values: Mapping[str, Value]) -> Feeds:
         """One of A's input sets, as each model takes it."""

@@ -191,10 +191,12 @@ def watch(model: Any = None, *, stop: bool = True, from_step: int = 0) -> Watch:
 
 def guard(model: Any, optimiser: Any = None) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
     """Decorate a training step, to check it cheaply and replay it under `watch` if it fails."""
+    from nanscope.engine.watch.torch_support import needing_private_parts
     from nanscope.engine.watch.watching import check_model
 
     check_model(model)
-    from nanscope.engine.watch.pytorch.guard import Guard
+    with needing_private_parts():
+        from nanscope.engine.watch.pytorch.guard import Guard
 
     return Guard(model, optimiser).decorate
 

@@ -18,6 +18,7 @@ from .patches import on_import
 from .report import WatchReport, report_of
 from .results import Watched
 from .sessions import SessionWatcher
+from .torch_support import UnsupportedTorchError, needing_private_parts
 
 if TYPE_CHECKING:
     from .pytorch.watcher import TorchWatcher
@@ -99,12 +100,17 @@ class Watch:
         if threading.get_ident() != self._thread:
             self._gap = "PyTorch was imported in another thread, which is not watched"
             return
-        from .pytorch.watcher import TorchWatcher
+        steps = self._steps_before, self._from_step
+        try:
+            with needing_private_parts():
+                from .pytorch.watcher import TorchWatcher
 
-        self._torch = TorchWatcher(
-            self._model, self._steps_before, self._from_step, self._harmed, self._raise_if_harmed
-        )
-        self._torch.attach(stack)
+                watcher = TorchWatcher(self._model, *steps, self._harmed, self._raise_if_harmed)
+                watcher.attach(stack)
+        except UnsupportedTorchError as error:
+            self._gap = str(error)  # in case the program catches it
+            raise
+        self._torch = watcher
 
     def _harmed(self, report: WatchReport) -> None:
         if self._report is None:

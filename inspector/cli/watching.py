@@ -21,6 +21,7 @@ from nanscope.engine.watch.evidence import save_evidence
 from nanscope.engine.watch.patches import wrapped
 from nanscope.engine.watch.report import WatchReport
 from nanscope.engine.watch.script import print_failure, run_script
+from nanscope.engine.watch.torch_support import UnsupportedTorchError
 from nanscope.engine.watch.watching import Watch
 from nanscope.engine.writing import atomic_write, check_empty_folder, check_target
 
@@ -102,6 +103,8 @@ def watch_program(
         with wrapped(BaseProcess, "start", watching):
             own, error = _watched(partial(run_script, script, words), from_step)
         children = [pickle.loads(file.read_bytes()) for file in sorted(Path(folder).glob("*.done"))]
+    if isinstance(error, UnsupportedTorchError):
+        raise error
     worst = _worst(own, children)
     if error is not None and (worst is own or not worst.watched.harm):
         print_failure(error)

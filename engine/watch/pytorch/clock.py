@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
-from types import FrameType
+from functools import lru_cache
+from types import CodeType, FrameType
 from typing import Any
 
 import torch
@@ -13,7 +15,6 @@ from ..sites import Site, site_of
 from .ledger import Moment
 
 _REMEMBERED_NODES = 1 << 17
-_APPLY = torch.autograd.Function.apply.__func__.__code__
 _ACCUMULATE = torch._C._functions.AccumulateGrad
 _current_node = torch._C._current_autograd_node
 _next_node_number = torch._C._autograd._get_sequence_nr
@@ -87,6 +88,15 @@ class Clock:
 
     def _applied_at(self, frame: FrameType | None, site: Site) -> Site:
         """Inside a custom Function's forward, the line that made the node is that of `apply`."""
-        while frame is not None and frame.f_code is not _APPLY:
+        while frame is not None and not _is_custom_forward(frame.f_code):
             frame = frame.f_back
-        return site if frame is None else site_of(frame, site.module)
+        return site if frame is None else site_of(frame.f_back, site.module)
+
+
+@lru_cache(maxsize=1 << 12)
+def _is_custom_forward(code: CodeType) -> bool:
+    """`apply` itself has no frame to look for: from PyTorch 2.14 it is written in C++."""
+    kinds = [torch.autograd.Function] if code.co_name == "forward" else []
+    for kind in kinds:
+        kinds += kind.__subclasses__()
+    return any(getattr(inspect.unwrap(kind.forward), "__code__", None) == code for kind in kinds)

@@ -10,7 +10,6 @@ from dataclasses import fields, is_dataclass
 from typing import Any, TypeAlias, TypeVar
 
 import torch
-from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy
 
 Tensor: TypeAlias = Any
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -22,6 +21,7 @@ REDUCIBLE = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float
 _NESTING = 6
 _SMALL = 1 << 13  # values; for fewer, calling torch costs more than reading them
 _has_storage = torch._C._has_storage
+_frames = torch._C._dynamo.eval_frame
 
 
 class unobserved:
@@ -42,8 +42,11 @@ class unobserved:
 
 def hidden_from_dynamo(function: _F) -> _F:
     """Keep torch.compile out of a function and all that it calls, at no cost to each call."""
-    skip = _FrameAction.SKIP
-    set_code_exec_strategy(function.__code__, _FrameExecStrategy(skip, skip))
+    if hasattr(_frames, "skip_code"):  # PyTorch 2.6, which compiles nothing under a mode anyway
+        _frames.skip_code(function.__code__)
+    else:
+        skip = _frames._FrameAction.SKIP
+        _frames.set_code_exec_strategy(function.__code__, _frames._FrameExecStrategy(skip, skip))
     return function
 
 

@@ -42,6 +42,7 @@ from .training import (
 
 _MOST_INPUTS = 32
 _LONGEST_WITHOUT_BACKWARD = 20_000  # results, after which a loop of forward passes is cut
+_ENTRY = eval_frame._callback_from_stance.__name__  # looked up now, so that its lack shows at once
 _ADDITIONS = ("add", "sub", "addcdiv", "addcmul", "lerp")
 _COMPILED = "the inside of torch.compile is not seen: only losses, outputs and weights are checked"
 
@@ -89,9 +90,7 @@ class TorchWatcher(TrainingHooks):
             self._has_started = self._is_on = True
             self._recorder.step = self._inquiry.step.number = self._clock.step
             self._stack.enter_context(wrapped(torch.nn.Module, "_call_impl", self._wrap_call))
-            self._stack.enter_context(
-                wrapped(eval_frame, "_callback_from_stance", self._wrap_entry)
-            )
+            self._stack.enter_context(wrapped(eval_frame, _ENTRY, self._wrap_entry))
             self._stack.enter_context(self._recorder)
 
     def _wrap_entry(self, choose: Callable[[Any], Any]) -> Callable[[Any], Any]:

@@ -218,7 +218,9 @@ def test_compiled_code_stays_compiled_and_is_said_to_be_unseen():
     assert watched(lambda: root(negative * 1)).verdict == "incomplete"
     model = torch.compile(around(lambda x: (-x).sqrt()), backend=unseen)
     primary = caught(lambda: train(model), model).primary
-    assert (primary.name, primary.cause) == ("unseen code", "unknown")
+    is_eager = torch.__version__.startswith("2.6.")  # which compiles nothing under a mode
+    expected = ("sqrt", "domain") if is_eager else ("unseen code", "unknown")
+    assert (primary.name, primary.cause) == expected
 
 
 @pytest.mark.parametrize(
@@ -288,6 +290,14 @@ def test_memory_is_flat(monkeypatch):
     finally:
         tracemalloc.stop()
     assert second - first < 100_000  # the record of a single step takes 20 kB
+
+
+@pytest.mark.parametrize("start", [lambda model: ns.watch(model).__enter__(), ns.guard])
+def test_a_torch_without_a_private_part_is_named(start, monkeypatch):
+    monkeypatch.delattr(torch.autograd, "_engine_run_backward")
+    with pytest.raises(ns.NanscopeError, match="_engine_run_backward") as raised:
+        start(nn.ReLU())
+    assert f"PyTorch {torch.__version__} cannot be watched" in str(raised.value)
 
 
 def test_the_model_must_be_a_module():

@@ -81,6 +81,16 @@ def watch(tmp_path):
     return run
 
 
+def test_a_torch_that_cannot_be_watched_is_a_plain_error(tmp_path):
+    (tmp_path / "torch.py").write_text("__version__ = '9.9'")
+    (tmp_path / "program.py").write_text("import torch; print('ran unwatched')")
+    words = [sys.executable, "-m", "nanscope", "watch", "program.py"]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, encoding="utf-8", timeout=200)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "PyTorch 9.9 cannot be watched" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
 @needs_torch
 def test_a_training_program_is_stopped_and_its_evidence_kept(watch, tmp_path):
     done, report = watch(TRAINING, "--from-step", "3", "--save", "evidence", "--html", "page.html")

@@ -23,6 +23,26 @@ def wrapped(owner: object, name: str, wrap: Callable[[Any], Any]) -> Iterator[No
 
 
 @contextmanager
+def on_assignment(owner: type, name: str, callback: Callable[[Any], None]) -> Iterator[None]:
+    """Call back with each instance whose property `name`, which may be inherited, has been set."""
+    original, is_own = getattr(owner, name), name in vars(owner)
+
+    def assign(instance: object, value: object) -> None:
+        __tracebackhide__ = True
+        original.__set__(instance, value)
+        callback(instance)
+
+    setattr(owner, name, property(original.__get__, assign))
+    try:
+        yield
+    finally:
+        if is_own:
+            setattr(owner, name, original)
+        else:
+            delattr(owner, name)
+
+
+@contextmanager
 def on_import(name: str, callback: Callable[[], None]) -> Iterator[None]:
     """Call back once a package is loaded, which may be now.
 

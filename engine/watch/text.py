@@ -20,6 +20,8 @@ def _answer(watched: Watched) -> str:
         if primary is None:
             return f"{reached} at step {harm.step}"
         return f"{reached}, because {text.action(primary)} in {primary.moment}"
+    if watched.failure and primary:
+        return f"the program failed, probably because {text.action(primary)} in {primary.moment}"
     if watched.failure:
         return "the program failed, so the rest of it was not checked"
     if watched.gap:

@@ -19,8 +19,6 @@ _USED_LATER = (
     "_C._nn.flatten_dense_tensors",
     "_C._functorch.get_unwrapped",
     "_C._functorch.is_functorch_wrapped_tensor",
-    "_C._functorch.is_gradtrackingtensor",
-    "_C._functorch.peek_interpreter_stack",
     "_C._DisableFuncTorch",
     "autograd._engine_run_backward",
     "amp.GradScaler",

@@ -88,13 +88,15 @@ class Watch:
         _running.discard(self)
         with stack:
             if self._report is None and self._torch is not None:
-                self._torch.finish()
+                self._torch.finish(error)
             if self._report is None:
                 self._report = self._so_far(_failure(error))
             self._turn_off()
         self._torch = None
         if _failure(error) is None or (isinstance(error, Exception) and not self._has_raised):
             self._raise_if_harmed()
+        if error is not None and self._report.primary and not self._report.watched.harm:
+            error.add_note(f"nanscope: {self._report.headline} ({self._report.primary.source})")
 
     def _attach_torch(self, stack: ExitStack) -> None:
         if threading.get_ident() != self._thread:

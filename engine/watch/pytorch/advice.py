@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import torch
 
 from ...analysis.trace.results import Cause
 from ...wording import figure
-from ..results import Phase
-from .ledger import Moment
+from ..results import Phase, StepPeaks
+from .ledger import Moment, Result
 from .tensors import dtype_name
 
+if TYPE_CHECKING:
+    from .findings import Finding
+
+_DIVERGING = 100  # times the least of the earlier steps' largest activations
 _BY_ZERO = (Cause.DIVISION_BY_ZERO, Cause.ZERO_OVER_ZERO)
 HIDDEN_FORWARD = (
     "Hiding the result, as torch.where does, leaves it in the gradient: "
     "make the operand safe before this operation."
 )
+EARLIER = "Lower --from-step (from_step in Python), to see where they were made."
 UNSEEN = "Run that code eagerly, in this thread and inside the watch, to see into it."
 
 
@@ -39,6 +45,8 @@ def advice(cause: Cause, moment: Moment, stem: str, dtype: Any) -> str:
     if moment.phase is Phase.OPTIMISER:
         if cause in _BY_ZERO:
             return vanished_epsilon(moment.optimiser, dtype)
+        if cause is Cause.STORED:
+            return "Look at the learning rate, its schedule, and the update's other settings."
         if cause is Cause.OVERFLOW:
             return "Lower the learning rate or clip the gradients, and keep the weights in float32."
     if "ctc_loss" in stem:
@@ -54,3 +62,32 @@ def advice(cause: Cause, moment: Moment, stem: str, dtype: Any) -> str:
         Cause.ZERO_TIMES_INF: "Use masked_fill or torch.where instead of multiplying by a mask.",
         Cause.UNKNOWN: "Look at its operands, which `nanscope watch --save DIR` keeps.",
     }.get(cause, "")
+
+
+def in_context(primary: Finding, trail: Sequence[Result], history: Iterable[StepPeaks]) -> str:
+    """Advice from what followed the origin, or from the steps before it; empty if they tell none."""
+    origin = primary.origin
+    if primary.is_mask or primary.looks_like_mask:
+        return _of_a_used_mask(trail)
+    peaks = [one.activation for one in history if one.step < origin.step and one.activation]
+    if origin.cause is Cause.OVERFLOW and peaks and peaks[-1] > _DIVERGING * min(peaks):
+        return (
+            f"Activations grew from {figure(min(peaks))} to {figure(peaks[-1])} in the steps "
+            "before, so training diverges: lower the learning rate, or clip the gradients."
+        )
+    return ""
+
+
+def _of_a_used_mask(trail: Sequence[Result]) -> str:
+    for words, misuse in (
+        (("nll_loss", "cross_entropy"), "has a label that points at a masked class: unmask it"),
+        (
+            ("log_softmax",),
+            "counts masked classes too, as label smoothing or a soft target does: leave them out",
+        ),
+    ):
+        for result in trail:
+            if result.operator.stem.startswith(words):
+                source = result.moment.site.source
+                return f"The cross-entropy at {source} {misuse}, or mask with a finite number."
+    return ""

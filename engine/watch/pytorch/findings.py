@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -28,6 +29,7 @@ from .reading import Spot, spots_in
 from .tensors import Tensor, dtype_name, real
 
 _FROM_INFINITY = (Cause.INF_MINUS_INF, Cause.ZERO_TIMES_INF, Cause.INF_OVER_INF, Cause.MASKED_ROW)
+_UNNAMED = re.compile(r"^input\b")
 _MOST_ROWS = 1024
 
 
@@ -99,7 +101,9 @@ class Findings:
         now: Moment,
         saw_compiled: bool,
         masks: dict[object, Finding] | None = None,
+        late_start: int = 0,
     ) -> None:
+        self._late_start = late_start
         self._names, self._step, self._now = names, step, now
         self._saw_compiled, self._masks = saw_compiled, masks
 
@@ -124,6 +128,8 @@ class Findings:
                     break
         where = address_of(result)
         cure = advice.advice(diagnosis.cause, moment, stem, result.dtype)
+        if stem.startswith("lift_fresh"):
+            where = where._replace(name="a constant")
         if stem.startswith("lift_fresh") and math.prod(own.shape) > 1:
             where = where._replace(kind=address.Kind.INPUT, name=self._input_name(own) or "data")
             cure = ""
@@ -169,6 +175,13 @@ class Findings:
             where = where._replace(kind=address.Kind.NODE, name="unseen code")
             cause, cure = Cause.UNKNOWN, advice.UNSEEN
             detail = "they were made inside torch.compile or an extension, or before the watch"
+        is_old = self._late_start and moment.step < self._late_start + bool(stored)
+        if is_old and writer is None and not given:
+            if not stored and where.kind is not address.Kind.INITIALIZER:
+                name = f"a tensor from before step {self._late_start}"
+                where = where._replace(kind=address.Kind.INITIALIZER, name=name)
+            cause, cure = Cause.STORED, advice.EARLIER
+            detail = f"they were bad already when watching began, at step {self._late_start}"
         if spot.place is None:
             spot = next((one for one in spots_in(kept) if one.kind is spot.kind), spot)
         origin = self._origin(where, moment, kept, spot, Diagnosis(cause, detail), cure)
@@ -198,14 +211,15 @@ class Findings:
 
     def _input_name(self, kept: Kept) -> str | None:
         inputs = self._step.inputs.items()
-        return next((name for name, one in inputs if one.storage == kept.storage), None)
+        name = next((name for name, one in inputs if one.storage == kept.storage), None)
+        return name and _UNNAMED.sub("batch", name)  # sentences put "input" before it
 
     def _origin(
         self, where: Address, moment: Moment, kept: Kept, spot: Spot, why: Diagnosis, cure: str
     ) -> WatchOrigin:
         total = math.prod(kept.shape)
         counts = one_of_each([spot.kind], total)
-        pattern, detail = "", why.detail
+        pattern, detail, first = "", why.detail, spot.place or ()
         rows: tuple[int, ...] = ()
         if kept.tensor is None:
             detail += " (its tensors were not kept)"
@@ -213,6 +227,8 @@ class Findings:
             counts = count_nan_inf(kept.tensor)
             mask = (~torch.isfinite(real(kept.tensor))).cpu().numpy()
             pattern = describe_pattern(mask)
+            alike = (one.place for one in spots_in(kept) if one.kind is spot.kind)
+            first = (0,) * mask.ndim if mask.all() else next(alike, None) or first
             if where.kind is not address.Kind.INITIALIZER:
                 rows = self._rows(mask, moment.phase)
         return WatchOrigin(
@@ -222,7 +238,7 @@ class Findings:
             counts=counts,
             dtype=dtype_name(kept.dtype),
             shape=kept.shape,
-            first_place=spot.place or (),
+            first_place=first,
             detail=detail,
             operands=why.operands,
             pattern=pattern,

@@ -20,6 +20,8 @@ from ..results import Captured, Harm, StepPeaks, Watched
 from ..sites import Site, site_of
 from ..watching import Watch
 from .archive import HISTORY_STEPS
+from .arguments import Arguments
+from .crashes import suspects_of
 from .names import modules_of
 from .reporting import with_timeline
 from .snapshot import Snapshot
@@ -41,6 +43,10 @@ _NOT_REPEATED = (
     "a replay of the step under the watch was clean, so it depends on something that was not "
     "restored: data that the step fetches or changes itself, a counter, its own Generator, "
     "gradients of earlier calls, or a kernel that is not deterministic"
+)
+_CHANGED = (
+    "the step changed an argument of shape {shape} in place, so it could not be replayed: "
+    "change a clone of it, or run again under `nanscope watch --from-step {step}`"
 )
 _TOO_LATE = "the update had already spoilt the weights, so the step could not be replayed"
 
@@ -73,7 +79,7 @@ class Guard(TrainingHooks):
                 return function(*args, **kwargs)
             self._is_running = True
             try:
-                return self._run(partial(function, *args, **kwargs))
+                return self._run(function, args, kwargs)
             finally:
                 self._is_running = False
                 self._forget()
@@ -90,10 +96,11 @@ class Guard(TrainingHooks):
         self._snapshot: Snapshot | None = None
         self.scaler = None
 
-    def _run(self, call: Callable[[], R]) -> R:
+    def _run(self, function: Callable[..., R], args: Any, kwargs: Any) -> R:
         __tracebackhide__ = True
         self._forget()
-        start = self._step
+        start, given = self._step, Arguments(args, kwargs)
+        crash = None
         self._modules = modules_of(self._model)
         own = (x for module in self._modules for x in module._parameters.values())
         others = parameters_of(self._optimiser) if self._optimiser else []
@@ -107,14 +114,24 @@ class Guard(TrainingHooks):
                 self._has_run = True
                 self._check(self._parameters, [])
             self.attach(stack)
-            returned = call()
+            try:
+                returned = function(*args, **kwargs)
+            except Exception as error:
+                if not (suspects := suspects_of(error)):
+                    raise
+                crash, role = error, f"an operand of the call that raised {type(error).__name__}"
+                self._symptoms = [Symptom(role, None, suspects[0])]
+                raise _Halt from None
             if self._step == start:
                 self._losses += _losses_in(returned)
             updated = [x for optimiser, _ in self._updates for x in parameters_of(optimiser)]
             weights = updated or self._parameters * (self._step > start)
             self._check(weights, self._parameters if self._has_gradients else [])
             return returned
-        raise self._explain(call, snapshot, start).error()
+        report = self._explain(function, given, snapshot, start)
+        if crash is not None and report.primary is None and not self._symptoms[0].tensor.isnan().any():
+            raise crash  # an Inf with no origin may be a mask's
+        raise report.error() from crash
 
     def _check(
         self, weights: list[Tensor], differentiated: list[Tensor], returned: Sequence[Tensor] = ()
@@ -174,7 +191,9 @@ class Guard(TrainingHooks):
         if not skip_flag(optimiser):
             self._updates.append((optimiser, site_of(sys._getframe())))
 
-    def _explain(self, call: Callable[[], object], snapshot: Snapshot, start: int) -> WatchReport:
+    def _explain(
+        self, function: Callable[..., object], given: Arguments, snapshot: Snapshot, start: int
+    ) -> WatchReport:
         names = {id(x): name for name, x in self._model.named_parameters()}
         names |= {id(x): name for name, x in self._model.named_buffers()}
 
@@ -201,8 +220,15 @@ class Guard(TrainingHooks):
                     return report_of(with_timeline(known, [], ()), captured)
         if self._step > start and any(one.role == "the parameter" for one in symptoms):
             return report_of(replace(known, warnings=(found, _TOO_LATE)))
-        report = self._replay(call, snapshot, start)
+        own = set(map(id, self._parameters))
+        if changed := [x for x in given.changed() if id(x) not in own]:
+            self._rewind(snapshot)
+            note = _CHANGED.format(shape=list(changed[0].shape), step=step)
+            return report_of(replace(known, warnings=(found, note, *self._warnings)))
+        report = self._replay(partial(function, *given.args, **given.kwargs), snapshot, start)
         seen = report.watched
+        if seen.primary is not None and seen.harm is None:  # a NaN made PyTorch raise again
+            seen = replace(seen, harm=Harm(seen.primary.outputs, step))
         if seen.harm is None:
             outcome = f"the replay failed. {seen.failure}" if seen.failure else _NOT_REPEATED
             return report_of(replace(known, warnings=(found, outcome, *self._warnings)))

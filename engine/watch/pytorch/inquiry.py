@@ -11,7 +11,7 @@ from ...tensors.results import Kind
 from ..report import WatchReport, report_of
 from ..results import Captured, Harm, Phase, StepPeaks, Watched
 from ..sites import site_of
-from . import tensors
+from . import advice, leaks, tensors
 from .archive import Archive, doubts
 from .blame import Blame
 from .clock import Clock
@@ -26,6 +26,7 @@ from .tensors import Masks, Tensor, extremes, floats
 MASKED = (Kind.NEG_INF,)
 INFINITE = (Kind.POS_INF, Kind.NEG_INF)
 _MOST_FOLLOWED = 4  # bad tensors, of those that one check finds
+_MOST_READS = 5  # lines
 _MOST_CAPTURED = 3  # origins whose tensors a report holds
 
 
@@ -42,7 +43,11 @@ class Check(NamedTuple):
 class Inquiry:
     """Queues checks, reads them back together, and follows a failed one to its origin."""
 
-    def __init__(self, recorder: Recorder, clock: Clock, names: Names) -> None:
+    def __init__(self, recorder: Recorder, clock: Clock, names: Names, late_start: int) -> None:
+        """`late_start` is the first step watched, or 0 if none came before it."""
+        self._late_start = late_start
+        self._reads: dict[str | None, str] = {}  # a warning for each line that reads a NaN
+        self._frozen = ""  # a warning
         self._recorder, self._clock, self._names = recorder, clock, names
         self.archive = Archive()
         self.step = Step(clock.step, recorder.results)
@@ -86,6 +91,26 @@ class Inquiry:
             loss.kept.writer = loss
             self._checks.append(Check("the loss", loss.kept, loss.moment, MASKED, None))
             self._extremes += extremes(loss.kept.tensor)
+
+    def blame_for(self, bad: list[Tensor]) -> Blame | None:
+        """The search for these tensors' origin, made at once; None if that is only a mask."""
+        if not bad:
+            return None
+        self._recorder.settle()
+        now = Moment(self._clock.step, Phase.FORWARD, site_of(sys._getframe()))
+        blame = Blame(self._findings(self.step, now))
+        for x in bad[:_MOST_FOLLOWED]:
+            kept = Kept(x, self._recorder.writer_of(x))
+            kept.tensor = x.detach()
+            blame.follow(spots_in(kept))
+        return None if all(one.is_filler for one in blame.found) else blame
+
+    def note_read(self, x: Tensor) -> None:
+        """A NaN leaves PyTorch as a Python number, and what it does there cannot be seen."""
+        site = site_of(sys._getframe())
+        is_new = site.source not in self._reads and len(self._reads) < _MOST_READS
+        if is_new and (blame := self.blame_for([x])):
+            self._reads[site.source] = leaks.nan_read(site, blame.found[0].origin)
 
     @property
     def must_wait(self) -> bool:
@@ -146,16 +171,21 @@ class Inquiry:
                 self.archive.add_peaks(_peaks(step))
                 findings = self._findings(step, step.results[-1].moment, self.archive.masks)
                 self.archive.close(step, findings)
+            spoilt = {}
             for result in step.results:
                 if result.arguments is not None:
                     self._recorder.forget_call(result)
+                    if result.moment.optimiser is not None:
+                        spoilt[id(result.moment.optimiser)] = result.moment
+            for moment in spoilt.values():
+                self._frozen = self._frozen or leaks.frozen_weights(moment, self._names)
             self._recorder.keeper.release(*step.inputs.values())
             step.inputs = {}
 
     def _findings(
         self, step: Step, now: Moment, masks: dict[object, Finding] | None = None
     ) -> Findings:
-        return Findings(self._names, step, now, self._clock.saw_compiled, masks)
+        return Findings(self._names, step, now, self._clock.saw_compiled, masks, self._late_start)
 
     def report(self, seen: Watched, step: Step, blame: Blame | None = None) -> WatchReport:
         """`seen` with its origins, and the timeline of the primary one's step, or of `step`."""
@@ -163,17 +193,23 @@ class Inquiry:
         harmful = harmful_origins(found, seen.harm) if found and seen.harm else []
         sites = {(one.name, one.module, one.source) for one in harmful}
         others = [x for x in self.archive.origins if (x.name, x.module, x.source) not in sites]
-        origins = numbered([*harmful, *others])
         step = (found[0].step or Step(0, [])) if found else step
         for one in (*self._unclosed, self.step):
             if one.results:
                 self.archive.add_peaks(_peaks(one))
+        if harmful:
+            passed = [x for x in step.results if blame and x.serial in blame.trail]
+            cure = advice.in_context(found[0], passed, self.archive.history)
+            harmful[0] = replace(harmful[0], cure=cure or harmful[0].cure)
+        origins = numbered([*harmful, *others])
+        doubtful = [x for x in others if not (self._frozen and x.phase is Phase.OPTIMISER)]
+        notes = [*self._reads.values(), self._frozen, *leaks.always_skipped(seen, others)]
         watched = replace(
             seen,
             origins=origins,
             primary=origins[0] if harmful else None,
             history=tuple(self.archive.history),
-            warnings=(*seen.warnings, *doubts(others)),
+            warnings=(*seen.warnings, *filter(None, notes), *doubts(doubtful)),
         )
         captured = Captured(
             {one.origin.address: one.fetched() for one in found[:_MOST_CAPTURED]},

@@ -81,6 +81,13 @@ class Names:
         return None
 
 
+def is_loss_module(module: Any) -> bool:
+    """PyTorch's own, or one that is named like them."""
+    name = type(module).__name__
+    is_named_so = name.endswith(("Loss", "Criterion")) and next(module.parameters(), None) is None
+    return is_named_so or isinstance(module, torch.nn.modules.loss._Loss)
+
+
 def modules_of(root: Any) -> list[Any]:
     """`root.modules()`, without the cost of spelling every name."""
     found, seen = [root], {id(root)}

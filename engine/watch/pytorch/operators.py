@@ -67,6 +67,7 @@ class Operator:
         self.is_unmeasured = self.is_uninitialised or self.is_collective
         self.is_tame = bool(_TAME.fullmatch(stem))
         self.is_loss = bool(_LOSS.fullmatch(stem))
+        self.is_detach = stem == "detach"
         self.is_item = stem in ("local_scalar_dense", "item")
         # Under inference_mode, composites such as `to` arrive whole, and may or may not copy.
         self.may_alias = bool(schema) and function.has_kernel_for_dispatch_key(_COMPOSITE)

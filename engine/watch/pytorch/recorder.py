@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import sys
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -35,6 +36,7 @@ from .tensors import (
 
 _LONGEST_STEP = 100_000  # results; a program with no steps is cut into pieces of this length
 _has_storage = torch._C._has_storage
+_Parameter = torch.nn.Parameter
 _operators: dict[Any, Operator] = {}
 # It stands for the writer of every finite temporary of an optimiser.
 _FINITE = Result(
@@ -53,7 +55,8 @@ class Listener(Protocol):
     def begin(self, step: int) -> None: ...
     def before_update(self, operator: Operator, named: Mapping[str, Any], x: Tensor) -> None: ...
     def after_update(self, x: Tensor) -> None: ...
-    def scalar_read(self, x: Tensor) -> None: ...
+    def parameter_written(self, x: Tensor) -> None: ...
+    def bad_number_read(self, x: Tensor, value: float) -> None: ...
     def loss_computed(self, named: Mapping[str, Any]) -> None: ...
 
 
@@ -73,6 +76,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         self.writers = Writers()
         self.pending: list[tuple[Result, tuple[Tensor, Tensor], list[Result]]] = []
         self._serial = 0
+        self._of_parameters: weakref.WeakSet[Any] = weakref.WeakSet()  # storages, as of `p.data`
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
@@ -103,10 +107,14 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         operator = _operators.get(function) or _operators.setdefault(function, Operator(function))
         if operator.computes_nothing:
             self._clock.pass_view()
+            if operator.is_detach and type(args[0]) is _Parameter and _has_storage(args[0]):
+                self._of_parameters.add(args[0].untyped_storage())
             return operator.run(*args, **kwargs)
         if operator.is_item:
-            self._listener.scalar_read(args[0])
-            return function(*args, **kwargs)
+            value = function(*args, **kwargs)
+            if isinstance(value, float) and not math.isfinite(value):
+                self._listener.bad_number_read(args[0], value)
+            return value
         if self._clock.optimiser is not None and operator.is_simple:
             output = self._run_in_update(operator, args, kwargs)
             if output is not NotImplemented:
@@ -148,7 +156,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
     def _run_in_place(self, function: Any, operator: Operator, args: Any, kwargs: Any) -> Any:
         whole = operator.named(args, kwargs)
         is_stepping = self._clock.optimiser is not None
-        calls, updated, room = [], [], KEPT_BYTES // 4
+        calls, updated, unlisted, room = [], [], [], KEPT_BYTES // 4
         for named in each_of(whole) if operator.is_foreach else (whole,):
             targets = list(flat(args[0])) if operator.is_collective else operator.targets(named)
             copies = {}
@@ -158,6 +166,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                 if not is_stepping and self._is_weight(x):
                     self._listener.before_update(operator, named, x)
                     updated.append(x)
+                elif not is_stepping and self._is_of_a_parameter(target, x):
+                    unlisted.append(x)
                 self.keeper.before_write(x.untyped_storage())
                 if x.nbytes <= room and self._needs_copy(operator, x, is_stepping):
                     room -= x.nbytes
@@ -170,7 +180,12 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             self._record(operator, (), named, targets, copies, is_update=bool(updated))
         for x in updated:
             self._listener.after_update(x)
+        for x in unlisted:
+            self._listener.parameter_written(x)
         return output
+
+    def _is_of_a_parameter(self, target: Tensor, x: Tensor) -> bool:
+        return type(target) is _Parameter or x.untyped_storage() in self._of_parameters
 
     def _needs_copy(self, operator: Operator, x: Tensor, is_stepping: bool) -> bool:
         """Whether to save an operand that is about to be overwritten, for a diagnosis."""

@@ -64,6 +64,13 @@ def dense(x: Tensor) -> Tensor | None:
     return x._values() if x.is_sparse else x.values()
 
 
+def unwrapped(x: Tensor) -> Tensor:
+    """What lies under the wrappers of torch.func's transforms."""
+    while torch._C._functorch.is_functorch_wrapped_tensor(x):
+        x = torch._C._functorch.get_unwrapped(x)
+    return x
+
+
 def is_opaque(kind: Any) -> bool:
     """Whether a class of tensors computes by itself, out of our sight."""
     return kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__

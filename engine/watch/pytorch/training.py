@@ -17,7 +17,7 @@ from torch.optim.optimizer import (
 from ...wording import figure
 from ..patches import wrapped
 from .operators import flat
-from .tensors import Tensor, hidden_from_dynamo
+from .tensors import Tensor, hidden_from_dynamo, unwrapped
 
 COLLAPSED_SCALE = 1.0  # below this, scaling no longer explains an overflow
 
@@ -51,6 +51,9 @@ class TrainingHooks:
     def backward_ended(self, inputs: list[Tensor], returned: list[Tensor]) -> None:
         """A backward pass that counts as a step has ended. The lists are autograd.grad's."""
 
+    def transform_ended(self, gradients: list[Tensor], counts: bool) -> None:
+        """A pass of torch.func has ended. `counts` if `backward_ended` was told of it too."""
+
     def gradients_ready(self, optimiser: Any) -> None:
         """The optimiser is about to apply them, unless its `skip_flag` is set."""
 
@@ -78,22 +81,44 @@ class TrainingHooks:
         if torch.compiler.is_compiling() or not self.is_ours() or self._backward_depth:
             return run(*args, **kwargs)
         roots, builds_graph = list(flat(args[0])), bool(args[3])
+        if any(map(torch._C._functorch.is_functorch_wrapped_tensor, roots)):
+            return self._transform_pass(partial(run, *args, **kwargs), roots, builds_graph)
         # A gradient that is itself differentiated, as in a penalty, is part of the loss.
         counts = kwargs["accumulate_grad"] or not builds_graph
         for root in roots if counts and self.scaler is None else ():
             self.loss_known(root)
-        self._backward_depth += 1
-        try:
-            with self.differentiating(builds_graph):
-                gradients = run(*args, **kwargs)
-        finally:
-            self._backward_depth -= 1
+        gradients = self._differentiate(partial(run, *args, **kwargs), builds_graph)
         if counts:
             try:
                 self.backward_ended(list(flat(args[4])), list(flat(gradients)))
             finally:
                 self.scaler = None
         return gradients
+
+    def _transform_pass(self, run: Callable[[], Any], roots: list[Tensor], builds: bool) -> Any:
+        """torch.func always builds a graph, so a step is told by its loss, a single number."""
+        __tracebackhide__ = True
+        losses = [root for root in roots if root.ndim == 0]
+        counts = bool(losses) and not any(map(_is_differentiated_again, losses))
+        with torch._C._DisableFuncTorch():
+            for loss in losses:
+                self.loss_known(unwrapped(loss))
+        gradients = self._differentiate(run, builds)
+        with torch._C._DisableFuncTorch():
+            plain = list(map(unwrapped, flat(gradients)))
+            if counts:
+                self.backward_ended([], plain)
+            self.transform_ended(plain, counts)
+        return gradients
+
+    def _differentiate(self, run: Callable[[], Any], builds_graph: bool) -> Any:
+        __tracebackhide__ = True
+        self._backward_depth += 1
+        try:
+            with self.differentiating(builds_graph):
+                return run()
+        finally:
+            self._backward_depth -= 1
 
     def _wrap_scale(self, scale: Callable[..., Any]) -> Callable[..., Any]:
         def watched_scale(scaler: Any, outputs: Any) -> Any:
@@ -137,6 +162,16 @@ class TrainingHooks:
                 pass
             self.optimiser_running(self._optimisers[-1] if self._optimisers else None)
             self.updated(optimiser)
+
+
+def _is_differentiated_again(loss: Tensor) -> bool:
+    """Whether a transform around this one, or autograd itself, records the loss."""
+    functorch = torch._C._functorch
+    while functorch.is_functorch_wrapped_tensor(loss):
+        loss = functorch.get_unwrapped(loss)
+        if loss.requires_grad:
+            return True
+    return False
 
 
 def parameters_of(optimiser: Any) -> list[Tensor]:

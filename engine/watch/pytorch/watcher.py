@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+import math
 import sys
+import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial, wraps
 from typing import Any
 
 import torch
 from torch._dynamo import eval_frame
 
-from ..patches import wrapped
+from ..patches import on_assignment, wrapped
 from ..report import WatchReport
 from ..results import Harm, Phase, Watched
 from .clock import Clock
+from .crashes import suspects_of
 from .findings import Step
 from .inquiry import INFINITE, MASKED, Inquiry
 from .ledger import Result
-from .names import Names
+from .names import Names, is_loss_module
 from .operators import Operator, flat
 from .recorder import Recorder
 from .tensors import (
@@ -43,6 +47,7 @@ from .training import (
 _MOST_INPUTS = 32
 _LONGEST_WITHOUT_BACKWARD = 20_000  # results, after which a loop of forward passes is cut
 _ENTRY = eval_frame._callback_from_stance.__name__  # looked up now, so that its lack shows at once
+_CASTS = ("to", "to_copy", "clone")
 _ADDITIONS = ("add", "sub", "addcdiv", "addcmul", "lerp")
 _COMPILED = "the inside of torch.compile is not seen: only losses, outputs and weights are checked"
 
@@ -62,16 +67,19 @@ class TorchWatcher(TrainingHooks):
         self._first_step, self._on_harm, self._stop = max(step, first_step), on_harm, stop
         self._clock, self._names = Clock(step), Names(model)
         self._recorder = Recorder(self._clock, self, self._names.is_weight)
-        self._inquiry = Inquiry(self._recorder, self._clock, self._names)
+        late_start = first_step if first_step > step else 0
+        self._inquiry = Inquiry(self._recorder, self._clock, self._names, late_start)
         self._is_on = self._has_started = False
         self._stack = ExitStack()
         self._checked: weakref.WeakSet[Any] = weakref.WeakSet()  # modules and optimisers
         self._leaves: list[weakref.ref[Tensor]] = []  # whose gradients the last pass computed
         self._returned: list[weakref.ref[Tensor]] = []  # by autograd.grad
+        self._transformed: list[Tensor] = []  # torch.func's last gradients, if they may be bad
         self._was_scaled = self._was_inference = False
         self._skipped, self._last_skipped = 0, -1
         self._collapse: list[str] = []  # a warning
         self._last_step: Step | None = None
+        self._crash: WatchReport | None = None
         self._has_checked = False  # a loss or a module's output
         self._ranks = rank_and_size()
 
@@ -91,7 +99,17 @@ class TorchWatcher(TrainingHooks):
             self._recorder.step = self._inquiry.step.number = self._clock.step
             self._stack.enter_context(wrapped(torch.nn.Module, "_call_impl", self._wrap_call))
             self._stack.enter_context(wrapped(eval_frame, _ENTRY, self._wrap_entry))
+            self._stack.enter_context(on_assignment(torch.nn.Parameter, "data", self._assigned))
             self._stack.enter_context(self._recorder)
+
+    @hidden_from_dynamo
+    def _assigned(self, parameter: Tensor) -> None:
+        """`p.data = ...` runs no operator."""
+        __tracebackhide__ = True
+        if self._is_on and self._clock.optimiser is None and threading.get_ident() == self._thread:
+            with unobserved():
+                if (x := floats(parameter)) is not None:
+                    self.parameter_written(x)
 
     def _wrap_entry(self, choose: Callable[[Any], Any]) -> Callable[[Any], Any]:
         """Every call of a compiled function passes here, however long ago it was compiled."""
@@ -106,6 +124,7 @@ class TorchWatcher(TrainingHooks):
         self._has_started = True
         self._is_on = self._recorder.is_on = False
         self._recorder.keeper.clear()
+        self._transformed = []
 
     # Modules
 
@@ -172,6 +191,8 @@ class TorchWatcher(TrainingHooks):
             for name, buffer in () if are_surely_finite([x for _, x in buffers]) else buffers:
                 require(buffer, f"the buffer {name}", Phase.FORWARD, INFINITE)
             for name, tensor in tensors_in(output):
+                if tensor.ndim and is_loss_module(module):
+                    continue  # the program may yet leave out the terms of missing labels
                 victim = " ".join(filter(None, ["the output", name, "of", type(module).__name__]))
                 require(tensor, victim, Phase.FORWARD, MASKED)
             if module not in self._checked:
@@ -236,7 +257,7 @@ class TorchWatcher(TrainingHooks):
             return
         self._clock.awaits_update, self._was_inference = True, False
         self._was_scaled = self._inquiry.step.is_scaled = self.scaler is not None
-        self._returned = list(map(weakref.ref, returned))
+        self._returned, self._transformed = list(map(weakref.ref, returned)), []
         with unobserved():
             leaves, self._clock.leaves = list(self._clock.leaves.values()), {}
             self._leaves = list(map(weakref.ref, leaves))
@@ -248,6 +269,15 @@ class TorchWatcher(TrainingHooks):
                 )
                 self._require_gradients(leaves, is_stuck)
         self._settle(is_safe=True)
+
+    def transform_ended(self, gradients: list[Tensor], counts: bool) -> None:
+        """Its update makes new weights, which show only in the next loss, if one comes."""
+        if counts:
+            self._clock.awaits_update = False
+        if self._is_on and self._is_outermost():
+            with unobserved():
+                doubtful = (x for x in gradients if any(w.is_bad for w in self._writers_of([x])))
+                self._transformed = [x.detach() for x in doubtful]
 
     def _has_collapsed(self, scale: Tensor, step: int) -> bool:
         """Asked of each scaled gradient that is bad."""
@@ -310,13 +340,27 @@ class TorchWatcher(TrainingHooks):
             self._inquiry.require(x, victim, writer.moment.phase, INFINITE)
             self._settle(is_safe=True)
 
-    def scalar_read(self, x: Tensor) -> None:
+    def bad_number_read(self, x: Tensor, value: float) -> None:
         """A loss that is only logged, or skipped when it is NaN, is still a loss."""
         if self._clock.optimiser is not None or not self._is_outermost() or floats(x) is None:
             return
         writer = self._recorder.writer_of(x)
         if writer is not None and writer.is_bad and writer.is_loss:
             self._inquiry.require(x, "the loss", Phase.FORWARD, MASKED)
+            self._settle(is_safe=True)
+        elif math.isnan(value) and not (self._was_scaled and writer and writer.is_gradient):
+            with unobserved():
+                self._inquiry.note_read(x)
+
+    def parameter_written(self, x: Tensor) -> None:
+        """For those that no optimiser has, such as an average of the weights."""
+        writer = self._recorder.writer_of(x)
+        # A model that is being built or cast holds uninitialised memory, and that is no harm.
+        is_training = self._is_on and self._clock.step > self._first_step and self._is_outermost()
+        if is_training and writer and writer.is_bad and writer.operator.stem not in _CASTS:
+            name = (self._names.stored_at(x.untyped_storage()._cdata) or ("",))[0]
+            victim = f"the parameter {name or f'of shape {list(x.shape)}'}"
+            self._inquiry.require(x, victim, writer.moment.phase, MASKED)
             self._settle(is_safe=True)
 
     def loss_computed(self, named: Mapping[str, Any]) -> None:
@@ -343,8 +387,8 @@ class TorchWatcher(TrainingHooks):
                     harm, blame = found
                     self._on_harm(self._inquiry.report(self._seen(harm), self._inquiry.step, blame))
 
-    def finish(self) -> None:
-        """Check what the program leaves behind: a loss, gradients, and the weights."""
+    def finish(self, error: BaseException | None) -> None:
+        """Check what the program leaves behind: a loss, gradients, weights, and an exception."""
         if not self._is_on:
             return
         require = self._inquiry.require
@@ -355,6 +399,9 @@ class TorchWatcher(TrainingHooks):
                 self._require_gradients([x for ref in self._leaves if (x := ref()) is not None])
                 for gradient in (x for ref in self._returned if (x := ref()) is not None):
                     require(gradient, "a gradient from autograd.grad", Phase.BACKWARD)
+            for gradient in self._transformed:
+                if not any(one.successor for one in self._writers_of([gradient])):  # or repaired
+                    require(gradient, "a gradient from torch.func", Phase.BACKWARD)
             for parameter, name in list(self._names.parameters.items()):
                 if name:
                     self._require_parameter(parameter, Phase.OPTIMISER)
@@ -364,10 +411,15 @@ class TorchWatcher(TrainingHooks):
         self._last_step = self._inquiry.step
         if self._is_on:
             with unobserved():
+                if blame := self._inquiry.blame_for(suspects_of(error)):
+                    harm = Harm((f"the call that raised {type(error).__name__}",), self._clock.step)
+                    self._crash = self._inquiry.report(self._seen(harm), self._last_step, blame)
                 self._inquiry.end_step(self._clock.step)
 
     def summary(self) -> WatchReport:
-        """The report on a program that has come to no harm."""
+        """The report on a program that has come to no harm, though a NaN may have ended it."""
+        if self._crash is not None:
+            return replace(self._crash, sets=(replace(self._crash.watched, harm=None),))
         with unobserved():
             return self._inquiry.report(self._seen(None), self._last_step or self._inquiry.step)
 

@@ -65,7 +65,7 @@ def advice(cause: Cause, moment: Moment, stem: str, dtype: Any) -> str:
 
 
 def in_context(primary: Finding, trail: Sequence[Result], history: Iterable[StepPeaks]) -> str:
-    """Advice from what followed the origin, or from the steps before it; empty if they tell none."""
+    """Advice from what followed the origin, or from the steps before it; or else empty."""
     origin = primary.origin
     if primary.is_mask or primary.looks_like_mask:
         return _of_a_used_mask(trail)

@@ -39,6 +39,7 @@ class Arguments:
             if type(value) is tuple:
                 return tuple(parts)
             return value._make(parts) if hasattr(value, "_make") else value
+        own: Any
         if isinstance(value, dict | list):
             own = items = copy.copy(value)
         elif isinstance(value, UserDict | UserList):

@@ -7,6 +7,7 @@ import traceback
 
 import torch
 
+from ...errors import NanscopeError
 from .tensors import Tensor, floats, real, unobserved
 
 # A NaN that happens to be near explains no error about shapes, devices or memory.
@@ -19,7 +20,8 @@ _FRAMES = 3  # the innermost
 
 def suspects_of(error: BaseException | None) -> list[Tensor]:
     """The tensors with NaN or Inf that the raising code held, innermost first."""
-    if not isinstance(error, Exception) or not _ABOUT_VALUES.search(str(error)):
+    is_foreign = isinstance(error, Exception) and not isinstance(error, NanscopeError)
+    if error is None or not is_foreign or not _ABOUT_VALUES.search(str(error)):
         return []
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)][-_FRAMES:]
     with unobserved():

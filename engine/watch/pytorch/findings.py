@@ -180,6 +180,8 @@ class Findings:
             if not stored and where.kind is not address.Kind.INITIALIZER:
                 name = f"a tensor from before step {self._late_start}"
                 where = where._replace(kind=address.Kind.INITIALIZER, name=name)
+            if moment.phase is Phase.BACKWARD:  # a gradient, which was found in the update
+                moment = moment._replace(phase=Phase.OPTIMISER)
             cause, cure = Cause.STORED, advice.EARLIER
             detail = f"they were bad already when watching began, at step {self._late_start}"
         if spot.place is None:
@@ -227,8 +229,8 @@ class Findings:
             counts = count_nan_inf(kept.tensor)
             mask = (~torch.isfinite(real(kept.tensor))).cpu().numpy()
             pattern = describe_pattern(mask)
-            alike = (one.place for one in spots_in(kept) if one.kind is spot.kind)
-            first = (0,) * mask.ndim if mask.all() else next(alike, None) or first
+            alike = (one.place for one in spots_in(kept) if one.kind is spot.kind and one.place)
+            first = (0,) * mask.ndim if mask.all() else next(alike, first)
             if where.kind is not address.Kind.INITIALIZER:
                 rows = self._rows(mask, moment.phase)
         return WatchOrigin(

@@ -129,7 +129,7 @@ class Guard(TrainingHooks):
             self._check(weights, self._parameters if self._has_gradients else [])
             return returned
         report = self._explain(function, given, snapshot, start)
-        if crash is not None and report.primary is None and not self._symptoms[0].tensor.isnan().any():
+        if crash is not None and not (report.primary or self._symptoms[0].tensor.isnan().any()):
             raise crash  # an Inf with no origin may be a mask's
         raise report.error() from crash
 

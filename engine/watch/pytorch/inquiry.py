@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ...tensors.results import Kind
 from ..report import WatchReport, report_of
-from ..results import Captured, Harm, Phase, StepPeaks, Watched
+from ..results import Captured, Harm, Phase, StepPeaks, Watched, WatchOrigin
 from ..sites import site_of
 from . import advice, leaks, tensors
 from .archive import Archive, doubts
@@ -46,7 +46,7 @@ class Inquiry:
     def __init__(self, recorder: Recorder, clock: Clock, names: Names, late_start: int) -> None:
         """`late_start` is the first step watched, or 0 if none came before it."""
         self._late_start = late_start
-        self._reads: dict[str | None, str] = {}  # a warning for each line that reads a NaN
+        self._reads: dict[str | None, WatchOrigin] = {}  # by the line that reads their NaN
         self._frozen = ""  # a warning
         self._recorder, self._clock, self._names = recorder, clock, names
         self.archive = Archive()
@@ -110,7 +110,7 @@ class Inquiry:
         site = site_of(sys._getframe())
         is_new = site.source not in self._reads and len(self._reads) < _MOST_READS
         if is_new and (blame := self.blame_for([x])):
-            self._reads[site.source] = leaks.nan_read(site, blame.found[0].origin)
+            self._reads[site.source] = blame.found[0].origin
 
     @property
     def must_wait(self) -> bool:
@@ -202,8 +202,11 @@ class Inquiry:
             cure = advice.in_context(found[0], passed, self.archive.history)
             harmful[0] = replace(harmful[0], cure=cure or harmful[0].cure)
         origins = numbered([*harmful, *others])
+        read = {(one.name, one.source) for one in self._reads.values()}
         doubtful = [x for x in others if not (self._frozen and x.phase is Phase.OPTIMISER)]
-        notes = [*self._reads.values(), self._frozen, *leaks.always_skipped(seen, others)]
+        doubtful = [x for x in doubtful if (x.name, x.source) not in read]
+        notes = [leaks.nan_read(*one) for one in self._reads.items()]
+        notes += [self._frozen, *leaks.always_skipped(seen, others)]
         watched = replace(
             seen,
             origins=origins,

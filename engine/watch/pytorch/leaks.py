@@ -10,7 +10,6 @@ import torch
 from ...analysis.trace import text
 from ...wording import some
 from ..results import Phase, Watched, WatchOrigin
-from ..sites import Site
 from .ledger import Moment
 from .names import Names
 from .tensors import floats, real
@@ -20,13 +19,14 @@ def _deed(origin: WatchOrigin) -> str:
     return f"{text.action(origin)} in {origin.moment} ({origin.source})"
 
 
-def nan_read(site: Site, origin: WatchOrigin) -> str:
-    return f"the program reads a NaN as a number at {site.source}, because {_deed(origin)}"
+def nan_read(source: str | None, origin: WatchOrigin) -> str:
+    return f"the program reads a NaN as a number at {source}, because {_deed(origin)}"
 
 
 def frozen_weights(moment: Moment, names: Names) -> str:
     """An infinite second moment stays so, and divides every later update to 0."""
-    keys, weights = {}, {}
+    keys: dict[str, None] = {}
+    weights: dict[str, None] = {}
     for parameter, state in getattr(moment.optimiser, "state", {}).items():
         for key, value in state.items() if isinstance(state, dict) else ():
             if _holds_inf(value) and value.shape == getattr(parameter, "shape", None):

@@ -217,5 +217,5 @@ def test_plain_words_for_inputs_constants_and_places():
     model, batch = around(torch.relu), torch.full((3, 4), NAN)
     assert "input batch holds" in caught(lambda: model(batch), model).headline
     assert "a constant holds" in caught(lambda: model(torch.ones(4) * torch.tensor(NAN))).headline
-    model = around(lambda x: ((x - x.detach()).sqrt() * torch.tensor([0.0, 1, 1, 1])))
+    model = around(lambda x: (x - x.detach()).sqrt() * torch.tensor([0.0, 1, 1, 1]))
     assert "every value; first at [0, 0]" in str(caught(lambda: train(model), model))

@@ -18,8 +18,11 @@ _F = TypeVar("_F", bound=Callable[..., Any])
 IMMEDIATE_DEVICES = {"cpu"}
 PLAIN = (torch.Tensor, torch.nn.Parameter)
 REDUCIBLE = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
+_DTYPES = [one for one in vars(torch).values() if isinstance(one, torch.dtype)]
+_FLOATS = REDUCIBLE | {one for one in _DTYPES if one.is_complex or "float8" in str(one)}
 _NESTING = 6
 _SMALL = 1 << 13  # values; for fewer, calling torch costs more than reading them
+_JOINED = 1 << 15  # values; for fewer, a copy costs less than calls of its own
 _has_storage = torch._C._has_storage
 _frames = torch._C._dynamo.eval_frame
 
@@ -78,8 +81,7 @@ def is_opaque(kind: Any) -> bool:
 
 def floats(x: Tensor) -> Tensor | None:
     """`dense`, for a tensor that could hold NaN or Inf."""
-    dtype = x.dtype
-    if dtype not in REDUCIBLE and not (dtype.is_complex or "float8" in str(dtype)):
+    if x.dtype not in _FLOATS:
         return None
     found = dense(x)
     return found if found is not None and found.numel() else None
@@ -105,7 +107,7 @@ def extremes(x: Tensor) -> tuple[Tensor, Tensor]:
 
 def read_back(scalars: Sequence[Tensor]) -> list[float]:
     """The values of many scalars, in one transfer for each device."""
-    if all(scalar.device.type in IMMEDIATE_DEVICES for scalar in scalars):
+    if "cpu" in IMMEDIATE_DEVICES and all(scalar.is_cpu for scalar in scalars):
         return [scalar.item() for scalar in scalars]
     groups: dict[Any, dict[Any, list[int]]] = defaultdict(lambda: defaultdict(list))
     for position, scalar in enumerate(scalars):
@@ -152,9 +154,9 @@ def packed(many: Iterable[Tensor]) -> list[Tensor]:
     for x in many:
         # A guard is meant to cost next to nothing, so the usual tensor is asked very little.
         if type(x) in PLAIN and x.dtype is torch.float32 and x.is_cpu and _has_storage(x):
-            (small if x.numel() <= _SMALL else found).append(x)
+            (small if x.numel() <= _JOINED else found).append(x)
         elif x is not None and (x := floats(x)) is not None:
-            (others[x.dtype, x.device] if x.numel() <= _SMALL else found).append(x)
+            (others[x.dtype, x.device] if x.numel() <= _JOINED else found).append(x)
     joined = (
         torch._C._nn.flatten_dense_tensors(group) for group in (small, *others.values()) if group
     )
@@ -187,6 +189,9 @@ class Masks:
     def add(self, x: Tensor) -> None:
         if _has_storage(x) and not x.is_inference():
             self._versions[x.untyped_storage()] = x._version
+
+    def __bool__(self) -> bool:
+        return bool(self._versions)
 
     def __contains__(self, x: Tensor) -> bool:
         if not self._versions or x is None or not _has_storage(x) or x.is_inference():

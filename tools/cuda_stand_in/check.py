@@ -16,7 +16,6 @@ from pathlib import Path
 
 import onnx
 import onnx.parser
-
 from build import build
 
 MB = 10**6

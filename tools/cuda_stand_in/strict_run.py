@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-
 from build import RUNTIME
+
 from nanscope.engine.execution.backend import Backend
 from nanscope.engine.execution.prepared import prepare
 from nanscope.engine.execution.stepper import strict_run

@@ -19,7 +19,7 @@ _READ = """() => {
     return {
       edges: [view.model.extra_x_ranges, view.model.extra_y_ranges]
         .map((ranges) => ranges.edge ?? ranges.get("edge")).flatMap((r) => [r.start, r.end]),
-      scale: bar.formatter.doFormat(bar.ticker.ticks),
+      scale: bar.formatter.doFormat?.(bar.ticker.ticks),  // a benchmark reads older pages too
       ticks: drawn(view.model.left[0]),
       rows: cells.dh[0],
       x: [x.start, x.end], y: [y.start, y.end],

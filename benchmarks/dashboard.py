@@ -29,6 +29,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.browser import Server, find_chromium, launch, open_path, show_tab, watched_page
 
 SIDE = 16384
+VISITS = 3
 SCREEN = {"width": 1280, "height": 720}
 CELL = "import numpy as np, nanscope as ns\nns.inspect(np.array([[1, np.nan], [3, 4]]))"
 TARGETS = {
@@ -151,7 +152,8 @@ def main() -> None:
             found.update(zip(rows, zip(*results, strict=True), strict=True))
 
         if "visit" in parts:
-            note(names[:3], [visit(browser, env) for env in both])
+            turns = [[visit(browser, env) for env in both] for _ in range(VISITS)]
+            note(names[:3], np.median(turns, axis=0).tolist())
         if "notebook" in parts:
             note(names[3:5], [notebook(env) for env in both])
         if "explorer" in parts:

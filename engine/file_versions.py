@@ -130,6 +130,8 @@ class FileVersion:
 
     def read(self, offset: int, length: int) -> memoryview:
         """Some of the bytes: a copy, which no later change can reach, unless `allow_maps`."""
+        if self._maps and self.is_current:
+            return self._maps[0][offset : offset + length]
         with self.open() as file:
             if _may_map and self.size >= _MAP_FROM_BYTES:
                 if not self._maps:

@@ -46,19 +46,24 @@ class Link:
         """B's value as the numbers that it stands for."""
         if self.quantised is None or not isinstance(value, np.ndarray):
             return value
-        steps = value.astype(np.float32) - self.quantised.zero_point.astype(np.float32)
-        return np.asarray(steps * self.quantised.scale.astype(np.float32))
+        steps = value.astype(np.float32)
+        steps -= _float32(self.quantised.zero_point)
+        steps *= _float32(self.quantised.scale)
+        return steps
 
     def encoded(self, value: Value, dtype: DType) -> Value:
         """A's value as B holds it. Unless it is quantised, pass it through `clipped` first."""
         if self.quantised is None or not isinstance(value, np.ndarray):
             return cast(value, dtype)
         zero = self.quantised.zero_point
+        limits = ml_dtypes.iinfo(zero.dtype)
         with np.errstate(all="ignore"):
-            steps = np.rint(value.astype(np.float32) / self.quantised.scale.astype(np.float32))
-            limits = ml_dtypes.iinfo(zero.dtype)
-            steps = np.nan_to_num(steps + zero.astype(np.float32)).clip(limits.min, limits.max)
-        return np.asarray(steps).astype(zero.dtype)
+            steps = np.asarray(_float32(value) / _float32(self.quantised.scale))
+            np.rint(steps, out=steps)
+            steps += _float32(zero)
+            steps.clip(limits.min, limits.max, out=steps)
+        steps[np.isnan(steps)] = 0
+        return steps.astype(zero.dtype)
 
     def clipped(self, value: Value, dtype: DType) -> Value:
         """A's value with its finite numbers brought into B's range; `value` itself if they fit."""
@@ -76,6 +81,10 @@ class Link:
             if not outside.any():
                 return value
             return np.where(outside, np.clip(value, low, high), value).astype(value.dtype)
+
+
+def _float32(values: Array) -> Array:
+    return values.astype(np.float32, copy=False)
 
 
 def dtype_of(value: Value) -> DType:

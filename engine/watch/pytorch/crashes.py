@@ -8,7 +8,7 @@ import traceback
 import torch
 
 from ...errors import NanscopeError
-from .tensors import Tensor, floats, real, unobserved
+from .tensors import Tensor, floats, holds_bad_values, real, unobserved
 
 # A NaN that happens to be near explains no error about shapes, devices or memory.
 _ABOUT_VALUES = re.compile(
@@ -29,6 +29,6 @@ def suspects_of(error: BaseException | None) -> list[Tensor]:
             values = frame.f_locals.values() if frame.f_locals is not frame.f_globals else ()
             held = (x for one in values for x in (one if isinstance(one, tuple) else (one,)))
             readable = (floats(x) for x in held if isinstance(x, torch.Tensor))
-            if bad := [x for x in readable if x is not None and not real(x).isfinite().all()]:
+            if bad := [x for x in readable if x is not None and holds_bad_values(x)]:
                 return [x for x in bad if real(x).isnan().any()] or bad
     return []

@@ -139,7 +139,7 @@ class Guard(TrainingHooks):
         """`returned` are gradients from autograd.grad."""
         losses, self._losses = self._losses, []
         buffers = [x for module in self._modules for x in module._buffers.values()]
-        buffers = [x for x in buffers if x not in self._masks] if self._masks else buffers
+        buffers = [x for x in buffers if x not in self._masks]
         gradients = [x.grad for x in differentiated]
         with unobserved():
             is_finite, largest = screen([*losses, *buffers, *weights], [*gradients, *returned])

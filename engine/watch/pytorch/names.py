@@ -72,6 +72,11 @@ class Names:
         """Whether it shares a parameter's or a buffer's memory, as `.data` does."""
         return x.untyped_storage() in self._storages
 
+    def of_weight(self, x: Tensor) -> str:
+        """The name of the parameter or buffer whose memory it shares; or else empty."""
+        stored = self.stored_at(x.untyped_storage()._cdata)
+        return stored[0] if stored else ""
+
     def stored_at(self, storage: int) -> tuple[str, bool] | None:
         """The name of the tensor in this storage, and whether it is a parameter."""
         for is_parameter, named in ((True, self.parameters), (False, self.buffers)):

@@ -19,7 +19,16 @@ from ..results import Phase, WatchOrigin
 from ..sites import Site
 from .advice import vanished_epsilon
 from .findings import copied
-from .tensors import Tensor, dtype_name, extremes, floats, packed, read_back, real, total
+from .tensors import (
+    Tensor,
+    dtype_name,
+    extremes,
+    floats,
+    holds_bad_values,
+    packed,
+    read_back,
+    total,
+)
 
 
 class Symptom(NamedTuple):
@@ -42,7 +51,7 @@ def symptoms_of(role: str, owners: Sequence[Tensor], tensors: Sequence[Tensor]) 
     return [
         Symptom(role, owner, tensor)
         for owner, tensor in zip(owners, tensors, strict=True)
-        if tensor is not None and (x := floats(tensor)) is not None and not real(x).isfinite().all()
+        if tensor is not None and holds_bad_values(tensor)
     ]
 
 

@@ -168,6 +168,11 @@ def total(x: Tensor) -> Tensor:
     return x.sum(dtype=torch.float32) if x.dtype is torch.float16 else real(x).sum()
 
 
+def holds_bad_values(x: Tensor) -> bool:
+    """The exact test for NaN and Inf, which waits for the device."""
+    return (found := floats(x)) is not None and not real(found).isfinite().all()
+
+
 def is_surely_finite(x: Tensor) -> bool:
     """The quickest test, for a tensor whose magnitude does not matter."""
     return math.isfinite(total(x).item())
@@ -189,9 +194,6 @@ class Masks:
     def add(self, x: Tensor) -> None:
         if _has_storage(x) and not x.is_inference():
             self._versions[x.untyped_storage()] = x._version
-
-    def __bool__(self) -> bool:
-        return bool(self._versions)
 
     def __contains__(self, x: Tensor) -> bool:
         if not self._versions or x is None or not _has_storage(x) or x.is_inference():

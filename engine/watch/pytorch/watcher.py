@@ -335,7 +335,7 @@ class TorchWatcher(TrainingHooks):
     def after_update(self, x: Tensor) -> None:
         writer = self._recorder.writer_of(x)
         if self._is_on and self._is_outermost() and writer and writer.is_bad:
-            name = (self._names.stored_at(x.untyped_storage()._cdata) or ("",))[0]
+            name = self._names.of_weight(x)
             victim = f"the weight {name}" if name else "a weight"
             self._inquiry.require(x, victim, writer.moment.phase, INFINITE)
             self._settle(is_safe=True)
@@ -358,7 +358,7 @@ class TorchWatcher(TrainingHooks):
         # A model that is being built or cast holds uninitialised memory, and that is no harm.
         is_training = self._is_on and self._clock.step > self._first_step and self._is_outermost()
         if is_training and writer and writer.is_bad and writer.operator.stem not in _CASTS:
-            name = (self._names.stored_at(x.untyped_storage()._cdata) or ("",))[0]
+            name = self._names.of_weight(x)
             victim = f"the parameter {name or f'of shape {list(x.shape)}'}"
             self._inquiry.require(x, victim, writer.moment.phase, MASKED)
             self._settle(is_safe=True)

@@ -57,6 +57,10 @@ def watched(program, model=None):
     return watching.report
 
 
+def line_of(function):
+    return f"{function.__code__.co_filename}:{function.__code__.co_firstlineno}"
+
+
 def is_finite(model):
     return all(parameter.isfinite().all() for parameter in model.parameters())
 

@@ -12,14 +12,18 @@ from torch import nn
 from torch.nn import functional
 
 import nanscope as ns
-from support.training import around, bits, caught, either_path, train, watched  # noqa: F401
+from support.training import (
+    around,
+    bits,
+    caught,
+    either_path,  # noqa: F401
+    line_of,
+    train,
+    watched,
+)
 
 pytestmark = pytest.mark.usefixtures("either_path")
 NAN = math.nan
-
-
-def line_of(function):
-    return f"{__file__}:{function.__code__.co_firstlineno}"
 
 
 def guard_report(model, step, batch):

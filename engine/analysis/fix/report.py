@@ -92,5 +92,9 @@ class FixReport(SetsReport[SetVerification]):
         return {
             **json_of(self, "generated_inputs output tolerance margin relative_error size_ratio"),
             **json_of(self, "quantised error_before"),
-            "kept": [json_of(kept, "name op_type module reason") for kept in self.kept],
+            "kept": [
+                json_of(kept, "name op_type module reason")
+                | ({"exclude_as": str(kept)} if isinstance(kept, KeptName) else {})
+                for kept in self.kept
+            ],
         }

@@ -37,7 +37,7 @@ class Kept(Addressed):
 
 
 class KeptName(str):
-    """A node that was put back in float. It is its own name, as `nodes_to_exclude` wants it."""
+    """A node that was put back in float. As a string, it is what `nodes_to_exclude` wants."""
 
     ground = Ground.ACCURACY
     address: Address
@@ -45,8 +45,8 @@ class KeptName(str):
     effect: float  # of its layer on the outputs
 
     @classmethod
-    def of(cls, address: Address, reason: str, effect: float) -> KeptName:
-        kept = cls(address.name)
+    def of(cls, exclude_as: str, address: Address, reason: str, effect: float) -> KeptName:
+        kept = cls(exclude_as)
         kept.address, kept.reason, kept.effect = address, reason, effect
         return kept
 

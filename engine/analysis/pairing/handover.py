@@ -33,6 +33,7 @@ class Link:
     name: str
     quantised: Quantised | None = None
     aliases: tuple[Link, ...] = ()  # other forms in which B's nodes read the same numbers
+    is_transposed: bool = False  # a weight; `quantised` broadcasts against it as A has it
 
     @property
     def forms(self) -> tuple[Link, ...]:

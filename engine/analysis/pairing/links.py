@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from ...onnx.graph import Node
 from ...onnx.traits import Trait
 from .boundary import Boundary
 from .flat import FlatModel
-from .handover import Link, cast
+from .handover import Link, Quantised, cast
 from .quantised import absorbed_clip, quantised_activation, quantised_weight
 
 
@@ -45,8 +45,31 @@ def link_tensors(a: FlatModel, b: FlatModel, boundary: Boundary) -> dict[str, Li
 def link_weights(a: FlatModel, b: FlatModel) -> dict[str, Link]:
     """For each of A's weights and Constants, its twin in B, if B stores it under its name."""
     names = [name for name in (*a.weights, *a.producers) if a.is_stored(name)]
-    found = {name: Link(name) if b.is_stored(name) else quantised_weight(b, name) for name in names}
-    return {name: link for name, link in found.items() if link and b.is_stored(link.name)}
+    return {name: link for name in names if (link := _weight_link(a, b, name))}
+
+
+def _weight_link(a: FlatModel, b: FlatModel, name: str) -> Link | None:
+    """`quantize_dynamic` transposes a Gemm's weight for a MatMul; newer releases rename it too."""
+    for twin in (name, f"{name}_Transposed"):
+        link = Link(twin) if b.is_stored(twin) else quantised_weight(b, twin)
+        if link is None or not b.is_stored(link.name):
+            continue
+        if twin == name and not _has_lost_its_transpose(
+            a.readers[name], name, b.readers[link.name]
+        ):
+            return link
+        how = link.quantised
+        how = how and Quantised(*(np.atleast_2d(x).T for x in (how.scale, how.zero_point)))
+        return Link(link.name, how, is_transposed=True)
+    return None
+
+
+def _has_lost_its_transpose(ours: Sequence[Node], name: str, theirs: Sequence[Node]) -> bool:
+    return (
+        bool(ours and theirs)
+        and all(node.attribute("transB", 0) and node.inputs[1] == name for node in ours)
+        and all(node.op_type in ("MatMul", "MatMulInteger") for node in theirs)
+    )
 
 
 def _is_namesake(a: FlatModel, b: FlatModel, name: str) -> bool:

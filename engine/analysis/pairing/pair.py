@@ -78,7 +78,8 @@ class ModelPair:
         """A's weight and B's, less any axes of length 1 that an optimiser gave it."""
         link = self.weight_links[name]
         ours = np.asarray(self.a.stored(name))
-        theirs = np.asarray(link.decoded(self.b.stored(link.name)))
+        stored = np.asarray(self.b.stored(link.name))
+        theirs = np.asarray(link.decoded(stored.T if link.is_transposed else stored))
         alike = ours.squeeze().shape == theirs.squeeze().shape
         return ours, theirs.reshape(ours.shape) if alike else theirs
 

@@ -31,6 +31,7 @@ _REQUANTISED = (
     "fewer layers passed a strict run but not a plain one: onnxruntime's optimiser can quantise "
     "a float layer again, if it lies between quantised ones"
 )
+_NO_SMALLER = "the new model is no smaller than the float one"
 
 
 class _PlainRunFails(Unfixable):
@@ -85,6 +86,7 @@ def repair(command: FixCommand) -> FixReport:
     else:
         notes += [*flaws, *_about_result(pair, choice, len(baselines))]
         notes += [_REQUANTISED] * search.checks_plainly
+        notes += [_NO_SMALLER] * (draft.size >= model_size(job.model))
         report = replace(
             report,
             kept=tuple(_kept(pair, search, choice)),
@@ -186,7 +188,15 @@ def _kept(pair: ModelPair, search: RepairSearch, choice: Choice) -> Iterator[Kep
         reason = reason if effect > 1e-6 else "it would quantise a float layer's result again"
         reasons |= dict.fromkeys(region.members, (reason, effect))
     for node in sorted(reasons, key=lambda node: pair.a.positions[node].index):
-        yield KeptName.of(node.address, *reasons[node])
+        yield KeptName.of(_name_for_quantiser(pair, node), node.address, *reasons[node])
+
+
+def _name_for_quantiser(pair: ModelPair, node: Node) -> str:
+    """`quantize_dynamic` turns a Gemm into a MatMul, renamed, before it reads its list."""
+    renamed = f"{node.proto.name}_MatMul"
+    if node.op_type == "Gemm" and any(n.proto.name.startswith(renamed) for n in pair.b.positions):
+        return renamed
+    return node.address.name
 
 
 def _about_result(pair: ModelPair, choice: Choice, sets: int) -> Iterator[str]:
@@ -196,6 +206,6 @@ def _about_result(pair: ModelPair, choice: Choice, sets: int) -> Iterator[str]:
         yield f"the choice rests on {counted(sets, 'input set')}, and others may need more layers"
     if unnamed := [node for region in choice for node in region.members if not node.proto.name]:
         yield (
-            f"{counted(len(unnamed), 'kept node')} have no name, and go by their outputs': "
-            "onnxruntime's nodes_to_exclude cannot take those"
+            f"onnxruntime's nodes_to_exclude cannot take {counted(len(unnamed), 'kept node')} "
+            "without a name; such a node is listed under its output's"
         )

@@ -64,6 +64,38 @@ def test_kept_can_be_passed_to_the_quantiser(tmp_path):
     assert worst_error(a, again, SETS) <= 0.1 < worst_error(a, b, SETS)
 
 
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_a_gemm_that_the_dynamic_quantiser_renames_and_transposes(tmp_path, per_channel):
+    w1, w2 = np.random.default_rng(1).normal(0, 0.25, (2, 16, 16)).astype(np.float32)
+    w1[:, 0] = 600
+    w1[2, 0] = 900
+    text = """g (float[N, 16] x) => (float[N, 16] y) {
+        [first] h = Gemm<transB = 1>(x, w1, bias) [second] y = Gemm<transB = 1>(h, w2, bias)
+    }"""
+    model = with_weights(text, {"w1": w1, "w2": w2, "bias": w2[0]})
+    a, b = quantised(tmp_path, model, ROWS, "dynamic", per_channel=per_channel)
+    compared = ns.diff(a, b, ROWS)
+    assert compared.suspects[0].reason.startswith("w1[2, 0] is 900")
+    assert {row.name: row.relative_error for row in compared.tensors}["w2"] < 0.02
+
+    report = ns.fix(a, ROWS, quantised=b, tolerance=0.1)
+    [node] = json.loads(report.to_json())["kept"]
+    assert (node["name"], node["exclude_as"]) == ("first", "first_MatMul")
+    _, again = quantised(tmp_path, model, ROWS, "dynamic", "c.onnx", nodes_to_exclude=report.kept)
+    assert worst_error(a, again, ROWS) <= 0.1 < worst_error(a, b, ROWS)
+    assert {row.name: row.relative_error for row in ns.diff(a, again, ROWS).tensors}["w1"] == 0
+
+
+@pytest.mark.parametrize(("width", "is_larger"), [(2, True), (64, False)])
+def test_a_result_that_saves_no_bytes_says_so(tmp_path, width, is_larger):
+    text = f"g (float[N, 16] x) => (float[N, {width}] y) {{ [only] y = MatMul(x, w) }}"
+    model = with_weights(text, {"w": np.ones((16, width), np.float32)})
+    a, b = quantised(tmp_path, model, ROWS, "dynamic")
+    report = ns.fix(a, ROWS, quantised=b, tolerance=1, output=tmp_path / "out.onnx")
+    assert (report.output.stat().st_size > a.stat().st_size) == is_larger
+    assert any("no smaller" in line for line in report.warnings) == is_larger
+
+
 def test_a_model_in_four_bits(tmp_path):
     a, b, out = (tmp_path / f"{name}.onnx" for name in ("a", "b", "out"))
     onnx.save(products(STRAIGHT), a)

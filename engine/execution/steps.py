@@ -71,8 +71,11 @@ class StepLog(Generic[S, T]):
         )
         warnings = []
         for by_step in self._warnings.values():
-            step = self._shown if self._shown in by_step else min(by_step)
-            warnings.append(f"at step {step}, " * (len(by_step) < self._count) + by_step[step])
+            first = min(by_step)
+            warning = by_step.get(self._shown, by_step[first])
+            step = first if warning == by_step[first] else self._shown
+            when = "first at" if step == first and len(by_step) > 1 else "at"
+            warnings.append(f"{when} step {step}, " * (len(by_step) < self._count) + warning)
         whole = replace(result, steps=steps, top_choice=self._top_choice, warnings=tuple(warnings))
         return whole, evidence
 

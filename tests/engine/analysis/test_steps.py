@@ -286,3 +286,12 @@ def test_state_that_is_not_carried_gets_a_warning():
     (warning,) = ns.trace(model, steps=2, carry={"h_out": "h"}).warnings
     assert "--carry c_out=c" in warning
     assert not ns.trace(model, steps=2, carry={"h_out": "h", "c_out": "c"}).warnings
+
+
+def test_a_warning_that_lasts_names_its_first_step():
+    model = parse(
+        "g (float[4] h) => (float[4] h_out, int64[1] y) { h_out = Add(h, h) y = Shape(h) }"
+    )
+    start = {"h": np.full(4, 2.0**124, np.float32)}  # the fourth doubling gives 2¹²⁸
+    report = trace(Job(model, (start,), steps=9, carry={"h_out": "h"}, outputs=("y",)))
+    assert "first at step 3, there is NaN or Inf in 'h_out'" in "".join(report.warnings)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +11,7 @@ from pathlib import Path
 from ..access import AccessPolicy, PathLike, named_path
 from ..errors import FileError
 from ..file_versions import FileVersion
+from ..wording import counted, some
 from .failures import NotTensorsError, reading
 from .formats.shard_index import gaps_among, is_numbered, series_of, shards_of
 from .formats.table import Format
@@ -54,6 +55,13 @@ def list_sources(paths: Iterable[PathLike], policy: AccessPolicy, options: ReadO
     for path in paths:
         lister.add(path)
     return lister.finish()
+
+
+def passed_over_note(files: Sequence[Path], limit: int) -> str:
+    """A line on the files in folders that were not read as tensors."""
+    in_one_folder = len({file.parent for file in files}) == 1
+    names = some([file.name if in_one_folder else str(file) for file in files], limit)
+    return f"passed over {counted(len(files), 'file')}, not read as tensors: {names}"
 
 
 def real(path: Path) -> str:

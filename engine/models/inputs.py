@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import ShapeError, UsageError
+from ..files.sources import passed_over_note
 from ..onnx.model import Model
 from ..tensors.values import Value, holds_values
 from ..wording import some
@@ -96,7 +97,10 @@ def input_sets(model: Model, job: Job) -> list[InputSet]:
         for name, path in job.feeds.items()
     }
     sets = []
-    for label, source in list(_sources(job, signature)) or [("fed" if fed else "generated", {})]:
+    passed_over: list[Path] = []
+    sources = list(_sources(job, signature, passed_over))
+    unread = (f"--inputs {passed_over_note(passed_over, 3)}",) * bool(passed_over)
+    for label, source in sources or [("fed" if fed else "generated", {})]:
         origins = (source, *job.feeds.values())
         files = [str(path) for path in origins if not isinstance(path, Mapping)]
         try:
@@ -110,16 +114,18 @@ def input_sets(model: Model, job: Job) -> list[InputSet]:
             warning = f"--feed replaces {replaced}, so the values in {label} were not used for it"
             label = f"{label} with {replaced} replaced"
             one = replace(one, label=label, warnings=(warning, *one.warnings))
-        sets.append(one)
+        sets.append(replace(one, warnings=(*one.warnings, *unread)))
     return sets
 
 
-def _sources(job: Job, signature: Signature) -> Iterator[tuple[str, Path | Mapping[str, object]]]:
+def _sources(
+    job: Job, signature: Signature, passed_over: list[Path]
+) -> Iterator[tuple[str, Path | Mapping[str, object]]]:
     for number, source in enumerate(job.inputs, 1):
         if isinstance(source, Mapping):
             yield f"set {number}", source
         else:
-            paths = input_paths(Path(source), signature, job.policy)
+            paths = input_paths(Path(source), signature, job.policy, passed_over)
             yield from ((str(path), path) for path in paths)
 
 

@@ -21,9 +21,12 @@ from .signature import Signature
 _WILDCARD = re.compile(r"[*?[]")
 
 
-def input_paths(path: Path, signature: Signature, policy: AccessPolicy) -> list[Path]:
-    """A file or folder for each set, in natural order."""
-    return [found for one in _named(path, policy) for found in _sets_at(one, signature, policy)]
+def input_paths(
+    path: Path, signature: Signature, policy: AccessPolicy, passed_over: list[Path]
+) -> list[Path]:
+    """A file or folder for each set, in natural order. Files that give none join `passed_over`."""
+    named = _named(path, policy)
+    return [found for one in named for found in _sets_at(one, signature, policy, passed_over)]
 
 
 def output_paths(path: Path, sets: int, policy: AccessPolicy) -> list[Path]:
@@ -53,19 +56,23 @@ def _matches(pattern: Path, policy: AccessPolicy) -> list[Path]:
     return sorted(matches, key=_natural)
 
 
-def _sets_at(path: Path, signature: Signature, policy: AccessPolicy) -> list[Path]:
+def _sets_at(
+    path: Path, signature: Signature, policy: AccessPolicy, passed_over: list[Path]
+) -> list[Path]:
     if not path.is_dir() or is_data_set(path, policy):
         return [path]
     listing = list_sources([path], policy, NO_OPTIONS)
     problems = [problem for _, part in listing.unread() for problem in part.problems]
+    passed_over += listing.passed_over
     gives: dict[Path, Sequence[str]] = {}
     for source in listing.sources:
         contents = open_source(source, policy, NO_OPTIONS)
         problems += contents.problems
+        passed_over += contents.passed_over
         names = [tensor.name for tensor in contents.tensors]
         if len(signature.inputs) == 1 and is_unnamed(names, source.path, signature):
             names = [signature.inputs[0].name]
-        if not names and source.path.suffix.lower() == ".npz":
+        if contents.passed_over and source.path.suffix.lower() == ".npz":
             raise FileError(f"{source.path} holds no arrays, so it is no input set")
         if names and source.path.suffix.lower() != ".onnx":  # the model may lie among its inputs
             gives[source.path] = names

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from nanscope.engine.access import ANY_FILE
 from nanscope.engine.analysis.scan.overview import layers, worst_first
 from nanscope.engine.analysis.scan.reopening import Reopener
-from nanscope.engine.analysis.scan.report import ScanReport, TensorScan, passed_over_note
+from nanscope.engine.analysis.scan.report import ScanReport, TensorScan, passed_over_line
 from nanscope.engine.errors import NanscopeError
 from nanscope.engine.tensors.pattern import describe_bad_values
 from nanscope.engine.tensors.pooling import pool
@@ -97,7 +97,7 @@ def problems(report: ScanReport) -> Markup:
 
 
 def passed_over(report: ScanReport) -> str:
-    return passed_over_note(report, limit=_PASSED_OVER)
+    return passed_over_line(report, limit=_PASSED_OVER)
 
 
 def describe(tensor: TensorScan) -> Markup:

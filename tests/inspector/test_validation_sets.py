@@ -157,3 +157,15 @@ def test_the_flags_of_steps_reach_the_engine(tmp_path, capsys):
     words = ["--inputs", str(tmp_path / "h.npy"), "--steps", "9", "--carry", "y=h", "--json"]
     assert main(["trace", str(model), *words, "--outputs", "y"]) == 1
     assert json.loads(capsys.readouterr().out)["step"] == 3  # e, 15.2, 3.8e6, Inf
+
+
+def test_files_that_give_no_set_are_named(folder):
+    (folder / "200.json").write_text('{"x": [-1, -1]}')
+    [warning] = trace(Job("m.onnx", ("val",))).warnings
+    assert warning == "--inputs passed over 2 files, not read as tensors: 200.json, README.md"
+
+
+def test_a_set_that_is_cut_short_is_not_called_empty(folder):
+    (folder / "3.npz").write_bytes((folder / "3.npz").read_bytes()[:100])
+    with pytest.raises(ns.FileError, match=r"3\.npz is truncated"):
+        trace(Job("m.onnx", ("val",)))

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from ...file_versions import FileVersion
 from ...files.options import NO_OPTIONS, ReadOptions
+from ...files.sources import passed_over_note
 from ...files.tensor import Problem, holds_numbers
 from ...reports.base import Report, Verdict
 from ...tensors.results import Counted, Counts, Location, list_kinds
@@ -98,7 +99,7 @@ class ScanReport(Report):
             lines.append("")
         lines += [f"error: {error.message}" for error in errors]
         if self.passed_over:
-            lines.append(passed_over_note(self, limit=3))
+            lines.append(passed_over_line(self, limit=3))
         return lines
 
     def _json_fields(self) -> dict[str, Any]:
@@ -135,10 +136,7 @@ def without_weights_note(models: Sequence[Path]) -> str:
     return f"{some([*map(str, models)], 3)} {verb} with no weights"
 
 
-def passed_over_note(report: ScanReport, *, limit: int) -> str:
-    """A line on the files in folders that were not read as tensors."""
+def passed_over_line(report: ScanReport, *, limit: int) -> str:
     files = report.passed_over
-    in_one_folder = len({file.parent for file in files}) == 1
-    names = some([file.name if in_one_folder else str(file) for file in files], limit)
     hint = " (`nanscope scan --json` lists them all)" if len(files) > limit else ""
-    return f"passed over {counted(len(files), 'file')}, not read as tensors: {names}{hint}"
+    return passed_over_note(files, limit) + hint

@@ -93,6 +93,7 @@ class Contents:
     notes: tuple[str, ...] = ()  # what the user should know about how it was read
     companions: tuple[FileVersion, ...] = ()  # other files that hold its values
     passed_over: tuple[Path, ...] = ()  # files in a folder that were not read as tensors
+    plain_numbers: tuple[tuple[str, object], ...] = ()  # by name: those outside any tensor
 
     @classmethod
     def joined(cls, parts: Sequence[Contents]) -> Contents:
@@ -102,6 +103,7 @@ class Contents:
             notes=tuple(note for part in parts for note in part.notes),
             companions=tuple(file for part in parts for file in part.companions),
             passed_over=tuple(file for part in parts for file in part.passed_over),
+            plain_numbers=tuple(named for part in parts for named in part.plain_numbers),
         )
 
     def by_name(self) -> dict[str, NamedTensor]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ from ...files.tensor import named_apart
 from ...tensors.agreement import Precision, Tolerance
 from ...tensors.arrays import as_array
 from ...tensors.dtypes import Array
-from ...wording import counted
+from ...wording import counted, some
 from ..pairing.distance import tensor_diff
 from ..pairing.tensor_diff import Role
 from .pictures import pictures
@@ -33,6 +33,7 @@ class _Tensors:
     problems: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     nameless: bool = False  # one tensor, called after its file
+    plain_numbers: Mapping[str, object] = field(default_factory=dict)
 
 
 class FilePair:
@@ -64,7 +65,7 @@ def diff_files(pair: FilePair, tolerance: float | None) -> SetDiff:
         allowed = Tolerance.for_precision(max(Precision.of(a), Precision.of(b)), tolerance)
         rows.append(tensor_diff(name, Role.TENSOR, b, a, allowed))
         del a, b
-    warnings = [*pair.a.notes, *pair.b.notes]
+    warnings = [*pair.a.notes, *pair.b.notes, *_plain_number_warnings(pair.a, pair.b)]
     if shared := [r.name for r in rows if r.reason is None and r.finite < np.prod(r.shape)]:
         warnings.append(
             f"both sides hold the same NaN or Inf in {counted(len(shared), 'tensor')}, "
@@ -82,6 +83,17 @@ def diff_files(pair: FilePair, tolerance: float | None) -> SetDiff:
     )
 
 
+def _plain_number_warnings(a: _Tensors, b: _Tensors) -> Iterator[str]:
+    """Steps and dates differ between equal models, so these do not decide the verdict."""
+    differing = [
+        repr(name)
+        for name, value in a.plain_numbers.items()
+        if name not in a.readers and b.plain_numbers.get(name, value) != value
+    ]
+    if differing:
+        yield f"plain numbers differ, which are not tensors and do not decide: {some(differing)}"
+
+
 def _open(source: FileOrArrays, policy: AccessPolicy) -> _Tensors:
     if isinstance(source, Mapping):
         return _Tensors({str(name): partial(_array, name, x) for name, x in source.items()})
@@ -93,6 +105,7 @@ def _open(source: FileOrArrays, policy: AccessPolicy) -> _Tensors:
         tuple(problem.message for problem in contents.problems),
         contents.notes,
         nameless=tensors[0].name == path.stem,
+        plain_numbers=dict(contents.plain_numbers),
     )
 
 

@@ -74,5 +74,5 @@ def _scan_contents(
 
     tensors, problems = scan_tensors(contents.tensors, fail_fast=fail_fast, advance=advance)
     show(1)
-    rest = replace(contents, tensors=(), problems=(*contents.problems, *problems))
+    rest = replace(contents, tensors=(), plain_numbers=(), problems=(*contents.problems, *problems))
     return tensors, rest

@@ -1,7 +1,7 @@
 """A GGUF file's header.
 
 `gguf.GGUFReader` maps the file, which kills the process if the file shrinks, and makes two arrays
-for each word of the vocabulary. This steps over all the metadata but the integers.
+for each word of the vocabulary. This steps over the metadata's text and lists of integers.
 """
 
 from __future__ import annotations
@@ -10,7 +10,10 @@ import os
 import struct
 from dataclasses import dataclass
 from io import BufferedReader
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ....errors import FileError
 from ....file_versions import FileVersion
@@ -24,7 +27,9 @@ _MAGIC = b"GGUF"
 _VERSIONS = (2, 3)
 _DEFAULT_ALIGNMENT = 32
 _LONGEST_NAME = 65_535  # the format's own limit on a key
+_MOST_FLOATS = 1 << 24  # in one list; a vocabulary's scores are far fewer
 _STRING, _ARRAY = 8, 9
+_FLOATS = (6, 12)
 # The other types of a metadata value, by number, as `struct` spells them.
 _SCALARS = dict(zip((*range(8), 10, 11, 12), "BbHhIif?Qqd", strict=True))
 
@@ -46,6 +51,7 @@ class Header:
     alignment: int
     data_start: int
     split_count: int
+    floats: dict[str, NDArray[Any]]  # the metadata's, by key
 
 
 def read_header(version: FileVersion) -> Header:
@@ -74,8 +80,9 @@ class _Parser:
         if not isinstance(alignment, int) or alignment <= 0 or alignment.bit_count() != 1:
             raise FileError(f"{self._path} is damaged: its alignment is not a power of two")
         end = self._file.tell()
-        splits = int(metadata.get("split.count") or 1)
-        return Header(entries, self._order, alignment, end + -end % alignment, splits)
+        splits = count if isinstance(count := metadata.get("split.count"), int) else 1
+        floats = {key: x for key, x in metadata.items() if isinstance(x, np.ndarray)}
+        return Header(entries, self._order, alignment, end + -end % alignment, splits, floats)
 
     def _entry(self) -> Entry:
         name, rank = self._name(), self._number("I")
@@ -83,7 +90,9 @@ class _Parser:
         shape = [self._number("Q") for _ in range(rank)]
         return Entry(name, tuple(reversed(shape)), self._number("I"), self._number("Q"))
 
-    def _value(self, kind: int, depth: int) -> int | None:
+    def _value(self, kind: int, depth: int) -> int | NDArray[Any] | None:
+        if kind in _FLOATS:
+            return self._floats(kind, 1)
         if kind in _SCALARS:
             return self._number(_SCALARS[kind])
         if kind == _STRING:
@@ -92,13 +101,22 @@ class _Parser:
         if kind != _ARRAY or depth > MAX_NESTING:
             raise FileError(f"{self._path} is damaged: its metadata has a value of no known type")
         inner, count = self._number("I"), self._number("Q")
+        if inner in _FLOATS:
+            return self._floats(inner, count)
         if inner in _SCALARS:
             self._skip(count * struct.calcsize(f"<{_SCALARS[inner]}"))
             return None
         self._need(8 * count)
-        for _ in range(count):
-            self._value(inner, depth + 1)
-        return None
+        items = (self._value(inner, depth + 1) for _ in range(count))
+        nested = [item for item in items if isinstance(item, np.ndarray)]
+        return np.concatenate(nested) if nested else None
+
+    def _floats(self, kind: int, count: int) -> NDArray[Any]:
+        dtype = np.dtype(self._order + _SCALARS[kind])
+        self._need(count * dtype.itemsize)
+        if count > _MOST_FLOATS:
+            raise FileError(f"{self._path} is damaged: its metadata claims {count:,} floats")
+        return np.frombuffer(self._file.read(count * dtype.itemsize), dtype)
 
     def _name(self) -> str:
         length = self._number("Q")

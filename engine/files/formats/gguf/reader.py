@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ....access import AccessPolicy
 from ....errors import FileError
 from ....file_versions import FileVersion
+from ....wording import some
 from ...failures import import_extra, truncated
 from ...options import ReadOptions
 from ...storage import Extent, Quantised, carrier_of
@@ -66,7 +67,15 @@ def read(version: FileVersion, policy: AccessPolicy, options: ReadOptions) -> Co
             f"{path} is one of {header.split_count} files of a model, and the others cannot be "
             f"found: its name must end like -00001-of-{header.split_count:05}.gguf"
         )
-    return Contents(named_apart(tensors), tuple(Problem(path, message) for message in messages))
+    bad = some([repr(key) for key, x in header.floats.items() if not np.isfinite(x).all()], 3)
+    return Contents(
+        named_apart(tensors),
+        tuple(Problem(path, message) for message in messages),
+        (f"{path}: NaN or Inf in metadata, outside any tensor: {bad}",) * bool(bad),
+        plain_numbers=tuple(
+            (key, x.tolist()) for key, x in header.floats.items() if not np.isnan(x).any()
+        ),
+    )
 
 
 def _tensor(

@@ -54,4 +54,5 @@ class Inventory:
     datasets: list[Dataset] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     bad_attributes: list[str] = field(default_factory=list)  # those that hold NaN or Inf
+    dangling_links: list[str] = field(default_factory=list)
     companions: list[FileVersion] = field(default_factory=list)

@@ -78,6 +78,8 @@ class _Walker:
                 is_soft = group.handle.id.links.get_info(key).type == h5py.h5l.TYPE_SOFT
                 if not is_soft or group.container.version.path != self._path:
                     self.visit(self._resolve(group, key, []), inner, depth + 1)
+                elif self._dangles(group, key):
+                    self.found.dangling_links.append(inner)
             except FileChangedError:
                 raise
             except FileError as error:
@@ -86,6 +88,13 @@ class _Walker:
                 self.found.problems.append(
                     f"{self._path}: {inner!r} cannot be read: {first_line(error)}"
                 )
+
+    def _dangles(self, group: _Object, key: bytes) -> bool:
+        try:
+            self._resolve(group, key, [])
+        except ValueError:
+            return True
+        return False
 
     def _resolve(self, start: _Object, path: bytes, followed: list[bytes]) -> _Object:
         followed.append(path)

@@ -42,6 +42,9 @@ def contents_of(container: Container, policy: AccessPolicy, options: ReadOptions
     if found.bad_attributes:
         listed = some([*map(repr, found.bad_attributes)], 3)
         notes.append(f"{path}: NaN or Inf in attributes, which are not tensors: {listed}")
+    if found.dangling_links:
+        listed = some([*map(repr, found.dangling_links)], 3)
+        notes.append(f"{path}: soft links that lead nowhere were left out: {listed}")
     return Contents(
         named_apart(tensors),
         tuple(Problem(path, message) for message in dict.fromkeys(found.problems)),

@@ -62,7 +62,8 @@ def read(version: FileVersion, policy: AccessPolicy, options: ReadOptions) -> Co
             parts.append(Contents(problems=(Problem(path, str(error)),)))
     whole = Contents.joined(parts)
     problems = tuple(dict.fromkeys(Problem(path, one.message) for one in whole.problems))
-    return Contents(named_apart(whole.tensors), problems, whole.notes, folder.companions)
+    tensors = named_apart(whole.tensors)
+    return replace(whole, tensors=tensors, problems=problems, companions=folder.companions)
 
 
 def _metadata_files(path: Path, policy: AccessPolicy) -> list[Path]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import cmath
-import numbers
 import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -24,6 +23,7 @@ from .saved import SavedStorage, SavedTensor
 from .tensors import in_memory, named_tensors
 
 _SEQUENCES = (list, tuple, set, frozenset)
+_NUMBERS = (int, float, complex, np.number, np.bool_)
 _INEXACT = (float, complex, np.inexact)
 
 
@@ -35,6 +35,7 @@ def contents_of(path: Path, checkpoint: Checkpoint, root: str | None) -> Content
     """The tensors of a checkpoint. Their names start with `root`, if there is one."""
     tensors = []
     notes = []
+    plain_numbers = []
     with warnings.catch_warnings(action="ignore"):
         saved, problems = checkpoint.load()
         for key, value in (leaf for one in saved for leaf in _leaves(path, one, root, {}, 0)):
@@ -46,7 +47,11 @@ def contents_of(path: Path, checkpoint: Checkpoint, root: str | None) -> Content
                     problems.append(Problem(path, f"{path}: {name!r}: {first_line(error)}"))
             elif isinstance(value, np.ndarray):
                 tensors.append(in_memory(path, name, value))
-            elif isinstance(value, list) or _is_non_finite(value):
+            elif isinstance(value, (list, *_NUMBERS)):
+                values = value if isinstance(value, list) else [value]
+                plain_numbers.append((name, _as_python(value)))
+                if not any(map(_is_non_finite, values)):
+                    continue
                 # A plain Inf is usually "the best loss so far", but a plain NaN is never meant.
                 plain = np.array(value)
                 plain = plain.astype(np.complex128 if plain.dtype.kind == "c" else np.float64)
@@ -54,7 +59,9 @@ def contents_of(path: Path, checkpoint: Checkpoint, root: str | None) -> Content
                     tensors.append(in_memory(path, name, plain))
                 else:
                     notes.append(f"{path}: {name!r} holds Inf, as a plain number, not a tensor")
-    return Contents(named_apart(tensors), tuple(problems), tuple(notes))
+    return Contents(
+        named_apart(tensors), tuple(problems), tuple(notes), plain_numbers=tuple(plain_numbers)
+    )
 
 
 def _leaves(
@@ -74,9 +81,8 @@ def _leaves(
     if id(value) in seen:
         return
     seen[id(value)] = value
-    if isinstance(value, _SEQUENCES) and all(isinstance(v, numbers.Complex) for v in value):
-        if any(map(_is_non_finite, value)):
-            yield name, list(value)
+    if isinstance(value, _SEQUENCES) and all(isinstance(v, _NUMBERS) for v in value):
+        yield name, list(value)
         return
     for key, item in _parts(value):
         yield from _leaves(path, item, key if name is None else f"{name}.{key}", seen, depth + 1)
@@ -96,6 +102,12 @@ def _parts(value: Any) -> Iterator[tuple[str, object]]:
 def _attributes(value: object) -> dict[str, object]:
     """A class's or a function's are not data."""
     return {} if callable(value) else getattr(value, "__dict__", {})
+
+
+def _as_python(value: object) -> object:
+    if isinstance(value, list):
+        return list(map(_as_python, value))
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _is_non_finite(value: object) -> bool:

@@ -19,6 +19,7 @@ class Layout:
     width: int
     headings: list[str]  # one for each column; empty without a header
     numeric: bytes  # for each column, whether it looks numeric in the sample
+    has_dashes: bool = False  # whether a row of them was taken for units, though it may be NaN
 
 
 def find_layout(rows: Sequence[Row], *, has_preamble: bool) -> Layout | None:
@@ -43,7 +44,8 @@ def find_layout(rows: Sequence[Row], *, has_preamble: bool) -> Layout | None:
     if header is not None:
         below = rows[header + 1]
         is_units = header + 2 < len(rows) and all(cell.strip() == "-" for cell in below.filled)
-        return Layout(header + 1 + is_units, width, _aligned(rows[header].cells, width), numeric)
+        headings = _aligned(rows[header].cells, width)
+        return Layout(header + 1 + is_units, width, headings, numeric, has_dashes=is_units)
     start = 0
     while start < len(rows) - 1 and _is_title(kinds[start], numeric, width, _is_apart(rows, start)):
         start += 1

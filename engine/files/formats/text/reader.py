@@ -198,6 +198,12 @@ def _doubts_about_the_start(path: Path, rows: list[Row], layout: Layout) -> Iter
             f"{path}: line {first.line} was read as values; "
             f"if it numbers the columns, pass --skip-rows {first.line}"
         )
+    if layout.has_dashes:
+        dashes = rows[layout.start - 1].line
+        yield (
+            f"{path}: the dashes of line {dashes} were left out as a row of units; "
+            f"if they are missing values, pass --skip-rows {dashes - 1}"
+        )
     left_out = (cell for row in rows[: layout.start] for cell in row.cells)
     if layout.width == 1:  # where a spoilt first value, such as "about 1.5", looks like a heading
         left_out = (word for cell in left_out for word in [cell, *_FRACTION.findall(cell)])

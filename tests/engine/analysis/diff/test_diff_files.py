@@ -104,3 +104,16 @@ def test_integers_compare_exactly_even_with_floats():
     ids = {"ids": np.int64([100_000])}
     assert diff(Job(ids), {"ids": np.float64([100_000])}).verdict == "agrees"
     assert diff(Job(ids), {"ids": np.float64([100_001])}).verdict == "differs"
+
+
+def test_plain_numbers_that_differ_are_named_and_do_not_decide(tmp_path):
+    torch = pytest.importorskip("torch")
+    same = {"w": torch.ones(2), "betas": (0.9, 0.99), "best": float("inf"), "seed": 10**400}
+    a = {"scale": np.float32(0.02), "mean": [0.4, 0.5], "run": {"step": 100, "ema": np.True_}}
+    b = {"scale": np.float32(7), "mean": [0.4, 0.0], "run": {"step": 9000, "ema": np.False_}}
+    torch.save(same | a, tmp_path / "a.pt")
+    torch.save(same | b, tmp_path / "b.pt")
+    report = run(tmp_path / "a.pt", tmp_path / "b.pt")
+    assert report.verdict == "agrees"
+    assert report.warnings[-1].endswith("decide: 'scale', 'mean', 'run.step', 'run.ema'")
+    assert "numbers differ" not in str(run(tmp_path / "a.pt", tmp_path / "a.pt"))

@@ -110,3 +110,32 @@ def test_without_gguf_the_message_says_what_to_install(tmp_path, monkeypatch):
     path = write_gguf(tmp_path / "m.gguf", {"w": np.ones(2, "f4")})
     monkeypatch.setitem(sys.modules, "gguf", None)
     assert "pip install 'nanscope[gguf]'" in only_error(scan_files(path))
+
+
+def with_metadata(path, base, scores, order=gguf.GGUFEndian.LITTLE):
+    writer = gguf.GGUFWriter(path, "llama", endianess=order)
+    writer.add_rope_freq_base(base)
+    writer.add_token_scores(scores)
+    writer.add_float64("sound", 1.5)
+    writer.add_array("nested", [[0.0], scores])
+    writer.add_tensor("w", np.ones(4, "f4"))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
+@pytest.mark.parametrize("order", list(gguf.GGUFEndian), ids=lambda order: order.name)
+def test_nan_or_inf_in_the_metadata_is_a_warning(tmp_path, order):
+    assert not scan_files(with_metadata(tmp_path / "a.gguf", 1e4, [0.0, -1.0], order)).warnings
+    [warning] = scan_files(
+        with_metadata(tmp_path / "b.gguf", np.inf, [0.0, np.nan], order)
+    ).warnings
+    assert warning.endswith("'llama.rope.freq_base', 'tokenizer.ggml.scores', 'nested'")
+
+
+def test_a_diff_names_the_metadata_floats_that_differ(tmp_path):
+    a, b = (with_metadata(tmp_path / f"{base}.gguf", base, [0.0]) for base in (1e4, 5e5))
+    [warning] = ns.diff(a, b).warnings
+    assert warning.endswith(": 'llama.rope.freq_base'")

@@ -103,6 +103,8 @@ def test_a_dataset_is_counted_once_however_many_links_lead_to_it(tmp_path):
         file["a"], file["gone"] = h5py.SoftLink("/g/x"), h5py.SoftLink("/nowhere")
         file["z"] = h5py.ExternalLink("w.h5", "/g")
     assert_scanned_as(scan_files(tmp_path), {"g/x": [np.nan]})
+    [warning] = scan_files(tmp_path).warnings
+    assert warning.endswith("lead nowhere were left out: 'gone'")
 
 
 def link(file, location, x):

@@ -402,3 +402,12 @@ def test_a_closing_remark_that_only_mentions_nan_says_so(read):
     values, notes = read("step,loss\n1,0.5\n2,0.4\nNaN would mean not measured\n")
     same(values, [[1, 0.5], [2, 0.4]])
     assert "mentions NaN" in notes
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_dashes_under_the_header_may_be_missing_values(read, width):
+    text = "".join(",".join([cell] * width) + "\n" for cell in ("loss", "-", "1", "2"))
+    values, notes = read(text)
+    same(values, [[1] * width, [2] * width])
+    assert "if they are missing values, pass --skip-rows 1" in notes
+    same(read(text, skip_rows=1)[0], [[NAN] * width, [1] * width, [2] * width])

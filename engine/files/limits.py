@@ -2,6 +2,7 @@
 
 MAX_JSON_BYTES = 100_000_000  # a safetensors header or index; the format's own limit
 MAX_NPY_HEADER_BYTES = 100_000
+MAX_GGUF_FLOATS = 1 << 24  # in one list of the metadata, such as a vocabulary's scores
 MAX_NESTING = 100  # containers in a checkpoint, and folders
 MAX_PICKLED_NAMES = 1000  # the classes and functions that a checkpoint names
 MAX_RANK = 64  # numpy's own limit

@@ -76,13 +76,17 @@ def assert_scanned_as(report, arrays):
         assert [one.coordinates for one in tensor.locations] == first, tensor.name
 
 
-def write_gguf(path, tensors, **options):
+def _add_vocabulary(writer):
+    writer.add_token_list(["a", "bc"])
+    writer.add_token_scores([0.5, 1.5])
+
+
+def write_gguf(path, tensors, add_metadata=_add_vocabulary, **options):
     """Each tensor is an array, or the bytes of its blocks and their type."""
     import gguf
 
     writer = gguf.GGUFWriter(path, "llama", **options)
-    writer.add_token_list(["a", "bc"])
-    writer.add_token_scores([0.5, 1.5])
+    add_metadata(writer)
     for name, tensor in tensors.items():
         values, kind = tensor if isinstance(tensor, tuple) else (tensor, None)
         writer.add_tensor(name, values, raw_dtype=kind)

@@ -105,8 +105,15 @@ def _open(source: FileOrArrays, policy: AccessPolicy) -> _Tensors:
         tuple(problem.message for problem in contents.problems),
         contents.notes,
         nameless=tensors[0].name == path.stem,
-        plain_numbers=dict(contents.plain_numbers),
+        plain_numbers={name: _as_python(value) for name, value in contents.plain_numbers},
     )
+
+
+def _as_python(value: object) -> object:
+    """Python's numbers and lists, which `!=` compares whatever their sizes and types."""
+    if isinstance(value, list):
+        return list(map(_as_python, value))
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 
 def _array(name: str, value: object) -> Array:

@@ -43,7 +43,7 @@ def link_tensors(a: FlatModel, b: FlatModel, boundary: Boundary) -> dict[str, Li
 
 
 def link_weights(a: FlatModel, b: FlatModel) -> dict[str, Link]:
-    """For each of A's weights and Constants, its twin in B, if B stores it under its name."""
+    """For each of A's weights and Constants, the twin that B stores, found by name."""
     names = [name for name in (*a.weights, *a.producers) if a.is_stored(name)]
     return {name: link for name in names if (link := _weight_link(a, b, name))}
 

@@ -86,14 +86,15 @@ def repair(command: FixCommand) -> FixReport:
     else:
         notes += [*flaws, *_about_result(pair, choice, len(baselines))]
         notes += [_REQUANTISED] * search.checks_plainly
-        notes += [_NO_SMALLER] * (draft.size >= model_size(job.model))
+        float_size = model_size(job.model)
+        notes += [_NO_SMALLER] * (draft.size >= float_size)
         report = replace(
             report,
             kept=tuple(_kept(pair, search, choice)),
             converted=sum(len(r.members) for r in search.costs if r not in choice),
             sets=tuple(outcome.result for outcome in outcomes),
             output=destination.path,
-            sizes=(model_size(job.model), draft.size),
+            sizes=(float_size, draft.size),
             content=draft.source if output is None and isinstance(draft.source, bytes) else None,
         )
     untried = [on_inputs(one, SetVerification(relative_error=0, problem=None)) for one in job.sets]

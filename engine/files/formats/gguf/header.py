@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from ....errors import FileError
 from ....file_versions import FileVersion
 from ...failures import truncated
-from ...limits import MAX_NESTING
+from ...limits import MAX_GGUF_FLOATS, MAX_NESTING
 from ...storage import Shape
 
 _ByteOrder = Literal["<", ">"]
@@ -27,7 +27,6 @@ _MAGIC = b"GGUF"
 _VERSIONS = (2, 3)
 _DEFAULT_ALIGNMENT = 32
 _LONGEST_NAME = 65_535  # the format's own limit on a key
-_MOST_FLOATS = 1 << 24  # in one list; a vocabulary's scores are far fewer
 _STRING, _ARRAY = 8, 9
 _FLOATS = (6, 12)
 # The other types of a metadata value, by number, as `struct` spells them.
@@ -114,7 +113,7 @@ class _Parser:
     def _floats(self, kind: int, count: int) -> NDArray[Any]:
         dtype = np.dtype(self._order + _SCALARS[kind])
         self._need(count * dtype.itemsize)
-        if count > _MOST_FLOATS:
+        if count > MAX_GGUF_FLOATS:
             raise FileError(f"{self._path} is damaged: its metadata claims {count:,} floats")
         return np.frombuffer(self._file.read(count * dtype.itemsize), dtype)
 

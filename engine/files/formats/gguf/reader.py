@@ -72,9 +72,7 @@ def read(version: FileVersion, policy: AccessPolicy, options: ReadOptions) -> Co
         named_apart(tensors),
         tuple(Problem(path, message) for message in messages),
         (f"{path}: NaN or Inf in metadata, outside any tensor: {bad}",) * bool(bad),
-        plain_numbers=tuple(
-            (key, x.tolist()) for key, x in header.floats.items() if not np.isnan(x).any()
-        ),
+        plain_numbers=tuple((key, x) for key, x in header.floats.items() if not np.isnan(x).any()),
     )
 
 

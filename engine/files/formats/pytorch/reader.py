@@ -49,7 +49,7 @@ def contents_of(path: Path, checkpoint: Checkpoint, root: str | None) -> Content
                 tensors.append(in_memory(path, name, value))
             elif isinstance(value, (list, *_NUMBERS)):
                 values = value if isinstance(value, list) else [value]
-                plain_numbers.append((name, _as_python(value)))
+                plain_numbers.append((name, value))
                 if not any(map(_is_non_finite, values)):
                     continue
                 # A plain Inf is usually "the best loss so far", but a plain NaN is never meant.
@@ -102,12 +102,6 @@ def _parts(value: Any) -> Iterator[tuple[str, object]]:
 def _attributes(value: object) -> dict[str, object]:
     """A class's or a function's are not data."""
     return {} if callable(value) else getattr(value, "__dict__", {})
-
-
-def _as_python(value: object) -> object:
-    if isinstance(value, list):
-        return list(map(_as_python, value))
-    return value.item() if isinstance(value, np.generic) else value
 
 
 def _is_non_finite(value: object) -> bool:

@@ -113,17 +113,13 @@ def test_without_gguf_the_message_says_what_to_install(tmp_path, monkeypatch):
 
 
 def with_metadata(path, base, scores, order=gguf.GGUFEndian.LITTLE):
-    writer = gguf.GGUFWriter(path, "llama", endianess=order)
-    writer.add_rope_freq_base(base)
-    writer.add_token_scores(scores)
-    writer.add_float64("sound", 1.5)
-    writer.add_array("nested", [[0.0], scores])
-    writer.add_tensor("w", np.ones(4, "f4"))
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return path
+    def add(writer):
+        writer.add_rope_freq_base(base)
+        writer.add_token_scores(scores)
+        writer.add_float64("sound", 1.5)
+        writer.add_array("nested", [[0.0], scores])
+
+    return write_gguf(path, {"w": np.ones(4, "f4")}, add, endianess=order)
 
 
 @pytest.mark.parametrize("order", list(gguf.GGUFEndian), ids=lambda order: order.name)
